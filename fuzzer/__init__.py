@@ -1,0 +1,1 @@
+"""A differential fuzzer for Triton kernels on Huawei Ascend NPUs."""

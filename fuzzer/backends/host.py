@@ -1,0 +1,115 @@
+"""What the emulator and the interpreter share: tensors in host memory, and which of it a kernel may touch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+
+from fuzzer.backends import poison, standin
+from fuzzer.backends.diagnosis import diagnose
+from fuzzer.backends.launches import recording
+from fuzzer.backends.seam import Call, Execution, Settings
+from fuzzer.cases.case import TensorData
+from fuzzer.cases.storage import lay_out, materialize, to_numpy
+
+
+class View(NamedTuple):
+    """A set of elements in memory. Strides count elements."""
+
+    address: int
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "View":
+        return cls(tensor.data_ptr(), tensor.element_size(), tuple(tensor.shape), tensor.stride())
+
+
+class Bounds(NamedTuple):
+    """What a kernel may touch through one pointer argument."""
+
+    readable: View
+    writable: View
+    input_name: str | None  # The drawn input that owns this memory; None for the launcher's own.
+    read_only: bool  # A store that changes it is a lead for `input-modified`.
+
+
+@dataclass
+class Memory:
+    """The drawn inputs of one call. With none, every tensor counts as the launcher's own."""
+
+    poison: int = poison.POISONS[0]
+    _inputs: dict[int, Bounds] = field(default_factory=dict)  # By the address of the storage.
+
+    def add_input(self, name: str, tensor: torch.Tensor, read_only: bool) -> None:
+        if tensor.numel():
+            view = View.of(tensor)
+            self._inputs[tensor.untyped_storage().data_ptr()] = Bounds(view, view, name, read_only)
+
+    @property
+    def inputs(self) -> list[Bounds]:
+        """For pointers that reach a kernel as integers."""
+        return list(self._inputs.values())
+
+    def bounds(self, tensor: torch.Tensor, arguments: Sequence[torch.Tensor]) -> Bounds:
+        """The bounds for `tensor`, one of a launch's tensor `arguments`.
+
+        Through any view of a drawn input, a kernel may touch that input's elements and nothing between or beside them.
+        A launcher's own buffer may be read whole, but is written only within the view that was passed, unless the
+        launch was given several views of it.
+        """
+        storage = tensor.untyped_storage()
+        address = storage.data_ptr()
+        if drawn := self._inputs.get(address):
+            return drawn
+        view = View.of(tensor)
+        whole = View(address, view.itemsize, (storage.nbytes() // view.itemsize,), (1,))
+        if tensor.numel() == whole.shape[0] and tensor.is_contiguous():
+            return Bounds(whole, whole, None, False)
+        shared = any(other.untyped_storage().data_ptr() == address and View.of(other) != view for other in arguments)
+        return Bounds(whole, whole if shared else view, None, False)
+
+
+class HostBackend(ABC):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        standin.install(settings.soc)
+        poison.intercept_allocations()
+
+    @abstractmethod
+    def environment(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def checking(self, memory: Memory, execution: Execution) -> AbstractContextManager[None]:
+        """Holds the launches made within the block to `memory`, and adds what they show to `execution`.
+
+        To stop a launcher, as after a hang, add the fault and raise a BaseException that this block swallows.
+        """
+
+    def execute(self, call: Call) -> Execution:
+        memory = Memory(call.poison)
+
+        def place(name: str, data: TensorData) -> torch.Tensor:
+            tensor = lay_out(data, call.poison)
+            memory.add_input(name, tensor, read_only=name not in call.writable)
+            return tensor
+
+        inputs = materialize(call.inputs, place)
+        # Taken now, since a launcher may reshape its arguments in place.
+        views = {name: to_numpy(value) for name, value in inputs.items() if isinstance(value, torch.Tensor)}
+        execution = Execution(after=views)
+        with (
+            recording(call, self.settings, execution),
+            self.checking(memory, execution),
+            poison.on_allocation(lambda tensor: poison.fill(tensor, call.poison)),
+        ):
+            try:
+                execution.result = call.launcher(inputs)
+                execution.completed = True
+            except (Exception, SystemExit) as error:
+                execution.faults.append(diagnose(error))
+        return execution

@@ -1,0 +1,117 @@
+"""What the engine asks of a back end, and what it gets back. Nothing here imports torch."""
+
+import ast
+import linecache
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from fuzzer.dtypes import Array
+from fuzzer.faults import Fault, Kind, Site
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a worker sets its back end up."""
+
+    name: str  # "npu", "cuda", "emulator" or "interpreter".
+    soc: str = "Ascend910B3"  # The chip that the emulator and the interpreter stand for.
+    device: int = 0
+    upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
+    # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
+    on_compile: Callable[[bool], None] = field(default=lambda compiling: None, compare=False)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run of a launcher."""
+
+    # Takes all of `inputs`, with the tensors on the back end's device.
+    launcher: Callable[[dict[str, Any]], object]
+    # TensorData, Alias (after its base) and plain values, by name.
+    inputs: Mapping[str, object]
+    # The tensors that the launcher may change. An alias and its base are both here or both not.
+    writable: frozenset[str] = frozenset()
+    # Every byte of fresh allocations, guard bands, gaps and on-chip scratch: one of poison.POISONS.
+    poison: int = 0xFF
+    # Autotuners forget their choices before every call, so a case never depends on the ones before it. Their trials
+    # really run, and the config with this index, modulo their number, wins.
+    tuner_pick: int = 0
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    grid: tuple[int, ...]
+    constants: Mapping[str, object]  # The `constexpr` arguments.
+    source: str  # Of the kernel's own function.
+
+
+@dataclass
+class Execution:
+    """What came of a call."""
+
+    # False when the launcher raised or was stopped; a fault then says why, and `result` and `after` mean nothing.
+    completed: bool = False
+    # What the launcher returned, with every tensor on the CPU.
+    result: object = None
+    # The values of every tensor input afterwards, read-only ones too, aliases too.
+    after: dict[str, Array] = field(default_factory=dict)
+    # At most one per signature. `input-modified` and `uninitialized` are never here: the engine decides those.
+    faults: list[Fault] = field(default_factory=list)
+    # Leads for the engine, kept only if it confirms them. Kind `uninitialized`: a load of poison from memory that the
+    # launcher allocated. Kind `input-modified`: a store that changed a read-only input, named in details["input"].
+    leads: list[Fault] = field(default_factory=list)
+    # Checks of the launched programs that run in the background, finished or not. Each gives a fault or None.
+    deferred: list[Future[Fault | None]] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
+    coverage: set[int] = field(default_factory=set)
+    # Returns the compiler's texts ("ttir", "ttadapter") for the launched programs. Called only for a failure.
+    artifacts: Callable[[], dict[str, str]] = dict
+
+
+class Backend(Protocol):
+    def environment(self) -> dict[str, str]:
+        """The device under "device", and the version of each piece of the toolchain under its name."""
+
+    def execute(self, call: Call) -> Execution:
+        """Runs the launcher and waits for the device. Raises only `Unsupported`: all else is a fault."""
+
+
+def site_at(file: str, line: int, function: str) -> Site:
+    return Site(function, file, line, linecache.getline(file, line).strip())
+
+
+def access_fault(
+    kind: Kind, access: str, site: Site, argument: str, index: int, program: tuple[int, ...], remark: str = ""
+) -> Fault:
+    """A fault at one memory access, worded and signed alike on every back end so that their opinions can be compared.
+
+    `access` is "read", "write" or "atomic"; `argument` is the kernel's parameter, and `index` counts elements from it.
+    """
+    summary = f"{access} of {argument}[{index}] by program {program} at {Path(site.file).name}:{site.line}"
+    return Fault(
+        kind,
+        # A race has two sides, and either may come first.
+        signature=f"{site.function}: {argument}" if kind is Kind.RACE else f"{_statement(site)}: {access} {argument}",
+        summary=f"{summary}: {remark}" if remark else summary,
+        site=site,
+        details={"access": access, "argument": argument, "index": index, "program": list(program)},
+    )
+
+
+@lru_cache(maxsize=1024)
+def _statement(site: Site) -> str:
+    """The site's whole statement without comments or spacing, which an edit that only moves lines leaves alone."""
+    tree = ast.parse("".join(linecache.getlines(site.file)))
+    around = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.stmt) and node.lineno <= site.line <= (node.end_lineno or node.lineno)
+    ]
+    # The walk goes outside in. A compound statement is known by its first line.
+    return f"{site.function}: {ast.unparse(around[-1]).splitlines()[0] if around else site.text}"

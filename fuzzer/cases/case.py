@@ -1,0 +1,73 @@
+"""One set of inputs for a target, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fuzzer.dtypes import Array
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """Row-major strides, as torch gives them."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+    return tuple(strides)
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements lie from a view's first to its last, gaps included."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class TensorData:
+    """A tensor's values and its layout. Strides and offset count elements, from an aligned address."""
+
+    values: Array  # Row-major whatever the layout; repeated along an axis of stride 0.
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def dense(cls, values: Array) -> "TensorData":
+        return cls(np.asarray(values, order="C"), dense_strides(values.shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def is_dense(self) -> bool:
+        return self.offset == 0 and self.strides == dense_strides(self.shape)
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A view of another input's memory. Its offset counts from the same aligned address, in its own elements."""
+
+    base: str
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    # In the order of the target's `inputs`: TensorData, Alias, or a plain Python value.
+    inputs: dict[str, object]
+    # Seeds whatever else is random: `Derived` functions, the poison, which config an autotuner picks.
+    seed: int = 0
+    # The inputs that `Derived` computed.
+    derived: frozenset[str] = field(default_factory=frozenset)
+
+    @property
+    def tensors(self) -> dict[str, TensorData]:
+        return {name: value for name, value in self.inputs.items() if isinstance(value, TensorData)}
+
+    @property
+    def elements(self) -> int:
+        return sum(tensor.values.size for tensor in self.tensors.values())

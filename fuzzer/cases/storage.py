@@ -1,0 +1,72 @@
+"""Lays a case's tensors out in host memory as torch tensors. Huge strides reserve addresses, not memory."""
+
+import mmap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from fuzzer.cases.case import Alias, TensorData, span
+from fuzzer.dtypes import DTYPES, Array
+
+TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+NUMPY_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+_SAME_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+_MAP_NORESERVE = 0x4000  # Linux's value, which Python names only from 3.13 on.
+# A layout whose gaps exceed this is left to the kernel's untouched zero pages instead of being filled.
+_MOST_FILLED_GAP_BYTES = 1 << 22
+
+
+def as_integers(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory as signed integers, on which every copy and comparison works for every dtype."""
+    return tensor.detach().view(_SAME_WIDTH[tensor.element_size()])
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    """A view of a CPU tensor, for any dtype that we know."""
+    return as_integers(tensor).numpy().view(NUMPY_DTYPES[tensor.dtype])
+
+
+def to_torch(values: Array) -> torch.Tensor:
+    """A view of a writable array, for any dtype that we know."""
+    return torch.from_numpy(values.view(f"i{values.itemsize}")).view(TORCH_DTYPES[values.dtype])
+
+
+def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:
+    """A fresh tensor with exactly these values, strides and offset."""
+    values = data.values
+    size = (data.offset + span(data.shape, data.strides)) * values.itemsize
+    if size - values.nbytes > _MOST_FILLED_GAP_BYTES:
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+        flat = torch.frombuffer(pages, dtype=torch.uint8)
+    else:
+        flat = torch.full((size,), gap_byte, dtype=torch.uint8)
+    byte_strides = [stride * values.itemsize for stride in data.strides]
+    if values.size:
+        np.ndarray(data.shape, values.dtype, flat.numpy(), data.offset * values.itemsize, byte_strides)[...] = values
+    return _view(flat, TORCH_DTYPES[values.dtype], data)
+
+
+def view_of(base: torch.Tensor, alias: Alias) -> torch.Tensor:
+    """The alias as a view of its base, on whatever device that is. The base's storage must begin at its offset 0."""
+    return _view(base, TORCH_DTYPES[DTYPES[alias.dtype]], alias)
+
+
+def _view(owner: torch.Tensor, dtype: torch.dtype, layout: TensorData | Alias) -> torch.Tensor:
+    return owner.new_zeros(0, dtype=dtype).set_(owner.untyped_storage(), layout.offset, layout.shape, layout.strides)
+
+
+def materialize(inputs: Mapping[str, object], place: Callable[[str, TensorData], torch.Tensor]) -> dict[str, Any]:
+    """The inputs with each TensorData turned into a tensor by `place`, and each alias into a view of its base."""
+    placed: dict[str, Any] = {}
+    for name, value in inputs.items():
+        if isinstance(value, TensorData):
+            placed[name] = place(name, value)
+        elif isinstance(value, Alias):
+            placed[name] = view_of(placed[value.base], value)
+        else:
+            placed[name] = value
+    return placed

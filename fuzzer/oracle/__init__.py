@@ -1,0 +1,1 @@
+"""Decides whether a launcher's results are right."""

@@ -1,0 +1,36 @@
+"""What the oracle is asked, and what it answers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzzer.faults import Fault
+
+# "auto", "strict", "exact", "vendor", or {"rtol": ..., "atol": ...}.
+Tolerance = str | Mapping[str, float]
+# By name: "result" for what the function returned, and each input in `writes`. Values nest as results do.
+Outputs = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Question:
+    # Returns fresh CPU copies of the inputs in their own dtypes: dense, except that aliases and their bases keep their
+    # layout and share memory.
+    inputs: Callable[[], dict[str, Any]]
+    # Runs the reference on such inputs, which it may change, and applies the target's `compare`.
+    reference: Callable[[dict[str, Any]], Outputs]
+    got: Outputs  # The launcher's side, on the CPU.
+    tolerance: Tolerance = "auto"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    # At most one per output, `mismatch` or `imprecise`. The signature names the output and the manner of the fault
+    # ("result[1]: values", "result: shape"); details give output, index, got, expected, allowance and wrong (a count).
+    faults: list[Fault] = field(default_factory=list)
+    elements: int = 0  # Of all outputs.
+    judged: int = 0  # Those on which a wrong value would have been noticed.
+
+
+class ReferenceFailed(Exception):
+    """The reference itself raised, whatever precision it was given. `__cause__` is its error."""
