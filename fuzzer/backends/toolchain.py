@@ -1,0 +1,226 @@
+"""Finds or installs the Ascend compiler, and names the folders that compiled kernels are cached in.
+
+triton-ascend and upstream Triton both own the `triton` directory, so the compiler cannot be a plain dependency. It goes
+into a folder of its own, which only the processes that compile for Ascend put on their path. See docs/toolchain.md.
+"""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from importlib import invalidate_caches, metadata
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from fuzzer.errors import BackendUnavailable
+
+PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "pybind11": "3.1.0"}
+WHEELS_VARIABLE = "NPUFUZZ_WHEELS"
+CACHE_VARIABLE = "NPUFUZZ_CACHE"
+
+# What the pinned wheels are built for.
+PYTHON = (3, 11)
+GLIBC = (2, 28)
+
+# They change the code that Triton generates, and triton-ascend leaves them out of its own cache key.
+CODE_VARIABLES = (
+    "TRITON_ALL_BLOCKS_PARALLEL",
+    "TRITON_ASCEND_ARCH",
+    "TRITON_DISABLE_FFTS",
+    "TRITON_DISABLE_LINE_INFO",
+    "TRITON_ENABLE_SANITIZER",
+    "TRITON_ENABLE_TASKQUEUE",
+    "TRITON_DEVICE_PRINT",
+    "TRITON_F32_DEFAULT",
+    "TRITON_NPU_COMPILER_PATH",
+)
+
+
+def ensure(announce: Callable[[str], None]) -> Path | None:
+    """The folder that holds the pinned toolchain, installed on first use; None if the environment's own will do."""
+    if environment_suffices():
+        return None
+    folder = private_folder()
+    if not is_installed():
+        if problem := platform_problem():
+            raise BackendUnavailable(problem)
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.parent / "lock"):
+                if not is_installed():
+                    announce(f"Installing the Ascend compiler (about 700 MB, once) into {folder}")
+                    _install(folder)
+        except OSError as error:
+            raise BackendUnavailable(
+                f"cannot install the Ascend compiler into {folder}: {error}. Set XDG_CACHE_HOME to a folder with room."
+            ) from error
+    return folder
+
+
+def activate() -> None:
+    """Makes `import triton` give the pinned triton-ascend. Call it before torch or triton is imported."""
+    folder = ensure(lambda message: print(message, file=sys.stderr))
+    if folder is None:
+        return
+    if "triton" in sys.modules:
+        raise BackendUnavailable("another Triton was imported before the Ascend compiler could be put on the path")
+    sys.path.insert(0, str(folder))
+    invalidate_caches()
+
+
+def private_folder() -> Path:
+    """Where the pinned toolchain lives. Hypothesis parses every module outside a `site-packages`, hence the name."""
+    name = "-".join([*PINNED.values(), sys.implementation.cache_tag, platform.machine()])
+    return user_cache_path("npufuzz") / "toolchains" / name / "site-packages"
+
+
+def is_installed() -> bool:
+    """Whether the private folder is whole. Cache cleaners remove single files, so its being there is not enough."""
+    found = list(metadata.distributions(path=[str(private_folder())]))
+    return len(found) == len(PINNED) and not any(map(_damaged_file, found))
+
+
+def environment_suffices() -> bool:
+    """Whether the importable triton-ascend is the pinned one, undamaged, with all that the emulator needs beside it."""
+    return (
+        version("triton-ascend") == PINNED["triton-ascend"]
+        and all(map(version, PINNED))
+        and triton_ascend_problem() is None
+    )
+
+
+def version(distribution: str) -> str | None:
+    """The installed version, or None. `triton.__version__` will not do: it reads 3.2.0 in later releases too."""
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def package_folder(name: str) -> Path | None:
+    """The folder that importing a package would load, found without importing it."""
+    spec = PathFinder.find_spec(name)
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def triton_ascend_problem() -> str | None:
+    """Why `import triton` would not give a working triton-ascend; None if it would."""
+    if version("triton-ascend") is None:
+        return "triton-ascend is not installed"
+    distribution = metadata.distribution("triton-ascend")
+    if damaged := _damaged_file(distribution):
+        return f"triton-ascend's {damaged} was removed or overwritten, which upstream Triton's installer does"
+    folder = package_folder("triton")
+    if folder is None or not (folder / "backends" / "ascend").is_dir():
+        return f"the Triton in {folder} comes before triton-ascend on the path"
+    # 3.2.0 imports every back end in its folder, and upstream's do not load against it.
+    if distribution.version == PINNED["triton-ascend"] and (folder / "backends" / "nvidia" / "compiler.py").exists():
+        return f"upstream Triton and triton-ascend share {folder}"
+    return None
+
+
+def platform_problem() -> str | None:
+    """Why the pinned wheels cannot run here, with the remedy; None if they can."""
+    if platform.system() != "Linux":
+        return f"the Ascend compiler runs on Linux only, and this is {platform.system()}. Use a Linux container."
+    if sys.version_info[:2] != PYTHON:
+        wanted = _dotted(PYTHON)
+        return (
+            f"the Ascend compiler needs Python {wanted}, and this is {_dotted(sys.version_info[:2])}. "
+            f"Install npufuzz into a {wanted} environment; `uv venv --python {wanted}` makes one."
+        )
+    library, release = platform.libc_ver()
+    if library != "glibc" or tuple(map(int, release.split(".")[:2])) < GLIBC:
+        found = f"{library} {release}" if library else "another C library"
+        return (
+            f"the Ascend compiler needs glibc {_dotted(GLIBC)} or later, and this system has {found}. Use a container."
+        )
+    return None
+
+
+def cache_root() -> Path:
+    """The folder above all compile caches."""
+    moved = os.environ.get(CACHE_VARIABLE)
+    return Path(moved).expanduser().absolute() if moved else user_cache_path("npufuzz") / "compiled"
+
+
+def compile_cache(backend: str, *settings: object) -> Path:
+    """The cache folder, made if need be, for one back end under one toolchain setting.
+
+    The compilers' versions and their environment variables count as settings already; pass whatever else changes the
+    generated code, such as the SoC or CANN's version. Call it after `activate`.
+    """
+    compilers = [version(name) for name in ("triton", "triton-ascend", "ascendnpu-ir")]
+    variables = [os.environ.get(name) for name in CODE_VARIABLES]
+    digest = hashlib.sha256(repr((compilers, variables, [str(each) for each in settings])).encode()).hexdigest()
+    folder = cache_root() / f"{backend}-{digest[:12]}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BackendUnavailable(f"cannot make the compile cache: {error}. Set {CACHE_VARIABLE} elsewhere.") from error
+    return folder
+
+
+def _dotted(numbers: tuple[int, ...]) -> str:
+    return ".".join(map(str, numbers))
+
+
+def _damaged_file(distribution: metadata.Distribution) -> str | None:
+    """A file of the distribution that is gone, or a library of another size. Edited Python files are the user's affair."""
+    for line in (distribution.read_text("RECORD") or "").splitlines():
+        name, _, size = line.rsplit(",", 2)
+        if name.startswith("..") or not size:
+            continue
+        path = str(distribution.locate_file(name))
+        if not os.path.exists(path) or (name.endswith(".so") and os.path.getsize(path) != int(size)):
+            return name
+    return None
+
+
+def _install(folder: Path) -> None:
+    """Installs beside the folder and renames, so that an interrupted install is never taken for a whole one."""
+    staging = folder.with_name("partial")
+    shutil.rmtree(staging, ignore_errors=True)
+    requirements = [f"{name}=={pinned}" for name, pinned in PINNED.items()]
+    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", str(staging), *_source_options()]
+    done = subprocess.run(
+        [*_installer(), *options, *requirements], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        shutil.rmtree(staging, ignore_errors=True)
+        reason = "\n".join(done.stderr.strip().splitlines()[-3:])
+        raise BackendUnavailable(
+            f"could not install the Ascend compiler:\n{reason}\n"
+            f"With no network, run `pip download --no-deps -d wheels {' '.join(requirements)}` on a like machine "
+            f"and set {WHEELS_VARIABLE} to a copy of that folder."
+        )
+    shutil.rmtree(folder, ignore_errors=True)
+    staging.rename(folder)
+
+
+def _source_options() -> list[str]:
+    wheels = os.environ.get(WHEELS_VARIABLE)
+    if not wheels:
+        return []
+    if not Path(wheels).is_dir():
+        raise BackendUnavailable(f"{WHEELS_VARIABLE} is {wheels!r}, which is not a folder")
+    return ["--no-index", "--find-links", wheels]
+
+
+def _installer() -> list[str]:
+    """The start of an install command. An environment made by uv has no pip, but Python itself carries a wheel of it."""
+    pip_options = ["install", "--no-user", "--disable-pip-version-check"]
+    if package_folder("pip"):
+        return [sys.executable, "-m", "pip", *pip_options]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable]
+    for wheel in Path(sysconfig.get_path("stdlib")).glob("ensurepip/_bundled/pip-*.whl"):
+        return [sys.executable, str(wheel / "pip"), *pip_options]
+    raise BackendUnavailable("installing the Ascend compiler needs pip or uv, and neither is here")
