@@ -13,7 +13,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from importlib import invalidate_caches, metadata
-from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -106,7 +106,7 @@ def version(distribution: str) -> str | None:
 
 def package_folder(name: str) -> Path | None:
     """The folder that importing a package would load, found without importing it."""
-    spec = PathFinder.find_spec(name)
+    spec = find_spec(name)
     return Path(spec.origin).parent if spec and spec.origin else None
 
 

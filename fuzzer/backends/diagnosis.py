@@ -1,0 +1,174 @@
+"""Turns whatever a launcher raises into a fault. Triton's errors are known by name, since their modules vary."""
+
+import inspect
+import re
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
+from fuzzer.backends.seam import site_at
+from fuzzer.faults import Blame, Fault, Kind, Site
+
+_LIBRARIES = ("triton", "torch", "torch_npu", "numpy", "fuzzer")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# Triton refuses bad code with other errors. One of these from its own code is a stumble, which valid code may cause.
+_STUMBLES = (AttributeError, IndexError, KeyError, UnboundLocalError, RecursionError)
+
+
+def diagnose(error: BaseException) -> Fault:
+    chain = list(_causes(error))
+    fault = _from_device(chain) or _from_compiler(chain) or _from_python(chain)
+    return replace(fault, artifacts={"traceback": "".join(traceback.format_exception(error)), **fault.artifacts})
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those that led to it, outermost first. Triton hides some of them with `from None`."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        hidden = _is(error, "CompilationError", "MLIRCompilationError")
+        error = error.__cause__ or (error.__context__ if hidden else None)
+
+
+def _is(value: object, *names: str) -> bool:
+    return any(each.__name__ in names for each in type(value).__mro__)
+
+
+def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    return list(traceback.walk_tb(error.__traceback__))
+
+
+def _from_device(chain: list[BaseException]) -> Fault | None:
+    """A card reports late, so the line that happened to hear of it is no site."""
+    return next(
+        (fault for each in chain if isinstance(each, RuntimeError) and (fault := device_fault(str(each)))), None
+    )
+
+
+def _from_compiler(chain: list[BaseException]) -> Fault | None:
+    for index, error in enumerate(chain):
+        if _is(error, "CompilationError"):
+            return _front_end_fault(chain[index:])
+        stage = _compile_frame(error)
+        if stage or _is(error, "MLIRCompilationError", "PTXASError"):
+            return _later_stage_fault(error, stage)
+        if fault := limit_fault(str(error)):
+            kernel = _launched_kernel(error)
+            signature = f"{kernel.__name__}: {fault.signature}" if kernel else fault.signature
+            return replace(fault, signature=signature, site=_users_site(error))
+    return None
+
+
+def _launched_kernel(error: BaseException) -> Any:
+    owners = (frame.f_locals.get("self") for frame, _ in reversed(_frames(error)))
+    return next((owner for owner in owners if _is(owner, "JITFunction")), None)
+
+
+def _compile_frame(error: BaseException) -> FrameType | None:
+    """The frame of Triton's `compile`, if the error came from one of its stages."""
+    frames = (frame for frame, _ in _frames(error))
+    return next((each for each in frames if each.f_code.co_name == "compile" and "compile_ir" in each.f_locals), None)
+
+
+def _later_stage_fault(error: BaseException, stage: FrameType | None) -> Fault:
+    fault = compiler_fault(str(error))
+    kernel = _launched_kernel(error)
+    if kernel and fault.kind is Kind.LIMIT:
+        fault = replace(fault, signature=f"{kernel.__name__}: {fault.signature}")
+    return replace(fault, site=_kernel_site(kernel, 1) if kernel else None, artifacts=fault.artifacts | _kept_ir(stage))
+
+
+def _kept_ir(stage: FrameType | None) -> dict[str, str]:
+    """What the stages before the failing one wrote to Triton's cache, and what the card's stage was given."""
+    written = stage.f_locals.get("metadata_group", {}) if stage else {}
+    paths = {Path(name).suffix[1:]: Path(path) for name, path in written.items()}
+    return {name: paths[name].read_text() for name in ("ttir", "ttadapter") if name in paths and paths[name].exists()}
+
+
+def _front_end_fault(chain: list[BaseException]) -> Fault:
+    """`chain` runs from the launched kernel, through each function that it calls, to the first error."""
+    errors: list[Any] = [each for each in chain if _is(each, "CompilationError")]
+    root = chain[-1]
+    message = (errors[-1].error_message or "") if root is errors[-1] else f"{type(root).__name__}: {root}"
+    reason = first_line(message) or type(root).__name__
+    site = _innermost_site(errors, _launched_kernel(chain[0]))
+    fault = Fault(
+        Kind.COMPILE_ERROR,
+        signature=f"{site.function}: {generalize(reason)}" if site else generalize(reason),
+        summary=f"does not compile{_at(site)}: {reason}",
+        site=site,
+    )
+    if _is_stumble(root):
+        return fault
+    return replace(fault, blame=Blame.KERNEL, evidence="Triton's front end rejects this code")
+
+
+def _is_stumble(root: BaseException) -> bool:
+    if "incompatible function arguments" in str(root):  # Triton called its own C++ wrongly.
+        return True
+    frames = _frames(root)
+    # The code generator looks up the kernel's own names, so there a missing one is the kernel's slip.
+    return isinstance(root, _STUMBLES) and bool(frames) and "/language/" in frames[-1][0].f_code.co_filename
+
+
+def _innermost_site(errors: list[Any], kernel: Any) -> Site | None:
+    """Each error holds a function's source and a line in it. Follows them while they stay in the user's code."""
+    site = None
+    for error in errors:
+        kernel = kernel and next((each for each in _callable_from(kernel) if each.src == error.src), None)
+        if kernel is None or _is_library(kernel.fn.__globals__):
+            break
+        site = _kernel_site(kernel, getattr(error.node, "lineno", 1))
+    return site
+
+
+def _callable_from(kernel: Any) -> list[Any]:
+    scope = list(kernel.fn.__globals__.values())
+    scope += [member for each in scope if inspect.ismodule(each) for member in vars(each).values()]
+    return [kernel, *(each for each in scope if _is(each, "JITFunction"))]
+
+
+def _kernel_site(kernel: Any, line: int) -> Site:
+    """The site of a line, counted from the kernel's `def`."""
+    lines, start = inspect.getsourcelines(kernel.fn)
+    decorators = next(index for index, text in enumerate(lines) if re.match(r"\s*def\s", text))
+    return site_at(kernel.fn.__code__.co_filename, start + decorators + line - 1, kernel.fn.__name__)
+
+
+def _from_python(chain: list[BaseException]) -> Fault:
+    # The interpreter wraps an error once for each kernel function that it passes through.
+    error = next((each for each in chain if not _is(each, "InterpreterError")), chain[-1])
+    site = _users_site(error)
+    name, message = type(error).__name__, first_line(str(error))
+    signature = f"{name}: {generalize(message) or (site.text if site else '')}"
+    return Fault(
+        Kind.EXCEPTION,
+        signature=f"{site.function}: {signature}" if site else signature,
+        summary=f"{name}{_at(site)}: {message or (site.text if site else 'no message')}",
+        site=site,
+        details={"exception": name},
+    )
+
+
+def _users_site(error: BaseException) -> Site | None:
+    for frame, line in reversed(_frames(error)):
+        if not _is_library(frame.f_globals):
+            return site_at(frame.f_code.co_filename, line, frame.f_code.co_name)
+    return None
+
+
+def _is_library(scope: dict[str, Any]) -> bool:
+    """Whether a module's globals are those of Python, of a library below the launcher, or of generated code."""
+    file = scope.get("__file__") or ""
+    is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+    return not file or is_standard or (scope.get("__package__") or "").partition(".")[0] in _LIBRARIES
+
+
+def _at(site: Site | None) -> str:
+    return f" at {Path(site.file).name}:{site.line}" if site else ""

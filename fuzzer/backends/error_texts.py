@@ -1,0 +1,169 @@
+"""Sorts the texts of compiler and device errors into faults. tests/devices/logs/ holds an example of each."""
+
+import re
+from dataclasses import replace
+
+from fuzzer.faults import Blame, Fault, Kind
+
+# Enough to tell assertions apart, and short enough for a table's cell.
+_LONGEST_LINE = 200
+
+# What varies between occurrences of one bug, in the order of removal.
+_PARTICULARS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?<![\w/])(?:\.{0,2}/)[\w.+-]+(?:/[\w.+@-]+)+(?::\d+)*", "PATH"),
+        (r"\b(?:tensor|memref|vector)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "TYPE"),
+        (r"\b(?:torch\.|tl\.|triton\.language\.)?(?:b?float|u?int|fp|bf|[fiu]|[su]i)(?:1|8|16|32|64)\w*\b", "TYPE"),
+        (r"\b(?:torch\.bool|Half|Float|Double|BFloat16|Long|Int|Short|Char|Byte|Bool)\b", "TYPE"),
+        (r"%[\w#]+", "VALUE"),
+        (r"constexpr\[([^\]]*)\]", r"\1"),
+        (r"\b0x[0-9a-fA-F]+\b|-?\b(?:inf|nan)\b|(?<![\w.])-?\d+(?:\.\d+)?(?:e[+-]?\d+)?(?:x\d+)*\b", "N"),
+        (r"[\[(]\s*(?:'?N'?,?\s*)*[\])]", "[N]"),
+        (r"\s+", " "),
+    )
+]
+
+_OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
+_BUFFERS = {"ub": "UB", "cbuf": "L1", "cc": "L0C", "ca": "L0A", "cb": "L0B"}
+_OUT_OF_RESOURCE = re.compile(r"out of resource: (.+?), Required: (\d+), Hardware limit: (\d+)")
+_GRID = re.compile(r"grid should be less than 65536|coreDim.{0,40}(?:UINT16_MAX|is invalid)")
+
+_ASSERTION = re.compile(r"(?:([\w.]+):\d+: (.*?): )?Assertion [`'](.*)' failed")
+_UNREACHABLE = re.compile(r"(?:([^\n]*)\n)?UNREACHABLE executed(?: at \S*?([\w.]+):\d+)?")
+_LLVM_ERROR = re.compile(r"LLVM ERROR: (.*)")
+_SIGNAL = re.compile(r"PLEASE submit a bug report|died with <Signals\.\w+")
+_DIAGNOSTIC = re.compile(r"\b(?:error|fatal) *: (.+)")
+# Says that a stage failed or that CANN is absent, but not why the program was refused.
+_NO_CAUSE = re.compile(r"hivmc|Failed to run \w+ .*pipeline|Failures have been detected")
+
+# From torch_npu's NPUErrorCodes.h.
+_NPU_CODES = {
+    "507011": (Kind.CRASH, "model execution failed"),
+    "507014": (Kind.HANG, "AI core timeout"),
+    "507015": (Kind.CRASH, "AI core exception"),
+    "507018": (Kind.CRASH, "AI CPU exception"),
+    "507034": (Kind.HANG, "vector core timeout"),
+    "507035": (Kind.CRASH, "vector core exception"),
+    "507046": (Kind.HANG, "stream wait timeout"),
+    "107019": (Kind.HANG, "task timeout"),
+}
+_NPU_CODE = re.compile(r"error code(?: is|:) ?(\d+)")
+_NPU_QUEUE = "The Inner error is reported as above"
+# They come with a code and say more than it does. Only the first concerns the tensors' own memory.
+_NPU_DETAILS = {
+    "DDR address of the MTE instruction is out of range": Kind.OUT_OF_BOUNDS,
+    "UB address accessed by the VEC instruction is not aligned": Kind.CRASH,
+    "ub address out of bounds": Kind.CRASH,
+}
+_CUDA_ERROR = re.compile(r"(?:CUDA error|CUDA driver error|Triton Error \[CUDA\]): ([^\n]+)")
+_CUDA_KINDS = {
+    "illegal memory access": Kind.OUT_OF_BOUNDS,
+    "timed out": Kind.HANG,
+    "device-side assert": Kind.EXCEPTION,
+}
+_OUT_OF_MEMORY = re.compile(r"(?:NPU|CUDA)(?: error:|\]:)? out of memory")
+
+
+def generalize(text: str) -> str:
+    """The text without paths, numbers, shapes and types."""
+    for pattern, replacement in _PARTICULARS:
+        text = pattern.sub(replacement, text)
+    return text.strip()[:_LONGEST_LINE]
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:_LONGEST_LINE]
+
+
+def is_out_of_memory(text: str) -> bool:
+    return bool(_OUT_OF_MEMORY.search(text))
+
+
+def limit_fault(text: str) -> Fault | None:
+    """The fault if the text says that a kernel asked for more than the chip has."""
+    if found := _OVERFLOW.search(text):
+        buffer = _BUFFERS.get(found[1], found[1])
+        return _limit(f"{buffer} overflow", buffer, int(found[2]) // 8, int(found[3]) // 8, " bytes")
+    if found := _OUT_OF_RESOURCE.search(text):
+        return _limit(f"out of {found[1]}", found[1], int(found[2]), int(found[3]), "")
+    if found := _GRID.search(text):
+        return Fault(
+            Kind.LIMIT,
+            "grid too large",
+            "the grid has more than 65535 programs",
+            details={"resource": "grid", "available": 65535},
+            blame=Blame.KERNEL,
+            evidence="an Ascend launch takes at most 65535 programs",
+            # Newer releases leave the check to the card's queue, which then fails.
+            fatal=found[0].startswith("coreDim"),
+        )
+    return None
+
+
+def _limit(signature: str, resource: str, needed: int, available: int, unit: str) -> Fault:
+    return Fault(
+        Kind.LIMIT,
+        signature,
+        f"{signature}: needs {needed}{unit}, and {available} are available",
+        details={"resource": resource, "needed": needed, "available": available},
+        blame=Blame.KERNEL,
+        evidence="the compiler finds the kernel's tiles too large for this chip",
+    )
+
+
+def device_fault(text: str) -> Fault | None:
+    """The fault if the text is an error of a card or its driver."""
+    if found := _CUDA_ERROR.search(text):
+        what = found[1].strip()
+        if what in ("invalid argument", "invalid configuration argument"):
+            summary = "the driver refused the launch, as it does a grid with over 65535 programs along axis 1 or 2"
+            return Fault(Kind.LIMIT, "launch refused", summary, fatal=True)
+        kind = next((kind for marker, kind in _CUDA_KINDS.items() if marker in what), Kind.CRASH)
+        return Fault(kind, f"device: {generalize(what)}", f"the GPU stopped: {what}", fatal=True)
+    codes = _NPU_CODE.findall(text)
+    if not codes and _NPU_QUEUE not in text:
+        return None
+    code = next((each for each in codes if each in _NPU_CODES), codes[0] if codes else None)
+    kind, what = _NPU_CODES.get(code or "", (Kind.CRASH, f"error {code}" if code else "a queued operation failed"))
+    kind, what = next(((kind, detail) for detail, kind in _NPU_DETAILS.items() if detail in text), (kind, what))
+    details: dict[str, object] = {"code": int(code)} if code else {}
+    return Fault(kind, f"device: {what}", f"the card stopped: {what}", details=details, fatal=True)
+
+
+def compiler_fault(log: str) -> Fault:
+    """The fault for the output of a compile stage that failed after the kernel's Python was accepted."""
+    fault = limit_fault(log) or _compiler_crash(log) or _refusal(log)
+    return replace(fault, artifacts={"log": log})
+
+
+def _compiler_crash(log: str) -> Fault | None:
+    if found := _ASSERTION.search(log):
+        # The same assertion in LLVM's casts guards every pass; the types that it was instantiated with differ.
+        instance = re.search(r"\[.*\]$", found[2] or "")
+        reason = f"assertion {found[3]} in {found[1] or 'the compiler'} {instance[0] if instance else ''}".strip()
+        signature = reason
+    elif found := _UNREACHABLE.search(log):
+        message = (found[1] or "").strip()
+        reason = f"unreachable code in {found[2] or 'the compiler'}" + (f": {message}" if message else "")
+        signature = generalize(reason)
+    elif found := _LLVM_ERROR.search(log):
+        reason, signature = found[1], generalize(found[1])
+    elif _SIGNAL.search(log):
+        reason = signature = "a fatal signal, with no message"
+    else:
+        return None
+    return Fault(
+        Kind.COMPILE_ERROR,
+        f"compiler crash: {signature}",
+        f"the compiler crashed: {first_line(reason)}",
+        blame=Blame.COMPILER,
+        evidence="no input, valid or not, should crash a compiler",
+    )
+
+
+def _refusal(log: str) -> Fault:
+    causes = [cause for cause in _DIAGNOSTIC.findall(log) if not _NO_CAUSE.search(cause)]
+    said = [line for line in log.splitlines() if line.strip() and not re.search(r"^///|encounters error|hivmc", line)]
+    reason = first_line((causes or said or ["no reason given"])[0])
+    return Fault(Kind.COMPILE_ERROR, f"refused: {generalize(reason)}", f"the compiler refused the kernel: {reason}")

@@ -1,0 +1,236 @@
+"""Watches a launcher from inside Triton: records its launches, reports its compiles and steers its autotuners.
+
+The hooks are the few methods that triton-ascend, upstream Triton from 3.2 on and their interpreters have in common.
+Outside `recording` they only pass the call on.
+"""
+
+import functools
+import inspect
+import math
+import re
+import textwrap
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fuzzer.backends.seam import Call, Execution, Launch, Settings
+
+# Each trial is a compile, and a tuner may list hundreds. A few show what trials do to a kernel's arguments, and every
+# config has its turn in other cases, since the pick moves.
+MOST_TRIALS = 4
+# Triton expects three quantiles. All usable configs tie, so the first one tried wins.
+_USABLE = [1.0] * 3
+_UNUSABLE = [math.inf] * 3
+
+
+@dataclass
+class _Recording:
+    call: Call
+    settings: Settings
+    execution: Execution
+    kernels: list[Any] = field(default_factory=list)  # The CompiledKernels launched, each once.
+    launching: bool = False
+    trials_left: int = 0  # Of the tuning in progress, as is the next.
+    usable_trials: int = 0
+
+
+class _Kernel(NamedTuple):
+    source: str
+    constants: list[tuple[int, str, object]]  # Position, name and default of each `constexpr` parameter.
+
+
+_active: list[_Recording] = []
+_tuners_with_choices: list[Any] = []
+
+
+@contextmanager
+def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[list[Any]]:
+    """Adds the launches made within the block to `execution`. Yields the list of compiled kernels, which fills too."""
+    instrument()
+    while _tuners_with_choices:
+        _tuners_with_choices.pop().cache.clear()
+    current = _Recording(call, settings, execution)
+    execution.artifacts = functools.partial(_compiler_texts, current.kernels)
+    _active.append(current)
+    try:
+        yield current.kernels
+    finally:
+        _active.pop()
+
+
+@functools.cache
+def instrument() -> None:
+    """Hooks into Triton, for good. Call it before targets load: a kernel keeps the `compile` that it first saw."""
+    import triton.compiler
+    from triton.runtime import Autotuner, JITFunction
+    from triton.runtime.interpreter import GridExecutor
+
+    _hook(JITFunction, "run", _run_compiled)
+    _hook(GridExecutor, "__call__", _run_interpreted)
+    _hook(triton.compiler, "compile", _compile)
+    _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
+    _hook(Autotuner, "_bench", _try_config)
+    prune = Autotuner.prune_configs
+    Autotuner.prune_configs = lambda tuner, kwargs: _order_configs(tuner, prune(tuner, kwargs))
+
+
+def _hook(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        return replacement(_active[-1], original, *args, **kwargs) if _active else original(*args, **kwargs)
+
+    setattr(owner, name, hooked)
+
+
+def _run_compiled(current: _Recording, run: Any, function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
+    if kwargs.get("warmup"):
+        return run(function, *args, grid=grid, **kwargs)
+    kernel = _record(current, function.fn, grid, args, kwargs, lambda seen: run(function, *args, grid=seen, **kwargs))
+    if kernel is not None and kernel not in current.kernels:
+        current.kernels.append(kernel)
+    return kernel
+
+
+def _run_interpreted(current: _Recording, run: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    grid = executor.grid
+
+    def launch(seen: Any) -> Any:
+        executor.grid = seen
+        try:
+            return run(executor, *args, **kwargs)
+        finally:
+            executor.grid = grid
+
+    if kwargs.get("warmup"):
+        return launch(grid)
+    return _record(current, executor.fn, grid, args, kwargs, launch)
+
+
+def _record(
+    current: _Recording,
+    function: Callable[..., Any],
+    grid: Any,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    launch: Callable[[Any], Any],
+) -> Any:
+    """Launches, and records it even if that fails. Only Triton can call a grid function, so we listen in."""
+    if current.launching:
+        return launch(grid)
+    sizes = () if callable(grid) else grid
+
+    def listening(arguments: Mapping[str, Any]) -> Any:
+        nonlocal sizes
+        sizes = grid(arguments)
+        return sizes
+
+    current.launching = True
+    try:
+        return launch(listening if callable(grid) else grid)
+    finally:
+        current.launching = False
+        kernel = _describe(function)
+        constants = {
+            name: _plain(args[position] if position < len(args) else kwargs.get(name, default))
+            for position, name, default in kernel.constants
+        }
+        current.execution.launches.append(Launch(function.__name__, _whole_numbers(sizes), constants, kernel.source))
+
+
+def _whole_numbers(grid: object) -> tuple[int, ...]:
+    """The grid, or nothing for a malformed one: Triton's complaint about that must be the one that is raised."""
+    valid = isinstance(grid, tuple | list) and all(hasattr(size, "__index__") for size in grid)
+    return tuple(map(int, grid)) if valid else ()  # type: ignore[call-overload]
+
+
+@functools.lru_cache(maxsize=256)
+def _describe(function: Callable[..., Any]) -> _Kernel:
+    source = textwrap.dedent(inspect.getsource(function))
+    constants = [
+        (position, name, None if parameter.default is parameter.empty else parameter.default)
+        for position, (name, parameter) in enumerate(inspect.signature(function).parameters.items())
+        if "constexpr" in str(parameter.annotation)
+    ]
+    return _Kernel(re.sub(r"(?ms)\A.*?^(?=def )", "", source), constants)
+
+
+def _plain(constant: Any) -> object:
+    """A constant as plain data, which can leave the worker."""
+    if constant is None or type(constant) in (bool, int, float, str):
+        return constant
+    if isinstance(constant, tuple | list):
+        return tuple(map(_plain, constant))
+    if hasattr(constant, "value"):
+        return _plain(constant.value)
+    return getattr(constant, "__name__", None) or str(constant)
+
+
+def _compiler_texts(kernels: list[Any]) -> dict[str, str]:
+    texts = {stage: [each.asm[stage] for each in kernels if stage in each.asm] for stage in ("ttir", "ttadapter")}
+    return {stage: "\n".join(parts) for stage, parts in texts.items() if parts}
+
+
+def _compile(current: _Recording, step: Any, /, *args: Any, **kwargs: Any) -> Any:
+    current.settings.on_compile(True)
+    try:
+        return step(*args, **kwargs)
+    finally:
+        current.settings.on_compile(False)
+
+
+def _load(current: _Recording, load: Any, kernel: Any, /) -> Any:
+    """A kernel's first launch builds its launcher with a C++ compiler, which can take longer than the kernel did."""
+    return _compile(current, load, kernel) if kernel.module is None else load(kernel)
+
+
+def _order_configs(tuner: Any, configs: list[Any]) -> list[Any]:
+    """Puts the picked config first. Triton asks for this list just before it tunes."""
+    if tuner not in _tuners_with_choices:
+        _tuners_with_choices.append(tuner)
+    if not (_active and configs):
+        return configs
+    current, configs = _active[-1], list(configs)
+    current.trials_left, current.usable_trials = len(configs), 0
+    tuner.do_bench = _run_once
+    tuner.cache_results = False  # Upstream's memory of choices on disk.
+    tuner.auto_profile_dir = None  # triton-ascend would run the winner many times more.
+    first = current.call.tuner_pick % len(configs)
+    return configs[first:] + configs[:first]
+
+
+def _run_once(kernel_call: Callable[[], object], quantiles: object) -> list[float]:
+    kernel_call()
+    return _USABLE
+
+
+def _try_config(current: _Recording, bench: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs one trial, and passes over the configs that a card's autotuner would: those that do not compile."""
+    from triton.runtime import InterpreterError
+
+    current.trials_left -= 1
+    if current.usable_trials >= MOST_TRIALS:
+        return _UNUSABLE
+    checks = current.execution.deferred
+    known = len(checks)
+    try:
+        timing = bench(*args, **kwargs)
+    except InterpreterError as error:
+        if not _is_static_assertion(error):
+            raise
+        return _UNUSABLE
+    if any(check.result() for check in checks[known:]):
+        if current.usable_trials or current.trials_left:  # With no config that compiles, the refusal stands.
+            del checks[known:]
+        return _UNUSABLE
+    current.usable_trials += timing == _USABLE
+    return timing
+
+
+def _is_static_assertion(error: BaseException) -> bool:
+    while error.__cause__:
+        error = error.__cause__
+    return any("static_assert" in frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
