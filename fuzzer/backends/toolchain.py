@@ -173,13 +173,13 @@ def _dotted(numbers: tuple[int, ...]) -> str:
 
 
 def _damaged_file(distribution: metadata.Distribution) -> str | None:
-    """A file of the distribution that is gone, or a library of another size. Edited Python files are the user's affair."""
+    """A file that is gone, or a library of another size. Edited Python files are the user's affair."""
     for line in (distribution.read_text("RECORD") or "").splitlines():
         name, _, size = line.rsplit(",", 2)
         if name.startswith("..") or not size:
             continue
-        path = str(distribution.locate_file(name))
-        if not os.path.exists(path) or (name.endswith(".so") and os.path.getsize(path) != int(size)):
+        path = Path(str(distribution.locate_file(name)))
+        if not path.exists() or (name.endswith(".so") and path.stat().st_size != int(size)):
             return name
     return None
 
@@ -215,7 +215,7 @@ def _source_options() -> list[str]:
 
 
 def _installer() -> list[str]:
-    """The start of an install command. An environment made by uv has no pip, but Python itself carries a wheel of it."""
+    """The start of an install command. An environment made by uv has no pip, but Python carries a wheel of it."""
     pip_options = ["install", "--no-user", "--disable-pip-version-check"]
     if package_folder("pip"):
         return [sys.executable, "-m", "pip", *pip_options]
