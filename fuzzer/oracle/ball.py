@@ -1,0 +1,119 @@
+"""A tensor's true value together with how far a correct kernel may be from it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzer.oracle.precision import Format
+
+# As an error: anything may come out, NaN included. It survives all arithmetic, even a product with zero.
+UNKNOWN = math.nan
+
+
+@dataclass
+class Ball:
+    """Its tensors are never changed in place, so balls may share them."""
+
+    value: Tensor  # float64 for floats; integers keep their type.
+    error: Tensor | None = None  # float64, broadcastable to `value`. A finite error leaves NaN and infinities certain.
+    # The rounding to the tensor's own type is not in `error` yet. It is charged when another op reads the tensor; a
+    # result's last rounding is instead carried out exactly, which is why a lone add or cast gets no slack.
+    pending: bool = False
+    # As a result, it must be exactly the rounded value. `error` holds only once more arithmetic can mix with it.
+    settled: bool = False
+
+    @cached_property
+    def _measures(self) -> tuple[Tensor, float, bool]:
+        size = self.value.abs()
+        top = largest(size)
+        if math.isfinite(top):
+            return size, top, False
+        return size, largest(size.nan_to_num_(0.0, 0.0)), True
+
+    @property
+    def size(self) -> Tensor:
+        """Magnitudes, with 0 for NaN and infinities, so that a NaN in an error only ever means UNKNOWN."""
+        return self._measures[0]
+
+    @property
+    def peak(self) -> float:
+        return self._measures[1]
+
+    @property
+    def special(self) -> bool:
+        """Whether it holds a NaN or an infinity."""
+        return self._measures[2]
+
+    def with_error(self, error: Tensor | None, *, pending: bool = False) -> "Ball":
+        ball = Ball(self.value, error, pending)
+        if "_measures" in vars(self):
+            vars(ball)["_measures"] = self._measures
+        return ball
+
+    def rounded(self, into: Format, exact_in: torch.dtype | None = None) -> "Ball":
+        """After a rounding that may or may not happen. Sure values that fit `exact_in` are left alone."""
+        error = self.size.clamp(max=into.underflow).add_(self.size, alpha=into.unit)
+        if exact_in is not None:
+            error.masked_fill_(fits(self.value, exact_in) & ~self.doubtful(), 0.0)
+        if self.error is not None:
+            error += self.error
+        if not self.peak + largest(error) < into.largest:
+            reach = self.size if self.error is None else self.size + self.error
+            error.masked_fill_(by_numpy(np.greater, reach, into.largest), UNKNOWN)
+        return self.with_error(error)
+
+    def doubtful(self) -> Tensor:
+        if self.error is None:
+            return torch.zeros((), dtype=torch.bool)
+        return by_numpy(np.not_equal, self.error, 0.0)
+
+
+def widen(tensor: Tensor) -> Tensor:
+    """As float64. torch is three times as fast from float16 by way of float32."""
+    return (tensor.float() if tensor.dtype is torch.float16 else tensor).double()
+
+
+def by_numpy(function: Any, *operands: Tensor | float) -> Tensor:
+    """NumPy compares, selects and takes float64 logarithms and exponentials several times as fast as torch."""
+    arrays = [operand.numpy() if isinstance(operand, Tensor) else operand for operand in operands]
+    return torch.from_numpy(np.asarray(function(*arrays)))
+
+
+def largest(sizes: Tensor) -> float:
+    """The greatest of some magnitudes, NaN if one is NaN, 0 if there are none."""
+    return float(sizes.numpy().max(initial=0.0))
+
+
+def anywhere(mask: Tensor) -> bool:
+    return bool(mask.numpy().any())
+
+
+def fits(value: Tensor, dtype: torch.dtype) -> Tensor:
+    return by_numpy(np.equal, value, widen(value.to(dtype)))
+
+
+def total(*errors: Tensor | None) -> Tensor | None:
+    present = [error for error in errors if error is not None]
+    return reduce(torch.add, present) if present else None
+
+
+def distance(one: Tensor, other: Tensor) -> Tensor:
+    """0 between equal infinities and between NaNs; unknown between a NaN and a number."""
+    gap = (one.double() - other.double()).abs_()
+    if math.isnan(largest(gap)):
+        gap.masked_fill_(by_numpy(lambda a, b: (a == b) | ((a != a) & (b != b)), one, other), 0.0)
+    return gap
+
+
+def unknown_where(mask: Tensor) -> Tensor:
+    return by_numpy(np.where, mask, UNKNOWN, 0.0)
+
+
+def unknown_part(error: Tensor | None) -> Tensor | None:
+    """0 where the error is known and UNKNOWN elsewhere, or None if it is known everywhere."""
+    return None if error is None or math.isfinite(largest(error)) else error * 0.0

@@ -1,0 +1,172 @@
+"""One op of the reference, as its rule sees it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cache, cached_property, reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fuzzer.oracle.ball import Ball, anywhere, fits
+from fuzzer.oracle.missing_ops import run_op
+from fuzzer.oracle.precision import Precision, format_of
+from fuzzer.oracle.shadows import Shadows
+
+
+@dataclass
+class Trace:
+    """What one run of the reference keeps from op to op."""
+
+    precision: Precision
+    # The outcomes of rounding and comparing. A lenient run takes them from the run before, so that a wrong tie rule is
+    # not excused as lost digits.
+    decisions: list[Ball] = field(default_factory=list)
+    earlier_decisions: Iterator[Ball] = field(default_factory=lambda: iter(()))
+    shadows: Shadows = field(default_factory=Shadows)
+    escaped: dict[float, float] = field(default_factory=dict)  # The errors of numbers taken out with `.item()`.
+    widened: set[torch.dtype] = field(default_factory=set)  # Float types that the reference itself cast upward.
+    computes: bool = False  # Whether it does more with floats than move them.
+    may_tie: bool = False  # Whether a decision was left open that a sharp run might settle.
+
+    def read(self, tensor: Tensor) -> Ball:
+        """A tensor as the next op receives it."""
+        ball = self.shadows.ball(tensor)
+        return self.stored(ball, tensor.dtype) if ball.pending else ball
+
+    def stored(self, ball: Ball, dtype: torch.dtype) -> Ball:
+        precision = self.precision
+        return ball.rounded(precision.storing(dtype), precision.held_in(dtype) if precision.sharp else None)
+
+    def escaped_error(self, number: float) -> float:
+        """What Python computed from escaped numbers is taken to be as good, relatively, as the worst of them."""
+        if number in self.escaped:
+            return self.escaped[number]
+        return 2 * abs(number) * max((error / abs(value) for value, error in self.escaped.items() if value), default=0)
+
+    def decide(self, decide: Callable[[], Ball]) -> Ball:
+        ball = next(self.earlier_decisions, None) or decide()
+        self.decisions.append(ball)
+        return ball
+
+    def note_doubt(self, doubt: Tensor, about: Tensor) -> bool:
+        """Whether a decision about some values is open anywhere."""
+        if not anywhere(doubt):
+            return False
+        self.may_tie = self.may_tie or anywhere(doubt & fits(about, self.precision.working))
+        return True
+
+
+@dataclass
+class Call:
+    op: Any
+    name: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    trace: Trace
+    tracing: AbstractContextManager[Any]  # Under it, a rule's own torch calls are followed like the reference's.
+
+    def __getitem__(self, name: str) -> Any:
+        """An argument by its name in the op's schema, or None if the op has none such."""
+        position, default = parameters(self.op).get(name, (math.inf, None))
+        return self.args[int(position)] if position < len(self.args) else self.kwargs.get(name, default)
+
+    @property
+    def precision(self) -> Precision:
+        return self.trace.precision
+
+    @cached_property
+    def tensors(self) -> list[Tensor]:
+        return list(tensors_in((*self.args, *self.kwargs.values())))
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """The type of its float results, by torch's promotion."""
+        floats = [tensor for tensor in self.tensors if tensor.is_floating_point()]
+        dtypes = {tensor.dtype for tensor in floats if tensor.ndim} or {tensor.dtype for tensor in floats}
+        asked = self.kwargs.get("dtype")
+        return asked or reduce(torch.promote_types, dtypes or {torch.get_default_dtype()})
+
+    @property
+    def is_exact(self) -> bool:
+        return all(map(self.trace.shadows.is_exact, self.tensors))
+
+    def native(self) -> Any:
+        return run_op(self.op, self.args, self.kwargs)
+
+    def apply(self, tensors: Iterable[Tensor], **changes: Any) -> Any:
+        """Runs the op on other tensors, given in the order of `self.tensors`, and with other values for arguments."""
+        supply = iter(tensors)
+
+        def swap(argument: Any) -> Any:
+            if isinstance(argument, Tensor):
+                return next(supply)
+            return [swap(item) for item in argument] if isinstance(argument, list | tuple) else argument
+
+        args = swap(self.args)
+        kwargs = {name: swap(value) for name, value in self.kwargs.items() if name != "dtype"}
+        for name, value in changes.items():
+            position = parameters(self.op)[name][0]
+            if position < len(args):
+                args[position] = value
+            else:
+                kwargs[name] = value
+        return run_op(self.op, args, kwargs)
+
+    def read(self, operand: Tensor | float) -> Ball:
+        """A tensor or a number as an operand of float arithmetic."""
+        if not isinstance(operand, Tensor):
+            value, error = self.scalar(operand)
+            return Ball(_number(value), _number(error) if error else None)
+        ball = self.trace.read(operand)
+        if operand.is_floating_point():
+            return ball
+        ball = Ball(ball.value.double(), ball.error)
+        return ball if self.holds_integers(ball.peak) else self.trace.stored(ball, self.dtype)
+
+    def holds_integers(self, up_to: float) -> bool:
+        return up_to * format_of(self.precision.held_in(self.dtype)).unit <= 1
+
+    def scalar(self, number: float) -> tuple[float, float]:
+        """A Python number's value and error: a kernel may round it to the type that it computes in."""
+        number = float(number)
+        if not math.isfinite(number):
+            return number, 0.0
+        escaped = self.trace.escaped_error(number) if self.trace.escaped else 0.0
+        single = _round(number, self.precision.working if self.dtype is torch.float64 else torch.float32)
+        if self.dtype is torch.float32:  # torch and Triton round it alike.
+            return single, escaped
+        held = _round(number, self.precision.held_in(self.dtype))
+        rounding = max((abs(near - number) for near in (single, held) if math.isfinite(near)), default=0.0)
+        return number, escaped + rounding
+
+
+Rule = Callable[[Call], Any]  # Returns what the op does, with a Ball in place of any tensor.
+
+
+def rules(rule: Rule, names: str) -> dict[str, Rule]:
+    return dict.fromkeys(names.split(), rule)
+
+
+def tensors_in(nest: Any) -> Iterator[Tensor]:
+    if isinstance(nest, Tensor):
+        yield nest
+    elif isinstance(nest, list | tuple | dict):
+        for item in nest.values() if isinstance(nest, dict) else nest:
+            yield from tensors_in(item)
+
+
+@cache
+def parameters(op: Any) -> dict[str, tuple[int, Any]]:
+    """Each parameter's position and default."""
+    return {argument.name: (place, argument.default_value) for place, argument in enumerate(op._schema.arguments)}
+
+
+def _number(value: float) -> Tensor:
+    return torch.scalar_tensor(value, dtype=torch.float64)
+
+
+def _round(number: float, dtype: torch.dtype) -> float:
+    return float(_number(number).to(dtype))

@@ -1,0 +1,75 @@
+"""Runs the reference, and says what each output should be."""
+
+import math
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from fuzzer.errors import NpufuzzError
+from fuzzer.faults import Fault
+from fuzzer.oracle.ball import Ball, widen
+from fuzzer.oracle.call import Trace, tensors_in
+from fuzzer.oracle.comparison import Expectation
+from fuzzer.oracle.precision import Precision, Rigour, format_of
+from fuzzer.oracle.structure import Pair, pairs
+from fuzzer.oracle.tracer import Tracer
+from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    trace: Trace
+    faults: list[Fault]  # Of structure, shape and dtype.
+    outputs: dict[str, tuple[torch.Tensor, Expectation]]  # By name: what the launcher gave, and what it should have.
+
+
+def run_reference(
+    question: Question, inputs: dict[str, Any], under: AbstractContextManager[Any] | None = None
+) -> Outputs:
+    try:
+        with under or nullcontext():
+            return question.reference(inputs)
+    except NpufuzzError:
+        raise
+    except Exception as error:
+        raise ReferenceFailed(f"{type(error).__name__}: {error}") from error
+
+
+def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (), *, flush: bool = False) -> Evaluation:
+    """With `flush`, subnormal inputs are read as zero."""
+    inputs = question.inputs()
+    precision = Precision.of_launcher(tensor.dtype for tensor in tensors_in([inputs, question.got]))
+    if flush:
+        for tensor in tensors_in(inputs):
+            if tensor.is_floating_point():
+                tensor.detach().copy_(torch.where(subnormal(tensor, precision), widen(tensor) * 0, widen(tensor)))
+    trace = Trace(replace(precision, rigour=rigour), earlier_decisions=iter(decisions))
+    items = pairs(question.got, run_reference(question, inputs, Tracer(trace)), trace.widened)
+    outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
+    return Evaluation(trace, [item for item in items if isinstance(item, Fault)], outputs)
+
+
+def subnormal(tensor: torch.Tensor, precision: Precision) -> torch.Tensor:
+    size = widen(tensor.detach()).abs().numpy()
+    return torch.as_tensor((size < precision.format.underflow) & (size > 0))
+
+
+def _expectation(pair: Pair, trace: Trace) -> Expectation:
+    precision, expected = trace.precision, pair.expected
+    flushed_below = precision.format.underflow if trace.computes else 0.0
+    if pair.number is not None and math.isfinite(
+        pair.number
+    ):  # Python computed it in float64, the launcher perhaps not.
+        allowance = (
+            trace.escaped_error(pair.number) + (not pair.number.is_integer()) * abs(pair.number) * precision.unit
+        )
+        return Expectation(expected, None, expected.new_tensor(allowance), flushed_below)
+    held_narrower = pair.got.is_floating_point() and expected.is_floating_point()
+    held_narrower = held_narrower and format_of(precision.held_in(expected.dtype)).unit > format_of(pair.got.dtype).unit
+    if trace.shadows.is_settled(expected) and not held_narrower:
+        return Expectation(expected, flushed_below=flushed_below)
+    ball = trace.read(expected) if held_narrower else trace.shadows.ball(expected)
+    return Expectation(expected, ball.value, ball.error, flushed_below)

@@ -1,0 +1,232 @@
+"""Softmax, variance, layer norm and attention.
+
+Their steps share errors that mostly cancel, such as that of a row's maximum or mean. Bounding each as a whole is both
+tighter and cheaper than following its steps.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzer.oracle.ball import Ball, by_numpy, largest, total, unknown_part, unknown_where
+from fuzzer.oracle.call import Call, Rule, rules
+from fuzzer.oracle.precision import Precision
+from fuzzer.oracle.rules.functions import COMMON, LARGEST_EXPONENT, PER_EXPONENT
+from fuzzer.oracle.rules.sums import WANDER, reduced_count
+
+
+def _positive_sum_error(count: int, precision: Precision) -> float:
+    """Relative, for terms of one sign, and the few steps that follow the sum."""
+    return (count if precision.lenient else count / 2 + WANDER) * precision.format.unit + COMMON * precision.unit
+
+
+class _Exponentials(NamedTuple):
+    logits: Ball
+    top: Tensor
+    shifted: Tensor  # The logits less their maximum.
+    powers: Tensor
+    total: Tensor
+    row_error: Tensor | float  # Of the logarithm of `total`, which is also its relative error.
+
+
+def _exponentials(call: Call) -> _Exponentials:
+    logits, dims, precision = call.read(call.args[0]), call["dim"], call.precision
+    top = logits.value.amax(dims, keepdim=True)
+    if call.name == "logsumexp":
+        top = top.nan_to_num(math.nan, 0.0, 0.0)
+    shifted = logits.value - top
+    powers = by_numpy(np.exp, shifted)
+    summed = powers.sum(dims, keepdim=True)
+    count = reduced_count(shifted, dims)
+    # The exponents' own roundings, weighted by their share, come to no more than those of log(count).
+    own = (1 + PER_EXPONENT) * math.log(count + 1) * precision.unit + 3 * precision.half_unit
+    row_error: Tensor | float = _positive_sum_error(count, precision) + own
+    if precision.lenient:  # As exp(x - logsumexp(x)), or with the logits scaled before the maximum is subtracted.
+        row_error = row_error + Ball(top).size * precision.unit
+    if logits.error is not None:
+        raised = by_numpy(np.exp, shifted + logits.error).sum(dims, keepdim=True)
+        carried = (raised / summed).log_().nan_to_num_(0.0, math.inf, 0.0).clamp_(min=0.0)
+        carried = carried.minimum(logits.error.amax(dims, keepdim=True))
+        row_error = row_error + carried
+    return _Exponentials(logits, top, shifted, powers, summed, row_error)
+
+
+def _softmax(call: Call) -> Any:
+    if not call.args[0].numel():
+        return call.native()
+    logits, top, shifted, powers, summed, row_error = _exponentials(call)
+    precision, dim = call.precision, call["dim"]
+    shares = powers.div_(summed)
+    per_exponent = (1 + PER_EXPONENT) * precision.unit + precision.half_unit
+    relative = shifted.clamp(min=-LARGEST_EXPONENT).mul_(-per_exponent).add_(row_error)
+    if logits.error is None and not precision.lenient:
+        error = relative.mul_(shares)
+    else:
+        exponent = relative if logits.error is None else relative.add_(logits.error)
+        error = by_numpy(np.exp, exponent.add_(shifted)).div_(summed).sub_(shares).clamp_(0.0, 1.0)
+        # Shares add up to 1, so one of them is as sure as all the others together.
+        own = _positive_sum_error(shares.shape[dim] if shares.ndim else 1, precision) + 3 * precision.half_unit
+        others = (error.sum(dim, keepdim=True) - error).add_(shares, alpha=own)
+        if precision.lenient:
+            others += shares * (Ball(top).size * precision.unit).clamp_(max=1.0)
+        error = error.minimum(others).add_(precision.unit if precision.lenient else 0.0)
+    if not math.isfinite(largest(summed)):  # Rows that are NaN in any precision.
+        error.masked_fill_(summed.isnan(), 0.0)
+        if call.name == "_safe_softmax":
+            shares.masked_fill_(top == -math.inf, 0.0)
+    unknown = unknown_part(logits.error)
+    return Ball(shares, error if unknown is None else error + unknown.sum(dim, keepdim=True), pending=True)
+
+
+def _log_softmax(call: Call) -> Any:
+    if not call.args[0].numel():
+        return call.native()
+    logits, _, shifted, _, summed, row_error = _exponentials(call)
+    result = Ball(shifted.sub_(summed.log()), pending=True)
+    own = result.size * (4 * call.precision.unit + call.precision.half_unit)
+    result.error = total(own.add_(row_error), logits.error)
+    return result
+
+
+def _logsumexp(call: Call) -> Any:
+    if not call.args[0].numel():
+        return call.native()
+    _, top, _, _, summed, row_error = _exponentials(call)
+    value, error = top + summed.log(), Ball(top).size * (4 * call.precision.unit) + row_error
+    shape = value.shape if call["keepdim"] else value.sum(call["dim"]).shape
+    return Ball(value.reshape(shape), error.reshape(shape), pending=True)
+
+
+class _Moments(NamedTuple):
+    operand: Ball
+    mean: Ball
+    centred: Tensor
+    variance: Ball  # The mean square of `centred`.
+
+
+def _moments(call: Call, dims: Any) -> _Moments:
+    operand, precision = call.read(call.args[0]), call.precision
+    count = reduced_count(operand.value, dims)
+    mean = Ball(operand.value.mean(dims, keepdim=True), pending=True)
+    centred = operand.value - mean.value
+    variance = Ball(torch.linalg.vector_norm(centred, dim=dims, keepdim=True).square_() / count, pending=True)
+    deviation = variance.size.sqrt()
+    mass = mean.size + deviation  # At least the mean magnitude.
+    # A row is summed in lanes or by a tree. One long chain loses more, and that is left to the lenient run.
+    roundings = count + COMMON if precision.lenient else min(count, 4 + math.sqrt(count) / 2)
+    offset = mass * (roundings * precision.format.unit + precision.half_unit)
+    offset += mass.clamp(max=count * precision.format.underflow)
+    if operand.error is not None:
+        offset += torch.linalg.vector_norm(operand.error, dim=dims, keepdim=True) / math.sqrt(count)
+    relative = _positive_sum_error(count, precision) + 3 * precision.half_unit
+    error = (
+        offset * (2 * deviation + offset)
+        + variance.size * relative
+        + variance.size.clamp(max=precision.format.underflow)
+    )
+    limit = precision.format.largest / max(count, 1)
+    mean.error = offset + unknown_where(mass > limit)
+    variance.error = error + unknown_where((mass > limit) | (variance.size + error > limit))
+    return _Moments(operand, mean, centred, variance)
+
+
+def _variance(call: Call) -> Any:
+    operand = call.args[0]
+    dims = call["dim"] or list(range(operand.ndim))
+    count = reduced_count(operand, dims)
+    freedom = count - (1 if call["correction"] is None else call["correction"])
+    if freedom <= 0 or not count:
+        return call.native()
+    _, mean, _, variance = _moments(call, dims)
+    assert variance.error is not None and mean.error is not None
+    value, error = variance.value * (count / freedom), variance.error * (count / freedom)
+    if call.name.startswith("std"):
+        size = Ball(value).size
+        value, error = value.sqrt(), (size + error).sqrt() - (size - error).clamp_(min=0.0).sqrt()
+    shape = value.shape if call["keepdim"] else value.sum(dims).shape
+    spread = Ball(value.reshape(shape), error.reshape(shape), pending=True)
+    if call.name.endswith("mean"):
+        return spread, Ball(mean.value.reshape(shape), mean.error.reshape(shape), pending=True)
+    return spread
+
+
+def _layer_norm(call: Call) -> Any:
+    if not call.args[0].numel():
+        return call.native()
+    precision, eps = call.precision, call["eps"]
+    operand, mean, centred, variance = _moments(call, list(range(-len(call["normalized_shape"]), 0)))
+    assert variance.error is not None and mean.error is not None
+    scale = Ball((variance.value + eps).rsqrt(), pending=True)
+    middle, most = (variance.size + eps).rsqrt(), ((variance.size - variance.error).clamp_(min=0.0) + eps).rsqrt()
+    least = (variance.size + variance.error + eps).rsqrt()
+    relative = torch.maximum(most - middle, middle - least) / middle + COMMON * precision.unit + 4 * precision.half_unit
+    scale.error = relative * middle
+    normal = Ball(centred.mul_(scale.value))
+    error = torch.addcmul(mean.error * most, normal.size, relative)
+    if operand.error is not None:
+        error.addcmul_(operand.error, most)
+    value = normal.value
+    if call["weight"] is not None:
+        weight = call.read(call["weight"])
+        if weight.special or normal.peak * weight.peak >= precision.format.largest:
+            sign_in_doubt = weight.value.isinf() & (normal.size <= error)
+            error += unknown_where(sign_in_doubt | (normal.size * weight.size >= precision.format.largest))
+        error = (
+            error.mul_(weight.size)
+            if weight.error is None
+            else error * weight.size + (normal.size + error) * weight.error
+        )
+        value = value.mul_(weight.value)
+    if call["bias"] is not None:
+        bias = call.read(call["bias"])
+        value = value.add_(bias.value)
+        error += total(bias.size * (2 * precision.unit), bias.error)
+    # The statistics stay in full precision, as a kernel would keep them for its backward pass.
+    statistics = torch.promote_types(call.dtype, torch.float32)
+    publish = call.trace.shadows.publish
+    return Ball(value, error, pending=True), publish(mean, statistics), publish(scale, statistics)
+
+
+def _attention_weights(call: Call) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The widened query, key and value, with a key and value for each query head, and the logits and scale."""
+    wide = torch.promote_types(call.dtype, torch.float32)
+    query, key, value = (call[name].to(wide) for name in ("query", "key", "value"))
+    key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value))
+    scale = torch.tensor(query.shape[-1] ** -0.5 if call["scale"] is None else call["scale"], dtype=wide)
+    logits = query @ key.mT * scale
+    if call["is_causal"]:
+        logits = logits.masked_fill(torch.ones(logits.shape[-2:], dtype=torch.bool).triu(1), -math.inf)
+    return query, key, value, logits if call["attn_mask"] is None else logits + call["attn_mask"], scale
+
+
+def _attention(call: Call) -> Any:
+    with call.tracing:
+        _, _, value, logits, _ = _attention_weights(call)
+        # The second result only serves the backward pass, which works from the inputs instead.
+        return (torch._safe_softmax(logits, -1) @ value).to(call.dtype), logits.new_zeros(logits.shape[:-1])
+
+
+def _attention_backward(call: Call) -> Any:
+    with call.tracing:
+        query, key, value, logits, scale = _attention_weights(call)
+        weights, upstream = torch._safe_softmax(logits, -1), call["grad_out"].to(logits.dtype)
+        through = (upstream * call["out"].to(logits.dtype)).sum(-1, keepdim=True)
+        of_logits = weights * (upstream @ value.mT - through) * scale
+        shared = [of_logits.mT @ query, weights.mT @ upstream]
+        if key.shape != call["key"].shape:
+            shared = [gradient.unflatten(1, (call["key"].shape[1], -1)).sum(2) for gradient in shared]
+        return tuple(gradient.to(call["query"].dtype) for gradient in (of_logits @ key, *shared))
+
+
+RULES: dict[str, Rule] = {
+    **rules(_softmax, "_softmax _safe_softmax"),
+    **rules(_variance, "var std var_mean std_mean"),
+    "_log_softmax": _log_softmax,
+    "logsumexp": _logsumexp,
+    "native_layer_norm": _layer_norm,
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward,
+}
