@@ -1,0 +1,51 @@
+"""Bounds Triton's two caches of compiled kernels, which otherwise grow for as long as a fuzzer finds new variants."""
+
+import contextlib
+import os
+import shutil
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+# A variant takes about 100 kB in memory and 40 kB on disk. Loading one again takes a few milliseconds.
+MOST_LOADED = 256
+MOST_STORED = 4096
+_LOADS_BETWEEN_PRUNINGS = 128
+
+
+class Variants:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._loaded: OrderedDict[str, Any] = OrderedDict()  # Each kernel's JIT function, least recently run first.
+        self._loads = 0
+
+    def use(self, key: str, function: Any) -> None:
+        """Notes a launch of the variant with this hash."""
+        if key in self._loaded:
+            self._loaded.move_to_end(key)
+            return
+        self._loaded[key] = function
+        if len(self._loaded) > MOST_LOADED:
+            _unload(*self._loaded.popitem(last=False))
+        self._loads += 1
+        if self._loads % _LOADS_BETWEEN_PRUNINGS == 1:
+            self._prune()
+
+    def _prune(self) -> None:
+        """Removes the oldest entries. Other workers share the folder, and may be doing the same."""
+        with contextlib.suppress(FileNotFoundError):
+            entries = [entry for entry in os.scandir(self._folder) if _is_variant(entry)]
+            if len(entries) > MOST_STORED:
+                for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[:-MOST_STORED]:
+                    shutil.rmtree(entry, ignore_errors=True)
+
+
+def _is_variant(entry: os.DirEntry[str]) -> bool:
+    """Triton names each by a SHA-256 in base 64."""
+    return len(entry.name) == 43 and entry.is_dir()
+
+
+def _unload(key: str, function: Any) -> None:
+    for kernels in function.cache.values():
+        for name in [name for name, kernel in kernels.items() if kernel.hash == key]:
+            del kernels[name]

@@ -1,0 +1,97 @@
+"""The vendor's compiler, with the emulator's lowering as its last stage in place of the card's binary."""
+
+import functools
+import hashlib
+import os
+import re
+import subprocess
+import zlib
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton.backends import Backend, backends
+from triton.backends.ascend import compiler as vendor
+from triton.backends.ascend.utils import _get_triton_adapter_opt_path
+from triton.compiler import ASTSource
+
+from fuzzer.backends.emulator.lowering.kernel import lower
+from fuzzer.backends.emulator.native import jit
+from fuzzer.backends.emulator.program import Program, pack
+from fuzzer.errors import Unsupported
+
+_GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
+_LOCATIONS = re.compile(r"^#loc.*\n| loc\(.*?\)+", re.MULTILINE)
+# The front end crashes on some valid kernels, slowly, and Triton caches only success.
+_REMEMBERED_FAILURES = 64
+_failures: dict[str, subprocess.CalledProcessError] = {}
+
+
+@functools.cache
+def version() -> str:
+    """Changes whenever compiled code would: with the emulator's source, with LLVM, and with the processor."""
+    digest = hashlib.sha256(jit.fingerprint().encode())
+    for file in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _Compiler(vendor.AscendBackend):  # type: ignore[misc]
+    """The front end only copies hints of divisibility into its output, so without them far fewer variants compile."""
+
+    def compute_spec_key(self, argument: object, align: bool) -> str:
+        return "1" if type(argument) is not bool and isinstance(argument, int) and argument == 1 else "N"
+
+    def get_attrs_descriptor(self, parameters: object, arguments: object) -> Any:
+        descriptor = super().get_attrs_descriptor(parameters, arguments)
+        descriptor.arg_properties["tt.divisibility"] = []
+        return descriptor
+
+    def hash(self) -> str:
+        return f"{self.target}-{version()}"
+
+    def add_stages(self, stages: dict[str, Any], options: Any) -> None:
+        super().add_stages(stages, options)
+        if "ttadapter" not in stages:
+            raise Unsupported("the emulator cannot run a kernel that is compiled for SIMT only")
+        stages["ttadapter"] = functools.partial(_adapt, stages["ttadapter"])
+        stages["npubin"] = _emit
+
+
+def install() -> None:
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "0"
+    backends["ascend"] = Backend(_Compiler, backends["ascend"].driver)
+    # Compiled code names its source file, and Triton's key does not.
+    source_hash = ASTSource.hash
+    ASTSource.hash = lambda source: f"{source_hash(source)}{zlib.crc32(source.fn.fn.__code__.co_filename.encode()):08x}"
+
+
+def _adapt(stage: Any, module: object, metadata: dict[str, Any]) -> str:
+    key = metadata["hash"]
+    if key not in _failures:
+        try:
+            return str(stage(module, metadata))
+        except subprocess.CalledProcessError as error:
+            if error.returncode in (-2, -9, -15):  # Interrupted or killed, which says nothing of the kernel.
+                raise
+            if len(_failures) == _REMEMBERED_FAILURES:
+                del _failures[next(iter(_failures))]
+            _failures[key] = error
+    raise _failures[key].with_traceback(None)
+
+
+def _emit(linalg: str, metadata: dict[str, Any]) -> bytes:
+    vendor._parse_linalg_metadata(linalg, metadata)
+    adapter = [_get_triton_adapter_opt_path(), "--mlir-disable-threading", *_GENERIC_FORM]
+    printed = subprocess.run(adapter, input=linalg, capture_output=True, encoding="utf-8", check=False)
+    if printed.returncode:
+        raise Unsupported(f"the emulator cannot read the front end's output: {printed.stderr[:300]}")
+    try:
+        program, assembly = lower(printed.stdout, str(Path(triton.__file__).parent) + os.sep)
+        program.variant = zlib.crc32(_LOCATIONS.sub("", linalg).encode())
+        return pack(program, jit.assemble(assembly))
+    except Unsupported as error:
+        reason = str(error)
+    except Exception as error:  # Triton would report a fault of ours as the vendor's.
+        reason = f"the emulator failed to lower the front end's output: {error!r:.300}"
+    return pack(Program(metadata["kernel_name"], unsupported=reason), b"")

@@ -1,0 +1,130 @@
+"""The Triton driver that stands for a card. Above it, the JIT, its cache and the autotuner are the vendor's own."""
+
+import functools
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton.runtime
+from triton.backends.compiler import GPUTarget
+from triton.runtime.cache import get_cache_manager
+
+from fuzzer.backends import socs, toolchain
+from fuzzer.backends.emulator import compiler
+from fuzzer.backends.emulator.caches import Variants
+from fuzzer.backends.emulator.limits import LimitChecker
+from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
+from fuzzer.backends.host import Memory
+from fuzzer.backends.seam import Execution
+
+
+class Driver:
+    def __init__(self, soc: socs.Soc, cache: Path) -> None:
+        self.utils = self
+        self.launcher_cls = functools.partial(_Launcher, self)
+        self.machine = Machine(cache / f"runtime-{compiler.version()}.o")
+        self.variants = Variants(cache)
+        self.limits = LimitChecker(soc.name, cache)
+        self.watchers: list[tuple[Memory, Execution]] = []
+        self._soc = soc
+        self._target = GPUTarget("npu", soc.name, 0)
+
+    @contextmanager
+    def checking(self, memory: Memory, execution: Execution) -> Iterator[None]:
+        self.watchers.append((memory, execution))
+        try:
+            with suppress(Stopped):
+                yield
+        finally:
+            self.watchers.pop()
+
+    # What Triton and its users ask of a driver and of its `utils`.
+
+    def get_current_target(self) -> GPUTarget:
+        return self._target
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: int) -> None:
+        """There is only one."""
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_device_interface(self) -> Any:
+        return torch.npu  # type: ignore[attr-defined]
+
+    def get_empty_cache_for_benchmark(self) -> torch.Tensor:
+        return torch.zeros(1)
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return _run_once
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        return {"max_shared_mem": 1, "num_aicore": self._soc.cube_cores, "num_vectorcore": self._soc.vector_cores}
+
+    def get_arch(self) -> str:
+        return self._soc.name
+
+    def get_aicore_num(self) -> int:
+        return self._soc.cube_cores
+
+    def get_aivector_core_num(self) -> int:
+        return self._soc.vector_cores
+
+    def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[Kernel, Kernel, int, int]:
+        kernel = Kernel(binary)
+        return kernel, kernel, 0, 0
+
+
+def _run_once(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
+    """An autotuner's trial really runs. Its time here says nothing of a card's, so all configs tie."""
+    trial()
+    return [1.0] * len(quantiles) if quantiles else 1.0
+
+
+class _Launcher:
+    """Made for each variant, just before its first launch."""
+
+    def __init__(self, driver: Driver, source: Any, metadata: Any) -> None:
+        self._driver, self._function, self._hash = driver, source.fn, metadata.hash
+        self._names = [None if name in source.constants else name for name in source.signature]
+        linalg = Path(get_cache_manager(metadata.hash).get_file(f"{source.name[:150]}.ttadapter"))
+        os.utime(linalg.parent)  # What is in use is pruned last.
+        self._limits = driver.limits.check(linalg.read_text(), metadata._asdict())
+
+    def __call__(self, x: int, y: int, z: int, stream: int, kernel: Kernel, _: object, *rest: Any) -> None:
+        description, on_enter, on_exit, *values = rest
+        driver = self._driver
+        driver.variants.use(self._hash, self._function)
+        memory, execution = driver.watchers[-1] if driver.watchers else (Memory(), Execution())
+        execution.deferred.append(self._limits)
+        arguments = [(name, value) for name, value in zip(self._names, values, strict=True) if name]
+        if on_enter:
+            on_enter(description)
+        try:
+            driver.machine.launch(
+                kernel, (operator.index(x), operator.index(y), operator.index(z)), arguments, memory, execution
+            )
+        finally:
+            if execution.faults and not driver.watchers:
+                raise RuntimeError("; ".join(f"{fault.kind}: {fault.summary}" for fault in execution.faults))
+        if on_exit:
+            on_exit(description)
+
+
+@functools.cache
+def install(soc: str) -> Driver:
+    """Makes every Triton kernel in this process run on the emulator."""
+    chip = socs.find(soc)
+    cache = toolchain.compile_cache("emulator", chip.name)
+    os.environ["TRITON_CACHE_DIR"] = str(cache)
+    compiler.install()
+    driver = Driver(chip, cache)
+    triton.runtime.driver.set_active(driver)
+    return driver

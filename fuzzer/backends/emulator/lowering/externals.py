@@ -1,0 +1,118 @@
+"""What the front end leaves to the card's own library: scans, sort, gather, flip, histograms, printing, assertions."""
+
+import math
+import re
+from dataclasses import replace
+
+from fuzzer.backends.emulator.lowering import elementwise, flow, reductions, scalars, shapes
+from fuzzer.backends.emulator.lowering.frame import Frame, Handler
+from fuzzer.backends.emulator.lowering.numbers import constant
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, View, dense_strides
+from fuzzer.backends.emulator.mlir import Op
+from fuzzer.backends.emulator.native.assembly import Word
+from fuzzer.backends.emulator.runtime import control
+from fuzzer.errors import Unsupported
+
+
+def _call(frame: Frame, op: Op) -> Item | list[Item] | None:
+    callee = op.string("callee")
+    if scalars.is_elementwise(op):
+        return elementwise.arithmetic(frame, op)
+    if frame.functions[callee].regions[0]:
+        return flow.inline(
+            frame, frame.functions[callee], [_shared(frame.values[each]) for each in op.operands], op.results
+        )
+    match re.sub(r"_\d+$", "", callee):
+        case "triton_cumsum":
+            return reductions.scan(frame, op, "add")
+        case "triton_cumprod":
+            return reductions.scan(frame, op, "mul")
+        case "triton_sort":
+            return _sort(frame, op)
+        case "triton_flip":
+            return _flip(frame, op)
+        case "triton_gather":
+            return _gather(frame, op)
+        case "triton_print":
+            _print(frame, op, frame.functions[callee])
+        case "triton_assert":
+            _assert(frame, op, frame.functions[callee])
+        case name:
+            raise Unsupported(f"the emulator has no implementation of {name}")
+    return None
+
+
+def _shared(item: Item) -> Item:
+    return replace(item, owned=False) if isinstance(item, View) else item
+
+
+def _call_host(frame: Frame, name: str, tensors: list[View], **options: object) -> None:
+    """Has Python do a job on buffers in the arena. See `host_calls`."""
+    calls = frame.program.host_calls
+    calls.append({"name": name, "tensors": [(each.base, each.element, each.shape) for each in tensors], **options})
+    callback = frame.code.value(f"inttoptr i64 {frame.state('callback')} to ptr")
+    frame.code.do(f"call void {callback}(i64 {len(calls) - 1})")
+
+
+def _sort(frame: Frame, op: Op) -> Item:
+    source, axis, descending = op.operands
+    element = source.type.element
+    # NumPy does not know where bfloat16's NaNs belong.
+    work = frame.duplicate(reductions.converted(frame, frame.values[source], "f32" if element == "bf16" else element))
+    _call_host(frame, "sort", [work], axis=frame.known(axis), descending=bool(frame.known(descending)))
+    return reductions.converted(frame, work, element)
+
+
+def _print(frame: Frame, op: Op, declaration: Op) -> None:
+    hexadecimal = declaration.find("hex", r"(\w+)") == "true"
+    _call_host(
+        frame, "print", list(map(frame.dense, op.operands)), prefix=declaration.string("prefix"), hex=hexadecimal
+    )
+
+
+def _assert(frame: Frame, op: Op, declaration: Op) -> None:
+    conditions, site = frame.dense(op.operands[0]), frame.site("assert", declaration.string("msg"))
+    frame.stop_if(frame.call(control.fails_assertion, site, conditions.base, conditions.count))
+
+
+def _flip(frame: Frame, op: Op) -> View:
+    source = frame.dense(op.operands[0])
+    axis, strides = frame.known(op.operands[1]), list(dense_strides(source.shape))
+    last = (source.shape[axis] - 1) * strides[axis]
+    strides[axis] *= -1
+    return replace(source, offset=last, strides=tuple(strides), owned=False)
+
+
+def _gather(frame: Frame, op: Op) -> View:
+    code, do = frame.code, frame.do
+    source, indices, axis = frame.dense(op.operands[0]), frame.dense(op.operands[1]), frame.known(op.operands[2])
+    result = frame.allocate(source.element, indices.shape)
+    length, inner = indices.shape[axis], math.prod(indices.shape[axis:][1:])
+    with code.loop(indices.count // (length * inner)) as row, code.loop(length) as step, code.loop(inner) as column:
+
+        def flat(position: Word, size: int) -> Word:
+            return code.add(code.multiply(code.add(code.multiply(row.index, size), position), inner), column.index)
+
+        place = Lanes(flat(step.index, length), False)
+        chosen = do.resize(frame.load(indices, place), "i64")
+        index = shapes.checked_index(frame, source, flat(chosen.text, source.shape[axis]), "read")
+        frame.store(result, place, frame.load(source, index))
+    return result
+
+
+def _histogram(frame: Frame, op: Op) -> View:
+    """Values outside the bins are not counted."""
+    if len(op.operands) != 1:
+        raise Unsupported("the emulator cannot lower a masked histogram")
+    do, source, kind = frame.do, frame.dense(op.operands[0]), op.result.type
+    counts = frame.allocate(kind.element, kind.shape)
+    frame.assign(counts, constant(0, kind.element))
+    with frame.code.loop(source.count) as each:
+        value = do.resize(frame.load(source, Lanes(each.index, False)), "i64", signed=False)
+        with frame.code.when(do.compare("ult", value, kind.count).text):
+            place = Lanes(value.text, False)
+            frame.store(counts, place, do.binary("add", frame.load(counts, place), 1))
+    return counts
+
+
+HANDLERS: dict[str, Handler] = {"func.call": _call, "tt.call": _call, "hfusion.histogram": _histogram}

@@ -1,0 +1,167 @@
+"""Launches loaded kernels: lays out their arguments, runs the grid natively, and reads what the checks found."""
+
+import ctypes
+import itertools
+import math
+import struct
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fuzzer.backends.emulator import faults, host_calls, regions
+from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.native import jit, subset
+from fuzzer.backends.emulator.program import ENTRY, Program, unpack
+from fuzzer.backends.emulator.runtime import control, library, races, records
+from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check, Outcome
+from fuzzer.backends.host import Memory
+from fuzzer.backends.seam import Execution
+from fuzzer.errors import Unsupported
+from fuzzer.faults import Fault
+
+_Report = records.Report.structure()
+_NATIVE_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_int64)
+_EACH_BYTE = 0x0101010101010101
+_WORD_MASK = 2**64 - 1
+
+
+class Stopped(BaseException):
+    """Ends a launcher whose kernel hung or failed an assertion. It is no `Exception`, which a launcher may catch."""
+
+
+class Kernel:
+    """A binary, loaded."""
+
+    def __init__(self, binary: bytes) -> None:
+        self.program, object_code = unpack(binary)
+        if self.program.unsupported:
+            raise Unsupported(self.program.unsupported)
+        self._library = jit.Library(object_code)
+        self.entry = self._library.address(ENTRY)
+        self.arguments = struct.Struct(self.program.parameters.replace("q", "Q"))
+
+
+class Machine:
+    """The arena and the other memory that every launch in this process reuses."""
+
+    def __init__(self, library_file: Path) -> None:
+        self._library = library.load(library_file)
+        self._run_grid = _NATIVE_FUNCTION(self._library.address(subset.symbol(control.run_grid)))
+        self._arena = regions.Pages(records.ARENA_BYTES)
+        self._reports = regions.Pages(records.MOST_SITES * CHECKS * REPORT_BYTES)
+        self._regions = regions.RegionTable()
+        self._callback = _NATIVE_FUNCTION(self._serve)
+        self._state = records.State.structure()(
+            arena=self._arena.address,
+            reports=self._reports.address,
+            callback=ctypes.cast(self._callback, ctypes.c_void_p).value,
+        )
+        self._lock = threading.Lock()
+        self._running: Program
+        regions.watch_addresses()
+
+    def launch(
+        self,
+        kernel: Kernel,
+        grid: tuple[int, int, int],
+        arguments: Sequence[tuple[str, Any]],
+        memory: Memory,
+        execution: Execution,
+    ) -> None:
+        """Runs the grid on the named arguments, and adds faults, leads and coverage to `execution`."""
+        program, programs = kernel.program, math.prod(grid)
+        if min(grid) <= 0:
+            return
+        if programs > races.MOST_PROGRAMS:
+            raise Unsupported(f"the emulator runs at most {races.MOST_PROGRAMS:,} programs in a launch")
+        words, pointers = _bind(program, arguments, memory)
+        written = range(len(pointers)) if records.BY_ADDRESS in program.written else program.written
+        packed = kernel.arguments.pack(*words)
+        with self._lock:
+            state, table, marks = self._state, self._regions, len(program.features)
+            if state.stamp > races.STAMP_RESET:
+                state.stamp = 0
+                table.forget()
+            table.describe([pointer.bounds for pointer in pointers], written, programs, program.cast_size)
+            # One buffer for both, since taking an address is the slow part.
+            data = ctypes.create_string_buffer(packed + table.records)
+            state.arguments = ctypes.addressof(data)
+            state.regions, state.region_count = state.arguments + len(packed), len(pointers)
+            state.kernel, state.synchronises, state.last_stamps = kernel.entry, program.synchronises, table.last_stamps
+            state.grid_x, state.grid_y, state.grid_z = grid
+            state.poison = memory.poison * _EACH_BYTE
+            self._arena.memory[:marks] = bytes(marks)
+            self._running = program
+            try:
+                self._run_grid(ctypes.addressof(state))
+            finally:  # A signal's handler may raise here, and the reports must not pass to the next launch.
+                found = self._take_reports(program, pointers, grid) if state.reported else []
+            table.trim()
+            execution.coverage.add(program.variant)
+            execution.coverage.update(itertools.compress(program.features, self._arena.memory[:marks]))
+            outcome = state.outcome
+        if outcome == Outcome.CONCURRENT:
+            raise Unsupported(f"a program of {program.name} waits for a later one, and the emulator runs them in turn")
+        for fault in found:
+            known = execution.leads if fault.kind in faults.LEADS else execution.faults
+            if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in known):
+                known.append(fault)
+        if outcome == Outcome.STOPPED:
+            raise Stopped
+
+    def _take_reports(self, program: Program, pointers: list[Pointer], grid: tuple[int, int, int]) -> list[Fault]:
+        """In the order in which they fired."""
+        size = len(program.sites) * CHECKS * REPORT_BYTES
+        table = self._reports.memory[:size]
+        self._reports.memory[:size] = bytes(size)
+        fired = np.frombuffer(table, np.int64)[:: REPORT_BYTES // subset.WORD_BYTES]
+        return [
+            faults.describe(
+                program.name,
+                program.sites[number // CHECKS],
+                Check(number % CHECKS),
+                _Report.from_buffer_copy(table, number * REPORT_BYTES),
+                pointers,
+                grid,
+            )
+            for number in sorted(fired.nonzero()[0].tolist(), key=fired.item)
+        ]
+
+    def _serve(self, number: int) -> None:
+        state = self._state
+        program = faults.position(state.program, (state.grid_x, state.grid_y, state.grid_z))
+        host_calls.perform(self._running.host_calls[number], self._arena.memory, program)
+
+
+def _bind(program: Program, arguments: Sequence[tuple[str, Any]], memory: Memory) -> tuple[list[float], list[Pointer]]:
+    """The arguments as numbers, and the regions: first those of the pointers, then those that an integer may name."""
+    words: list[float] = []
+    tensors: list[tuple[str, int, torch.Tensor]] = []
+    for letter, (name, value) in zip(program.parameters, arguments, strict=True):
+        if letter == "P":
+            tensor = _tensor(name, value)
+            words.append(torch._C.TensorBase.data_ptr(tensor))  # Not the watched one, which is slower.
+            tensors.append((name, int(words[-1]), tensor))
+        else:
+            words.append(float(value) if letter == "d" else int(value) & _WORD_MASK)
+    passed = [tensor for _, _, tensor in tensors]
+    pointers = [Pointer(name, address, memory.bounds(tensor, passed)) for name, address, tensor in tensors]
+    if program.cast_size:
+        # An integer says nothing of the view that it was taken from, so it may write all that it may read.
+        pointers = [
+            pointer._replace(bounds=pointer.bounds._replace(writable=pointer.bounds.readable)) for pointer in pointers
+        ]
+        others = [*memory.inputs, *(memory.bounds(tensor, ()) for tensor in regions.exposed_tensors())]
+        pointers += [Pointer(each.input_name or faults.CAST_POINTER, each.readable.address, each) for each in others]
+    return words, pointers
+
+
+def _tensor(name: str, value: object) -> torch.Tensor:
+    tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)  # As `triton.reinterpret` has.
+    if not isinstance(tensor, torch.Tensor) or not tensor.is_cpu:
+        raise Unsupported(f"the emulator needs a torch tensor in host memory for {name}, not {type(value).__name__}")
+    return tensor

@@ -1,0 +1,45 @@
+"""What a launch must know about a lowered kernel, and the file that stands in for the card's binary."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+ENTRY = "npufuzz.kernel"
+
+
+class Access(NamedTuple):
+    """A place in a kernel where a check can fire."""
+
+    file: str
+    line: int
+    action: str  # "read", "write", "atomic", "loop" or "assert".
+    message: str = ""
+
+
+@dataclass
+class Program:
+    name: str
+    # One `struct` letter for each argument that is passed at run time: P, q or d.
+    parameters: str = ""
+    # The pointers that it may write through, numbered among the pointers; BY_ADDRESS for those made from integers.
+    written: list[int] = field(default_factory=list)
+    # The narrowest element, in bytes, that it reaches through a pointer made from an integer; 0 if it makes none.
+    cast_size: int = 0
+    synchronises: bool = False
+    scratch_bytes: int = 0
+    sites: list[Access] = field(default_factory=list)
+    variant: int = 0  # The coverage feature of the program itself.
+    features: list[int] = field(default_factory=list)  # Those that the bytes at the start of the arena stand for.
+    host_calls: list[dict[str, Any]] = field(default_factory=list)
+    unsupported: str = ""  # If set, why there is no code.
+
+
+def pack(program: Program, object_code: bytes) -> bytes:
+    return json.dumps(asdict(program)).encode() + b"\n" + object_code
+
+
+def unpack(binary: bytes) -> tuple[Program, bytes]:
+    header, _, object_code = binary.partition(b"\n")
+    program = Program(**json.loads(header))
+    program.sites = [Access(*site) for site in program.sites]
+    return program, object_code

@@ -1,0 +1,117 @@
+"""Runs a grid's programs in turn, stops those that would never end, and does the odd jobs of kernels. Native code."""
+
+from fuzzer.backends.emulator.runtime.primitives import call_kernel, load, load8, store32, thread_nanoseconds
+from fuzzer.backends.emulator.runtime.races import STAMP_STEP
+from fuzzer.backends.emulator.runtime.records import (
+    ASSERTION,
+    CONCURRENT,
+    FINISHED,
+    HANG,
+    NOBODY,
+    STOPPED,
+    State,
+)
+from fuzzer.backends.emulator.runtime.reports import report
+
+# A loop's back edge costs about as many units as its body has elements, so the clock is read every millisecond or so.
+FUEL = 1 << 22
+# In milliseconds of this thread's CPU time. One entry into a loop may last this long...
+PATIENCE = 1500
+# ...and longer if it is counted and will end within this.
+LONGEST_COUNTED_LOOP = 60_000
+# Time between two readings beyond this was not spent in a loop.
+LONGEST_TICK = 100_000_000
+MILLISECOND = 1_000_000
+
+EMPTY, PARTIAL, FULL = range(3)
+
+
+def run_grid(state: State) -> None:
+    state.reported = 0
+    state.outcome = FINISHED
+    state.awaited = 0
+    state.fuel = FUEL
+    state.last_tick = 0
+    state.launch_stamp = state.stamp + STAMP_STEP
+    plane = state.grid_x * state.grid_y
+    for program in range(plane * state.grid_z):
+        state.program = program
+        state.acquired = 0
+        state.stamp += STAMP_STEP
+        state.program_stamp = state.stamp
+        x = program % state.grid_x
+        call_kernel(
+            state.kernel, state, state.arena, state.arguments, x, program % plane // state.grid_x, program // plane
+        )
+        if state.last_stamps:
+            store32(state.last_stamps, program, state.stamp)
+        if state.awaited and load(state.awaited, 0, state.awaited_size) != state.awaited_value:
+            state.outcome = CONCURRENT
+        if state.outcome != FINISHED:
+            return
+    if state.awaited:
+        state.outcome = STOPPED
+
+
+def refuel(state: State) -> None:
+    now = thread_nanoseconds()
+    if state.last_tick:
+        state.clock += min(now - state.last_tick, LONGEST_TICK)
+    state.last_tick = now
+    state.fuel = FUEL
+
+
+def is_overdue(state: State, site: int, entered: int, trips: int, distance: int, step: int) -> bool:
+    """Whether to give up on a loop. It is counted if `step` is positive, and then has `distance` to go."""
+    elapsed = (state.clock - entered) // MILLISECOND
+    if elapsed < PATIENCE:
+        return False
+    if step > 0 and 0 <= distance // step <= (trips + 1) * LONGEST_COUNTED_LOOP // elapsed:
+        return False
+    stop(state, site, HANG, trips)
+    return True
+
+
+def give_up_waiting(state: State, site: int, reads_before: int) -> None:
+    """A trip of a loop changed nothing, so only another program can end it. The rest run, to see whether one would."""
+    if state.reads == reads_before:
+        stop(state, site, HANG, NOBODY)
+    elif not state.awaited:
+        report(state, site, HANG, NOBODY, NOBODY, 1, NOBODY)
+        state.awaited = state.last_read
+        state.awaited_size = state.last_read_size
+        state.awaited_value = load(state.awaited, 0, state.awaited_size)
+
+
+def stop(state: State, site: int, check: int, where: int) -> None:
+    report(state, site, check, NOBODY, where, 1, NOBODY)
+    state.outcome = STOPPED
+
+
+def fails_assertion(state: State, site: int, conditions: int, count: int) -> bool:
+    for index in range(count):
+        if not load8(state.arena + conditions, index):
+            stop(state, site, ASSERTION, index)
+            return True
+    return False
+
+
+def mask_shape(state: State, mask: int, count: int) -> int:
+    start = state.arena + mask
+    some = 0
+    every = 1
+    for index in range(count):
+        some = 1 if load8(start, index) else some
+        every = every if load8(start, index) else 0
+    return FULL if every else PARTIAL if some else EMPTY
+
+
+def integer_power(base: int, exponent: int) -> int:
+    if exponent < 0 and abs(base) != 1:
+        return 0
+    result = 1
+    for bit in range(64):
+        if exponent >> bit & 1:
+            result *= base
+        base *= base
+    return result
