@@ -163,6 +163,13 @@ def _users_site(error: BaseException) -> Site | None:
     return None
 
 
+def users_frame(frame: FrameType | None) -> FrameType | None:
+    """The nearest frame of the user's own code, from this one outwards."""
+    while frame is not None and _is_library(frame.f_globals):
+        frame = frame.f_back
+    return frame
+
+
 def _is_library(scope: dict[str, Any]) -> bool:
     """Whether a module's globals are those of Python, of a library below the launcher, or of generated code."""
     file = scope.get("__file__") or ""

@@ -91,10 +91,16 @@ def _plainly_absent(backend: str) -> str | None:
     if os.environ.get(_VISIBLE[backend]) == "":
         return f"{_VISIBLE[backend]} is empty"
     if backend == "cuda":
-        return "torch is a CPU build" if "+cpu" in (toolchain.version("torch") or "") else None
+        return None if torch_has_cuda() else "torch is a CPU build"
     if toolchain.version("torch_npu") is None:
         return "torch_npu is not installed"
     return None if os.environ.get("ASCEND_HOME_PATH") else "CANN is not set up: ASCEND_HOME_PATH is unset"
+
+
+def torch_has_cuda() -> bool:
+    """PyPI's wheels say nothing of it in their version."""
+    folder = toolchain.package_folder("torch")
+    return folder is not None and (folder / "lib" / "libtorch_cuda.so").exists()
 
 
 def require(backend: str) -> None:
@@ -147,7 +153,7 @@ def missing_from_cann() -> list[Lack]:
 
 def _missing_for_cuda() -> list[Lack]:
     lacks = []
-    if "+cpu" in (toolchain.version("torch") or ""):
+    if not torch_has_cuda():
         lacks.append(Lack("torch is a CPU build", "install a CUDA build of torch"))
     folder = toolchain.package_folder("triton")
     if folder is None:

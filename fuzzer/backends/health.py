@@ -1,0 +1,159 @@
+"""Looks the installation over for `npufuzz doctor`. It installs nothing, and imports torch only in a child process."""
+
+import os
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from fuzzer.backends import toolchain
+from fuzzer.backends.device import presence
+
+# The wheels, and the unpacked toolchain beside them.
+_INSTALL_BYTES = 1 << 30
+# The CANN release that each triton-ascend is built for, by its release notes.
+_CANN_FOR = {"3.2.0": "8.5", "3.2.1": "9.0"}
+_UNSHARE = (
+    "run `pip uninstall triton triton-ascend`, then install only one: triton for `cuda`, triton-ascend for `npu`. "
+    "The emulator needs neither."
+)
+
+
+class Status(StrEnum):
+    OK = "ok"
+    WARNING = "warning"  # Something optional is amiss; the default back end runs.
+    PROBLEM = "problem"  # The default back end cannot run.
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+    remedy: str = ""
+
+
+def diagnose_installation() -> list[Check]:
+    checks = [_platform(), _package("torch"), _package("llvmlite"), _triton(), _toolchain(), _caches()]
+    return [*checks, *_ascend(), *_gpu()]
+
+
+def _platform() -> Check:
+    if problem := toolchain.platform_problem():
+        detail, _, remedy = problem.partition(". ")
+        return Check("platform", Status.PROBLEM, detail, remedy)
+    libc = " ".join(platform.libc_ver())
+    return Check("platform", Status.OK, f"Python {platform.python_version()}, {libc}, {platform.machine()}")
+
+
+def _package(name: str) -> Check:
+    if found := toolchain.version(name):
+        return Check(name, Status.OK, found)
+    return Check(name, Status.PROBLEM, "not installed", f"run `{sys.executable} -m pip install {name}`")
+
+
+def _triton() -> Check:
+    upstream, ascend = toolchain.version("triton"), toolchain.version("triton-ascend")
+    if ascend and (problem := toolchain.triton_ascend_problem()):
+        return Check("triton", Status.WARNING, problem, _UNSHARE)
+    if ascend:
+        return Check("triton", Status.OK, f"triton-ascend {ascend} in {toolchain.package_folder('triton')}")
+    if upstream and toolchain.package_folder("triton") is None:
+        return Check("triton", Status.WARNING, f"upstream Triton {upstream} has lost its files", _UNSHARE)
+    return Check("triton", Status.OK, f"upstream Triton {upstream}" if upstream else "none in this environment")
+
+
+def _toolchain() -> Check:
+    pinned = ", ".join(f"{name} {version}" for name, version in toolchain.PINNED.items())
+    folder = toolchain.private_folder()
+    if toolchain.environment_suffices():
+        return Check("toolchain", Status.OK, f"{pinned}, from this environment")
+    if toolchain.is_installed():
+        return Check("toolchain", Status.OK, f"{pinned}, in {folder}")
+    wheels = os.environ.get(toolchain.WHEELS_VARIABLE)
+    if wheels and not Path(wheels).is_dir():
+        return Check("toolchain", Status.PROBLEM, f"{wheels} is not a folder", f"correct {toolchain.WHEELS_VARIABLE}")
+    if obstacle := _obstacle(folder, _INSTALL_BYTES):
+        return Check("toolchain", Status.PROBLEM, f"not installed, and {obstacle}", "set XDG_CACHE_HOME elsewhere")
+    return Check(
+        "toolchain",
+        Status.WARNING,
+        f"{pinned}: {'damaged' if folder.exists() else 'not installed yet'}",
+        f"the next `npufuzz run` installs them; with no network, set {toolchain.WHEELS_VARIABLE} to a folder of wheels",
+    )
+
+
+def _caches() -> Check:
+    root = toolchain.cache_root()
+    if obstacle := _obstacle(root, 0):
+        return Check("compile cache", Status.PROBLEM, obstacle, f"set {toolchain.CACHE_VARIABLE} elsewhere")
+    return Check("compile cache", Status.OK, str(root))
+
+
+def _obstacle(folder: Path, needed: int) -> str | None:
+    """Why this many bytes cannot be written into a folder, which need not exist yet."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return f"{nearest} is not a folder that can be written"
+    free = shutil.disk_usage(nearest).free
+    return f"{nearest} has only {free >> 20} MiB free" if free <= needed else None
+
+
+def _ascend() -> list[Check]:
+    cards = presence.cards("npu")
+    has_driver = any(Path("/dev").glob("davinci[0-9]*"))
+    if not (has_driver or toolchain.version("torch_npu") or os.environ.get("ASCEND_HOME_PATH")):
+        return [Check("Ascend cards", Status.OK, "none, nor CANN or torch_npu: the emulator needs none of them")]
+    # With a card, `auto` takes it, so what would stop `npu` stops the default.
+    severity = Status.PROBLEM if cards.names else Status.WARNING
+    checks = [_cann(severity), _torch_npu(severity)]
+    checks += [Check("environment", severity, lack.what, lack.remedy) for lack in presence.refused_settings("npu")]
+    if cards.names:
+        return [*checks, Check("Ascend cards", Status.OK, str(cards))]
+    remedy = (
+        "mend what is named above, then see whether `npu-smi info` lists the cards; until then the emulator is used"
+    )
+    return [*checks, Check("Ascend cards", Status.WARNING, f"none usable: {cards.why_none}", remedy)]
+
+
+def _cann(severity: Status) -> Check:
+    if lacks := presence.missing_from_cann():
+        return Check("CANN", severity, "; ".join(lack.what for lack in lacks), lacks[0].remedy)
+    home = Path(os.environ["ASCEND_HOME_PATH"])
+    found = _cann_version(home)
+    ascend = toolchain.version("triton-ascend") or toolchain.PINNED["triton-ascend"]
+    wanted = _CANN_FOR.get(ascend)
+    if found and wanted and not found.startswith(f"{wanted}."):
+        return Check(
+            "CANN", Status.WARNING, f"{found}, but triton-ascend {ascend} is for {wanted}", f"install CANN {wanted}"
+        )
+    return Check("CANN", Status.OK, f"{found or 'of unknown version'}, in {home}")
+
+
+def _cann_version(home: Path) -> str | None:
+    lines = (line for file in home.glob("*/ascend_toolkit_install.info") for line in file.read_text().splitlines())
+    return next((line.removeprefix("version=") for line in lines if line.startswith("version=")), None)
+
+
+def _torch_npu(severity: Status) -> Check:
+    found, torch = toolchain.version("torch_npu"), toolchain.version("torch") or "none"
+    if found is None:
+        return Check("torch_npu", severity, "not installed", "run `pip install 'npufuzz[npu]'`")
+    release = ".".join(found.partition("+")[0].split(".")[:3])
+    remedy = f"install the CPU build of torch {release}"
+    if torch.partition("+")[0] != release:
+        return Check("torch_npu", severity, f"{found} needs torch {release}, and this is {torch}", remedy)
+    if presence.torch_has_cuda():
+        return Check("torch_npu", Status.WARNING, "torch is a CUDA build, which clashes if there is a GPU too", remedy)
+    return Check("torch_npu", Status.OK, f"{found}, with torch {torch}")
+
+
+def _gpu() -> list[Check]:
+    cards = presence.cards("cuda")
+    if not cards.names:
+        return [Check("NVIDIA GPUs", Status.OK, f"none ({cards.why_none}): only `--backend cuda` needs one")]
+    lacks = [*presence.refused_settings("cuda"), *presence.missing_software("cuda")]
+    checks = [Check("cuda back end", Status.WARNING, lack.what, lack.remedy) for lack in lacks]
+    return [Check("NVIDIA GPUs", Status.OK, str(cards)), *checks]
