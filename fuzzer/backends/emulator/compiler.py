@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import re
 import subprocess
 import zlib
 from pathlib import Path
@@ -21,7 +20,6 @@ from fuzzer.backends.emulator.program import Program, pack
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
-_LOCATIONS = re.compile(r"^#loc.*\n| loc\(.*?\)+", re.MULTILINE)
 # The front end crashes on some valid kernels, slowly, and Triton caches only success.
 _REMEMBERED_FAILURES = 64
 _failures: dict[str, subprocess.CalledProcessError] = {}
@@ -88,7 +86,7 @@ def _emit(linalg: str, metadata: dict[str, Any]) -> bytes:
         raise Unsupported(f"the emulator cannot read the front end's output: {printed.stderr[:300]}")
     try:
         program, assembly = lower(printed.stdout, str(Path(triton.__file__).parent) + os.sep)
-        program.variant = zlib.crc32(_LOCATIONS.sub("", linalg).encode())
+        program.variant = zlib.crc32(f"{program.name} {assembly}".encode())
         return pack(program, jit.assemble(assembly))
     except Unsupported as error:
         reason = str(error)

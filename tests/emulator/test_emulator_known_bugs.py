@@ -1,0 +1,48 @@
+"""Each known bug shows on its witness, and its repaired twin is right there."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+import torch
+from emulation import run
+
+FOLDER = Path(__file__).parent.parent / "known_bugs"
+NATIVE_KINDS = ("out-of-bounds", "race", "compile-error")
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def is_right(module, execution):
+    inputs = module.witness()
+    expected = module.reference(**inputs)
+    got = torch.from_numpy(execution.after["out"]) if expected is None else execution.result
+    try:
+        torch.testing.assert_close(got, inputs["out"] if expected is None else expected, rtol=2e-3, atol=0)
+    except AssertionError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.py")), ids=lambda path: path.stem)
+def test_the_bug_shows(path):
+    module = load(path)
+    execution = run(getattr(module, "buggy", None) or module.valid, writable=["out"], **module.witness())
+    assert {fault.kind for fault in execution.faults} == {module.KIND} & set(NATIVE_KINDS), execution.faults
+    if module.KIND == "input-modified":
+        assert [lead.details["input"] for lead in execution.leads] == ["logits"]
+    elif module.KIND not in NATIVE_KINDS:
+        assert not is_right(module, execution)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("kernels/*.py")), ids=lambda path: path.stem)
+def test_the_twin_is_right(path):
+    module = load(path)
+    execution = run(module.fixed, writable=["out"], **module.witness())
+    assert not execution.faults and not execution.leads, execution.faults
+    assert is_right(module, execution)
