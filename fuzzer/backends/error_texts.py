@@ -50,9 +50,10 @@ _NPU_CODES = {
 }
 _NPU_CODE = re.compile(r"error code(?: is|:) ?(\d+)")
 _NPU_QUEUE = "The Inner error is reported as above"
-# They come with a code and say more than it does. Only the first concerns the tensors' own memory.
+# They come with a code and say more than it does. Only the first two concern the tensors' own memory.
 _NPU_DETAILS = {
     "DDR address of the MTE instruction is out of range": Kind.OUT_OF_BOUNDS,
+    "MTE instruction accesses an invalid GM address": Kind.OUT_OF_BOUNDS,
     "UB address accessed by the VEC instruction is not aligned": Kind.CRASH,
     "ub address out of bounds": Kind.CRASH,
 }
