@@ -23,6 +23,7 @@ _NEW_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zer
 # These may return their argument, or keep its device.
 _CONVERTERS = ("as_tensor", "asarray", "normal")
 
+_card_names = {"npu"}
 _unnoted_on_card = True
 
 
@@ -35,10 +36,17 @@ def presume_host() -> None:
     _unnoted_on_card = False
 
 
+def pose_as_cuda() -> None:
+    """Lets the card be called "cuda" too, for a second opinion on launchers that were written for a GPU."""
+    _card_names.add("cuda")
+    for name in ("npu", "is_npu"):
+        setattr(torch.Tensor, name.replace("npu", "cuda"), getattr(torch.Tensor, name))
+
+
 def _names_card(device: object) -> bool | None:
     """None when it does not tell: `x.device` is the same on both sides."""
     if isinstance(device, str):
-        return device.partition(":")[0] == "npu"
+        return device.partition(":")[0] in _card_names
     # A bare index means the accelerator.
     return True if device is CARD or type(device) is int else None
 

@@ -1,0 +1,262 @@
+"""Evaluates a kernel's source, one program at a time.
+
+Triton's interpreter runs a kernel as Python, where `and`, `max`, loop counters and constants all mean something else
+than in compiled code. So expressions are left to Triton's own code generator, which is given a builder that computes
+at once, and only control flow is done here.
+"""
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import triton.language as tl
+from triton.compiler.code_generator import CodeGenerator
+from triton.compiler.errors import CompilationError
+from triton.runtime.jit import get_jit_fn_file_line
+
+from fuzzer.backends.interpreter import dialect
+from fuzzer.backends.interpreter.builder import Builder
+from fuzzer.backends.interpreter.checker import Stop
+from fuzzer.backends.interpreter.dialect import number, plain
+from fuzzer.backends.interpreter.folds import Divergence, Fold, Lanes
+from fuzzer.backends.interpreter.loops import Watch
+from fuzzer.backends.seam import site_at
+from fuzzer.faults import Fault, Kind, Site
+
+
+class Waiting(BaseException):
+    """A loop can be ended only by another program."""
+
+    def __init__(self, hang: Fault, has_changed: Callable[[], bool]) -> None:
+        self.hang, self.has_changed = hang, has_changed
+
+
+class _Return(BaseException):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Source(NamedTuple):
+    body: list[ast.stmt]
+    file: str
+    line: int  # Of the `def`.
+    signature: inspect.Signature
+    discarded: set[ast.AST]  # The expressions that are whole statements.
+
+
+def _source(function: Any) -> _Source:
+    if "_interpreted_source" not in vars(function):
+        definition = function.parse().body[0]
+        discarded: set[ast.AST] = {node.value for node in ast.walk(definition) if isinstance(node, ast.Expr)}
+        file, line = get_jit_fn_file_line(function)
+        function._interpreted_source = _Source(definition.body, file, line, inspect.signature(function.fn), discarded)
+    source: _Source = function._interpreted_source
+    return source
+
+
+def call(builder: Builder, function: Any, arguments: dict[str, Any]) -> Any:
+    caller, builder.walker = builder.walker, Walker(builder, function, arguments)
+    try:
+        builder.walker.visit_compound_statement(_source(function).body)
+    except _Return as returned:
+        return returned.value
+    finally:
+        builder.walker = caller
+    return None
+
+
+class Walker(CodeGenerator):  # type: ignore[misc]
+    """One call of a kernel function."""
+
+    def __init__(self, builder: Builder, function: Any, arguments: dict[str, Any]) -> None:
+        # The base class would start an IR module, so these are what its visitors use.
+        self.builder, self.semantic, self.jit_fn = builder, builder.semantic, function
+        self.gscope = function.get_capture_scope() if function.fn.__closure__ and not dialect.IS_ASCEND else None
+        self.gscope = self.gscope or function.__globals__
+        self.lscope = dict(arguments)
+        self.local_defs: dict[str, Any] = {}
+        self.visiting_arg_default_value = False
+        self.dereference_name = self._define_name_lookup()
+        self.cur_node: Any = None
+        self.source = _source(function)
+        self.file_name, self.begin_line = self.source.file, self.source.line - 1
+
+    def site(self) -> Site:
+        return site_at(self.file_name, self.begin_line + self.cur_node.lineno, self.jit_fn.__name__)
+
+    def place(self) -> str:
+        return f"{Path(self.file_name).name}:{self.site().line}"
+
+    def uses_result(self) -> bool:
+        return self.cur_node not in self.source.discarded
+
+    def visit(self, node: Any) -> Any:
+        if node is None:
+            return None
+        outer = self.cur_node
+        if hasattr(node, "lineno"):
+            self.cur_node = node
+        try:
+            return getattr(self, f"visit_{type(node).__name__}", self.generic_visit)(node)
+        except CompilationError:
+            raise
+        except Exception as error:
+            raise CompilationError(self.jit_fn.src, self.cur_node, repr(error)) from error
+        finally:
+            self.cur_node = outer
+
+    def call_JitFunction(self, function: Any, args: Any, kwargs: Any, caller_context: object = None) -> Any:
+        if fold := self.builder.open_fold:
+            self.builder.open_fold = None
+            self._fold(fold, function, args)
+            return args[: len(args) // 2]
+        bound = _source(function).signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {
+            name: value if isinstance(value, _VALUES) else tl.constexpr(value)
+            for name, value in bound.arguments.items()
+        }
+        try:
+            return call(self.builder, function, arguments)
+        except CompilationError as error:
+            raise CompilationError(self.jit_fn.src, self.cur_node, None) from error
+
+    def _fold(self, fold: Fold, function: Any, scalars: list[Any]) -> None:
+        def combine(lanes: Lanes) -> Lanes:
+            # Typed as scalars, as the function expects, though each holds many.
+            operands = [
+                tl.tensor(dialect.handle(data, each.dtype), each.type)
+                for data, each in zip(lanes, scalars, strict=True)
+            ]
+            results = self.call_JitFunction(function, operands, {})
+            return [each.handle.data for each in (results if dialect.is_tuple(results) else [results])]
+
+        name = function.__name__ if function.fn.__module__.startswith("triton.") else ""
+        fold.compute(name, not scalars[0].dtype.is_int_unsigned(), combine)
+
+    def visit_Return(self, node: ast.Return) -> NoReturn:
+        raise _Return(self._returned(self.visit(node.value)))
+
+    def _returned(self, value: Any) -> Any:
+        if dialect.is_tuple(value):
+            return dialect.language_tuple([self._returned(each) for each in value])
+        return self.semantic.to_tensor(value) if isinstance(plain(value), int | float) else value
+
+    def visit_If(self, node: ast.If) -> None:
+        self.visit_compound_statement(node.body if self._holds(self.visit(node.test)) else node.orelse)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        condition = self.visit(node.test)
+        value = self.visit(node.body if self._holds(condition) else node.orelse)
+        return self._returned(value) if isinstance(condition, tl.tensor) else value
+
+    def _holds(self, condition: Any) -> bool:
+        if not isinstance(condition, tl.tensor):
+            return bool(plain(condition))
+        if plain(condition.numel) > 1:
+            raise ValueError("a condition must be a scalar")
+        truths = condition.handle.data.astype(bool)
+        if truths.size > 1 and truths.any() != truths.all():
+            raise Divergence
+        return bool(truths.flat[0])
+
+    @contextmanager
+    def _trip(self) -> Iterator[None]:
+        """What a loop's body defines is gone after each trip."""
+        outside = set(self.lscope)
+        yield
+        for name in self.lscope.keys() - outside:
+            del self.lscope[name]
+
+    def visit_For(self, node: Any) -> None:
+        kind = self.visit(node.iter.func)
+        if kind is tl.static_range:
+            super().visit_For(node)
+            return
+        arguments = [self.visit(each) for each in node.iter.args]
+        loop = (tl.range if kind is range else kind)(*arguments, **dict(map(self.visit, node.iter.keywords)))
+        bounds = [self.semantic.to_tensor(each) for each in (loop.start, loop.end, loop.step)]
+        if not all(each.dtype.is_int() for each in bounds):
+            raise TypeError("a loop's bounds and step must be integers")
+        dtype = functools.reduce(self.semantic.integer_promote_impl, (each.dtype for each in bounds))
+        start, end, step = map(number, bounds)
+        # Compiled loops count down only if the step is a constant.
+        if step == 0 or (step < 0 and isinstance(loop.step, tl.tensor)):
+            if start < end:
+                self._hang()
+            return
+        counts, watch = range(start, end, step), Watch()
+        for count in counts:
+            with self._trip():
+                self.lscope[node.target.id] = tl.tensor(dialect.scalar(count, dtype), dtype)
+                self.visit_compound_statement(node.body)
+            if watch.is_overdue() and watch.is_endless((end - count) // step):
+                self._hang()
+        # The counter outlives the loop, with no defined value.
+        self.lscope[node.target.id] = tl.tensor(dialect.scalar(end, dtype), dtype)
+
+    def visit_While(self, node: ast.While) -> None:
+        checker, watch, gap = self.builder.checker, Watch(), None
+        while True:
+            before, reads, changes = dict(self.lscope), checker.reads, checker.changes
+            if not self._while_trip(node):
+                return
+            if checker.changes == changes and all(_same(value, self.lscope[name]) for name, value in before.items()):
+                self._wait(node) if checker.reads > reads else self._hang()
+            earlier, gap = gap, self._gap(node.test)
+            closing = earlier - gap if earlier is not None and gap is not None else 0
+            if watch.is_overdue() and watch.is_endless((gap or 0) // closing if closing > 0 else None) and gap != 0:
+                self._hang()
+
+    def _while_trip(self, node: ast.While) -> bool:
+        if not self._holds(self.visit(node.test)):
+            return False
+        with self._trip():
+            self.visit_compound_statement(node.body)
+        return True
+
+    def _gap(self, test: ast.expr) -> int | None:
+        """How far a loop's condition is from failing, if it compares integers and has no effects."""
+        if not isinstance(test, ast.Compare) or any(isinstance(each, ast.Call) for each in ast.walk(test)):
+            return None
+        left, right = (self.semantic.to_tensor(self.visit(each)) for each in (test.left, test.comparators[0]))
+        if not (left.dtype.is_int() and right.dtype.is_int()):
+            return None
+        return abs(number(left) - number(right)) if self._holds(self.visit(test)) else 0
+
+    def _wait(self, node: ast.While) -> NoReturn:
+        """A trip changed nothing, so one more shows which memory the loop waits for."""
+        watched = self.builder.checker.watched = []
+        self._while_trip(node)
+        self.builder.checker.watched = None
+        raise Waiting(
+            self._hang_fault(),
+            lambda: any(region.read(at, seen.dtype).tobytes() != seen.tobytes() for region, at, seen in watched),
+        )
+
+    def _hang(self) -> NoReturn:
+        self.builder.checker.report(self._hang_fault())
+        raise Stop
+
+    def _hang_fault(self) -> Fault:
+        site, program = self.site(), self.builder.checker.programs[-1]
+        summary = f"the loop at {self.place()} never ends in program {program}"
+        return Fault(Kind.HANG, f"{site.function}: {site.text}", summary, site, {"program": list(program)})
+
+    def _maybe_set_loc_to_name(self, value: object, name: str) -> None:
+        """Upstream names its IR values after variables."""
+
+
+_VALUES = getattr(tl.core, "base_value", None) or tl.core._value
+
+
+def _same(before: Any, after: Any) -> bool:
+    if before is after:
+        return True
+    arrays = [getattr(getattr(each, "handle", None), "data", None) for each in (before, after)]
+    return all(isinstance(each, np.ndarray) for each in arrays) and len({np.array(x).tobytes() for x in arrays}) == 1

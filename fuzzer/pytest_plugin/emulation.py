@@ -1,0 +1,141 @@
+"""A pytest session on the emulator: each phase of each test runs under the emulator's checks."""
+
+import contextlib
+import warnings
+from collections.abc import Generator
+from typing import TYPE_CHECKING, cast
+
+import pytest
+
+from fuzzer.backends import launches, selection, socs
+from fuzzer.backends.seam import Call, Execution, Settings
+from fuzzer.errors import NpufuzzError, Unsupported
+from fuzzer.faults import Fault, Kind
+
+if TYPE_CHECKING:
+    from fuzzer.backends.host import HostBackend
+
+_NO_CALL = Call(lambda inputs: None, {})
+
+
+class KernelFaultWarning(UserWarning):
+    """What `--npu-checks=warn` makes of a fault."""
+
+
+def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
+    try:
+        chip = socs.find(soc or socs.DEFAULT)
+        backend = selection.load(Settings("emulator", chip.name))
+    except NpufuzzError as error:
+        raise pytest.UsageError(f"--npu-emulator: {error}") from None
+    # These import torch and triton, which had to wait for the toolchain.
+    from triton.compiler import CompiledKernel
+
+    from fuzzer.backends import poison
+    from fuzzer.backends.standin import placement
+
+    placement.presume_host()
+    session = contextlib.ExitStack()
+    session.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, _NO_CALL.poison)))
+    config.add_cleanup(session.close)
+    emulation = Emulation(cast("HostBackend", backend), warn_only)
+    config.pluginmanager.register(emulation, "npufuzz-emulation")
+    if not warn_only:
+        CompiledKernel.launch_enter_hook = emulation.refuse_as_a_card_would
+    if not config.pluginmanager.has_plugin("xdist"):
+        config.pluginmanager.register(_WithoutXdist(), "npufuzz-worker-id")
+
+
+class _WithoutXdist:
+    @pytest.fixture(scope="session")
+    def worker_id(self) -> str:
+        """xdist's fixture, by which Ascend test suites choose a card."""
+        return "master"
+
+
+class Emulation:
+    def __init__(self, backend: "HostBackend", warn_only: bool) -> None:
+        self._backend, self._warn_only = backend, warn_only
+        self._execution = Execution()
+
+    def pytest_report_header(self) -> str:
+        return f"npufuzz: {', '.join(f'{name} {value}' for name, value in self._backend.environment().items())}"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        call = getattr(report, "call", None)
+        if call and call.excinfo and isinstance(call.excinfo.value, Unsupported):
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 1, _skip_reason(call.excinfo.value))
+        return report
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        yield from self._checked(item)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        yield from self._checked(item)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        yield from self._checked(item)
+
+    def refuse_as_a_card_would(self, launch: object) -> None:
+        """With CANN a kernel that does not fit raises at its launch, which tests and autotuners rely on."""
+        from triton.compiler.errors import MLIRCompilationError
+
+        if self._execution.deferred and (fault := self._execution.deferred.pop().result()):
+            raise MLIRCompilationError(
+                "ConvertLinalgRToBinary", f"{_describe(fault)}\n{fault.artifacts.get('log', '')}"
+            )
+
+    def _checked(self, item: pytest.Item) -> Generator[None, None, None]:
+        from fuzzer.backends.host import Memory
+
+        execution = self._execution = Execution()
+        try:
+            with (
+                launches.recording(_NO_CALL, self._backend.settings, execution),
+                self._backend.checking(Memory(_NO_CALL.poison), execution),
+            ):
+                yield
+                execution.completed = True
+        except Unsupported as reason:
+            self._act_on(item, _faults(execution))
+            raise pytest.skip.Exception(_skip_reason(reason), _use_item_location=True) from None
+        except (pytest.skip.Exception, pytest.xfail.Exception):
+            self._act_on(item, _faults(execution))
+            raise
+        except (Exception, pytest.fail.Exception) as error:
+            # The test's own failure stays in front, with what may explain it.
+            clues = [*_faults(execution), *(lead for lead in execution.leads if lead.kind is Kind.UNINITIALIZED)]
+            for clue in clues:
+                error.add_note(_describe(clue))
+            raise
+        if not execution.completed:  # A hang or a device assertion cut the test short, so it cannot pass.
+            pytest.fail("\n".join(map(_describe, execution.faults)), pytrace=False)
+        self._act_on(item, _faults(execution))
+
+    def _act_on(self, item: pytest.Item, faults: list[Fault]) -> None:
+        if faults and not self._warn_only:
+            pytest.fail("\n".join(map(_describe, faults)), pytrace=False)
+        for fault in faults:
+            file, line = (fault.site.file, fault.site.line) if fault.site else (str(item.path), 1)
+            warnings.warn_explicit(f"{fault.kind}: {fault.summary}", KernelFaultWarning, file, line)
+
+
+def _faults(execution: Execution) -> list[Fault]:
+    refusals = [fault for check in dict.fromkeys(execution.deferred) if (fault := check.result())]
+    return [*execution.faults, *refusals]
+
+
+def _describe(fault: Fault) -> str:
+    source = f"\n    {fault.site.text}" if fault.site else ""
+    return f"{fault.kind}: {fault.summary}{source}"
+
+
+def _skip_reason(reason: Unsupported) -> str:
+    return f"unsupported on the emulator: {reason}"

@@ -1,0 +1,91 @@
+"""What triton-ascend adds to the language and to a launch."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from interpreter_worker import execute, result_of
+from triton.language.extra.ascend import libdevice
+from triton.runtime.libentry import libentry
+
+from fuzzer.errors import Unsupported
+
+
+@triton.jit
+def _library(out, x, NAME: tl.constexpr):
+    i = tl.arange(0, 6)
+    tl.store(out + i, getattr(libdevice, NAME)(tl.load(x + i)))
+
+
+def library_functions_match_torch():
+    x = torch.tensor([0.1, 0.25, 0.4, 0.6, 0.75, 0.9])
+    for name in ("tan", "atan", "tanh", "log1p", "reciprocal", "relu", "round", "acos", "sinh", "expm1", "isnan"):
+        got = result_of(_library, torch.zeros(6), x, NAME=name)
+        torch.testing.assert_close(got, getattr(torch, name)(x).float(), rtol=1e-4, atol=1e-4, msg=name)
+
+
+@triton.jit
+def _rearrange(out, x, index, start):
+    i = tl.arange(0, 6)
+    values = tl.load(x + i)
+    tl.store(out + i, tl.sort(values, descending=True))
+    tl.store(out + 6 + i, tl.flip(values, 0))
+    tl.store(out + 12 + i, tl.gather(values, tl.load(index + i), 0))
+    tl.store(out + 18 + i, tl.insert_slice(values, -tl.extract_slice(values, (start,), (2,), (2,)), (0,), (2,), (1,)))
+    tl.store(out + 24, tl.get_element(values, (start,)))
+
+
+def tiles_are_sorted_flipped_gathered_and_sliced():
+    x, index = torch.tensor([3.0, 1, 4, 1.5, 9, 2]), torch.tensor([5, 0, 0, 2, 1, 4])
+    parts = [x.sort(descending=True).values, x.flip(0), x[index], -x[2:6:2], x[2:], x[2:3]]
+    got = result_of(_rearrange, torch.zeros(25), x, index.int(), 2, multibuffer=False, debug=True)
+    assert got.tolist() == torch.cat(parts).tolist()
+
+
+@triton.jit
+def _padding(out, x, CARE: tl.constexpr):
+    i = tl.arange(0, 2)
+    tl.store(out + i, tl.load(x + i, mask=i < 1, care_padding=CARE))
+
+
+def padding_is_poison_for_those_who_do_not_care():
+    assert result_of(_padding, torch.ones(2), torch.ones(1), CARE=True).tolist() == [1, 0]
+    assert result_of(_padding, torch.ones(2), torch.ones(1), CARE=False).isnan().tolist() == [False, True]
+
+
+def the_grid_and_the_options_are_checked():
+    (fault,) = execute(lambda x: _padding[256, 256](x, x, CARE=True), x=torch.ones(2)).faults
+    assert (fault.kind, fault.signature) == ("limit", "_padding: grid too large"), fault
+    (fault,) = execute(lambda x: _padding[(1,)](x, x, CARE=True, multibufer=True), x=torch.ones(2)).faults
+    assert "multibufer" in fault.summary, fault
+
+
+@libentry()
+@triton.jit
+def _increment(out, STEP: tl.constexpr):
+    tl.store(out, tl.load(out) + STEP)
+
+
+def a_cached_entry_launches_again():
+    out = torch.zeros(1)
+    assert [result_of(_increment, out, STEP=2).item() for _ in range(2)] == [2, 4]
+
+
+@triton.jit
+def _assembly(out):
+    tl.store(out, tl.inline_asm_elementwise("nop", "=r,r", [tl.load(out)], tl.float32, True, 1))
+
+
+def what_cannot_run_is_unsupported():
+    with pytest.raises(Unsupported, match="inline_asm"):
+        result_of(_assembly, torch.zeros(1))
+
+
+@triton.jit
+def _misspelt(out):
+    tl.store(out, tl.lod(out))
+
+
+def a_slip_in_the_kernel_is_its_compile_error():
+    (fault,) = execute(lambda: _misspelt[(1,)](torch.zeros(1))).faults
+    assert (fault.kind, fault.blame, fault.site.text) == ("compile-error", "kernel", "tl.store(out, tl.lod(out))")

@@ -1,0 +1,20 @@
+"""Runs a known bug's witness as the fuzzer would."""
+
+import runpy
+from pathlib import Path
+from unittest.mock import Mock
+
+from interpreter_worker import backends, data_of
+
+from fuzzer.cases.case import Case
+from fuzzer.engine.trial import Trials
+from fuzzer.targets.loading import Loader
+
+
+def kinds_shown(path, name):
+    """The kind of finding that the file expects, and those that its witness shows."""
+    module, target = runpy.run_path(path), Loader().load(Path(path))[name]
+    inputs = {key: data_of(value) if hasattr(value, "stride") else value for key, value in module["witness"]().items()}
+    outcome, _ = Trials(backends[0], heartbeat=Mock()).run(target, Case(inputs))
+    assert not outcome.skipped, outcome.skipped
+    return module["KIND"], {str(fault.kind) for fault in outcome.faults}

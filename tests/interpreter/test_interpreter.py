@@ -1,0 +1,46 @@
+"""The interpreter computes what the language says, and finds the faults that the emulator finds."""
+
+from pathlib import Path
+
+import pytest
+from interpreter_worker import scenarios
+
+KNOWN_BUGS = Path(__file__).parents[1] / "known_bugs"
+PORTABLE = [(module, name) for module in ("interpreted_values", "interpreted_faults") for name in scenarios(module)]
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_values"))
+def test_values(interpreter, name):
+    interpreter("interpreted_values", name)
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_ascend"))
+def test_ascend_additions(interpreter, name):
+    interpreter("interpreted_ascend", name)
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_faults"))
+def test_faults(interpreter, name):
+    interpreter("interpreted_faults", name)
+
+
+@pytest.mark.parametrize(("module", "name"), PORTABLE)
+def test_with_upstream_triton(upstream, module, name):
+    upstream(module, name)
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_faults"))
+def test_faults_are_signed_as_on_the_emulator(interpreter, emulator, name):
+    assert emulator("interpreted_faults", name) == interpreter("interpreted_faults", name)
+
+
+@pytest.mark.parametrize("path", sorted(KNOWN_BUGS.glob("compiler/*.py")), ids=lambda path: path.stem)
+def test_a_compiler_bug_does_not_show(interpreter, path):
+    assert not interpreter("interpreted_known_bugs", "kinds_shown", path, "valid")[1]
+
+
+@pytest.mark.parametrize("path", sorted(KNOWN_BUGS.glob("kernels/*.py")), ids=lambda path: path.stem)
+def test_a_kernel_bug_shows_until_it_is_fixed(interpreter, path):
+    kind, shown = interpreter("interpreted_known_bugs", "kinds_shown", path, "buggy")
+    assert kind in shown
+    assert not interpreter("interpreted_known_bugs", "kinds_shown", path, "fixed")[1]
