@@ -1,1 +1,9 @@
-"""A differential fuzzer for Triton kernels on Huawei Ascend NPUs."""
+"""A differential fuzzer for Triton kernels on Huawei Ascend NPUs.
+
+These names and the `npufuzz` command are the public interface. Everything in the subpackages is internal.
+"""
+
+from fuzzer.targets.declare import target
+from fuzzer.targets.specs import Choice, Derived, Float, Int, Tensor
+
+__all__ = ["Choice", "Derived", "Float", "Int", "Tensor", "target"]

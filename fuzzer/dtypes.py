@@ -1,6 +1,5 @@
 """The element types of tensors, by torch's names, as NumPy types so that cases can be read without torch."""
 
-import difflib
 from functools import cache
 from typing import Any
 
@@ -19,8 +18,8 @@ _SPELLINGS = {
     **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{"half": "float16", "float": "float32", "double": "float64", "bf16": "bfloat16"},
-    **{"short": "int16", "int": "int32", "long": "int64", "int1": "bool", "i1": "bool"},
+    "half": "float16", "float": "float32", "double": "float64", "bf16": "bfloat16",
+    "short": "int16", "int": "int32", "long": "int64", "int1": "bool", "i1": "bool",
 }
 
 
@@ -29,10 +28,6 @@ def dtype_name(spelling: object) -> str | None:
     text = str(spelling).strip().lower().rpartition(".")[2]
     name = _SPELLINGS.get(text, text)
     return name if name in DTYPES else None
-
-
-def nearest_dtype_name(spelling: object) -> str | None:
-    return next(iter(difflib.get_close_matches(str(spelling).lower(), DTYPES, n=1)), None)
 
 
 @cache
@@ -54,3 +49,9 @@ def finite_range(dtype: np.dtype[Any]) -> tuple[float, float]:
 def bits(values: Array) -> Array:
     """The same memory as unsigned integers, in which NaN equals itself and -0.0 differs from 0.0."""
     return values.view(f"u{values.itemsize}")
+
+
+def widened(values: Array) -> Array:
+    """A float64 copy."""
+    with np.errstate(invalid="ignore"):  # A signalling NaN would warn.
+        return values.astype(np.float64)

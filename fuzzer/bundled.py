@@ -1,0 +1,8 @@
+"""Where the kernels and triaged findings that ship with npufuzz are: inside a wheel's package, or in the checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+KERNELS = ROOT / "kernels"
+TRIAGED = ROOT / "corpus" / "triaged"

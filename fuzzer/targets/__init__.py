@@ -1,0 +1,1 @@
+"""What a user declares: specs, `@target`, and finding and loading the files that hold them."""

@@ -1,0 +1,113 @@
+"""The `@target` decorator."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from fuzzer.errors import TargetError, suggestion
+from fuzzer.targets.inputs import bind, read_inputs, refuse_misspelt
+from fuzzer.targets.model import Function, Input, Target, TensorInput
+from fuzzer.targets.specs import Spec
+
+# The global in which a file's targets gather.
+DECLARED = "__npufuzz_targets__"
+TOLERANCES = ("auto", "strict", "exact", "vendor")
+
+Launcher = TypeVar("Launcher", bound=Callable[..., object])
+
+
+def target(
+    reference: Callable[..., object] | None = None,
+    inputs: Mapping[str, Spec] | None = None,
+    *,
+    writes: Iterable[str] = (),
+    scratch: Iterable[str] = (),
+    compare: Callable[..., object] | None = None,
+    assume: Callable[..., object] | None = None,
+    tolerance: str | Mapping[str, float] = "auto",
+    **misspelt: object,
+) -> Callable[[Launcher], Launcher]:
+    """Marks a launcher for fuzzing against `reference`, over `inputs`. The launcher stays callable as it was.
+
+    Every function receives, by keyword, the inputs that its parameters name. `writes` names the tensors that both
+    sides change in place, and `scratch` those that the launcher may overwrite. `compare` maps each side's `result` to
+    what is compared. Cases for which `assume` is false are not run. See docs/targets.md.
+    """
+
+    def read(launcher: Launcher) -> Target:
+        refuse_misspelt(misspelt, target)
+        if reference is None or not isinstance(inputs, Mapping):
+            raise TargetError("write @target(reference=..., inputs=dict(...))")
+        drawn, notes = read_inputs(inputs)
+        functions = {
+            role: bind(function, role, {*drawn, "result"} if role == "compare" else drawn)
+            for role, function in [
+                ("the launcher", launcher),
+                ("the reference", reference),
+                ("compare", compare),
+                ("assume", assume),
+            ]
+            if function is not None
+        }
+        if compare is not None and "result" not in functions["compare"].needs:
+            raise TargetError("compare must take a parameter named 'result'")
+        users: list[Input] = [*functions.values(), *drawn.values()]
+        used = {name for user in users for name in user.needs}
+        notes += [f"nothing uses input '{name}'" for name in drawn if name not in used]
+        written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
+        for name in set(written) & set(overwritten):
+            raise TargetError(f"input '{name}' is in both writes and scratch")
+        return Target(
+            functions["the launcher"],
+            functions["the reference"],
+            drawn,
+            written,
+            overwritten,
+            functions.get("compare"),
+            functions.get("assume"),
+            _tolerance(tolerance),
+            tuple(notes),
+        )
+
+    def declare(launcher: Launcher) -> Launcher:
+        try:
+            _declaring_file_globals().setdefault(DECLARED, []).append(read(launcher))
+        except TargetError as error:
+            raise TargetError(f"target '{getattr(launcher, '__name__', launcher)}': {error}") from None
+        return launcher
+
+    if callable(reference) and inputs is None and not misspelt:
+        raise TargetError("write @target(reference=..., inputs=dict(...)): both are needed")
+    return declare
+
+
+def _declaring_file_globals() -> dict[str, Any]:
+    """Those of the file being imported, even when a helper in another file applies the decorator for it."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals if frame else {}
+
+
+def _tensor_names(written: Iterable[str], keyword: str, inputs: Mapping[str, Input]) -> tuple[str, ...]:
+    names = (written,) if isinstance(written, str) else tuple(written)
+    tensors = [name for name, drawn in inputs.items() if isinstance(drawn, TensorInput | Function)]
+    for name in names:
+        if name not in tensors:
+            raise TargetError(f"{keyword} names {name!r}, which is no tensor in inputs{suggestion(name, tensors)}")
+    return names
+
+
+def _tolerance(written: object) -> str | Mapping[str, float]:
+    if not isinstance(written, Mapping):
+        if written not in TOLERANCES:
+            raise TargetError(
+                f"there is no tolerance {written!r}{suggestion(written, [*TOLERANCES, 'dict(rtol=, atol=)'])}"
+            )
+        return str(written)
+    for key, value in written.items():
+        if key not in ("rtol", "atol"):
+            raise TargetError(f"tolerance has no key {key!r}{suggestion(key, ['rtol', 'atol'])}")
+        if not (isinstance(value, int | float) and value >= 0):
+            raise TargetError(f"tolerance's {key} must be a number from 0 up, not {value!r}")
+    return {"rtol": 0.0, "atol": 0.0, **written}

@@ -1,0 +1,102 @@
+"""Imports target files. Each sees its own neighbours, even when another folder has files of the same names."""
+
+import importlib.util
+import sys
+import traceback
+from collections import Counter
+from pathlib import Path
+from types import ModuleType
+
+from fuzzer.errors import TargetError
+from fuzzer.targets.declare import DECLARED
+from fuzzer.targets.locate import project_root
+from fuzzer.targets.model import Target
+
+_OUR_CODE = Path(__file__).parents[1]
+
+
+class Loader:
+    def __init__(self) -> None:
+        self._files: dict[Path, dict[str, Target]] = {}
+        self._base_path = list(sys.path)
+        self._base_modules = set(sys.modules)
+        self._folder: Path | None = None
+        # What each folder's files had on the path, and had imported from it, when another folder took over.
+        self._set_aside: dict[Path, tuple[list[str], dict[str, ModuleType]]] = {}
+
+    def load(self, path: Path) -> dict[str, Target]:
+        """The file's targets by name. Until the next call, imports resolve as they do for that file."""
+        self._enter(path.parent)
+        if path not in self._files:
+            self._files[path] = _named_targets(_import(path))
+        return self._files[path]
+
+    def _enter(self, folder: Path) -> None:
+        if folder == self._folder:
+            return
+        if self._folder:
+            added = [Path(entry).resolve() for entry in sys.path if entry not in self._base_path]
+            local = [name for name in set(sys.modules) - self._base_modules if _is_imported_from(name, added)]
+            self._set_aside[self._folder] = (list(sys.path), {name: sys.modules.pop(name) for name in local})
+        search_path = [str(folder), str(_package_parent(folder)), *self._base_path, str(project_root(folder) or folder)]
+        sys.path[:], modules = self._set_aside.get(folder, (search_path, {}))
+        sys.modules.update(modules)
+        self._folder = folder
+
+
+def describe_error(error: BaseException) -> str:
+    """One line on an error in the user's code: what it was, and the last line of theirs that it passed."""
+    if isinstance(error, SyntaxError):
+        return f"{type(error).__name__}: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
+    text = str(error) if isinstance(error, TargetError) else f"{type(error).__name__}: {error}"
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(Path(frame.filename))]
+    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    return text.strip().splitlines()[0] + place
+
+
+def is_users_file(file: Path) -> bool:
+    return file.is_file() and not file.is_relative_to(_OUR_CODE) and "site-packages" not in file.parts
+
+
+def _is_imported_from(name: str, folders: list[Path]) -> bool:
+    top = name.partition(".")[0]
+    spec = getattr(sys.modules.get(top), "__spec__", None)
+    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+    return any(place and Path(place).parent in folders for place in places)
+
+
+def _package_parent(folder: Path) -> Path:
+    while (folder / "__init__.py").exists():
+        folder = folder.parent
+    return folder
+
+
+def _import(path: Path) -> ModuleType:
+    parts = path.with_suffix("").relative_to(_package_parent(path.parent)).parts
+    # Outside a package the name is ours, so that a file called select.py or triton.py displaces nothing.
+    name = ".".join(parts) if len(parts) > 1 else f"npufuzz_target_{abs(hash(path))}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec, "a .py file always has one"
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # From the source, since cached bytecode can outlive an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise TargetError(describe_error(error)) from None
+    return module
+
+
+def _named_targets(module: ModuleType) -> dict[str, Target]:
+    """By their functions' names; targets that one factory made go by the names that the file gave them."""
+    declared: list[Target] = vars(module).get(DECLARED, [])
+    own_names = [getattr(target.launcher.function, "__name__", "<lambda>") for target in declared]
+    counts = Counter(own_names)
+    named: dict[str, Target] = {}
+    for target, name in zip(declared, own_names, strict=True):
+        if counts[name] > 1 or name == "<lambda>":
+            bound = [key for key, value in vars(module).items() if value is target.launcher.function]
+            name = next((key for key in bound if key not in named), name)
+        if name in named:
+            raise TargetError(f"two targets are named '{name}'")
+        named[name] = target
+    return named

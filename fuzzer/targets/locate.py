@@ -1,0 +1,78 @@
+"""Turns the paths on a command line into files, and names each file by its place in its project."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzer import bundled
+from fuzzer.errors import TargetError
+
+_PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
+# Importing these would run a program.
+_NOT_IMPORTED = ("setup.py", "conftest.py", "__main__.py")
+
+
+@dataclass(frozen=True)
+class TargetFile:
+    path: Path
+    label: str  # Its path within its project, which is the same on every machine.
+
+
+@dataclass(frozen=True)
+class Selection:
+    """One `PATH[::NAME]` of a command line."""
+
+    written: str
+    files: tuple[TargetFile, ...]
+    name: str | None
+
+
+def select(arguments: Sequence[str]) -> list[Selection]:
+    """With no arguments, the bundled kernels."""
+    wanted = [(text, *_split(text)) for text in arguments or [str(bundled.KERNELS)]]
+    # Files outside any project are named from the folder that holds them all.
+    loose = [path if path.is_dir() else path.parent for _, path, _ in wanted if not project_root(path)]
+    fallback = Path(os.path.commonpath(loose or ["/"]))
+
+    def labelled(file: Path) -> TargetFile:
+        return TargetFile(file, file.relative_to(project_root(file) or fallback).as_posix())
+
+    return [Selection(text, tuple(map(labelled, _files(path))), name) for text, path, name in wanted]
+
+
+def project_root(path: Path) -> Path | None:
+    if path.is_relative_to(bundled.KERNELS):
+        return bundled.ROOT
+    folders = (path, *path.parents)
+    return next((folder for folder in folders if any((folder / mark).exists() for mark in _PROJECT_MARKS)), None)
+
+
+def find_again(file: TargetFile) -> TargetFile:
+    """Where a stored finding's file is now, if its project has moved."""
+    here = Path.cwd()
+    for path in (file.path, (project_root(here) or here) / file.label, here / file.label, bundled.ROOT / file.label):
+        if path.is_file():
+            return TargetFile(path, file.label)
+    raise TargetError(f"{file.label}: no such file (it was at {file.path})")
+
+
+def _split(argument: str) -> tuple[Path, str | None]:
+    text, separator, name = argument.partition("::")
+    path = Path(text).expanduser().resolve()
+    if not text or not path.exists():
+        raise TargetError(f"{text or argument}: no such file or folder")
+    if not path.is_dir() and path.suffix != ".py":
+        raise TargetError(f"{text}: not a Python file")
+    return path, name if separator else None
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if child.name.startswith(".") or child.name in _NOT_IMPORTED or (child / "pyvenv.cfg").exists():
+            continue
+        if (child.is_dir() and not child.is_symlink()) or (child.suffix == ".py" and child.is_file()):
+            yield from _files(child)

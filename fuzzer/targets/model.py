@@ -1,0 +1,99 @@
+"""A target once it has been checked: the form in which the rest of npufuzz reads it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fuzzer.targets.expressions import Expression, Size
+
+
+@dataclass(frozen=True)
+class Function:
+    """One of the user's functions, and the inputs that it takes."""
+
+    function: Callable[..., Any]
+    needs: tuple[str, ...]
+
+    def __call__(self, values: Mapping[str, object]) -> Any:
+        return self.function(**{name: values[name] for name in self.needs})
+
+
+@dataclass(frozen=True)
+class NumberInput:
+    low: Expression
+    high: Expression
+    whole: bool
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.low.names | self.high.names
+
+
+@dataclass(frozen=True)
+class ChoiceInput:
+    options: tuple[object, ...]
+    needs = frozenset[str]()
+
+
+@dataclass(frozen=True)
+class BatchInput:
+    """The zero to four sizes that `*name` stands for."""
+
+    needs = frozenset[str]()
+
+
+@dataclass(frozen=True)
+class TensorInput:
+    shape: tuple[Size, ...]
+    dtype: str  # A canonical name, or the name of the input that holds one.
+    dtype_is_drawn: bool
+    layout: str
+    low: Expression | None
+    high: Expression | None
+    also: tuple[Expression, ...]
+    exclude: tuple[Expression, ...]
+    optional: bool
+
+    @property
+    def size_names(self) -> frozenset[str]:
+        return frozenset(name for size in self.shape for name in size.expression.names)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        values = [value for value in (self.low, self.high, *self.also, *self.exclude) if value]
+        return self.size_names.union(*(value.names for value in values), [self.dtype] if self.dtype_is_drawn else [])
+
+
+Input = NumberInput | ChoiceInput | BatchInput | TensorInput | Function
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    launcher: Function
+    reference: Function
+    inputs: dict[str, Input]  # Each after all that it needs, and numbers as early as they can be.
+    writes: tuple[str, ...]
+    scratch: tuple[str, ...]
+    compare: Function | None
+    assume: Function | None
+    tolerance: str | Mapping[str, float]
+    notes: tuple[str, ...]  # What the run should say about how it read the declaration.
+
+    @cached_property
+    def sizes(self) -> frozenset[str]:
+        """The inputs that a shape depends on, directly or through other inputs."""
+        names = {name for spec in self.inputs.values() if isinstance(spec, TensorInput) for name in spec.size_names}
+        for name in reversed(self.inputs):
+            if name in names:
+                names.update(self.inputs[name].needs)
+        return frozenset(names)
+
+    @cached_property
+    def overwritten(self) -> frozenset[str]:
+        """The inputs that the launcher may write to, itself or through what might be a `Derived` view."""
+        names = {*self.writes, *self.scratch}
+        for name, spec in reversed(self.inputs.items()):
+            if name in names and isinstance(spec, Function):
+                names.update(spec.needs)
+        return frozenset(names)
