@@ -1,0 +1,190 @@
+"""Builds a case that meets a target's specs, from a supplier's choices: drawn, shrunk and replayed cases alike."""
+
+import math
+import operator
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from fuzzer.cases.case import Alias, Case, TensorData
+from fuzzer.cases.domain import Domain, domain_of
+from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, to_numpy
+from fuzzer.dtypes import DTYPES, dtype_name
+from fuzzer.errors import TargetError
+from fuzzer.limits import MIB
+from fuzzer.targets.expressions import Expression
+from fuzzer.targets.loading import describe_error
+from fuzzer.targets.model import BatchInput, ChoiceInput, Function, NumberInput, Target, TensorInput
+
+Shape = tuple[int, ...]
+
+
+class Rejected(Exception):
+    """These choices make no valid case. The message says why."""
+
+
+def over_limit(limit_bytes: int) -> Rejected:
+    return Rejected(f"the tensors need more memory than a case's limit of {limit_bytes // MIB} MiB (see --case-memory)")
+
+
+class Supplier(Protocol):
+    def integer(self, name: str, low: int, high: int) -> int: ...
+
+    def real(self, name: str, low: float, high: float) -> float: ...
+
+    def choice(self, name: str, options: tuple[object, ...]) -> object: ...
+
+    def batch(self, name: str) -> Shape: ...
+
+    def weigh(self, elements: int, size_in_bytes: int) -> None:
+        """Hears the size of the case as far as it is known, before tensors are filled, and may raise."""
+
+    def tensor(
+        self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
+    ) -> TensorData | None: ...
+
+
+def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
+    assembly = _Assembly(target, supplier, seed)
+    assume = target.assume
+    for name in target.inputs:
+        try:
+            assembly.add(name)
+        except TargetError as error:
+            raise TargetError(f"input '{name}': {error}") from None
+        if assume and all(need in assembly.inputs for need in assume.needs):
+            if not assembly.holds(assume):
+                raise Rejected("assume is false")
+            assume = None
+    derived = frozenset(name for name, spec in target.inputs.items() if isinstance(spec, Function))
+    return Case(assembly.inputs, seed, derived)
+
+
+def seed_libraries(seed: int) -> None:
+    """So that a user's function that draws random numbers gives the same ones whenever this case is built."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+
+
+@contextmanager
+def _users_code(role: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise TargetError(f"{role} raised {describe_error(error)}") from None
+
+
+class _Assembly:
+    def __init__(self, target: Target, supplier: Supplier, seed: int) -> None:
+        self.target, self.supplier, self.seed = target, supplier, seed
+        self.inputs: dict[str, Any] = {}
+        self.numbers: dict[str, Any] = {}  # What expressions see.
+        self.forms: dict[str, tuple[Shape, str]] = {}  # The shape and dtype of each tensor that is settled.
+
+    def add(self, name: str) -> None:
+        value: object
+        match spec := self.target.inputs[name]:
+            case NumberInput():
+                value = self._number(name, spec)
+            case ChoiceInput():
+                value = self.supplier.choice(name, spec.options)
+            case BatchInput():
+                value = self.supplier.batch(name)
+            case TensorInput():
+                value = self._tensor(name, spec)
+            case Function():
+                value = self._derive(spec)
+        self.inputs[name] = value
+        self.numbers[name] = value.values.item() if isinstance(value, TensorData) and value.values.size == 1 else value
+
+    def holds(self, assume: Function) -> bool:
+        with _users_code("assume"):
+            return bool(assume(self._arguments(assume)))
+
+    def _arguments(self, function: Function) -> dict[str, Any]:
+        needed = {*function.needs, *(self.inputs[n].base for n in function.needs if isinstance(self.inputs[n], Alias))}
+        return materialize({n: v for n, v in self.inputs.items() if n in needed}, lambda _, data: lay_out(data))
+
+    def _evaluate(self, expression: Expression) -> Any:
+        try:
+            value = expression(self.numbers)
+        except ZeroDivisionError:
+            raise Rejected(f"{expression.text} divides by zero") from None
+        except (TypeError, OverflowError) as error:
+            raise TargetError(f"cannot work out '{expression.text}': {error}") from None
+        return value.item() if isinstance(value, np.generic) else value
+
+    def _bound(self, expression: Expression) -> float:
+        value = self._evaluate(expression)
+        if not isinstance(value, int | float):
+            raise TargetError(f"'{expression.text}' must be a number, but is {value!r}")
+        return value
+
+    def _number(self, name: str, spec: NumberInput) -> float:
+        low, high = max(self._bound(spec.low), -sys.float_info.max), min(self._bound(spec.high), sys.float_info.max)
+        if spec.whole:
+            low, high = math.ceil(low), math.floor(high)
+        if low > high:
+            raise Rejected(f"the range of '{name}', {spec.low.text} to {spec.high.text}, is empty")
+        if spec.whole:
+            return self.supplier.integer(name, int(low), int(high))
+        return self.supplier.real(name, float(low), float(high))
+
+    def _tensor(self, name: str, spec: TensorInput) -> TensorData | None:
+        if name not in self.forms:
+            self._settle_forms()
+        shape, dtype = self.forms[name]
+        low, high = (bound and self._bound(bound) for bound in (spec.low, spec.high))
+        domain = domain_of(dtype, low, high, tuple(map(self._bound, spec.also)), tuple(map(self._bound, spec.exclude)))
+        if 0 not in shape and (domain.low > domain.high or not domain.edges.size):
+            raise Rejected(f"no {dtype} value fits the bounds of '{name}'")
+        return self.supplier.tensor(name, spec, shape, domain, may_overlap=name not in self.target.overwritten)
+
+    def _settle_forms(self) -> None:
+        for name, spec in self.target.inputs.items():
+            if isinstance(spec, TensorInput) and name not in self.forms and spec.needs <= self.numbers.keys():
+                dtype = dtype_name(self.inputs[spec.dtype]) if spec.dtype_is_drawn else spec.dtype
+                if not dtype:
+                    raise TargetError(f"'{spec.dtype}' is {self.inputs[spec.dtype]!r}, which is no dtype")
+                self.forms[name] = tuple(self._sizes(spec)), dtype
+        counts = [(math.prod(shape), DTYPES[dtype].itemsize) for shape, dtype in self.forms.values()]
+        self.supplier.weigh(sum(count for count, _ in counts), sum(count * size for count, size in counts))
+
+    def _sizes(self, spec: TensorInput) -> Iterator[int]:
+        for size in spec.shape:
+            text, value = size.expression.text, self._evaluate(size.expression)
+            try:
+                lengths = [operator.index(length) for length in (value if size.starred else [value])]
+            except TypeError:
+                wanted = "a tuple of whole numbers" if size.starred else "a whole number"
+                raise TargetError(f"size '{text}' must be {wanted}, but is {value!r}") from None
+            if min(lengths, default=0) < 0:
+                raise Rejected(f"size '{text}' is negative")
+            yield from lengths
+
+    def _derive(self, function: Function) -> object:
+        arguments = self._arguments(function)
+        seed_libraries(self.seed + len(self.inputs))
+        with _users_code("its function"):
+            value = function(arguments)
+        if isinstance(value, tuple | list) and any(isinstance(part, torch.Tensor) for part in value):
+            raise TargetError("its function returns several tensors: give each a Derived of its own")
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value.dtype not in NUMPY_DTYPES or value.device.type != "cpu":
+            raise TargetError(f"its function must return a CPU tensor of a real dtype, not {value.type()}")
+        for base, tensor in arguments.items():
+            if isinstance(self.inputs[base], TensorData) and value.numel() and _share_memory(value, tensor):
+                dtype = NUMPY_DTYPES[value.dtype].name
+                return Alias(base, dtype, tuple(value.shape), value.stride(), int(value.storage_offset()))
+        return TensorData(to_numpy(value).copy(), value.stride())
+
+
+def _share_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()

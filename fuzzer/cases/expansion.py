@@ -1,0 +1,125 @@
+"""Expands a recipe into a case, bringing its sizes down to the recipe's budget."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fuzzer.cases.assembly import Shape, assemble, over_limit
+from fuzzer.cases.case import Case, TensorData
+from fuzzer.cases.domain import Domain
+from fuzzer.cases.layouts import draw_arrangement
+from fuzzer.cases.numbers import Landmarks, pick_float, pick_integer
+from fuzzer.cases.recipe import Recipe
+from fuzzer.cases.values import fill
+from fuzzer.targets.model import Target, TensorInput
+
+# One size keeps the length that was picked for it while the case stays within this many budgets.
+_LONG_AXIS_ALLOWANCE = 8
+_SHORT = 4  # Sizes are cut to this before the long axis gives way, so that it is seldom alone.
+
+
+def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> tuple[Case, Recipe]:
+    """The case, and the recipe with its numbers settled, which gives the same case whatever the landmarks."""
+    recipe = replace(recipe, constants=recipe.constants or landmarks.constants)
+    supplier = _RecipeSupplier(target, recipe, landmarks, limit_bytes)
+    while True:
+        try:
+            case = assemble(target, supplier, recipe.seed)
+        except _Resized:
+            supplier.restart()
+        else:
+            return case, replace(recipe, settled=supplier.numbers)
+
+
+class _Resized(Exception):
+    """A size was capped, so the case must be put together again."""
+
+
+@dataclass
+class _FreeSize:
+    length: int
+    least: int
+
+
+class _RecipeSupplier:
+    def __init__(self, target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> None:
+        self.target, self.recipe, self.landmarks, self.limit_bytes = target, recipe, landmarks, limit_bytes
+        self.budget = recipe.budget
+        self.caps: dict[str, int] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        self.rng = np.random.default_rng(self.recipe.seed)
+        self.numbers: dict[str, object] = {}
+        self.free: dict[str, _FreeSize] = {}
+
+    def integer(self, name: str, low: int, high: int) -> int:
+        if isinstance(settled := self.recipe.settled.get(name), int):
+            value = min(max(settled, low), high)
+        else:
+            earlier = [number for number in self.numbers.values() if isinstance(number, int)]
+            high = max(low, min(high, self.caps.get(name, high)))
+            value = pick_integer(*self.recipe.pick(name), low, high, self.landmarks, earlier)
+            if name in self.target.sizes:
+                self.free[name] = _FreeSize(value, max(low, 1))
+        self.numbers[name] = value
+        return value
+
+    def real(self, name: str, low: float, high: float) -> float:
+        value = self.recipe.settled.get(name)
+        if not isinstance(value, float):
+            value = pick_float(*self.recipe.pick(name), low, high, self.landmarks)
+        self.numbers[name] = value = min(max(value, low), high)
+        return value
+
+    def choice(self, name: str, options: tuple[object, ...]) -> object:
+        return options[self.recipe.pick(name).seed % len(options)]
+
+    def batch(self, name: str) -> Shape:
+        sizes = self.recipe.settled.get(name)
+        if not isinstance(sizes, tuple | list):
+            rng = random.Random(self.recipe.pick(name).seed)
+            sizes = [
+                rng.choice((1, 2, 2, 3, 4, 5, rng.randint(6, 70))) for _ in range(rng.choice((0, 1, 1, 2, 2, 3, 4)))
+            ]
+            while math.prod(sizes) > self.caps.get(name, math.inf):
+                sizes[sizes.index(max(sizes))] = (max(sizes) + 1) // 2
+            self.free[name] = _FreeSize(math.prod(sizes), 1)
+        self.numbers[name] = tuple(sizes)
+        return tuple(sizes)
+
+    def weigh(self, elements: int, size_in_bytes: int) -> None:
+        fits = size_in_bytes <= self.limit_bytes
+        if fits and (elements <= self.budget or not self.free):
+            return
+        names = list(self.free)
+        long_axis = names[self.recipe.seed % len(names)] if names else None
+        excess = max(elements / self.budget, size_in_bytes / self.limit_bytes)
+        self._cap_longest([name for name in names if name != long_axis], _SHORT, excess)
+        if fits and excess <= _LONG_AXIS_ALLOWANCE:
+            return
+        self._cap_longest(names, 1, excess / _LONG_AXIS_ALLOWANCE)
+        if not fits:
+            raise over_limit(self.limit_bytes)
+        if self.caps and self.budget == self.recipe.budget:
+            # Even the smallest case is over budget. Budget from there up, or only that one would ever be drawn.
+            self.budget, self.caps = elements * self.budget.bit_length() // 8, {}
+            raise _Resized
+
+    def _cap_longest(self, names: list[str], floor: int, excess: float) -> None:
+        """Shortens one of these sizes and starts again, if any can be shortened."""
+        if longer := [name for name in names if self.free[name].length > max(floor, self.free[name].least)]:
+            name = max(longer, key=lambda name: self.free[name].length)
+            self.caps[name] = max(floor, int(self.free[name].length / max(2, excess ** (1 / len(longer)))))
+            raise _Resized
+
+    def tensor(
+        self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
+    ) -> TensorData | None:
+        style, seed = self.recipe.pick(name)
+        if spec.optional and seed % 4 == 0:
+            return None
+        values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), self.rng, self.recipe.constants)
+        return draw_arrangement(style, spec.layout, shape, may_overlap, seed).arrange(values)
