@@ -1,0 +1,175 @@
+"""Reads and writes a corpus. Each method is one transaction, and safe to call from any thread."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fuzzer.cases import encoding
+from fuzzer.cases.recipe import Recipe
+from fuzzer.cases.simplicity import simplicity
+from fuzzer.corpus import schema, triaged
+from fuzzer.corpus.records import Finding, Reproducer, Status, TargetResult, fault_from_json, fault_to_json
+from fuzzer.errors import CorpusError
+
+DEFAULT_PATH = Path("corpus/corpus.db")
+
+
+class Corpus:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = schema.connect(path)
+        self._lock = threading.RLock()
+
+    @classmethod
+    def existing(cls, path: Path) -> "Corpus":
+        """For commands that only read: a mistyped path is an error, and no default corpus yet is an empty one."""
+        if path.exists():
+            return cls(path)
+        if path != DEFAULT_PATH:
+            raise CorpusError(f"{path}: no such corpus")
+        return cls(Path(":memory:"))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def findings(self, where: str = "1", *values: object) -> list[Finding]:
+        rows = self._rows(f"SELECT * FROM findings WHERE {where} ORDER BY file, target, first_seen, id", *values)
+        return [Finding.from_json({**row, "conditions": json.loads(row["conditions"])}) for row in rows]
+
+    def finding(self, identifier: str) -> Finding | None:
+        return next(iter(self.findings("id = ?", identifier)), None)
+
+    def look_up(self, prefix: str) -> tuple[Finding, Reproducer]:
+        """By the start of an ID. A finding that ships with npufuzz is there even before a run has hit it."""
+        start = prefix.strip().lower()
+        stored = self.findings("id >= ? AND id < ?", start, start + "g") if start else []
+        shipped = [identifier for identifier in triaged.shipped() if start and identifier.startswith(start)]
+        matches = [finding.id for finding in stored] or shipped
+        if len(matches) != 1:
+            several = f"{len(matches)} findings start with '{prefix}': {', '.join(matches[:8])}"
+            raise CorpusError(several if matches else f"there is no finding '{prefix}': see `npufuzz list`")
+        return (stored[0], self.reproducer(matches[0])) if stored else triaged.read(triaged.shipped()[matches[0]])
+
+    def reproducer(self, identifier: str) -> Reproducer:
+        with self._lock:
+            (row,) = self._rows("SELECT * FROM reproducers WHERE finding_id = ?", identifier)
+            tensors = self._rows("SELECT * FROM tensors WHERE finding_id = ?", identifier)
+            artifacts = self._rows("SELECT * FROM artifacts WHERE finding_id = ?", identifier)
+        try:
+            case = encoding.decode(json.loads(row["inputs"]), {tensor["name"]: tensor["bytes"] for tensor in tensors})
+            fault = fault_from_json(json.loads(row["fault"]), {each["name"]: each["text"] for each in artifacts})
+            environment = json.loads(row["environment"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise CorpusError(f"the reproducer of {identifier} in {self.path} is damaged: {error!r}") from None
+        return Reproducer(case, fault, Path(row["path"]), row["source"], row["soc"], environment)
+
+    def uninvestigated(self, file: str, target: str) -> list[Finding]:
+        return self.findings("file = ? AND target = ? AND NOT investigated", file, target)
+
+    def kept_recipes(self, file: str, target: str) -> list[Recipe]:
+        rows = self._rows("SELECT recipes FROM kept_cases WHERE file = ? AND target = ?", file, target)
+        return [Recipe.from_json(fields) for row in rows for fields in json.loads(row["recipes"])]
+
+    def start_run(self, backend: str, seed: int, environment: Mapping[str, str]) -> int:
+        with self._writing():
+            run = {"started": _now(), "backend": backend, "seed": seed, "environment": dict(environment)}
+            return int(self._db.table("runs").insert(run).last_rowid or 0)
+
+    def finish_run(self, run: int) -> None:
+        with self._writing():
+            self._db.table("runs").update(run, {"finished": _now()})
+
+    def save_progress(self, run: int, result: TargetResult, kept: list[Recipe]) -> None:
+        with self._writing():
+            self._db.table("run_targets").insert({"run_id": run, **asdict(result)}, replace=True)
+            if kept:
+                row = {"file": result.file, "target": result.name, "recipes": [vars(recipe) for recipe in kept]}
+                self._db.table("kept_cases").insert(row, replace=True)
+
+    def record(self, run: int | None, finding: Finding, reproducer: Reproducer, superseding: str | None = None) -> None:
+        """Adds a finding, or gives a known one this reproducer if it is the better. Its triage and hits stay."""
+        with self._writing():
+            self._db.execute("DELETE FROM findings WHERE id = ?", [superseding])
+            known = self.finding(finding.id)
+            if known and not _is_better(reproducer, self.reproducer(finding.id)):
+                return
+            if known:
+                finding = replace(finding, status=known.status, note=known.note, hits=known.hits)
+                self._db.table("findings").update(finding.id, asdict(finding))
+            else:
+                self._db.table("findings").insert({**asdict(finding), "first_seen": _now(), "last_seen": _now()})
+            self._write_reproducer(run, finding.id, reproducer)
+
+    def add_hits(self, run: int, hits: Mapping[str, int]) -> None:
+        """A `fixed` finding that is hit has regressed. An untriaged one takes the triage that ships for it."""
+        with self._writing():
+            for identifier, count in hits.items():
+                if not (finding := self.finding(identifier)):
+                    continue
+                changes: dict[str, object] = {"hits": finding.hits + count, "last_seen": _now()}
+                if finding.status is Status.FIXED:
+                    changes["status"] = Status.REGRESSED
+                elif finding.hits == 0 and identifier in triaged.shipped():
+                    shipped = triaged.read(triaged.shipped()[identifier])[0]
+                    changes |= {"status": shipped.status, "note": shipped.note}
+                self._db.table("findings").update(identifier, changes)
+                self._db.execute(
+                    "INSERT INTO run_findings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hits = hits + excluded.hits",
+                    [run, identifier, count],
+                )
+
+    def discard(self, identifier: str) -> None:
+        """For a failure that turned out to be another finding's."""
+        with self._writing():
+            self._db.execute("DELETE FROM findings WHERE id = ?", [identifier])
+
+    def triage(self, prefix: str, status: Status, note: str | None) -> Finding:
+        finding, reproducer = self.look_up(prefix)
+        self.record(None, finding, reproducer)
+        finding = replace(finding, status=status, note=finding.note if note is None else note)
+        with self._writing():
+            self._db.table("findings").update(finding.id, {"status": finding.status, "note": finding.note})
+        return finding
+
+    def _write_reproducer(self, run: int | None, identifier: str, reproducer: Reproducer) -> None:
+        inputs, elements = encoding.encode(reproducer.case)
+        row = {
+            "finding_id": identifier,
+            "run_id": run,
+            "inputs": inputs,
+            "fault": fault_to_json(reproducer.fault),
+            "path": str(reproducer.path),
+            "source": reproducer.source,
+            "device": reproducer.environment.get("device", ""),
+            "soc": reproducer.soc,
+            "environment": reproducer.environment,
+        }
+        self._db.table("reproducers").insert(row, replace=True)
+        for table, named in (("tensors", elements), ("artifacts", reproducer.fault.artifacts)):
+            self._db.execute(f"DELETE FROM {table} WHERE finding_id = ?", [identifier])
+            self._db.conn.executemany(
+                f"INSERT INTO {table} VALUES (?, ?, ?)", [(identifier, *each) for each in named.items()]
+            )
+
+    def _rows(self, sql: str, *values: object) -> list[dict[str, Any]]:
+        with self._lock, schema.explained(self.path):
+            return list(self._db.query(sql, values))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock, schema.explained(self.path), schema.writing(self._db):
+            yield
+
+
+def _is_better(new: Reproducer, old: Reproducer) -> bool:
+    """One for today's source is, however large: the old one may no longer fail."""
+    return (new.source, new.path) != (old.source, old.path) or simplicity(new.case) < simplicity(old.case)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
