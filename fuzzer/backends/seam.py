@@ -13,6 +13,10 @@ from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind, Site
 
 
+def _ignore(compiling: bool) -> None:
+    """Not a lambda, so that settings can be sent to a worker."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """How a worker sets its back end up."""
@@ -22,7 +26,7 @@ class Settings:
     device: int = 0
     upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
     # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
-    on_compile: Callable[[bool], None] = field(default=lambda compiling: None, compare=False)
+    on_compile: Callable[[bool], None] = field(default=_ignore, compare=False)
 
 
 @dataclass(frozen=True)

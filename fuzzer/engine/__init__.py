@@ -1,0 +1,1 @@
+"""Runs cases in supervised workers, and turns their faults into findings."""

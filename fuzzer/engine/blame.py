@@ -1,0 +1,87 @@
+"""Says who is to blame, by asking whether the same check fires one rung lower: card, emulator, interpreter."""
+
+import math
+from typing import NamedTuple
+
+from fuzzer.cases.case import Case
+from fuzzer.engine.lab import Lab
+from fuzzer.engine.messages import Outcome
+from fuzzer.engine.probe import BACKGROUND_KINDS, IMPATIENCE, is_timeout, resembles
+from fuzzer.engine.traits import VALUE_KINDS
+from fuzzer.errors import BackendUnavailable
+from fuzzer.faults import Blame, Fault, Kind
+
+_STOPPED_KINDS = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, *BACKGROUND_KINDS)
+_WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
+# What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
+_HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED)
+# Two sound orders of summation differ by about an allowance, so an error this near to one may pass on the next rung.
+_NEAR_MISS = 4
+
+
+class Ruling(NamedTuple):
+    blame: Blame
+    evidence: str
+
+
+class _Opinion(NamedTuple):
+    fires: Fault | None = None
+    none_because: str = ""  # Why the rung has no opinion. With neither, the case is clean there.
+
+
+def rule(lab: Lab, case: Case, fault: Fault) -> Ruling:
+    backend = lab.crew.main.settings.name
+    if fault.blame is not Blame.UNKNOWN:
+        return Ruling(fault.blame, fault.evidence)
+    if backend == "interpreter":
+        return Ruling(Blame.KERNEL, "it fires in Triton's interpreter, where no compiler is involved")
+    interpreter = _ask(lab, "interpreter", case, fault)
+    if interpreter.fires:
+        return Ruling(Blame.KERNEL, f"it fires in Triton's interpreter too: {interpreter.fires.summary}")
+    if interpreter.none_because:
+        return Ruling(Blame.UNKNOWN, f"Triton's interpreter gave no opinion: {interpreter.none_because}")
+    clean = "the same case does not show it in Triton's interpreter"
+    if _is_near_miss(fault):
+        return Ruling(Blame.UNKNOWN, f"{clean}, but the error is small enough for another order of rounding to hide")
+    if fault.kind in BACKGROUND_KINDS:
+        return Ruling(Blame.COMPILER, "Triton's interpreter runs the kernel that the compiler refuses")
+    if fault.kind is Kind.EXCEPTION:
+        return Ruling(Blame.UNKNOWN, f"{clean}, which checks less of a launch than the compiler does")
+    if backend == "emulator":
+        return Ruling(Blame.COMPILER, f"it shows in the Ascend front end's output, and {clean}")
+    if backend == "cuda":
+        return Ruling(Blame.UNKNOWN, f"{clean}, and nothing tells this compiler from this device")
+    emulator = _ask(lab, "emulator", case, fault)
+    if emulator.fires:
+        return Ruling(Blame.COMPILER, f"{clean}, but it does on the emulator: {emulator.fires.summary}")
+    if emulator.none_because:
+        return Ruling(Blame.UNKNOWN, f"{clean}, and the emulator gave no opinion: {emulator.none_because}")
+    return Ruling(Blame.DEVICE, f"{clean} or on the emulator: it arises in the compiler's later passes or the card")
+
+
+def _ask(lab: Lab, backend: str, case: Case, fault: Fault) -> _Opinion:
+    worker = lab.crew.main
+    patience = 2 * worker.limits.case_seconds / IMPATIENCE if is_timeout(fault) else None
+    try:
+        outcome = lab.run(case, backend=backend, patience=patience)
+    except BackendUnavailable as error:
+        return _Opinion(none_because=str(error))
+    if fires := _counterpart(fault, outcome, on_card=worker.settings.name != "emulator"):
+        return _Opinion(fires)
+    stopped = [other.summary for other in outcome.faults if other.kind in _STOPPED_KINDS]
+    return _Opinion(none_because=outcome.skipped or "".join(stopped[:1]))
+
+
+def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:
+    kinds = _WRONG_RESULT_KINDS if fault.kind in _WRONG_RESULT_KINDS else ()
+    if on_card and fault.kind not in BACKGROUND_KINDS:
+        kinds = (*kinds, *_HIDDEN_CAUSE_KINDS)
+    others = (*outcome.faults, *outcome.shadowed)
+    return next((other for other in others if other.kind in kinds or resembles(fault, other)), None)
+
+
+def _is_near_miss(fault: Fault) -> bool:
+    got, expected, allowance = (fault.details.get(key) for key in ("got", "expected", "allowance"))
+    if not (isinstance(got, float) and isinstance(expected, float) and isinstance(allowance, float)):
+        return False
+    return math.isfinite(allowance) and abs(got - expected) < _NEAR_MISS * allowance

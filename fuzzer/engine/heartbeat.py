@@ -1,0 +1,60 @@
+"""A page of shared memory on which a worker notes what it is doing, so that the supervisor knows even after a crash."""
+
+import mmap
+import pickle
+import struct
+import time
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from fuzzer.cases.recipe import Recipe
+
+
+class Phase(IntEnum):
+    LOADING = 0
+    DRAWING = 1  # `Derived` functions and `assume` run here.
+    LAUNCHING = 2
+    COMPILING = 3
+    JUDGING = 4  # The reference runs here.
+    WAITING = 5  # For a background check, which has its own time limit.
+
+
+class Beat(NamedTuple):
+    phase: Phase
+    since: float  # On the monotonic clock, which processes share.
+    cases: int  # Finished in this turn, as are the elements.
+    elements: int
+
+
+_PHASE = struct.Struct("<dq")
+_COUNTS = struct.Struct("<qq")
+_RECIPE_START = _PHASE.size + _COUNTS.size
+_SIZE = 1 << 20
+
+
+class Heartbeat:
+    def __init__(self, path: Path) -> None:
+        with path.open("a+b") as file:
+            file.truncate(_SIZE)
+            self._page = mmap.mmap(file.fileno(), _SIZE)
+
+    def enter(self, phase: Phase) -> None:
+        # Not `pack_into`, which zeroes its place first: the supervisor would see a phase begun at time 0.
+        self._page[: _PHASE.size] = _PHASE.pack(time.monotonic(), phase)
+
+    def count(self, cases: int, elements: int) -> None:
+        _COUNTS.pack_into(self._page, _PHASE.size, cases, elements)
+
+    def note(self, recipe: Recipe) -> None:
+        self._page.seek(_RECIPE_START)
+        self._page.write(pickle.dumps(recipe))
+
+    def read(self) -> Beat:
+        since, phase = _PHASE.unpack_from(self._page)
+        return Beat(Phase(phase), since, *_COUNTS.unpack_from(self._page, _PHASE.size))
+
+    def recipe(self) -> Recipe:
+        """Of the case in flight. Read it only once the worker is dead."""
+        recipe: Recipe = pickle.loads(self._page[_RECIPE_START:])
+        return recipe

@@ -1,0 +1,197 @@
+"""From a failing case to a conclusion: confirm it, find what it needs, shrink it, and say who is to blame."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit, Outline
+from fuzzer.engine import traits
+from fuzzer.engine.blame import Ruling, rule
+from fuzzer.engine.conditions import conditions
+from fuzzer.engine.lab import Lab
+from fuzzer.engine.messages import Outcome, Symptom
+from fuzzer.engine.probe import RERUNS, Probe, is_timeout
+from fuzzer.engine.shrinker import Shrinker
+from fuzzer.faults import Blame, Fault, Kind
+
+_SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first second opinion.
+
+
+class Identity(NamedTuple):
+    """What makes a bug the bug that it is, on any machine and from any seed."""
+
+    kind: Kind
+    signature: str
+    blame: Blame
+    needs: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    identity: Identity
+    case: Case
+    fault: Fault
+    evidence: str = ""
+    conditions: list[str] = field(default_factory=list)
+    symptoms: frozenset[Symptom] = frozenset()  # All the ways in which this one bug shows.
+    is_complete: bool = False  # False when it stopped early, at a known bug.
+    is_shadowed: bool = False  # It never showed but beside a fault that may be its cause.
+
+
+class Investigation:
+    def __init__(self, lab: Lab, outline: Outline, case: Case, fault: Fault, shadowed_too: bool = False) -> None:
+        self.lab, self.outline, self.case, self.fault = lab, outline, case, fault
+        self.seen_first = case
+        self.probe = Probe(lab, fault, shadowed_too)
+        self.needs: frozenset[str] = frozenset()
+        self.reruns = ""  # How a fault that comes and goes behaved.
+
+    def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
+        """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
+        if not self._comes_back():
+            return self._unconfirmed()
+        if self.fault.kind is Kind.MISMATCH:
+            self._find_needs()
+        self._cut_down_for_the_interpreter()
+        start, first = self.case, self._ruling(self.case)
+        shrinker = self._shrinker(self._fails)
+        if self.fault.kind in traits.VALUE_KINDS:
+            shrinker.shrink_sizes()
+            if is_known(identity := self._identity(self.fault, shrinker, first.blame)):
+                return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
+        shrinker.shrink()
+        last = first if shrinker.case is start else self._ruling(shrinker.case)
+        if Blame.UNKNOWN not in (first.blame, last.blame) and last.blame is not first.blame:
+            # It slipped to another party's bug. Asking at every step is slow, so only now.
+            self.probe.renew()
+            shrinker = self._shrinker(lambda case: self._fails(case) and self._ruling(case).blame is first.blame)
+            last = self._ruling(shrinker.shrink())
+        return self._conclusion(shrinker, first if last.blame is Blame.UNKNOWN else last)
+
+    def _comes_back(self) -> bool:
+        if self.probe.fails(self.case):
+            return True
+        self.lab.crew.main.retire()  # It may need a process in which nothing has run yet.
+        runs = hits = 0
+        while runs < RERUNS and self.probe.has_time():
+            runs, hits = runs + 1, hits + bool(self.probe.observe(self.case))
+        self.reruns = f"came back in {hits} of {runs + 1} reruns"
+        if hits:
+            self.probe.renew(tries=min(math.ceil(3 * runs / hits), RERUNS))
+        return bool(hits)
+
+    def _unconfirmed(self) -> Conclusion:
+        kind = Kind.NONDETERMINISTIC if self.fault.kind is Kind.MISMATCH else self.fault.kind
+        identity = Identity(kind, self.fault.signature, self.fault.blame, frozenset())
+        evidence = self.fault.evidence or "it did not come back, so there was nothing to get a second opinion on"
+        return Conclusion(
+            identity, self.case, self.fault, evidence, [self.reruns], frozenset([self.probe.symptom]), True
+        )
+
+    def _find_needs(self) -> None:
+        """Strips each trait that the failure can do without. Sizes stay, so that no other bug takes its place."""
+        while untested := sorted((removable := traits.removable_traits(self.case, self.outline)).keys() - self.needs):
+            trait = untested[0]
+            stripped = (case for edit in removable[trait]() if (case := self._without(trait, self.case, edit)))
+            if failing := next(filter(self.probe.fails, stripped), None):
+                self.case = failing
+            else:
+                self.needs |= {trait}
+        self.needs &= traits.traits_of(self.case, self.outline)
+        # One bug behind several options is known by the first of them.
+        for name, options in self.outline.choices.items():
+            if (trait := f"{name}={self.case.inputs[name]!r}") in self.needs:
+                others = (self.lab.fit(self.case, Edit({name: option})) for option in options)
+                self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
+                self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
+
+    def _cut_down_for_the_interpreter(self) -> None:
+        def go_on() -> bool:
+            # A timeout says something only of a case so small that being slow cannot explain it.
+            is_large = is_timeout(self.fault) or shrinker.case.elements > _SMALL_ENOUGH_TO_INTERPRET
+            return is_large and self.probe.has_time()
+
+        shrinker = Shrinker(self.case, self.outline, self.lab.fit, self._fails, go_on, self.fault.kind is Kind.MISMATCH)
+        self.case = shrinker.shrink_sizes()
+
+    def _without(self, trait: str, case: Case, edit: Edit) -> Case | None:
+        stripped = self.lab.fit(case, edit)
+        return stripped if stripped and trait not in traits.traits_of(stripped, self.outline) else None
+
+    def _fails(self, case: Case) -> bool:
+        """And still for the same reason: it must pass once any of the traits that the bug needs is taken away."""
+        removable = traits.removable_traits(case, self.outline) if self.needs else {}
+        if not (self.needs <= removable.keys() and self.probe.fails(case)):
+            return False
+        controls = (self._without(trait, case, next(removable[trait]())) for trait in sorted(self.needs))
+        return not any(control and self.probe.fails(control) for control in controls)
+
+    def _shrinker(self, fails: Callable[[Case], bool]) -> Shrinker:
+        wary = self.fault.kind is Kind.MISMATCH
+        return Shrinker(self.case, self.outline, self.lab.fit, fails, self.probe.has_time, wary)
+
+    def _ruling(self, case: Case) -> Ruling:
+        seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
+        return rule(self.lab, case, seen[0] if seen else self.fault)
+
+    def _identity(self, fault: Fault, shrinker: Shrinker, blame: Blame) -> Identity:
+        signature, needs = fault.signature, self.needs
+        if fault.kind is Kind.MISMATCH and self._needs_length(shrinker):
+            needs |= {traits.LONG}
+        if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
+            # A kernel that mishandles a layout does so for each tensor that has it.
+            signature = f"{fault.site.function}: {fault.details.get('access')}"
+        return Identity(fault.kind, signature, blame, needs)
+
+    def _needs_length(self, shrinker: Shrinker) -> bool:
+        """Whether it starts at some length whatever the values, unlike a rounding error that merely grows with it."""
+        sizes = traits.integers(shrinker.case, self.outline)
+        for name in (name for name, size in sizes.items() if size > traits.SHORT_SIZE):
+            if self.lab.fit(shrinker.case, Edit({name: traits.SHORT_SIZE})) and shrinker.is_threshold(name):
+                varied = self.lab.fit(shrinker.case, Edit(traits.perturbed(shrinker.case)))
+                shorter = varied and self.lab.fit(varied, Edit({name: sizes[name] - 1}))
+                if varied and shorter and self.probe.fails(varied) and not self.probe.fails(shorter):
+                    return True
+        return False
+
+    def _conclusion(self, shrinker: Shrinker, ruling: Ruling) -> Conclusion:
+        is_shrunk = self.probe.has_time()
+        self.probe.renew()
+        seen = self.probe.observe(shrinker.case, in_full=True)
+        if seen is None:  # Slow and not endless, or gone for now: the case first seen is the one known to fail.
+            identity = Identity(*self.probe.symptom, ruling.blame, self.needs)
+            symptoms = frozenset([self.probe.symptom])
+            return Conclusion(identity, self.seen_first, self.fault, ruling.evidence, [], symptoms, True)
+        fault, outcome = seen
+        is_shadowed = fault not in outcome.faults
+        fault, *others = self._companions(shrinker.case, fault, outcome, ruling.blame)
+        said = conditions(shrinker, self.probe) if is_shrunk else ["shrinking ran out of time (see --shrink-time)"]
+        said += [f"with it, {other.summary}" for other in others] + [self.reruns] * bool(self.reruns)
+        artifacts = {**(outcome.artifacts if ruling.blame is not Blame.KERNEL else {}), **fault.artifacts}
+        identity, symptoms = self._identity(fault, shrinker, ruling.blame), frozenset(map(Symptom.of, (fault, *others)))
+        fault = replace(fault, artifacts=artifacts)
+        return Conclusion(identity, shrinker.case, fault, ruling.evidence, said, symptoms, True, is_shadowed)
+
+    def _companions(self, case: Case, fault: Fault, outcome: Outcome, blame: Blame) -> list[Fault]:
+        """The bad accesses that come and go with this one, as after one missing bound, in the order that they ran."""
+        alike = [
+            other
+            for other in outcome.faults
+            if (other.kind, other.details.get("access")) == (fault.kind, fault.details.get("access"))
+        ]
+        if fault.kind not in (Kind.OUT_OF_BOUNDS, Kind.RACE) or len(alike) < 2:
+            return [fault]
+        names, tile = list(traits.integers(case, self.outline)), max(outcome.tiles, default=64)
+        edits = [dict.fromkeys(some, tile) for some in [names, *([name] for name in names)]]
+        trials = [self.lab.run(grown) for edit in edits if (grown := self.lab.fit(case, Edit({**edit})))]
+
+        def pattern(one: Fault) -> list[bool]:
+            return [Symptom.of(one) in map(Symptom.of, trial.faults) for trial in trials]
+
+        return [
+            other
+            for other in alike
+            if other is fault or (pattern(other) == pattern(fault) and rule(self.lab, case, other).blame is blame)
+        ]

@@ -1,0 +1,206 @@
+"""Decides which finding each of a target's failures belongs to, and keeps the corpus in step."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.util import decode_source
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Outline
+from fuzzer.cases.encoding import fingerprint
+from fuzzer.corpus.records import Finding, Reproducer, Status, finding_id
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine import traits
+from fuzzer.engine.investigation import Conclusion, Identity, Investigation
+from fuzzer.engine.lab import Lab
+from fuzzer.engine.messages import Bucket, Sighting, Symptom, TurnReport
+from fuzzer.engine.probe import is_timeout
+from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.targets.locate import TargetFile
+
+# Failures that a known finding explains are still looked into, for a second bug among them, but only for this long.
+_AUDIT_SECONDS = 4
+_AUDIT_SHARE = 0.25  # And this share of the time spent searching.
+# Their blame can differ from case to case under one symptom.
+_AUDITED_KINDS = (*traits.VALUE_KINDS, Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.RACE)
+
+
+@dataclass(frozen=True)
+class Books:
+    """What all the ledgers of a run share."""
+
+    corpus: Corpus
+    run: int
+    environment: dict[str, str]
+    announce: Callable[[Finding], None]
+
+
+@dataclass
+class _Entry:
+    id: str
+    conclusion: Conclusion
+    symptoms: set[Symptom]
+
+    @property
+    def identity(self) -> Identity:
+        return self.conclusion.identity
+
+
+class Ledger:
+    def __init__(self, books: Books, file: TargetFile, target: str, outline: Outline) -> None:
+        self.books, self.corpus, self.file, self.target, self.outline = books, books.corpus, file, target, outline
+        self.source = decode_source(file.path.read_bytes())
+        self.hits: Counter[Bucket] = Counter()
+        self.transparent: frozenset[Symptom] = frozenset()
+        self._entries: dict[Identity, _Entry] = {}
+        self._audited: dict[Bucket, _Entry] = {}
+        self._set_aside: set[Symptom] = set()  # Consequences of another finding.
+        self._provisional: list[str] = []
+        self._audit_seconds = 0.0
+
+    @property
+    def count(self) -> int:
+        return len(self._entries)
+
+    @property
+    def is_investigating(self) -> bool:
+        return bool(self._provisional)
+
+    @property
+    def has_timed_out(self) -> bool:
+        return any(is_timeout(entry.conclusion.fault) for entry in self._entries.values())
+
+    def findings(self) -> list[Finding]:
+        identifiers = [*(entry.id for entry in list(self._entries.values())), *self._provisional]
+        return [finding for finding in map(self.corpus.finding, identifiers) if finding]
+
+    def resume(self, lab: Lab) -> None:
+        """Investigates the failures that an earlier run stored and did not get to, if they still show."""
+        for finding in self.corpus.uninvestigated(self.file.label, self.target):
+            stored = self.corpus.reproducer(finding.id)
+            outcome = lab.run(stored.case, wait=True)
+            for fault in outcome.faults:
+                if Symptom.of(fault) == Symptom.of(stored.fault):
+                    bucket = traits.bucket_of(fault, stored.case, self.outline, outcome.tiles)
+                    report = TurnReport(hits=Counter([bucket]), sightings=[Sighting(bucket, fault, stored.case)])
+                    self.enter(lab, report, 0)
+                    self.corpus.discard(finding.id)
+
+    def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
+        self.hits += report.hits
+        # Stored before anything else is run: whatever happens from here on, no failure is lost.
+        stored = [
+            None if self._owner(each.bucket) else self._store_provisionally(lab, each) for each in report.sightings
+        ]
+        announced = set(self._entries)
+        try:
+            for sighting, provisional in zip(report.sightings, stored, strict=True):
+                self._look_into(lab, sighting, provisional, search_seconds)
+        finally:
+            self.corpus.add_hits(self.books.run, self._hits_by_finding(report.hits))
+            for identity in self._entries.keys() - announced:
+                if finding := self.corpus.finding(self._entries[identity].id):
+                    self.books.announce(finding)
+        self._update_transparency()
+
+    def _look_into(self, lab: Lab, sighting: Sighting, provisional: str | None, search_seconds: float) -> None:
+        bucket, fault, case = sighting
+        is_audit = self._owner(bucket) is not None
+        has_time = self._audit_seconds < _AUDIT_SECONDS + _AUDIT_SHARE * search_seconds
+        is_due = not is_audit or (has_time and fault.kind in _AUDITED_KINDS and not fault.fatal)
+        if is_due and bucket.symptom not in self._set_aside:
+            started = time.monotonic()
+            investigation = Investigation(lab, self.outline, case, fault, shadowed_too=bool(self.transparent))
+            conclusion = investigation.conclude(lambda identity: self._entry_for(identity) is not None)
+            self._audit_seconds += is_audit * (time.monotonic() - started)
+            self._file(lab, bucket, conclusion, provisional)
+        if provisional:
+            self.corpus.discard(provisional)
+            self._provisional.remove(provisional)
+
+    def _file(self, lab: Lab, bucket: Bucket, conclusion: Conclusion, provisional: str | None) -> None:
+        identity = conclusion.identity
+        entry = self._entry_for(identity) or self._graver(conclusion)
+        if conclusion.is_shadowed and identity.blame is not Blame.KERNEL:
+            self._set_aside.add(bucket.symptom)
+            return
+        if entry is None:
+            parts = (self.file.label, self.target, *identity[:3], sorted(identity.needs))
+            entry = self._entries[identity] = _Entry(finding_id(*parts), conclusion, set())
+        if conclusion.is_complete and entry.identity == identity:
+            finding = self._finding(lab, entry.id, conclusion.case, conclusion.fault)
+            finding = replace(finding, kind=identity.kind, blame=identity.blame)
+            finding = replace(finding, evidence=conclusion.evidence, conditions=conclusion.conditions)
+            self.corpus.record(
+                self.books.run, finding, self._reproducer(lab, conclusion.case, conclusion.fault), provisional
+            )
+        entry.symptoms |= conclusion.symptoms | {bucket.symptom}
+        self._audited[bucket] = entry
+        self._absorb_advice()
+
+    def _entry_for(self, identity: Identity) -> _Entry | None:
+        """Where no blame could be had, a finding that differs in nothing else will do."""
+        blames = [identity.blame, *(Blame if identity.blame is Blame.UNKNOWN else ())]
+        return next(filter(None, (self._entries.get(identity._replace(blame=blame)) for blame in blames)), None)
+
+    def _graver(self, conclusion: Conclusion) -> _Entry | None:
+        """The mismatch of which this lost precision is the mild form."""
+        kind, signature, blame, _ = conclusion.identity
+        present = traits.traits_of(conclusion.case, self.outline) | {traits.LONG}
+        for identity, entry in self._entries.items():
+            is_alike = (kind, identity.kind, identity.signature) == (Kind.IMPRECISE, Kind.MISMATCH, signature)
+            if is_alike and blame in (identity.blame, Blame.UNKNOWN) and identity.needs <= present:
+                return entry
+        return None
+
+    def _absorb_advice(self) -> None:
+        for entry in list(self._entries.values()):
+            graver, finding = self._graver(entry.conclusion), self.corpus.finding(entry.id)
+            if graver and finding and finding.status is Status.NEW:
+                graver.symptoms |= entry.symptoms
+                self._audited = {bucket: graver if old is entry else old for bucket, old in self._audited.items()}
+                del self._entries[entry.identity]
+                self.corpus.add_hits(self.books.run, {graver.id: finding.hits})
+                self.corpus.discard(entry.id)
+
+    def _owner(self, bucket: Bucket) -> _Entry | None:
+        """The finding that explains these failures: one with their symptom, all of whose needs they meet."""
+        entries = [entry for entry in self._entries.values() if bucket.symptom in entry.symptoms]
+        fitting = [entry for entry in entries if entry.identity.needs <= bucket.traits]
+        return self._audited.get(bucket) or min(fitting, key=lambda entry: len(entry.identity.needs), default=None)
+
+    def _hits_by_finding(self, hits: Counter[Bucket]) -> dict[str, int]:
+        """Symptoms of one kind that one bug shows together count once."""
+        counts: dict[str, Counter[Symptom]] = defaultdict(Counter)
+        for bucket, count in hits.items():
+            if owner := self._owner(bucket):
+                counts[owner.id][bucket.symptom] += count
+        return {identifier: max(by_symptom.values()) for identifier, by_symptom in counts.items()}
+
+    def _update_transparency(self) -> None:
+        """A finding that the kernel's author cannot or will not mend must not hide those that they can."""
+        waived = {finding.id for finding in self.findings() if finding.status is Status.WONTFIX}
+        lasting = [
+            each for each in self._entries.values() if each.identity.blame is Blame.COMPILER or each.id in waived
+        ]
+        self.transparent = frozenset(symptom for entry in lasting for symptom in entry.symptoms)
+
+    def _store_provisionally(self, lab: Lab, sighting: Sighting) -> str | None:
+        bucket, fault, case = sighting
+        if bucket.symptom in self._set_aside:
+            return None
+        identifier = finding_id(self.file.label, self.target, *bucket.symptom, fingerprint(case).hex())
+        finding = replace(self._finding(lab, identifier, case, fault), investigated=False, hits=1)
+        self.corpus.record(self.books.run, finding, self._reproducer(lab, case, fault))
+        self._provisional.append(identifier)
+        return identifier
+
+    def _finding(self, lab: Lab, identifier: str, case: Case, fault: Fault) -> Finding:
+        backend = lab.crew.main.settings.name
+        return Finding(
+            identifier, self.target, self.file.label, fault.kind, fault.blame, fault.summary, case.elements, backend
+        )
+
+    def _reproducer(self, lab: Lab, case: Case, fault: Fault) -> Reproducer:
+        return Reproducer(case, fault, self.file.path, self.source, lab.crew.main.settings.soc, self.books.environment)

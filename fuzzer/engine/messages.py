@@ -1,0 +1,166 @@
+"""What the supervisor asks of a worker, and the answers. All of it is plain data."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit, Outline
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.recipe import Recipe
+from fuzzer.faults import Fault, Kind
+
+Answer = TypeVar("Answer")
+
+
+class Request(Generic[Answer]):
+    """Its type names that of its answer."""
+
+
+class Address(NamedTuple):
+    """Where a worker finds a target."""
+
+    path: Path
+    name: str
+
+
+class Symptom(NamedTuple):
+    """What two faults share when they look like one bug, before either is investigated."""
+
+    kind: Kind
+    signature: str
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Symptom":
+        return cls(fault.kind, fault.signature)
+
+
+class Bucket(NamedTuple):
+    """Failing cases that are alike in all that is cheap to see. A few of each bucket are investigated."""
+
+    symptom: Symptom
+    traits: frozenset[str]  # What the failure might need: see traits.py.
+    manner: tuple[object, ...] = ()  # Other differences that hint at a second bug.
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    outline: Outline
+    notes: tuple[str, ...]
+    landmarks: Landmarks
+
+
+@dataclass
+class Outcome:
+    """Of one case. With no faults, it passed unless it was skipped."""
+
+    faults: list[Fault] = field(default_factory=list)
+    # Faults that may be mere consequences of those above.
+    shadowed: list[Fault] = field(default_factory=list)
+    skipped: str = ""  # Why the case could not be judged.
+    outputs: int = 0
+    judged: int = 0
+    tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
+    artifacts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Tally:
+    cases: int = 0
+    elements: int = 0
+    outputs: int = 0
+    judged: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
+    kernels: set[str] = field(default_factory=set)
+
+    @property
+    def attempts(self) -> int:
+        return self.cases + self.skipped.total()
+
+    def add(self, other: "Tally") -> None:
+        self.cases += other.cases
+        self.elements += other.elements
+        self.outputs += other.outputs
+        self.judged += other.judged
+        self.rejected += other.rejected
+        self.skipped += other.skipped
+        self.kernels |= other.kernels
+
+
+@dataclass
+class Knowledge:
+    """What the search has learnt of a target. The supervisor holds it, so that it outlives any worker."""
+
+    landmarks: Landmarks = field(default_factory=Landmarks)
+    coverage: set[int] = field(default_factory=set)
+    kept: list[Recipe] = field(default_factory=list)  # Each reached something new.
+    variants: int = 0
+
+
+class Sighting(NamedTuple):
+    bucket: Bucket
+    fault: Fault
+    case: Case
+
+
+@dataclass
+class TurnReport:
+    tally: Tally = field(default_factory=Tally)
+    learnt: Knowledge = field(default_factory=Knowledge)  # Only what is new, but for the landmarks.
+    hits: Counter[Bucket] = field(default_factory=Counter)
+    sightings: list[Sighting] = field(default_factory=list)
+    inherited_used: int = 0
+    fatal: bool = False  # The worker must be replaced.
+
+
+@dataclass(frozen=True)
+class Load(Request[list[Description]]):
+    path: Path
+
+
+@dataclass(frozen=True)
+class Turn(Request[TurnReport]):
+    """A stretch of search. It ends early with a sighting, so that a failure is stored at once."""
+
+    target: Address
+    seed: int
+    cases: int
+    seconds: float
+    so_far: Tally
+    knowledge: Knowledge
+    hits: Counter[Bucket]
+    inherited: list[Recipe]  # Kept by earlier runs, and run first.
+    transparent: frozenset[Symptom]  # These shadow nothing.
+
+
+@dataclass(frozen=True)
+class Settle(Request[TurnReport]):
+    """Waits for the target's background checks."""
+
+    target: Address
+
+
+@dataclass(frozen=True)
+class Expand(Request[Case]):
+    target: Address
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Fit(Request[Case | str]):
+    """Answered with the reason when no valid case comes of it."""
+
+    target: Address
+    case: Case
+    edit: Edit
+
+
+@dataclass(frozen=True)
+class Run(Request[Outcome]):
+    target: Address
+    case: Case
+    wait: bool = False  # For the background checks.
+    artifacts: bool = False

@@ -1,0 +1,124 @@
+"""Starts and ends workers.
+
+Importing torch takes seconds, and a kernel may kill its worker on every case. So one fresh process imports torch,
+touches no device, and forks the workers. Each worker leads a process group, compilers included, which the kernel
+kills when the supervisor's end of the worker's lifeline closes: nothing outlives even a SIGKILL of the supervisor.
+"""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing import Pipe, reduction
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+from fuzzer.errors import BackendUnavailable
+
+_ENVIRONMENT = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # Or torch imports torch_npu, which fails without CANN.
+    "PYTHONHASHSEED": "0",
+    # A worker stands for one core, and a sum's order must not depend on the machine.
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    # Or glibc returns each case's arrays to the system, and faults the next case's in again page by page.
+    **dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 << 20)),
+}
+
+
+@dataclass(frozen=True)
+class Child:
+    pid: int
+    connection: Connection
+    lifeline: socket.socket
+
+
+class Nursery:
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True)
+        self.folder = Path(self._folder.name)
+        self._lock = threading.Lock()
+        self._connection, theirs = Pipe()
+        with theirs, (self.folder / "nursery.log").open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "fuzzer.engine.worker", str(theirs.fileno())],
+                env={**os.environ, **_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def fork(self, log: Path) -> Child:
+        """A new worker, whose standard output and error go to `log`."""
+        (connection, their_connection), (lifeline, their_lifeline) = Pipe(), socket.socketpair()
+        with their_connection, their_lifeline:
+            pid = self._ask(log, their_connection.fileno(), their_lifeline.fileno())
+        return Child(pid, connection, lifeline)
+
+    def end(self, child: Child) -> int:
+        """Kills the worker and its children, if they are still there. Returns its exit code, negative for a signal."""
+        with child.connection, child.lifeline:
+            return self._ask(child.pid)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+        self._folder.cleanup()
+
+    def _ask(self, request: Path | int, *descriptors: int) -> int:
+        with self._lock:
+            try:
+                self._connection.send(request)
+                for descriptor in descriptors:
+                    reduction.send_handle(self._connection, descriptor, self._process.pid)
+                return int(self._connection.recv())
+            except (EOFError, OSError):
+                said = (self.folder / "nursery.log").read_text(errors="replace").strip().rpartition("\n")[2]
+                raise BackendUnavailable(f"cannot start a worker: {said or 'its parent process died'}") from None
+
+
+def breed(supervisor: Connection, serve: Callable[[Connection], None]) -> None:
+    """The nursery's own loop."""
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            request = supervisor.recv()
+            if isinstance(request, int):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(request, signal.SIGKILL)
+                supervisor.send(os.waitstatus_to_exitcode(os.waitpid(request, 0)[1]))
+                continue
+            connection, lifeline = reduction.recv_handle(supervisor), reduction.recv_handle(supervisor)
+            if not (pid := os.fork()):
+                supervisor.close()
+                _live(request, connection, lifeline, serve)
+            os.setpgid(pid, pid)
+            os.close(connection)
+            os.close(lifeline)
+            supervisor.send(pid)
+
+
+def _live(log: Path, connection: int, lifeline: int, serve: Callable[[Connection], None]) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        with log.open("ab") as file:
+            os.dup2(file.fileno(), sys.stdout.fileno())
+            os.dup2(file.fileno(), sys.stderr.fileno())
+        serve(Connection(connection))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)  # Skips exit hooks: torch_npu's waits for a card that may be hung.

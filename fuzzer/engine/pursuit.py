@@ -1,0 +1,163 @@
+"""The search for one target's bugs, as the supervisor sees it: its turns, what they taught, and when it is over."""
+
+import math
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+
+from fuzzer.corpus.records import TargetResult
+from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
+from fuzzer.engine.ledger import Books, Ledger
+from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
+from fuzzer.engine.probe import IMPATIENCE
+from fuzzer.engine.supervisor import Died
+from fuzzer.engine.traits import bucket_of
+from fuzzer.errors import TargetError
+from fuzzer.targets.locate import TargetFile
+
+# A turn's length doubles with the cases so far: what early cases teach is soon used, and later messages are few.
+_FIRST_TURN_CASES = 24
+_LONGEST_TURN_CASES = 4096
+_MOST_KEPT = 256
+_MOST_COVERAGE = 1 << 15  # With constexpr sizes every shape is a new variant, without end.
+_HOPELESS_SKIPS = 100
+# A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
+_FAVOUR = 4
+
+
+class Pursuit:
+    def __init__(self, books: Books, file: TargetFile, description: Description, seed: int, most_cases: float) -> None:
+        self.books, self.file, self.name, self.outline = books, file, description.name, description.outline
+        self.address = Address(file.path, self.name)
+        self.ledger = Ledger(books, file, self.name, self.outline)
+        self.tally, self.knowledge = Tally(), Knowledge(description.landmarks)
+        self.seconds = 0.0
+        self.ended_by = ""
+        self.error: str | None = None
+        self.turns = 0
+        self.charge = 0.0  # The time that it has had, discounted by what that yielded.
+        self._rng = random.Random(f"{seed} {self.name}")
+        self._inherited = books.corpus.kept_recipes(file.label, self.name)
+        self._cases_left = most_cases
+        self._lock = threading.RLock()  # Held while its failures are investigated, so that each is only once.
+
+    @property
+    def wants_a_turn(self) -> bool:
+        return not self.ended_by and self._cases_left > 0
+
+    def reserve(self) -> int:
+        """The number of cases for a turn, which no other thread will be given."""
+        cases = int(min(max(self.tally.attempts, _FIRST_TURN_CASES), _LONGEST_TURN_CASES, self._cases_left))
+        self._cases_left -= cases
+        self.turns += 1
+        return cases
+
+    def search(self, crew: Crew, cases: int, seconds: float) -> tuple[TurnReport, float]:
+        """One turn, and how long it took, set-up aside."""
+        worker = crew.main
+        load(worker, self.file)
+        with self._lock:
+            if self.turns == 1:
+                self.ledger.resume(Lab(crew, self.address))
+            turn = self._turn(cases, seconds)
+        patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
+        started = time.monotonic()
+        try:
+            report = worker.ask(turn, patience)
+        except Died as death:
+            return self._after_death(crew, death), time.monotonic() - started
+        if report.fatal:
+            worker.retire()
+        return report, time.monotonic() - started
+
+    def absorb(self, crew: Crew, report: TurnReport, reserved: int, seconds: float) -> None:
+        with self._lock:
+            self._cases_left += reserved - report.tally.attempts
+            self.tally.add(report.tally)
+            self.seconds += seconds
+            learnt, knowledge = report.learnt, self.knowledge
+            self.charge += seconds / (_FAVOUR if len(learnt.kept) > learnt.variants else 1)
+            if learnt.kept:
+                coverage = knowledge.coverage | learnt.coverage if len(knowledge.coverage) < _MOST_COVERAGE else set()
+                kept = [*knowledge.kept, *learnt.kept][-_MOST_KEPT:]
+                self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
+            del self._inherited[: report.inherited_used]
+            self.ledger.enter(Lab(crew, self.address), report, self.seconds)
+            if not self.tally.cases and self.tally.skipped.total() >= _HOPELESS_SKIPS:
+                self.ended_by = "no case could be run"
+            self.save(with_kept=bool(learnt.kept))
+
+    def settle(self, crew: Crew) -> None:
+        """Takes in the background checks that this crew's worker still owes."""
+        with outside_any_case():
+            self.absorb(crew, crew.main.ask(Settle(self.address)), 0, 0)
+
+    @contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        """A broken target ends its own search, and the others go on."""
+        try:
+            yield
+        except TargetError as error:
+            self._fail(str(error))
+
+    def _fail(self, error: str) -> None:
+        self.error, self.ended_by = f"{self.file.label}: target '{self.name}': {error}", "an error"
+
+    def finish(self, ended_by: str, must_have_run: bool) -> None:
+        if must_have_run and not (self.tally.cases or self.error or self.ledger.findings()):
+            reasons = self.tally.skipped.most_common(1) or [("the run ended first", 0)]
+            self._fail(f"no case could be run: {reasons[0][0]}")
+        self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
+        self.save(with_kept=False)
+
+    def result(self) -> TargetResult:
+        tally = self.tally
+        judged = math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0
+        counts = (
+            tally.cases,
+            tally.elements,
+            judged,
+            round(self.seconds, 2),
+            dict(tally.rejected),
+            dict(tally.skipped),
+        )
+        return TargetResult(self.name, self.file.label, *counts, sorted(tally.kernels), self.ended_by, self.error)
+
+    def save(self, with_kept: bool) -> None:
+        kept = [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:] if with_kept else []
+        self.books.corpus.save_progress(self.books.run, self.result(), kept)
+
+    def _turn(self, cases: int, seconds: float) -> Turn:
+        return Turn(
+            self.address,
+            self._rng.getrandbits(64),
+            cases,
+            seconds,
+            deepcopy(self.tally),
+            self.knowledge,
+            self.ledger.hits.copy(),
+            self._inherited[:cases],
+            self.ledger.transparent,
+        )
+
+    def _after_death(self, crew: Crew, death: Died) -> TurnReport:
+        """The turn's report, from what the worker left on its heartbeat."""
+        outcome = death.outcome()
+        report = TurnReport(Tally(death.beat.cases, death.beat.elements), inherited_used=death.beat.cases + 1)
+        if outcome.skipped:
+            if death.timed_out and not self.tally.cases + death.beat.cases:
+                raise TargetError(outcome.skipped)
+            report.tally.skipped[outcome.skipped] += 1
+            return report
+        recipe = crew.main.heartbeat.recipe()
+        with outside_any_case():
+            case = crew.main.ask(Expand(self.address, recipe))
+        report.tally.add(Tally(cases=1, elements=case.elements))
+        buckets = [(bucket_of(fault, case, self.outline, ()), fault) for fault in outcome.faults]
+        report.hits = Counter(bucket for bucket, _ in buckets)
+        report.sightings = [Sighting(bucket, fault, case) for bucket, fault in buckets]
+        return report

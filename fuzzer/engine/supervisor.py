@@ -1,0 +1,157 @@
+"""Keeps one worker alive and within its limits, and says what its death means."""
+
+import itertools
+import re
+import signal
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from fuzzer.backends.seam import Settings, site_at
+from fuzzer.engine.heartbeat import Beat, Heartbeat, Phase
+from fuzzer.engine.messages import Answer, Outcome, Request
+from fuzzer.engine.nursery import Child, Nursery
+from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.limits import MIB, Limits
+from fuzzer.targets.loading import is_users_file
+
+_POLL_SECONDS = 0.05
+_SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, which are slow on a busy machine.
+_INTERPRETER_SLOWNESS = 6
+_REFERENCE_SLOWNESS = 3
+_LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
+_serial = itertools.count()
+
+
+class Stopped(BaseException):
+    """The user asked the command to end."""
+
+
+@dataclass
+class Died(Exception):
+    beat: Beat
+    cause: str  # A signal's name, an exit code, or what we killed it for.
+    log: str
+    timed_out: bool = False
+    out_of_memory: bool = False
+
+    def outcome(self) -> Outcome:
+        """What this says of the case in flight. Raises where it says that the target itself is broken."""
+        phase, artifacts = self.beat.phase, {"log": self.log} if self.log else {}
+        if phase in (Phase.LOADING, Phase.DRAWING):
+            doing = "importing it" if phase is Phase.LOADING else "running a Derived function or assume"
+            raise TargetError(f"the worker died while {doing}: {self.cause}")
+        if self.out_of_memory or phase is Phase.WAITING:
+            return Outcome(skipped=f"the worker was lost: {self.cause}")
+        if phase is Phase.JUDGING:
+            if self.timed_out:
+                return Outcome(skipped=f"the reference was stopped: {self.cause}")
+            raise TargetError(f"the reference killed its worker: {self.cause}")
+        if phase is Phase.COMPILING:
+            assertion = re.search(r"Assertion .(.*). failed", self.log)
+            signature = assertion[1] if assertion else "no end" if self.timed_out else self.cause
+            summary = f"the compiler took its process down: {assertion[0] if assertion else self.cause}"
+            evidence = "a compiler must end with code or an error, whatever the kernel"
+            fault = Fault(Kind.COMPILE_ERROR, signature, summary, None, {}, artifacts, Blame.COMPILER, evidence)
+        elif self.timed_out:
+            fault = Fault(Kind.HANG, "time limit", f"the launcher was stopped: {self.cause}", artifacts=artifacts)
+        else:
+            frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', self.log.rpartition("Fatal Python error")[2])
+            sites = (site_at(file, int(line), name) for file, line, name in frames if is_users_file(Path(file)))
+            fault = Fault(Kind.CRASH, self.cause, f"the process died: {self.cause}", next(sites, None), {}, artifacts)
+        return Outcome([fault])
+
+
+class Worker:
+    """Starts on first use, and again on the first use after a death."""
+
+    def __init__(self, nursery: Nursery, settings: Settings, limits: Limits, stop: threading.Event) -> None:
+        self.nursery, self.settings, self.limits, self.stop = nursery, settings, limits, stop
+        stem = nursery.folder / f"worker-{next(_serial)}"
+        self._log, self._heartbeat_file = stem.with_suffix(".log"), stem.with_suffix(".beat")
+        self.heartbeat = Heartbeat(self._heartbeat_file)
+        self._child: Child | None = None
+        self._environment: dict[str, str] = {}
+
+    def environment(self) -> dict[str, str]:
+        self._start()
+        return self._environment
+
+    def ask(self, request: Request[Answer], patience: float | None = None) -> Answer:
+        """`patience` overrides the launcher's time limit."""
+        answer: Answer = self._exchange(self._start(), request, patience)
+        return answer
+
+    def retire(self) -> int:
+        child, self._child = self._child, None
+        return self.nursery.end(child) if child else 0
+
+    def _start(self) -> Child:
+        if self._child is None:
+            self._log.write_bytes(b"")
+            self._child = self.nursery.fork(self._log)
+            try:
+                self._environment = self._exchange(self._child, (self.settings, self.limits, self._heartbeat_file))
+            except Died as death:
+                raise BackendUnavailable(
+                    f"the {self.settings.name} back end died as it started: {death.cause}"
+                ) from None
+            except NpufuzzError:
+                self.retire()
+                raise
+        return self._child
+
+    def _exchange(self, child: Child, message: object, patience: float | None = None) -> Any:
+        if self.stop.is_set():
+            raise Stopped
+        self.heartbeat.enter(Phase.LOADING)
+        self.heartbeat.count(0, 0)
+        try:
+            child.connection.send(message)
+            while not child.connection.poll(_POLL_SECONDS):
+                self._watch(child, patience)
+            answer = child.connection.recv()
+        except (EOFError, ConnectionError, psutil.NoSuchProcess):
+            raise self._death() from None
+        self._trim_log()
+        if isinstance(answer, NpufuzzError):
+            raise answer
+        return answer
+
+    def _watch(self, child: Child, patience: float | None) -> None:
+        if self.stop.is_set():
+            self.retire()
+            raise Stopped
+        self._trim_log()
+        beat = self.heartbeat.read()
+        if time.monotonic() - beat.since > (limit := self._time_limit(beat.phase, patience)):
+            raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
+        if psutil.Process(child.pid).memory_info().rss > self.limits.worker_bytes:
+            cause = f"it used more than {self.limits.worker_bytes // MIB} MiB (see --case-memory)"
+            raise self._death(cause, out_of_memory=True)
+
+    def _time_limit(self, phase: Phase, patience: float | None) -> float:
+        if phase is Phase.LAUNCHING:
+            return patience or self.limits.case_seconds * (_INTERPRETER_SLOWNESS if self.is_interpreter else 1)
+        if phase in (Phase.DRAWING, Phase.JUDGING):
+            return self.limits.case_seconds * _REFERENCE_SLOWNESS
+        return _SLOW_SECONDS
+
+    @property
+    def is_interpreter(self) -> bool:
+        return self.settings.name == "interpreter"
+
+    def _trim_log(self) -> None:
+        if self._log.stat().st_size > _LOG_BYTES:
+            self._log.write_bytes(b"")
+
+    def _death(self, cause: str = "", timed_out: bool = False, out_of_memory: bool = False) -> Died:
+        beat, code = self.heartbeat.read(), self.retire()
+        cause = cause or (signal.Signals(-code).name if code < 0 else f"exit code {code}")
+        log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0][-8000:]
+        return Died(beat, cause, log, timed_out, out_of_memory)

@@ -1,0 +1,182 @@
+"""Runs one case in a worker: the launcher on the back end, then the checks that need the reference."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fuzzer.backends.poison import POISONS
+from fuzzer.backends.seam import Backend, Call, Execution
+from fuzzer.cases.case import Alias, Case, TensorData
+from fuzzer.cases.describing import describe_case
+from fuzzer.cases.storage import lay_out, materialize, to_torch
+from fuzzer.dtypes import bits
+from fuzzer.engine.heartbeat import Heartbeat, Phase
+from fuzzer.engine.messages import Outcome
+from fuzzer.engine.moved import first_moved
+from fuzzer.errors import TargetError, Unsupported
+from fuzzer.faults import Fault, Kind
+from fuzzer.oracle.judge import judge
+from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict
+from fuzzer.targets.loading import describe_error
+from fuzzer.targets.model import Target
+
+# One fault gets one kind, the first of these that fits: it may be the cause of any later one.
+PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED, Kind.MISMATCH, Kind.IMPRECISE)
+
+
+class Trials:
+    def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
+        self.backend, self.heartbeat = backend, heartbeat
+
+    def run(self, target: Target, case: Case) -> tuple[Outcome, Execution]:
+        trial = _Trial(self, target, case)
+        try:
+            return trial.run()
+        except Unsupported as reason:
+            return Outcome(skipped=f"unsupported: {reason}"), Execution()
+
+
+class _Trial:
+    def __init__(self, trials: Trials, target: Target, case: Case) -> None:
+        self.backend, self.heartbeat, self.target, self.case = trials.backend, trials.heartbeat, target, case
+        self.bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
+        self.compared = [name for name in case.inputs if name in self._sharing_memory(target.writes)]
+        # Two poisons take turns, since either is the right answer to some unwritten output.
+        self.call = Call(
+            target.launcher,
+            case.inputs,
+            writable=self._sharing_memory((*target.writes, *target.scratch)),
+            poison=POISONS[case.seed % 2],
+            tuner_pick=case.seed // 2,
+        )
+
+    def _sharing_memory(self, names: tuple[str, ...]) -> frozenset[str]:
+        owners = {self.bases.get(name, name) for name in names}
+        return frozenset(name for name in self.case.inputs if self.bases.get(name, name) in owners)
+
+    def run(self) -> tuple[Outcome, Execution]:
+        execution = self._execute(self.call)
+        constants = (value for launch in execution.launches for value in launch.constants.values())
+        outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
+        faults = list(execution.faults)
+        if not execution.completed or any(fault.fatal for fault in faults):
+            if any(fault.kind is Kind.EXCEPTION for fault in faults):
+                self._judge({})  # If the reference raises too, the fault is in the specs and not in the kernel.
+            outcome.faults = faults
+            return outcome, execution
+
+        faults += self._changed_inputs(execution)
+        try:
+            got = self._launchers_outputs(execution)
+        except TargetError as error:
+            self._judge({})  # It is the target's error if `compare` cannot take the reference's result either.
+            outcome.faults = [*faults, Fault(Kind.MISMATCH, "result: form", f"on the launcher's result, {error}")]
+            return outcome, execution
+        verdict = self._judge(got)
+        outcome.outputs, outcome.judged = verdict.elements, verdict.judged
+        # Later outputs are computed from earlier ones as a rule. Where not, some case gets only the later one wrong.
+        wrong = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)[:1]
+        poisoned = self._dependence_on_poison(execution, got, bool(wrong))
+        outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
+        return outcome, execution
+
+    def _execute(self, call: Call) -> Execution:
+        self.heartbeat.enter(Phase.LAUNCHING)
+        torch.default_generator.manual_seed(self.case.seed)
+        execution = self.backend.execute(call)
+        self.heartbeat.enter(Phase.JUDGING)
+        return execution
+
+    def _judge(self, got: Outputs) -> Verdict:
+        try:
+            return judge(Question(self._host_inputs, self._references_outputs, got, self.target.tolerance))
+        except ReferenceFailed as failure:
+            cause = failure.__cause__ or failure
+            what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"
+            raise TargetError(f"{what}, with {describe_case(self.case)}") from None
+
+    def _host_inputs(self) -> dict[str, Any]:
+        def place(name: str, data: TensorData) -> torch.Tensor:
+            return lay_out(data) if name in self.bases.values() else to_torch(data.values.copy())
+
+        return materialize(self.case.inputs, place)
+
+    def _references_outputs(self, inputs: dict[str, Any]) -> Outputs:
+        self.heartbeat.enter(Phase.JUDGING)  # The oracle may run it many times, and the time limit is for one.
+        torch.default_generator.manual_seed(self.case.seed)
+        return self._outputs(self.target.reference(inputs), inputs)
+
+    def _launchers_outputs(self, execution: Execution) -> Outputs:
+        wanted = [*self.compared, *(self.target.compare.needs if self.target.compare else ())]
+        after = {name: to_torch(execution.after[name]) for name in wanted if name in execution.after}
+        return self._outputs(execution.result, {**self.case.inputs, **after})
+
+    def _outputs(self, result: object, inputs: dict[str, Any]) -> Outputs:
+        if self.target.compare:
+            try:
+                result = self.target.compare({**inputs, "result": result})
+            except Exception as error:
+                raise TargetError(f"compare raised {describe_error(error)}") from error
+        return {"result": result, **{name: inputs[name] for name in self.compared}}
+
+    def _changed_inputs(self, execution: Execution) -> list[Fault]:
+        faults = []
+        for name, data in self.case.tensors.items():
+            after = execution.after[name]
+            if name in self.call.writable or not (changed := bits(after) != bits(data.values)).any():
+                continue
+            index = [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
+            place = f"{name}{index or ''}"
+            summary = f"{place} was {data.values[*index]} and is now {after[*index]}, but {name} is not in writes"
+            fault = Fault(Kind.INPUT_MODIFIED, name, summary, details={"input": name, "element": index})
+            leads = [lead for lead in execution.leads if lead.details.get("input") == name]
+            faults.append(_with_lead(fault, leads, Kind.INPUT_MODIFIED))
+        return faults
+
+    def _dependence_on_poison(self, execution: Execution, got: Outputs, is_wrong: bool) -> list[Fault]:
+        """Runs the case under other poisons, if there is cause to. A result that moves depends on unwritten memory."""
+        read_poison = any(fault.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS) for fault in execution.faults)
+        read_poison |= any(lead.kind is Kind.UNINITIALIZED for lead in execution.leads)
+        others = [poison for poison in reversed(POISONS) if poison != self.call.poison]
+        for poison in others if read_poison else others[: int(is_wrong)]:
+            moved = first_moved(got, self._outputs_under(poison))
+            # What also moves under the same poison is a race on a card, or state that the launcher keeps.
+            if moved and not first_moved(got, self._outputs_under(self.call.poison)):
+                summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
+                details: dict[str, object] = {"output": moved.output, "element": moved.index}
+                fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)
+                return [_with_lead(fault, execution.leads, Kind.UNINITIALIZED)]
+        return []
+
+    def _outputs_under(self, poison: int) -> Outputs:
+        execution = self._execute(replace(self.call, poison=poison))
+        try:
+            return self._launchers_outputs(execution) if execution.completed else {}
+        except TargetError:
+            return {}
+
+
+def _with_lead(fault: Fault, leads: list[Fault], kind: Kind) -> Fault:
+    """Adds the access behind a fault, where the back end saw it."""
+    lead = next((lead for lead in leads if lead.kind is kind), None)
+    if lead is None:
+        return fault
+    summary = f"{fault.summary} ({lead.summary})"
+    return replace(fault, summary=summary, site=lead.site, details={**lead.details, **fault.details})
+
+
+def _rank(faults: list[Fault], poisoned: bool) -> tuple[list[Fault], list[Fault]]:
+    """Splits off the faults that an earlier kind may have caused. A bad read that reached no result caused none."""
+
+    def is_harmless(fault: Fault) -> bool:
+        return fault.kind is Kind.OUT_OF_BOUNDS and fault.details.get("access") == "read" and not poisoned
+
+    ranks = [PRECEDENCE.index(fault.kind) if fault.kind in PRECEDENCE else -1 for fault in faults]
+    causes = [rank for rank, fault in zip(ranks, faults, strict=True) if rank >= 0 and not is_harmless(fault)]
+    first = min(causes, default=len(PRECEDENCE))
+    return (
+        [fault for rank, fault in zip(ranks, faults, strict=True) if rank <= first],
+        [fault for rank, fault in zip(ranks, faults, strict=True) if rank > first],
+    )

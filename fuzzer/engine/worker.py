@@ -1,0 +1,111 @@
+"""The process in which kernels and references run. It may crash or hang at any time, so it holds only caches."""
+
+import faulthandler
+import gc
+import sys
+import traceback
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from fuzzer.backends import selection
+from fuzzer.backends.seam import Settings
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.encoding import portable_case
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.fitting import fit, outline
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.engine import nursery
+from fuzzer.engine.heartbeat import Heartbeat, Phase
+from fuzzer.engine.messages import Address, Description, Expand, Fit, Load, Outcome, Request, Run, Settle, Turn
+from fuzzer.engine.search import Search
+from fuzzer.engine.trial import Trials
+from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.limits import Limits
+from fuzzer.targets.loading import Loader
+from fuzzer.targets.model import Target
+
+
+class Service:
+    def __init__(self, settings: Settings, limits: Limits, heartbeat_file: Path) -> None:
+        self.limits, self.heartbeat = limits, Heartbeat(heartbeat_file)
+        try:
+            self.backend = selection.load(replace(settings, on_compile=self._on_compile))
+        except ImportError as error:
+            raise BackendUnavailable(f"the {settings.name} back end cannot start: {error}") from None
+        self.trials = Trials(self.backend, self.heartbeat)
+        self.search = Search(self.trials, self.heartbeat, limits)
+        sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
+        self.loader = Loader()
+
+    def answer(self, request: Request[Any]) -> object:
+        match request:
+            case Load(path):
+                targets = self.loader.load(path)
+                landmarks = Landmarks().with_source(path.read_bytes())
+                return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
+            case Turn(address):
+                return self.search.take_turn(self._target(address), request)
+            case Settle(address):
+                return self.search.settle(self._target(address))
+            case Expand(address, recipe):
+                return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes)[0])
+            case Fit(address, case, edit):
+                try:
+                    return portable_case(fit(self._target(address), case, edit, self.limits.case_bytes))
+                except Rejected as reason:
+                    return str(reason)
+            case Run(address, case):
+                return self._run(self._target(address), case, request)
+        raise NotImplementedError(request)
+
+    def _target(self, address: Address) -> Target:
+        target = self.loader.load(address.path).get(address.name)
+        if target is None:
+            raise TargetError("its file no longer declares it")
+        self.heartbeat.enter(Phase.DRAWING)
+        return target
+
+    def _run(self, target: Target, case: Case, request: Run) -> Outcome:
+        try:
+            case = fit(target, case, Edit(), self.limits.case_bytes)
+        except Rejected as reason:
+            return Outcome(skipped=str(reason))
+        outcome, execution = self.trials.run(target, case)
+        if request.wait:
+            self.heartbeat.enter(Phase.WAITING)
+            outcome.faults += filter(None, (check.result() for check in execution.deferred))
+        if request.artifacts:
+            outcome.artifacts = execution.artifacts()
+        return outcome
+
+    def _on_compile(self, compiling: bool) -> None:
+        self.heartbeat.enter(Phase.COMPILING if compiling else Phase.LAUNCHING)
+
+
+def serve(supervisor: Connection) -> None:
+    """Answers the set-up message with the back end's environment, and then each request in turn."""
+    faulthandler.enable()
+    service = None
+    while True:
+        message = supervisor.recv()
+        answer: object
+        try:
+            if service is None:
+                service = Service(*message)
+                answer = service.backend.environment()
+            else:
+                answer = service.answer(message)
+        except NpufuzzError as error:
+            answer = error
+        except Exception:
+            answer = NpufuzzError(f"npufuzz itself failed; please report this:\n{traceback.format_exc()}")
+        supervisor.send(answer)
+
+
+if __name__ == "__main__":
+    gc.freeze()  # Or each worker's first collection copies all the pages that it shares with the nursery.
+    nursery.breed(Connection(int(sys.argv[1])), serve)
