@@ -1,0 +1,3 @@
+from fuzzer.cli.app import main
+
+main()

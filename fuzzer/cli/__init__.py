@@ -1,0 +1,1 @@
+"""The `npufuzz` command. Its commands are thin, and none of them imports torch."""

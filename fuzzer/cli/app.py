@@ -1,0 +1,36 @@
+"""Puts the commands together, and turns errors into exit code 2."""
+
+import sys
+import traceback
+
+import typer
+
+from fuzzer.cli import doctor, fuzzing, reading
+from fuzzer.errors import NpufuzzError
+from fuzzer.reports.console import console, say
+
+app = typer.Typer(
+    help="A differential fuzzer for Triton kernels on Huawei Ascend NPUs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(fuzzing.run)
+app.command()(fuzzing.replay)
+app.command("list")(reading.list_findings)
+app.command()(reading.show)
+app.command()(reading.triage)
+app.command()(doctor.doctor)
+
+
+def main() -> None:
+    try:
+        app(prog_name="npufuzz")
+    except NpufuzzError as error:
+        say(console(stderr=True), f"error: {error}", "red")
+        sys.exit(2)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2)  # Python's own 1 would read as a finding.

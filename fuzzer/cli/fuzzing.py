@@ -1,0 +1,124 @@
+"""The commands that run kernels: `run` and `replay`."""
+
+import math
+import secrets
+from contextlib import closing
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from fuzzer.backends import selection, socs
+from fuzzer.backends.seam import Settings
+from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, stop_on_signals
+from fuzzer.cli.progress import Progress
+from fuzzer.corpus.store import DEFAULT_PATH, Corpus
+from fuzzer.engine import replay as replaying
+from fuzzer.engine.campaign import Campaign, Plan
+from fuzzer.engine.supervisor import Stopped
+from fuzzer.errors import NpufuzzError
+from fuzzer.faults import Kind
+from fuzzer.limits import MIB, Limits
+from fuzzer.reports import documents, terminal
+from fuzzer.reports.console import console, say
+from fuzzer.targets.locate import select
+
+DEFAULT_SECONDS = 60
+
+
+def run(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH[::NAME]]...", help="Target files or folders. Without any, the bundled kernels."),
+    ] = None,
+    backend: Annotated[str, typer.Option(metavar=BACKENDS, help="Where the kernels run.")] = "auto",
+    time: Annotated[
+        float | None,
+        typer.Option(
+            parser=duration,
+            metavar="SECONDS",
+            help="The search's budget, for all targets together: 90s, 10m, 8h, forever.",
+        ),
+    ] = None,
+    cases: Annotated[int | None, typer.Option(min=1, help="The number of cases for each target.")] = None,
+    seed: Annotated[int | None, typer.Option(min=-(2**63), max=2**63 - 1, help="Random if not given.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=1024, help="The number of workers.")] = 1,
+    corpus: CorpusFile = DEFAULT_PATH,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first new finding, once shrunk.")] = False,
+    as_json: AsJson = False,
+    soc: Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")] = socs.DEFAULT,
+    case_time: CaseTime = Limits.case_seconds,
+    case_memory: CaseMemory = Limits.case_bytes // MIB,
+    shrink_time: Annotated[
+        float, typer.Option(parser=duration, metavar="SECONDS", help="The budget for shrinking one finding.")
+    ] = Limits.shrink_seconds,
+) -> None:
+    """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
+    progress, selections, soc = Progress(), select(paths or []), socs.find(soc).name
+    with closing(Corpus(corpus)) as store:
+        plan = Plan(
+            selections,
+            Settings(selection.choose(backend, progress.note), soc),
+            seed=secrets.randbelow(10**6) if seed is None else seed,
+            seconds=time or (math.inf if cases else DEFAULT_SECONDS),
+            cases=cases or math.inf,
+            jobs=jobs,
+            fail_fast=fail_fast,
+            limits=Limits(case_memory * MIB, case_time, shrink_time),
+        )
+        campaign = Campaign(plan, store, progress, stop_on_signals())
+        with progress.following(campaign):
+            result = campaign.run()
+    if as_json:
+        documents.emit(asdict(result))
+    elif any(target.cases for target in result.targets) or result.findings:
+        terminal.print_run(console(), result.targets, result.findings, corpus)
+    for target in result.targets:
+        has_findings = any((each.file, each.target) == (target.file, target.name) for each in result.findings)
+        for warning in [] if target.error else terminal.warnings(target, has_findings):
+            say(progress.console, f"warning: {target.file}::{target.name}: {warning}", "yellow")
+    if errors := [target.error for target in result.targets if target.error]:
+        raise NpufuzzError("\n".join(errors))
+    if not (result.findings or any(target.cases for target in result.targets)):
+        raise NpufuzzError("interrupted before any case had run")
+    raise typer.Exit(any(finding.is_alarming for finding in result.findings))
+
+
+def replay(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Without any, every finding.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar=BACKENDS, help="If not given, the one on which each was found.")
+    ] = None,
+    corpus: CorpusFile = DEFAULT_PATH,
+    as_json: AsJson = False,
+    case_time: CaseTime = Limits.case_seconds,
+    case_memory: CaseMemory = Limits.case_bytes // MIB,
+) -> None:
+    """Run stored reproducers against the targets' current source. Exits 1 if one reproduces."""
+    progress = Progress()
+    out = progress.console if as_json else console()
+    with closing(Corpus.existing(corpus)) as store:
+        stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
+    results = []
+    try:
+        for each in replaying.replay(
+            stored, backend, Limits(case_memory * MIB, case_time), progress.note, stop_on_signals()
+        ):
+            results.append(each)
+            if not each.error:
+                verdict = "reproduced" if each.reproduced else "did not reproduce"
+                place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
+                say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "green")
+    except Stopped:
+        raise NpufuzzError("interrupted") from None
+    if as_json:
+        findings = [
+            {**asdict(each.finding), "reproduced": each.reproduced, "remark": each.remark, "error": each.error}
+            for each in results
+        ]
+        documents.emit({"backend": results[0].backend if results else backend, "findings": findings})
+    elif not stored:
+        say(out, "No findings to replay.")
+    if errors := [each.error for each in results if each.error]:
+        raise NpufuzzError("\n".join(errors))
+    raise typer.Exit(any(each.reproduced and each.finding.kind is not Kind.IMPRECISE for each in results))

@@ -1,0 +1,42 @@
+"""The options that several commands share, and how their values are read."""
+
+import math
+import re
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    written = str(text).strip().lower()
+    if written == "forever":
+        return math.inf
+    part = r"(\d+\.?\d*|\.\d+) ?(min|[smhd]|$) ?"
+    parts = re.findall(part, written) if re.fullmatch(f"(?:{part})+", written) else []
+    seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts)
+    if not seconds:
+        raise typer.BadParameter(f"{text!r} is no length of time: write 90, 90s, 10m, 8h or forever")
+    return seconds
+
+
+def stop_on_signals() -> threading.Event:
+    """Set by Ctrl-C or SIGTERM, so that a command ends in order, with all that it found stored."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+BACKENDS = "auto|npu|emulator|cuda|interpreter"
+CorpusFile = Annotated[Path, typer.Option("--corpus", metavar="FILE", help="The SQLite file that keeps the findings.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's ID, or the start of it.")]
+CaseTime = Annotated[
+    float, typer.Option(parser=duration, metavar="SECONDS", help="A launcher that takes longer on one case hangs.")
+]
+CaseMemory = Annotated[int, typer.Option(min=1, metavar="MIB", help="The most that one case's input tensors may hold.")]

@@ -1,0 +1,65 @@
+"""The commands that work on a corpus alone: `list`, `show` and `triage`."""
+
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fuzzer.cli.options import AsJson, CorpusFile, FindingId
+from fuzzer.corpus import triaged
+from fuzzer.corpus.records import Status
+from fuzzer.corpus.store import DEFAULT_PATH, Corpus
+from fuzzer.errors import CorpusError, suggestion
+from fuzzer.reports import documents, terminal
+from fuzzer.reports.console import console, say
+
+
+def list_findings(corpus: CorpusFile = DEFAULT_PATH, as_json: AsJson = False) -> None:
+    """List the findings in a corpus."""
+    with closing(Corpus.existing(corpus)) as store:
+        findings = store.findings()
+    if as_json:
+        documents.emit({"findings": [asdict(finding) for finding in findings]})
+    elif findings:
+        terminal.print_findings(console(), findings)
+    else:
+        say(console(), f"No findings in {corpus}.")
+
+
+def show(
+    identifier: FindingId,
+    corpus: CorpusFile = DEFAULT_PATH,
+    as_json: AsJson = False,
+    artifact: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Print only this kept text, such as ttir.")
+    ] = None,
+) -> None:
+    """Show a finding: its smallest input, what went wrong, who is to blame, and how to replay it."""
+    with closing(Corpus.existing(corpus)) as store:
+        finding, reproducer = store.look_up(identifier)
+    if artifact is not None:
+        kept = reproducer.fault.artifacts
+        if artifact not in kept:
+            raise CorpusError(f"{finding.id} keeps no text named '{artifact}'{suggestion(artifact, kept)}")
+        say(console(), kept[artifact])
+    elif as_json:
+        documents.emit(documents.detailed(finding, reproducer, terminal.command("replay", finding, corpus)))
+    else:
+        terminal.print_finding(console(), finding, reproducer, corpus)
+
+
+def triage(
+    identifier: FindingId,
+    status: Annotated[Status, typer.Argument(case_sensitive=False, help="Only new and regressed fail a run.")],
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Replaces the finding's note.")] = None,
+    corpus: CorpusFile = DEFAULT_PATH,
+    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write it there, as JSON for git.")] = None,
+) -> None:
+    """Set a finding's status."""
+    with closing(Corpus(corpus) if corpus == DEFAULT_PATH else Corpus.existing(corpus)) as store:
+        finding = store.triage(identifier, status, note)
+        say(console(), terminal.headline(finding))
+        if save:
+            say(console(), f"Wrote {triaged.write(save, finding, store.reproducer(finding.id))}")

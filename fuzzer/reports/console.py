@@ -1,0 +1,39 @@
+"""Prints so that names, notes and compiler messages stay text: no markup, and no control characters."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNWRAPPED = 10_000  # Columns, when the output goes to a file or a pipe: one row is one line.
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not made.is_terminal:
+        made.width = _UNWRAPPED
+    return made
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value)), style=style)
+
+
+def say(to: Console, line: object = "", style: str = "") -> None:
+    """The terminal does the wrapping, so that a command or a path can be copied whole."""
+    to.print(text(line, style), soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A heading that starts with ">" is of a column of numbers. The last column gives way on a narrow terminal."""
+    made = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        is_last = heading is headings[-1]
+        justify = "right" if heading.startswith(">") else "left"
+        made.add_column(heading.lstrip(">"), justify=justify, no_wrap=not is_last, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return made
