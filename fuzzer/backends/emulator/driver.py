@@ -3,6 +3,7 @@
 import functools
 import operator
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,9 @@ from fuzzer.backends.emulator.limits import LimitChecker
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
+
+# A block's argument spells its call site out. The check of limits needs only the ops' locations, which are aliases.
+_ARGUMENT_CALL_SITE = re.compile(r"(?<!=) loc\(callsite\(#loc\d* at #loc\d*\)\)")
 
 
 class Driver:
@@ -96,7 +100,7 @@ class _Launcher:
         self._names = [None if name in source.constants else name for name in source.signature]
         linalg = Path(get_cache_manager(metadata.hash).get_file(f"{source.name[:150]}.ttadapter"))
         os.utime(linalg.parent)  # What is in use is pruned last.
-        self._limits = driver.limits.check(linalg.read_text(), metadata._asdict())
+        self._limits = driver.limits.check(_ARGUMENT_CALL_SITE.sub("", linalg.read_text()), metadata._asdict())
 
     def __call__(self, x: int, y: int, z: int, stream: int, kernel: Kernel, _: object, *rest: Any) -> None:
         description, on_enter, on_exit, *values = rest
