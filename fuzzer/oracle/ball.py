@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from fuzzer.oracle.precision import Format
 UNKNOWN = math.nan
 
 
-@dataclass
+@dataclass(slots=True)
 class Ball:
     """Its tensors are never changed in place, so balls may share them."""
 
@@ -26,34 +26,28 @@ class Ball:
     pending: bool = False
     # As a result, it must be exactly the rounded value. `error` holds only once more arithmetic can mix with it.
     settled: bool = False
+    _measures: tuple[Tensor, float, bool] | None = None
 
-    @cached_property
-    def _measures(self) -> tuple[Tensor, float, bool]:
+    def _measure(self) -> tuple[Tensor, float, bool]:
         size = self.value.abs()
         top = largest(size)
-        if math.isfinite(top):
-            return size, top, False
-        return size, largest(size.nan_to_num_(0.0, 0.0)), True
+        special = not math.isfinite(top)
+        self._measures = size, largest(size.nan_to_num_(0.0, 0.0)) if special else top, special
+        return self._measures
 
     @property
     def size(self) -> Tensor:
         """Magnitudes, with 0 for NaN and infinities, so that a NaN in an error only ever means UNKNOWN."""
-        return self._measures[0]
+        return (self._measures or self._measure())[0]
 
     @property
     def peak(self) -> float:
-        return self._measures[1]
+        return (self._measures or self._measure())[1]
 
     @property
     def special(self) -> bool:
         """Whether it holds a NaN or an infinity."""
-        return self._measures[2]
-
-    def with_error(self, error: Tensor | None, *, pending: bool = False) -> "Ball":
-        ball = Ball(self.value, error, pending)
-        if "_measures" in vars(self):
-            vars(ball)["_measures"] = self._measures
-        return ball
+        return (self._measures or self._measure())[2]
 
     def rounded(self, into: Format, exact_in: torch.dtype | None = None) -> "Ball":
         """After a rounding that may or may not happen. Sure values that fit `exact_in` are left alone."""
@@ -65,7 +59,7 @@ class Ball:
         if not self.peak + largest(error) < into.largest:
             reach = self.size if self.error is None else self.size + self.error
             error.masked_fill_(by_numpy(np.greater, reach, into.largest), UNKNOWN)
-        return self.with_error(error)
+        return Ball(self.value, error, _measures=self._measures)
 
     def doubtful(self) -> Tensor:
         if self.error is None:
@@ -86,7 +80,7 @@ def by_numpy(function: Any, *operands: Tensor | float) -> Tensor:
 
 def largest(sizes: Tensor) -> float:
     """The greatest of some magnitudes, NaN if one is NaN, 0 if there are none."""
-    return float(sizes.numpy().max(initial=0.0))
+    return float(sizes.max()) if sizes.numel() else 0.0
 
 
 def anywhere(mask: Tensor) -> bool:

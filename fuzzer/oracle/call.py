@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 import torch
@@ -16,11 +16,17 @@ from fuzzer.oracle.precision import Precision, format_of
 from fuzzer.oracle.shadows import Shadows
 
 
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+SCALAR_ROUNDINGS = 4  # For a constant such as 1 / sqrt(n), if the kernel works it out.
+MOST_CANCELLATION = 1e5  # That of 0.99999. Beyond it, float32 has lost the number.
+
+
 @dataclass
 class Trace:
     """What one run of the reference keeps from op to op."""
 
     precision: Precision
+    numbers: list[float]  # The finite Python floats among the inputs.
     # The outcomes of rounding and comparing. A lenient run takes them from the run before, so that a wrong tie rule is
     # not excused as lost digits.
     decisions: list[Ball] = field(default_factory=list)
@@ -29,6 +35,7 @@ class Trace:
     escaped: dict[float, float] = field(default_factory=dict)  # The errors of numbers taken out with `.item()`.
     widened: set[torch.dtype] = field(default_factory=set)  # Float types that the reference itself cast upward.
     computes: bool = False  # Whether it does more with floats than move them.
+    exact_sums: bool = False  # Whether a result may be settled for no other reason than its sum's terms.
     may_tie: bool = False  # Whether a decision was left open that a sharp run might settle.
 
     def read(self, tensor: Tensor) -> Ball:
@@ -66,7 +73,20 @@ class Call:
     args: Sequence[Any]
     kwargs: dict[str, Any]
     trace: Trace
-    tracing: AbstractContextManager[Any]  # Under it, a rule's own torch calls are followed like the reference's.
+    tracer: AbstractContextManager[Any]
+    tensors: list[Tensor] = field(init=False)
+    _dtype: torch.dtype | None = None
+
+    def __post_init__(self) -> None:
+        self.tensors = tensors_in((*self.args, *self.kwargs.values()))
+
+    @contextmanager
+    def spelling_out(self) -> Iterator[None]:
+        """Under it, a rule's torch calls are followed like the reference's, but its casts are not taken for those."""
+        widened = set(self.trace.widened)
+        with self.tracer:
+            yield
+        self.trace.widened.intersection_update(widened)
 
     def __getitem__(self, name: str) -> Any:
         """An argument by its name in the op's schema, or None if the op has none such."""
@@ -77,17 +97,14 @@ class Call:
     def precision(self) -> Precision:
         return self.trace.precision
 
-    @cached_property
-    def tensors(self) -> list[Tensor]:
-        return list(tensors_in((*self.args, *self.kwargs.values())))
-
-    @cached_property
+    @property
     def dtype(self) -> torch.dtype:
         """The type of its float results, by torch's promotion."""
-        floats = [tensor for tensor in self.tensors if tensor.is_floating_point()]
-        dtypes = {tensor.dtype for tensor in floats if tensor.ndim} or {tensor.dtype for tensor in floats}
-        asked = self.kwargs.get("dtype")
-        return asked or reduce(torch.promote_types, dtypes or {torch.get_default_dtype()})
+        if self._dtype is None:
+            floats = [tensor for tensor in self.tensors if tensor.is_floating_point()]
+            dtypes = {tensor.dtype for tensor in floats if tensor.ndim} or {tensor.dtype for tensor in floats}
+            self._dtype = self.kwargs.get("dtype") or reduce(torch.promote_types, dtypes or {torch.get_default_dtype()})
+        return self._dtype
 
     @property
     def is_exact(self) -> bool:
@@ -130,17 +147,25 @@ class Call:
         return up_to * format_of(self.precision.held_in(self.dtype)).unit <= 1
 
     def scalar(self, number: float) -> tuple[float, float]:
-        """A Python number's value and error: a kernel may round it to the type that it computes in."""
-        number = float(number)
+        """A Python number's value and error: a kernel may round it to the type it computes in, or work it out there."""
+        number, trace, precision = float(number), self.trace, self.precision
         if not math.isfinite(number):
             return number, 0.0
-        escaped = self.trace.escaped_error(number) if self.trace.escaped else 0.0
-        single = _round(number, self.precision.working if self.dtype is torch.float64 else torch.float32)
-        if self.dtype is torch.float32:  # torch and Triton round it alike.
-            return single, escaped
-        held = _round(number, self.precision.held_in(self.dtype))
-        rounding = max((abs(near - number) for near in (single, held) if math.isfinite(near)), default=0.0)
-        return number, escaped + rounding
+        error = trace.escaped_error(number) if trace.escaped else 0.0
+        single, held = (_round(number, dtype) for dtype in (precision.working, precision.held_in(self.dtype)))
+        if self.dtype is torch.float32 and self.name in COMPARISONS:  # torch and Triton round a threshold alike.
+            return held, error
+        error += max((abs(near - number) for near in (single, held) if math.isfinite(near)), default=0.0)
+        if single != number and number not in trace.numbers and self.name not in COMPARISONS:
+            error += (
+                abs(number) * precision.unit * (SCALAR_ROUNDINGS + precision.lenient * _cancellation(trace.numbers))
+            )
+        return number, error
+
+
+def _cancellation(numbers: Iterable[float]) -> float:
+    """By how much `1 - beta`, worked out in the kernel as optimisers do, magnifies the rounding of an input `beta`."""
+    return max((min(abs(number / (1 - number)), MOST_CANCELLATION) for number in numbers if number != 1), default=0.0)
 
 
 Rule = Callable[[Call], Any]  # Returns what the op does, with a Ball in place of any tensor.
@@ -150,12 +175,14 @@ def rules(rule: Rule, names: str) -> dict[str, Rule]:
     return dict.fromkeys(names.split(), rule)
 
 
-def tensors_in(nest: Any) -> Iterator[Tensor]:
-    if isinstance(nest, Tensor):
-        yield nest
-    elif isinstance(nest, list | tuple | dict):
-        for item in nest.values() if isinstance(nest, dict) else nest:
-            yield from tensors_in(item)
+def tensors_in(nest: Any) -> list[Tensor]:
+    found = []
+    for item in nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (list, tuple)) else (nest,):
+        if isinstance(item, (list, tuple, dict)):
+            found += tensors_in(item)
+        elif isinstance(item, Tensor):
+            found.append(item)
+    return found
 
 
 @cache
@@ -168,5 +195,6 @@ def _number(value: float) -> Tensor:
     return torch.scalar_tensor(value, dtype=torch.float64)
 
 
+@lru_cache(maxsize=256)
 def _round(number: float, dtype: torch.dtype) -> float:
     return float(_number(number).to(dtype))

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
-from fuzzer.oracle.ball import widen
 
 # An element is judged if being off by this share of its size, or of the output's mean size, would show...
 NOTICED_SHARE = 0.25
 # ...or being off by this much outright, for outputs that are zero but for rounding.
 NOTICED_OUTRIGHT = 2.0**-10
+
+DESCRIBED = 4096  # The worst element is sought among about this many, spread over all the wrong ones.
 
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -38,7 +39,7 @@ def flat(tensor: Tensor, places: Array | None = None) -> Array:
             return flat(torch.from_numpy(bits(tensor)[places]).view(tensor.dtype))
         tensor = tensor.float()
     array: Array = tensor.resolve_neg().numpy().reshape(-1)
-    return array if places is None else array[places]
+    return array if places is None or places.size == array.size else array[places]
 
 
 def bits(tensor: Tensor) -> Array:
@@ -47,7 +48,7 @@ def bits(tensor: Tensor) -> Array:
 
 
 def round_to(values: Array, dtype: torch.dtype) -> Array:
-    return flat(widen(torch.from_numpy(values).to(dtype)))
+    return flat(torch.from_numpy(values).to(dtype))
 
 
 def wrong_places(got: Tensor, expected: Expectation, places: Array | None = None) -> Array:
@@ -58,9 +59,12 @@ def wrong_places(got: Tensor, expected: Expectation, places: Array | None = None
     ours, value = flat(got, places), flat(expected.centre, places)
     allowance = 0.0 if expected.allowance is None else flat(expected.allowance, places)
     if got.is_floating_point():
-        value = value.astype(np.float64)
-        reach = allowance if expected.allowance is None else allowance + expected.flushed_below
-        low, high = round_to(value - reach, got.dtype), round_to(value + reach, got.dtype)
+        value = value.astype(np.float64, copy=False)
+        if expected.allowance is None:
+            low = high = round_to(value, got.dtype)
+        else:
+            reach = allowance + expected.flushed_below
+            low, high = round_to(value - reach, got.dtype), round_to(value + reach, got.dtype)
         right = ((low <= ours) & (ours <= high)) | (np.isnan(ours) & np.isnan(value))
         right |= (ours == 0) & (np.abs(value) < expected.flushed_below)
         right |= (low == -math.inf) & (high == math.inf)
@@ -111,6 +115,7 @@ def count_judged(expected: Expectation) -> int:
 
 def describe(kind: Kind, name: str, got: Tensor, expected: Expectation, wrong: Array) -> Fault:
     """Reports the element that is furthest off for its size."""
+    count, wrong = int(wrong.size), wrong[:: wrong.size // DESCRIBED + 1]
     ours, value = flat(got, wrong), flat(expected.centre, wrong)
     gap = np.abs(ours.astype(np.float64) - value) / np.maximum(
         np.abs(ours, dtype=np.float64), np.abs(value, dtype=np.float64)
@@ -123,8 +128,8 @@ def describe(kind: Kind, name: str, got: Tensor, expected: Expectation, wrong: A
     if allowance:
         summary += f" within {allowance:.2g}"
     if got.numel() > 1:
-        summary += f" ({wrong.size} of {got.numel()} elements wrong)"
-    details: dict[str, object] = {"output": name, "index": index, "allowance": allowance, "wrong": int(wrong.size)}
+        summary += f" ({count} of {got.numel()} elements wrong)"
+    details: dict[str, object] = {"output": name, "index": index, "allowance": allowance, "wrong": count}
     details |= {key: n if math.isfinite(n) else str(n) for key, n in (("got", found), ("expected", wanted))}
     return Fault(kind, f"{name}: values", summary, details=details)
 

@@ -1,18 +1,20 @@
 """Runs the reference, and says what each output should be."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
+from fuzzer.dtypes import Array
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Fault
 from fuzzer.oracle.ball import Ball, widen
 from fuzzer.oracle.call import Trace, tensors_in
-from fuzzer.oracle.comparison import Expectation
+from fuzzer.oracle.comparison import Expectation, flat
 from fuzzer.oracle.precision import Precision, Rigour, format_of
 from fuzzer.oracle.structure import Pair, pairs
 from fuzzer.oracle.tracer import Tracer
@@ -26,7 +28,7 @@ class Evaluation:
     outputs: dict[str, tuple[torch.Tensor, Expectation]]  # By name: what the launcher gave, and what it should have.
 
 
-def run_reference(
+def _run_reference(
     question: Question, inputs: dict[str, Any], under: AbstractContextManager[Any] | None = None
 ) -> Outputs:
     try:
@@ -38,6 +40,14 @@ def run_reference(
         raise ReferenceFailed(f"{type(error).__name__}: {error}") from error
 
 
+def run_natively(question: Question, widened: Collection[torch.dtype] = ()) -> list[Pair | Fault] | None:
+    """Against the reference just as torch runs it, or None if torch cannot."""
+    try:
+        return pairs(question.got, _run_reference(question, question.inputs()), widened)
+    except ReferenceFailed:
+        return None
+
+
 def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (), *, flush: bool = False) -> Evaluation:
     """With `flush`, subnormal inputs are read as zero."""
     inputs = question.inputs()
@@ -45,16 +55,18 @@ def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (),
     if flush:
         for tensor in tensors_in(inputs):
             if tensor.is_floating_point():
-                tensor.detach().copy_(torch.where(subnormal(tensor, precision), widen(tensor) * 0, widen(tensor)))
-    trace = Trace(replace(precision, rigour=rigour), earlier_decisions=iter(decisions))
-    items = pairs(question.got, run_reference(question, inputs, Tracer(trace)), trace.widened)
+                kept = torch.as_tensor(~subnormal(tensor, precision))
+                tensor.detach().copy_(widen(tensor.detach()) * kept)
+    numbers = [number for number in inputs.values() if isinstance(number, float) and math.isfinite(number)]
+    trace = Trace(replace(precision, rigour=rigour), numbers, earlier_decisions=iter(decisions))
+    items = pairs(question.got, _run_reference(question, inputs, Tracer(trace)), trace.widened)
     outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
     return Evaluation(trace, [item for item in items if isinstance(item, Fault)], outputs)
 
 
-def subnormal(tensor: torch.Tensor, precision: Precision) -> torch.Tensor:
-    size = widen(tensor.detach()).abs().numpy()
-    return torch.as_tensor((size < precision.format.underflow) & (size > 0))
+def subnormal(tensor: torch.Tensor, precision: Precision) -> Array:
+    size = np.abs(flat(tensor.detach()))
+    return np.reshape((size < precision.format.underflow) & (size > 0), tensor.shape)
 
 
 def _expectation(pair: Pair, trace: Trace) -> Expectation:

@@ -1,15 +1,17 @@
 """The verdict on one case. docs/oracle.md says how it is reached."""
 
 import numpy as np
+from torch import Tensor
 
 from fuzzer.dtypes import Array
 from fuzzer.faults import Kind
-from fuzzer.oracle.ball import Ball, anywhere, widen
+from fuzzer.oracle.ball import Ball, widen
 from fuzzer.oracle.call import tensors_in
-from fuzzer.oracle.comparison import count_judged, describe, flat, wrong_places
-from fuzzer.oracle.evaluation import Evaluation, evaluate, subnormal
+from fuzzer.oracle.comparison import Expectation, count_judged, describe, flat, wrong_places
+from fuzzer.oracle.evaluation import Evaluation, evaluate, run_natively, subnormal
 from fuzzer.oracle.precision import Rigour, format_of
 from fuzzer.oracle.stated import judge_stated
+from fuzzer.oracle.structure import Pair
 from fuzzer.oracle.verdict import Question, Verdict
 
 # Extra roundings to half precision are only imprecise while they stay within this many of the largest value about.
@@ -27,10 +29,16 @@ def judge(question: Question) -> Verdict:
 def _judge_derived(question: Question) -> Verdict:
     first = _evaluate_firmly(question, flush=False)
     wrong = {name: places for name, output in first.outputs.items() if (places := wrong_places(*output)).size}
+    if wrong:
+        wrong = _unlike_torch(question, wrong, first)
+    if first.trace.precision.sharp and (floats := {n: at for n, at in wrong.items() if _is_inexact(first, n)}):
+        # The sharp run was only for the ties. Around them, a kernel may still take steps of its own.
+        relaxed = _still_wrong(floats, evaluate(question, Rigour.PLAIN, first.trace.decisions).outputs)
+        wrong = {name: places for name, places in wrong.items() if name not in floats} | relaxed
     runs = {False: first}
     if wrong and first.trace.computes and _has_subnormal_inputs(question, first):
         runs[True] = _evaluate_firmly(question, flush=True)
-        wrong = _still_wrong(wrong, runs[True])
+        wrong = _still_wrong(wrong, runs[True].outputs)
     gross = wrong if question.tolerance == "strict" else _beyond_lost_digits(question, wrong, runs)
     faults = [
         describe(
@@ -49,16 +57,19 @@ def _evaluate_firmly(question: Question, *, flush: bool) -> Evaluation:
     return evaluate(question, Rigour.SHARP, flush=flush) if plain.trace.may_tie else plain
 
 
+def _unlike_torch(question: Question, wrong: Places, run: Evaluation) -> Places:
+    """What the reference itself returns is never wrong, even where torch overflows or loses digits inside an op."""
+    own = [item for item in run_natively(question, run.trace.widened) or () if isinstance(item, Pair)]
+    return _still_wrong(wrong, {pair.name: (pair.got, Expectation(pair.expected)) for pair in own})
+
+
 def _has_subnormal_inputs(question: Question, run: Evaluation) -> bool:
     floats = [tensor for tensor in tensors_in(question.inputs()) if tensor.is_floating_point()]
-    return any(anywhere(subnormal(tensor, run.trace.precision)) for tensor in floats)
+    return any(subnormal(tensor, run.trace.precision).any() for tensor in floats)
 
 
-def _still_wrong(wrong: Places, run: Evaluation) -> Places:
-    left = {
-        name: wrong_places(*run.outputs[name], places) if name in run.outputs else places
-        for name, places in wrong.items()
-    }
+def _still_wrong(wrong: Places, outputs: dict[str, tuple[Tensor, Expectation]]) -> Places:
+    left = {name: wrong_places(*outputs[name], places) if name in outputs else places for name, places in wrong.items()}
     return {name: places for name, places in left.items() if places.size}
 
 
@@ -69,7 +80,7 @@ def _beyond_lost_digits(question: Question, wrong: Places, runs: dict[bool, Eval
     def unexplained(places: Places, rigour: Rigour) -> Places:
         for flush, run in runs.items():
             if places:
-                places = _still_wrong(places, evaluate(question, rigour, run.trace.decisions, flush=flush))
+                places = _still_wrong(places, evaluate(question, rigour, run.trace.decisions, flush=flush).outputs)
         return places
 
     inexact = {name: places for name, places in wrong.items() if _is_inexact(first, name)}
@@ -86,7 +97,8 @@ def _beyond_lost_digits(question: Question, wrong: Places, runs: dict[bool, Eval
 
 
 def _is_inexact(run: Evaluation, name: str) -> bool:
-    return run.outputs[name][0].is_floating_point() and run.trace.computes
+    got, expected = run.outputs[name]
+    return got.is_floating_point() and (expected.allowance is not None or run.trace.exact_sums)
 
 
 def _far_off(question: Question, run: Evaluation, name: str, places: Array, share: float) -> Array:

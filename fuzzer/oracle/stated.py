@@ -1,7 +1,5 @@
 """Tolerances that the target states: "exact", "vendor", or an rtol and an atol."""
 
-from contextlib import suppress
-
 import numpy as np
 from torch import Tensor
 
@@ -9,10 +7,10 @@ from fuzzer.dtypes import Array
 from fuzzer.faults import Kind
 from fuzzer.oracle.ball import widen
 from fuzzer.oracle.comparison import Expectation, count_judged, describe, flat, round_to, wrong_places
-from fuzzer.oracle.evaluation import evaluate, run_reference
+from fuzzer.oracle.evaluation import evaluate, run_natively
 from fuzzer.oracle.precision import Rigour
-from fuzzer.oracle.structure import Pair, pairs
-from fuzzer.oracle.verdict import Question, ReferenceFailed, Tolerance, Verdict
+from fuzzer.oracle.structure import Pair
+from fuzzer.oracle.verdict import Question, Tolerance, Verdict
 
 # Both rtol and atol, by the output's size in bytes, as `validate_cmp` in triton-ascend's tests has them.
 VENDOR = {1: 1e-3, 2: 1e-3, 4: 1e-4, 8: 1e-4}
@@ -21,19 +19,17 @@ VENDOR = {1: 1e-3, 2: 1e-3, 4: 1e-4, 8: 1e-4}
 def judge_stated(question: Question) -> Verdict:
     """An element is right if it is that near to torch's own result, or else to the float64 one."""
     tolerance = question.tolerance
-    native: list[Pair] = []
-    with suppress(ReferenceFailed):  # Perhaps only for want of an op, which the traced run supplies.
-        items = pairs(question.got, run_reference(question, question.inputs()), ())
-        native = [item for item in items if isinstance(item, Pair)]
-        missed = {pair.name: _wrong(pair.got, pair.expected, tolerance) for pair in native}
-        if len(native) == len(items) and not any(places.size for places in missed.values()):
-            judged = sum(count_judged(_expectation(pair.got, pair.expected, tolerance)) for pair in native)
-            return Verdict([], sum(pair.got.numel() for pair in native), judged)
+    items = run_natively(question)
+    native = [item for item in items or () if isinstance(item, Pair)]
+    missed = {pair.name: _wrong(pair.got, pair.expected, tolerance) for pair in native}
+    if items is not None and len(native) == len(items) and not any(places.size for places in missed.values()):
+        judged = sum(count_judged(_expectation(pair.got, pair.expected, tolerance)) for pair in native)
+        return Verdict([], sum(pair.got.numel() for pair in native), judged)
     golden = evaluate(question, Rigour.PLAIN)
     faults, elements, judged = list(golden.faults), 0, 0
     for name, (got, exact) in golden.outputs.items():
         wrong = _wrong(got, exact.centre, tolerance)
-        if any(pair.name == name for pair in native):
+        if name in missed:
             wrong = np.intersect1d(wrong, missed[name], assume_unique=True)
         expected = _expectation(got, exact.centre, tolerance)
         if wrong.size:

@@ -37,7 +37,7 @@ def _walk(name: str, got: object, expected: object, widened: Collection[torch.dt
         elif typed and not _may_stand_for(ours.dtype, theirs.dtype, widened):
             yield _fault(name, "dtype", *(str(side.dtype).removeprefix("torch.") for side in (ours, theirs)))
         elif ours.is_complex() and theirs.is_complex():
-            yield Pair(name, *(torch.view_as_real(side.resolve_conj()) for side in (ours, theirs)))
+            yield Pair(name, torch.view_as_real(ours.resolve_conj()), torch.view_as_real(theirs.resolve_conj()))
         else:
             yield Pair(name, ours, theirs, expected if isinstance(expected, float) else None)
     elif _describe(got) != _describe(expected):

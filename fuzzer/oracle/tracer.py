@@ -1,5 +1,6 @@
 """Follows a reference op by op, and hands each op to the rule that bounds its error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,11 +13,23 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fuzzer.oracle.ball import Ball
 from fuzzer.oracle.call import Call, Trace, tensors_in
 from fuzzer.oracle.missing_ops import run_op
-from fuzzer.oracle.rules import arithmetic, casts, functions, integers, moves, normalisers, opaque, order, steps, sums
+from fuzzer.oracle.rules import (
+    arithmetic,
+    casts,
+    definitions,
+    functions,
+    integers,
+    moves,
+    normalisers,
+    opaque,
+    order,
+    steps,
+    sums,
+)
 
 # Rules for tensors of any type, and rules for floats.
 _ANY_TYPE = {**moves.RULES, **casts.RULES, **order.RULES, **opaque.RULES}
-_FLOATS = {**arithmetic.RULES, **functions.RULES, **steps.RULES, **sums.RULES, **normalisers.RULES}
+_FLOATS = {**arithmetic.RULES, **functions.RULES, **steps.RULES, **sums.RULES, **normalisers.RULES, **definitions.RULES}
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -26,6 +39,7 @@ class _Traits:
     composite: bool  # torch itself defines it by other ops.
     blind: bool  # Its result does not depend on any tensor's values, or shares them.
     written: tuple[str, ...]
+    definition: Callable[..., Any] | None  # torch's own, in Python.
 
 
 @cache
@@ -39,7 +53,12 @@ def _traits(op: Any) -> _Traits:
         or bool({torch.Tag.inplace_view, torch.Tag.nondeterministic_seeded} & set(op.tags) and name not in _FLOATS)
     )
     written = tuple(part.name for part in op._schema.arguments if part.alias_info and part.alias_info.is_write)
-    return _Traits(name, torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE), blind, written)
+    definition = decomposition_table.get(op)
+    if getattr(definition, "__module__", None) != "torch._decomp.decompositions":
+        definition = None
+    return _Traits(
+        name, torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE), blind, written, definition
+    )
 
 
 class Tracer(TorchDispatchMode):
@@ -67,8 +86,7 @@ class Tracer(TorchDispatchMode):
         try:
             result = self._evaluate(call)
         except (RuntimeError, TypeError, ValueError, IndexError):
-            # Either the reference is wrong, and torch now says how, or the rule does not know this form of the op.
-            call.native()
+            # Either the reference is wrong or the rule does not know this form of the op.
             result = opaque.opaque(call)
         return self._publish(result, call)
 
@@ -94,23 +112,22 @@ class Tracer(TorchDispatchMode):
         self._trace.computes = True
         if call.name in _FLOATS:
             return _FLOATS[call.name](call)
-        if call.op in decomposition_table and call.op not in self._decomposing:
-            return self._decompose(call)
-        return functions.special(call) if torch.Tag.pointwise in call.op.tags else opaque.opaque(call)
+        if (definition := _traits(call.op).definition) and call.op not in self._decomposing:
+            return self._decompose(call, definition)
+        elementwise = torch.Tag.pointwise in call.op.tags and call.name != "equal"
+        return functions.special(call) if elementwise else opaque.opaque(call)
 
-    def _decompose(self, call: Call) -> Any:
+    def _decompose(self, call: Call, definition: Callable[..., Any]) -> Any:
         """torch's own definition of a fused op shows the roundings inside it."""
-        widened = set(self._trace.widened)
         self._decomposing.add(call.op)
         try:
-            with self:
-                result = decomposition_table[call.op](*call.args, **call.kwargs)
+            with call.spelling_out():
+                result = definition(*call.args, **call.kwargs)
                 if result is NotImplemented:
                     raise ValueError(f"torch does not decompose this {call.name}")
                 return _unshared(result, call)
         finally:
             self._decomposing.remove(call.op)
-            self._trace.widened = widened
 
     def _write(self, call: Call, written: tuple[str, ...]) -> Any:
         """An in-place or `out=` op is its pure form and then a copy."""
@@ -122,7 +139,7 @@ class Tracer(TorchDispatchMode):
             return call.native()
         targets = list(tensors_in([call[name] for name in written]))
         kwargs = {name: value for name, value in call.kwargs.items() if name not in written}
-        with self:
+        with call.spelling_out():
             results = [call.args[1]] if call.name == "copy_" else list(tensors_in(pure(*call.args, **kwargs)))
             results = [result.to(target.dtype) for result, target in zip(results, targets, strict=True)]
         for target, result in zip(targets, results, strict=True):

@@ -38,7 +38,7 @@ def multiply(left: Ball, right: Ball) -> Ball:
 
 def divide(left: Ball, right: Ball, precision: Precision) -> Ball:
     quotient = Ball(left.value / right.value, pending=True)
-    error = quotient.size * (DIVISION_ROUNDINGS * precision.unit)
+    error = quotient.size * (DIVISION_ROUNDINGS * precision.unit + precision.half_unit)
     if precision.sharp:
         # Exact only if multiplying by the reciprocal gives it too, since kernels do either.
         by_reciprocal = left.value.to(precision.working) * right.value.to(precision.working).reciprocal()

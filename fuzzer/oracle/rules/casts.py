@@ -50,7 +50,7 @@ def _narrowed(ball: Ball) -> Ball:
 def _float_to_integer(call: Call, source: Tensor, native: Tensor) -> Any:
     call.trace.computes = True
     if native.dtype is torch.bool:
-        with call.tracing:
+        with call.spelling_out():
             return source != 0
 
     def decide() -> Ball:

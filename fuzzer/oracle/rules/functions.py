@@ -9,10 +9,12 @@ from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, by_numpy, distance, fits, total, unknown_part, unknown_where
 from fuzzer.oracle.call import Call, Rule, rules
+from fuzzer.oracle.precision import HALVES, format_of
 from fuzzer.oracle.rules.arithmetic import multiply
 
 # In roundings, two to an ulp. Vendors state 1 to 4 ulp for the common functions, and about 10 for the others.
 ROOT, COMMON, SPECIAL = 4, 12, 32
+HALF_FUNCTION = 4  # In roundings to half precision, where the reference does not compute in it.
 # exp(x) is computed as exp2(x * log2(e)), which rounds the exponent twice: so many roundings per unit of log|result|.
 PER_EXPONENT = 2
 # A flushed exponential may be multiplied by its argument, as in silu, and that is below this.
@@ -68,13 +70,16 @@ def _function(call: Call, roundings: int, *, steep: bool = False, cancels: bool 
     operands = [call.read(tensor) for tensor in call.tensors]
     result = Ball(_evaluate(call, [operand.value for operand in operands]), pending=True)
     size, unit = result.size, precision.unit
+    # A function of half precision may be computed in it, and be off by a last place.
+    in_half = format_of(call.dtype).unit * 2 if call.dtype in HALVES else 0.0
+    relative = roundings * unit + max(in_half, HALF_FUNCTION * precision.half_unit)
     if steep:
         underflow = precision.format.underflow
         exponent = by_numpy(np.log, size.clamp(min=underflow)).abs_()
-        own = exponent.mul_(PER_EXPONENT * unit).add_(roundings * unit).mul_(size)
+        own = exponent.mul_(PER_EXPONENT * unit).add_(relative).mul_(size)
         own += size.clamp(max=LARGEST_EXPONENT * underflow)
     else:
-        own = size * (roundings * unit)
+        own = size * relative
     if call.name == "gelu":
         own.add_(operands[0].size.clamp(max=GELU_TAIL), alpha=roundings * unit)
     if cancels:
@@ -113,7 +118,7 @@ def _power(call: Call) -> Ball:
 
 
 def _log_sigmoid(call: Call) -> Any:
-    with call.tracing:
+    with call.spelling_out():
         return -torch.nn.functional.softplus(-call.args[0], threshold=LARGEST_EXPONENT), torch.empty(0)
 
 
@@ -123,7 +128,6 @@ def ramp(call: Call) -> Any:
     if not result.is_floating_point():
         return result
     ball = Ball(call.op(*call.args, **{**call.kwargs, "dtype": torch.float64}), pending=True)
-    call.dtype = result.dtype
     if ball.value.shape != result.shape:
         ball = Ball(result.double(), pending=True)
     if call.name == "logspace":
@@ -132,7 +136,7 @@ def ramp(call: Call) -> Any:
         ball.error = torch.full_like(ball.value, 4 * ball.peak * call.precision.unit)
     elif fits(ball.value, call.precision.held_in(result.dtype)).all():
         return result
-    return ball
+    return call.trace.shadows.publish(ball, result.dtype)
 
 
 RULES: dict[str, Rule] = {

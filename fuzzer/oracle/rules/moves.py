@@ -103,12 +103,13 @@ def _nan_to_num(call: Call) -> Any:
 RULES: dict[str, Rule] = {
     **rules(
         _move,
-        """clone cat stack where masked_fill masked_select masked_scatter fill zero flip roll repeat repeat_interleave
-        tril triu diag_embed block_diag constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d
-        replication_pad1d replication_pad2d replication_pad3d gather take index _unsafe_index index_select embedding
-        index_put _index_put_impl _unsafe_index_put index_copy index_fill scatter put slice_scatter select_scatter
-        diagonal_scatter slice_backward select_backward diagonal_backward pixel_shuffle pixel_unshuffle channel_shuffle
-        im2col upsample_nearest1d upsample_nearest2d upsample_nearest3d""",
+        """clone cat stack where masked_fill masked_select masked_scatter fill zero flip roll rot90 repeat
+        repeat_interleave tril triu diag_embed block_diag constant_pad_nd reflection_pad1d reflection_pad2d
+        reflection_pad3d replication_pad1d replication_pad2d replication_pad3d gather take index _unsafe_index
+        index_select embedding index_put _index_put_impl _unsafe_index_put index_copy index_fill scatter put
+        slice_scatter select_scatter diagonal_scatter slice_backward select_backward diagonal_backward pixel_shuffle
+        pixel_unshuffle channel_shuffle im2col upsample_nearest1d upsample_nearest2d upsample_nearest3d
+        _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d""",
     ),
     "nan_to_num": _nan_to_num,
 }

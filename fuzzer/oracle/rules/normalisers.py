@@ -42,7 +42,7 @@ def _exponentials(call: Call) -> _Exponentials:
     summed = powers.sum(dims, keepdim=True)
     count = reduced_count(shifted, dims)
     # The exponents' own roundings, weighted by their share, come to no more than those of log(count).
-    own = (1 + PER_EXPONENT) * math.log(count + 1) * precision.unit + 3 * precision.half_unit
+    own = math.log(count + 1) * ((1 + PER_EXPONENT) * precision.unit + precision.half_unit) + 3 * precision.half_unit
     row_error: Tensor | float = _positive_sum_error(count, precision) + own
     if precision.lenient:  # As exp(x - logsumexp(x)), or with the logits scaled before the maximum is subtracted.
         row_error = row_error + Ball(top).size * precision.unit
@@ -183,7 +183,7 @@ def _layer_norm(call: Call) -> Any:
     if call["bias"] is not None:
         bias = call.read(call["bias"])
         value = value.add_(bias.value)
-        error += total(bias.size * (2 * precision.unit), bias.error)
+        error.add_(bias.size, alpha=2 * precision.unit).add_(0.0 if bias.error is None else bias.error)
     # The statistics stay in full precision, as a kernel would keep them for its backward pass.
     statistics = torch.promote_types(call.dtype, torch.float32)
     publish = call.trace.shadows.publish
@@ -203,14 +203,14 @@ def _attention_weights(call: Call) -> tuple[Tensor, Tensor, Tensor, Tensor, Tens
 
 
 def _attention(call: Call) -> Any:
-    with call.tracing:
+    with call.spelling_out():
         _, _, value, logits, _ = _attention_weights(call)
         # The second result only serves the backward pass, which works from the inputs instead.
         return (torch._safe_softmax(logits, -1) @ value).to(call.dtype), logits.new_zeros(logits.shape[:-1])
 
 
 def _attention_backward(call: Call) -> Any:
-    with call.tracing:
+    with call.spelling_out():
         query, key, value, logits, scale = _attention_weights(call)
         weights, upstream = torch._safe_softmax(logits, -1), call["grad_out"].to(logits.dtype)
         through = (upstream * call["out"].to(logits.dtype)).sum(-1, keepdim=True)

@@ -1,5 +1,6 @@
 """Estimates for what no rule can see into: unknown ops, complex numbers, and tensors computed outside torch."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -14,14 +15,22 @@ SHAKES = 4
 
 
 def opaque(call: Call) -> Any:
+    native = call.native()  # If the reference is wrong, this says how.
     if not any(tensor.is_floating_point() for tensor in call.tensors):
-        return call.native()
+        return native
+    if not any(part.is_complex() for part in tensors_in(native)):
+        with suppress(RuntimeError):  # The op may refuse float64, or shaken operands.
+            return _shaken(call)
+    return _estimated(call, native)
+
+
+def _shaken(call: Call) -> Any:
     balls = [call.trace.read(tensor) for tensor in call.tensors]
     result = call.apply(ball.value for ball in balls)
     values = [part for part in tensors_in(result) if part.is_floating_point()]
     if not values:
         return result
-    unit = SPECIAL * max(call.precision.unit, call.precision.half_unit / SPECIAL)
+    unit = max(SPECIAL * call.precision.unit, call.precision.half_unit)
     swings = [torch.zeros_like(value) for value in values]
     generator = torch.Generator().manual_seed(0)
     for _ in range(SHAKES):
@@ -49,7 +58,7 @@ def _shake(ball: Ball, unit: float, generator: torch.Generator) -> Tensor:
 def complex_op(call: Call) -> Any:
     """Rotary embeddings are often written as a complex product, so that is followed. The rest is estimated."""
     if call.name in ("polar", "complex") or (call.name == "mul" and len(call.tensors) == 2):
-        with call.tracing:
+        with call.spelling_out():
             left, right = call.args
             if call.name == "polar":
                 left, right = left * right.cos(), left * right.sin()
@@ -57,7 +66,7 @@ def complex_op(call: Call) -> Any:
                 (a, b), (c, d) = (_parts(factor) for factor in call.args)
                 left, right = a * c - b * d, a * d + b * c
             return torch.view_as_complex(torch.stack(torch.broadcast_tensors(left, right), -1))
-    return _estimated(call)
+    return _estimated(call, call.native())
 
 
 def _parts(number: Tensor) -> tuple[Tensor, ...]:
@@ -68,9 +77,9 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor) if tensor.is_complex() else tensor
 
 
-def _estimated(call: Call) -> Any:
+def _estimated(call: Call, result: Any) -> Any:
     """The result is taken to be as accurate, against its largest element, as the least accurate operand."""
-    result, relative = call.native(), SPECIAL * call.precision.unit
+    relative = SPECIAL * call.precision.unit
     for ball in (call.trace.read(_real(tensor)) for tensor in call.tensors):
         if ball.error is not None and ball.value.is_floating_point() and ball.peak:
             relative += float(ball.error.max()) / ball.peak

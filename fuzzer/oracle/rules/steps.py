@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, by_numpy, distance, total, unknown_part
-from fuzzer.oracle.call import Call, Rule, rules
+from fuzzer.oracle.call import COMPARISONS, Call, Rule, rules
 
 
 def step(call: Call, operand: Ball, function: Callable[[Tensor], Tensor]) -> Ball:
@@ -25,7 +25,7 @@ def step(call: Call, operand: Ball, function: Callable[[Tensor], Tensor]) -> Bal
 def _unary(call: Call) -> Any:
     if call["decimals"]:
         scale = 10.0 ** call["decimals"]
-        with call.tracing:
+        with call.spelling_out():
             return ((call.args[0].double() * scale).round() / scale).to(call.dtype)
     if call.is_exact:
         return call.native()
@@ -76,7 +76,7 @@ def _search(call: Call) -> Any:
 
 def _truth(call: Call) -> Any:
     """Ops that ask only whether floats are zero."""
-    with call.tracing:
+    with call.spelling_out():
         return call.apply([tensor != 0 for tensor in call.tensors])
 
 
@@ -106,7 +106,7 @@ def _of_bits(call: Call) -> Any:
 
 RULES: dict[str, Rule] = {
     **rules(_unary, "round floor ceil trunc sign sgn signbit isnan isinf isposinf isneginf"),
-    **rules(_compare, "lt le gt ge eq ne"),
+    **dict.fromkeys(COMPARISONS, _compare),
     **rules(_search, "bucketize searchsorted"),
     **rules(_truth, "logical_not logical_and logical_or logical_xor any all count_nonzero nonzero"),
     **rules(_of_bits, "nextafter frexp"),

@@ -64,7 +64,10 @@ def _never_rounds(call: Call, factors: list[tuple[Tensor, Ball]], result: Ball, 
         if not (sure or ball.error is None):
             return False
     step = max(largest(mass) * into.unit, precision.format.underflow)
-    if not step < into.largest * into.unit or _quantum(result.value) < step:  # A quick test that most data fails.
+    if not step < into.largest * into.unit or not mass.numel():
+        return False
+    sample = float(result.value.reshape(-1)[0])
+    if math.isfinite(sample) and sample % math.ldexp(0.5, math.frexp(step)[1]):  # A quick test that most data fails.
         return False
     if not math.prod(_quantum(ball.value) for _, ball in factors) >= step:
         return False
@@ -74,7 +77,7 @@ def _never_rounds(call: Call, factors: list[tuple[Tensor, Ball]], result: Ball, 
 
 def _exact(result: Ball, call: Call) -> Ball:
     """A kernel may scale the terms where the reference scales the sum, so the error stays for what comes after."""
-    result.settled = True
+    result.settled = call.trace.exact_sums = True
     if call.precision.sharp:
         result.error = None
     return result
@@ -99,7 +102,7 @@ def reduced_count(tensor: Tensor, dims: Any) -> int:
 
 def _sum(call: Call) -> Any:
     if not call.dtype.is_floating_point:
-        with call.tracing:
+        with call.spelling_out():
             return call.op(call.args[0].to(call.dtype), *call.args[1:], **call.kwargs)
     return _sum_like(call, lambda terms: call.apply([terms]), reduced_count(call.args[0], call["dim"]))
 
@@ -177,7 +180,7 @@ def _convolution(call: Call) -> Ball:
 
 def _pool(call: Call) -> Ball:
     terms = call.read(call.args[0])
-    result, mass = Ball(call.apply([terms.value])), call.apply([terms.size])
+    result, mass = Ball(call.apply([terms.value])), call.apply([terms.size]).abs_()
     window = call["kernel_size"]
     count = (
         math.prod(window) ** (1 if len(window) > 1 else 2)
@@ -185,7 +188,7 @@ def _pool(call: Call) -> Ball:
         else 4 * terms.value.numel() // max(mass.numel(), 1)
     )
     error = summation_error(result, mass, count + arithmetic.DIVISION_ROUNDINGS, call.precision)
-    carried = None if terms.error is None else call.apply([terms.error])
+    carried = None if terms.error is None else call.apply([terms.error]).abs_()
     return _finish(result, error, carried, mass * count, call.precision.format)
 
 

@@ -1,0 +1,142 @@
+"""Correct kernels are never accused, and most of what they return is judged."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from oracle_gallery import GALLERY, single
+from oracle_support import Values, ask, chain_sum, outcome
+
+SEEDS = range(24)
+
+
+@pytest.mark.parametrize("name", GALLERY)
+def test_correct_kernels_pass_on_hostile_values(name):
+    entry, judged, elements = GALLERY[name], 0, 0
+    for seed in SEEDS:
+        inputs = entry.draw(Values(seed))
+        # torch's own result is always accepted, so the kernels here are ones that round otherwise.
+        for kernel in (_widely(entry.reference), *entry.kernels):
+            verdict = ask(entry.reference, _typed_like(entry.reference, kernel, inputs), *inputs)
+            assert not verdict.faults, (seed, verdict.faults[0].summary)
+            judged, elements = judged + verdict.judged, elements + verdict.elements
+    assert judged >= entry.judged * elements
+
+
+def _widely(reference):
+    return lambda *inputs: reference(*(x.double() if x.is_floating_point() else x for x in inputs))
+
+
+def _typed_like(reference, kernel, inputs):
+    got, wanted = (function(*(x.clone() for x in inputs)) for function in (kernel, reference))
+    if isinstance(got, tuple):
+        return tuple(part.to(like.dtype) for part, like in zip(got, wanted, strict=True))
+    return got.to(wanted.dtype)
+
+
+@pytest.mark.parametrize("count", [100, 4096, 300_000])
+def test_one_accumulator_over_equal_values(count):
+    x = torch.full((count,), 0.1)
+    assert outcome(torch.sum, chain_sum(x), x) == "pass"
+
+
+def test_terms_may_be_scaled_before_an_exact_sum():
+    x = torch.ones(3000)
+    assert outcome(lambda x: x.sum() * 0.1, chain_sum(x * 0.1), x) == "pass"
+
+
+def test_a_kernel_may_work_out_its_own_constants():
+    x = torch.linspace(1, 2, 100)
+    assert outcome(lambda x: x * (1 / 3), x / 3, x) == "pass"
+    assert outcome(lambda x, beta: x * (1 - beta), x * (1 - torch.tensor(0.999)), x, 0.999) == "imprecise"
+
+
+def test_regrouping_three_terms_is_at_worst_imprecise():
+    a, b, c = torch.tensor([1e10]), torch.tensor([-1e10]), torch.tensor([1.0])
+    assert outcome(lambda a, b, c: a + b + c, a + (b + c), a, b, c) == "imprecise"
+
+
+def test_overflow_that_depends_on_the_order_is_not_judged():
+    x = torch.tensor([3e38, 3e38, -3e38])
+    for got in (math.inf, 3e38):
+        verdict = ask(lambda x: x.double().sum().float(), torch.tensor(got), x)
+        assert (verdict.faults, verdict.judged) == ([], 0)
+
+
+def test_half_kernel_may_overflow_with_the_reference_or_compute_in_float32():
+    x = torch.tensor([300.0], dtype=torch.float16)
+    for got in (math.inf, 90.0):
+        assert outcome(lambda x: x * x / 1000, torch.tensor([got], dtype=torch.float16), x) == "pass"
+
+
+def test_overflow_inside_torchs_own_op_is_shared():
+    x = torch.full((64,), 88.9)
+    assert outcome(torch.cosh, x.cosh(), x) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("reference", "x", "got"),
+    [
+        (lambda x: x * 1e30, 1e-40, 0.0),
+        (torch.ceil, 1e-40, 0.0),
+        (torch.log, 1e-40, -math.inf),
+        (torch.exp, -90.0, 0.0),
+    ],
+)
+def test_devices_may_flush_subnormals(reference, x, got):
+    assert outcome(reference, torch.tensor([got]), torch.tensor([x])) == "pass"
+
+
+def test_the_sign_of_zero_is_free():
+    x = torch.tensor([-1.0, 2.0])
+    assert outcome(torch.relu, x * (x > 0), x) == "pass"
+
+
+def test_either_side_of_a_step_after_inexact_arithmetic():
+    x = torch.tensor([1.5 / 0.3])
+    assert [outcome(lambda x: (x * 0.3).round(), torch.tensor([got]), x) for got in (1.0, 2.0, 4.0)] == [
+        "pass",
+        "pass",
+        "mismatch",
+    ]
+
+
+def test_a_doubtful_index_spoils_only_what_it_selects():
+    def reference(x, table):
+        return table[x.exp().argmax(1)]
+
+    x, table = torch.tensor([[0.1, 0.1 + 1e-8], [0.0, 1.0]]), torch.tensor([[10.0], [20.0]])
+    assert outcome(reference, torch.tensor([[10.0], [20.0]]), x, table) == "pass"
+    assert outcome(reference, torch.tensor([[20.0], [20.0]]), x, table) == "pass"
+    assert outcome(reference, torch.tensor([[20.0], [10.0]]), x, table) == "mismatch"
+
+
+def test_topk_may_order_equal_elements_either_way():
+    x = torch.tensor([1.0, 3.0, 1.0, 3.0, 2.0])
+    answers = ([1, 3, 4], [3, 1, 4], [1, 3, 0])
+    assert [outcome(lambda x: x.topk(3).indices, torch.tensor(got), x) for got in answers] == [
+        "pass",
+        "pass",
+        "mismatch",
+    ]
+
+
+def test_an_undefined_cast_is_not_judged():
+    verdict = ask(
+        lambda x: x.to(torch.int8), torch.tensor([127, 0, 1], dtype=torch.int8), torch.tensor([300, math.nan, 1.5])
+    )
+    assert (verdict.faults, verdict.judged) == ([], 1)
+
+
+def test_torchs_own_digits_are_not_the_truth():
+    x = torch.full((1, 1000), 1000.0)
+    x[0, 0] += 2**-10
+    truth = F.layer_norm(x.double(), (1000,)).float()
+    assert outcome(lambda x: F.layer_norm(x, (1000,)), truth, x) == "pass"
+
+
+def test_extra_roundings_to_half_are_only_imprecise():
+    generator = torch.Generator().manual_seed(0)
+    x, y, z = (torch.randn(500, generator=generator).half() for _ in range(3))
+    assert outcome(single(lambda x, y, z: x * y + z), x * y + z, x, y, z) == "imprecise"
