@@ -1,4 +1,4 @@
-"""The operations on values, where Triton's interpreter lacks them or computes something else than compiled code does."""
+"""The operations on values, where Triton's interpreter lacks them or differs from compiled code."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -68,32 +68,13 @@ def _exponent(values: Array) -> Array:
     return np.where(np.isfinite(values) & (values != 0), np.frexp(values)[1] - 1, np.log2(np.abs(values)))
 
 
+_NAMED_AS_IN_NUMPY = """sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt floor ceil trunc rint
+    fabs fmod hypot copysign fmax fmin isnan isinf signbit"""
+_INVERTED = "sin cos tan tan2 sinh cosh tanh"
 # By the C name, from which triton-ascend's and NVIDIA's libdevice symbols are made.
 _LIBRARY: dict[str, Callable[..., Array]] = {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "sin",
-            "cos",
-            "tan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-        ]
-    },
-    **{
-        name: getattr(np, name)
-        for name in ["sqrt", "cbrt", "floor", "ceil", "trunc", "rint", "fabs", "fmod", "hypot", "copysign"]
-    },
-    **{name: getattr(np, name) for name in ["fmax", "fmin", "isnan", "isinf", "signbit"]},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+    **{name: getattr(np, name) for name in _NAMED_AS_IN_NUMPY.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERTED.split()},
     "erf": _erf,
     "ilogb": _exponent,
     "ldexp": lambda values, exponents: values * np.exp2(exponents),

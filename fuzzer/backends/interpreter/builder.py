@@ -70,10 +70,10 @@ class Builder(Arithmetic):
         self.options = options
         self.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
         self.module_map: dict[str, Any] = {}
-        self.semantic = semantics(self)
+        self.semantic: Any = semantics(self)
         self.walker: Any = None  # That of the innermost function.
         self.open_fold: Fold | None = None  # Set while the language asks for its combining function.
-        self.checker = Checker(memory, execution, lambda: self.walker.site())
+        self.checker: Checker = Checker(memory, execution, lambda: self.walker.site())
 
     def __getattr__(self, name: str) -> NoReturn:
         raise Unsupported(f"the interpreter has no {name.removeprefix('create_')}")

@@ -1,4 +1,4 @@
-"""Does one launch's loads, stores and atomics, holding each active lane to its tensor's bounds and to the race rules."""
+"""Does one launch's loads, stores and atomics, holding each active lane to the bounds and the race rules."""
 
 import functools
 import gc

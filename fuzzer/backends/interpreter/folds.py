@@ -17,7 +17,7 @@ class Divergence(BaseException):
 
 
 class Fold:
-    """Stands for the compiler's reduce or scan operation, and for the region and block that the language builds in it."""
+    """Stands for the IR's reduce or scan operation, and for the region and block that the language builds in it."""
 
     def __init__(self, operands: Sequence[Handle], axis: int, scan: bool, reverse: bool = False) -> None:
         self._operands, self._axis, self._scan, self._reverse = operands, axis, scan, reverse

@@ -46,7 +46,7 @@ class Clock:
 
 
 class Shadow:
-    """Who touched each part of one tensor. Accesses are given by their packed offsets, and give a rival's stamp or 0."""
+    """Who touched each part of one tensor. Accesses come as packed offsets, and each gives a rival's stamp or 0."""
 
     def __init__(self, clock: Clock, size: int, itemsize: int) -> None:
         self._clock = clock
@@ -93,4 +93,5 @@ class Shadow:
         granule = math.gcd(self._granule, size, int(np.bitwise_or.reduce(offsets)))
         if granule < self._granule:
             self._cells, self._granule = np.repeat(self._cells, self._granule // granule), granule
-        return offsets[:, None] // granule + np.arange(size // granule)
+        where: Array = offsets[:, None] // granule + np.arange(size // granule)
+        return where

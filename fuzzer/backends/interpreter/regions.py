@@ -42,7 +42,7 @@ class Region:
         self._at_every_byte(values.dtype)[addresses - self.address] = values
 
     def _at_every_byte(self, dtype: np.dtype[Any]) -> Array:
-        memory = (ctypes.c_char * _ADDRESS_SPACE).from_address(self.address)
+        memory: Any = (ctypes.c_char * _ADDRESS_SPACE).from_address(self.address)
         return np.ndarray((self._span - dtype.itemsize + 1,), dtype, memory, strides=(1,))
 
 

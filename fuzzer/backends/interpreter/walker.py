@@ -76,8 +76,8 @@ class Walker(CodeGenerator):  # type: ignore[misc]
     def __init__(self, builder: Builder, function: Any, arguments: dict[str, Any]) -> None:
         # The base class would start an IR module, so these are what its visitors use.
         self.builder, self.semantic, self.jit_fn = builder, builder.semantic, function
-        self.gscope = function.get_capture_scope() if function.fn.__closure__ and not dialect.IS_ASCEND else None
-        self.gscope = self.gscope or function.__globals__
+        sees_closure = function.fn.__closure__ and hasattr(function, "get_capture_scope")  # Only upstream's do.
+        self.gscope = function.get_capture_scope() if sees_closure else function.__globals__
         self.lscope = dict(arguments)
         self.local_defs: dict[str, Any] = {}
         self.visiting_arg_default_value = False
@@ -102,7 +102,7 @@ class Walker(CodeGenerator):  # type: ignore[misc]
         if hasattr(node, "lineno"):
             self.cur_node = node
         try:
-            return getattr(self, f"visit_{type(node).__name__}", self.generic_visit)(node)
+            return ast.NodeVisitor.visit(self, node)
         except CompilationError:
             raise
         except Exception as error:
