@@ -1,13 +1,16 @@
 """A pytest session on the emulator: each phase of each test runs under the emulator's checks."""
 
 import contextlib
+import os
+import sys
 import warnings
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import pytest
 
-from fuzzer.backends import launches, selection, socs
+from fuzzer.backends import launches, selection, socs, toolchain
 from fuzzer.backends.seam import Call, Execution, Settings
 from fuzzer.errors import NpufuzzError, Unsupported
 from fuzzer.faults import Fault, Kind
@@ -35,6 +38,7 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     from fuzzer.backends.standin import placement
 
     placement.presume_host()
+    _extend_to_children(chip.name)
     session = contextlib.ExitStack()
     session.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, _NO_CALL.poison)))
     config.add_cleanup(session.close)
@@ -44,6 +48,14 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
         CompiledKernel.launch_enter_hook = emulation.refuse_as_a_card_would
     if not config.pluginmanager.has_plugin("xdist"):
         config.pluginmanager.register(_WithoutXdist(), "npufuzz-worker-id")
+
+
+def _extend_to_children(soc: str) -> None:
+    """Some tests run a script, as those of `device_print` do to catch its output."""
+    compiler = [entry for entry in sys.path if Path(entry) == toolchain.private_folder()]
+    folders = [str(Path(__file__).with_name("for_children")), *compiler[:1], os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    os.environ["NPUFUZZ_PYTEST_SOC"] = soc
 
 
 class _WithoutXdist:

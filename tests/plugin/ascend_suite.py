@@ -1,5 +1,8 @@
 """An ordinary Ascend test file, which `test_pytest_plugin.py` runs under the plugin. Some of its tests must fail."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch_npu
@@ -84,6 +87,12 @@ def test_needs_a_card():
 
 def test_soc():
     assert torch.npu.get_device_name(0) == triton.runtime.driver.active.get_current_target().arch == "Ascend910B1"
+
+
+def test_a_script_gets_the_emulator_too():
+    script = "import torch, triton, torch_npu, test_suite; test_suite.test_soc(); test_suite.test_overrun()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "RuntimeError: out-of-bounds: write of out[5]" in done.stderr
 
 
 def test_moves_copy_as_on_a_card():

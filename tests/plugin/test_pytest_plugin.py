@@ -40,6 +40,7 @@ def line_of(text):
     ("name", "outcome", "words"),
     [
         ("correct", "passed", ""),
+        ("a_script_gets_the_emulator_too", "passed", ""),
         ("soc", "passed", ""),
         ("moves_copy_as_on_a_card", "passed", ""),
         ("the_device_name_works_wherever_torch_takes_one", "passed", ""),

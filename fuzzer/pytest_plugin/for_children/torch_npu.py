@@ -1,0 +1,12 @@
+"""What `import torch_npu` finds in a Python process that a test starts. It installs the stand-in in its own place."""
+
+import os
+
+from fuzzer.backends import selection
+from fuzzer.backends.seam import Settings
+
+selection.load(Settings("emulator", os.environ["NPUFUZZ_PYTEST_SOC"]))
+
+from fuzzer.backends.standin import placement  # noqa: E402 (it imports torch, which had to wait for the toolchain)
+
+placement.presume_host()
