@@ -95,7 +95,7 @@ def _front_end_fault(chain: list[BaseException]) -> Fault:
     """`chain` runs from the launched kernel, through each function that it calls, to the first error."""
     errors: list[Any] = [each for each in chain if _is(each, "CompilationError")]
     root = chain[-1]
-    message = (errors[-1].error_message or "") if root is errors[-1] else f"{type(root).__name__}: {root}"
+    message = (errors[-1].error_message or "") if _is(root, "CompilationError") else f"{type(root).__name__}: {root}"
     reason = first_line(message) or type(root).__name__
     site = _innermost_site(errors, _launched_kernel(chain[0]))
     fault = Fault(

@@ -35,7 +35,7 @@ _LLVM_ERROR = re.compile(r"LLVM ERROR: (.*)")
 _SIGNAL = re.compile(r"PLEASE submit a bug report|died with <Signals\.\w+")
 _DIAGNOSTIC = re.compile(r"\b(?:error|fatal) *: (.+)")
 # Says that a stage failed or that CANN is absent, but not why the program was refused.
-_NO_CAUSE = re.compile(r"hivmc|Failed to run \w+ .*pipeline|Failures have been detected")
+_NO_CAUSE = re.compile(r"hivmc|Failed to run \w+ .*pipeline|Failures have been detected|Internal Triton PTX")
 
 # From torch_npu's NPUErrorCodes.h.
 _NPU_CODES = {
@@ -48,7 +48,7 @@ _NPU_CODES = {
     "507046": (Kind.HANG, "stream wait timeout"),
     "107019": (Kind.HANG, "task timeout"),
 }
-_NPU_CODE = re.compile(r"error code(?: is|:) ?(\d+)")
+_NPU_CODE = re.compile(r"error code(?: is|:) ?(\d{6})")
 _NPU_QUEUE = "The Inner error is reported as above"
 # They come with a code and say more than it does. Only the first two concern the tensors' own memory.
 _NPU_DETAILS = {
@@ -125,6 +125,8 @@ def device_fault(text: str) -> Fault | None:
     codes = _NPU_CODE.findall(text)
     if not codes and _NPU_QUEUE not in text:
         return None
+    if _GRID.search(text):
+        return limit_fault(text)
     code = next((each for each in codes if each in _NPU_CODES), codes[0] if codes else None)
     kind, what = _NPU_CODES.get(code or "", (Kind.CRASH, f"error {code}" if code else "a queued operation failed"))
     kind, what = next(((kind, detail) for detail, kind in _NPU_DETAILS.items() if detail in text), (kind, what))

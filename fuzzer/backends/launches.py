@@ -1,19 +1,15 @@
 """Watches a launcher from inside Triton: records its launches, reports its compiles and steers its autotuners.
 
-The hooks are the few methods that triton-ascend, upstream Triton from 3.2 on and their interpreters have in common.
-Outside `recording` they only pass the call on.
+The hooks are the few methods that triton-ascend and upstream Triton from 3.2 on have in common. The interpreter
+takes the place of `JITFunction.run`, so they serve it too. Outside `recording` they only pass the call on.
 """
 
 import functools
-import inspect
 import math
-import re
-import textwrap
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from fuzzer.backends.seam import Call, Execution, Launch, Settings
 
@@ -31,14 +27,8 @@ class _Recording:
     settings: Settings
     execution: Execution
     kernels: list[Any] = field(default_factory=list)  # The CompiledKernels launched, each once.
-    launching: bool = False
     trials_left: int = 0  # Of the tuning in progress, as is the next.
     usable_trials: int = 0
-
-
-class _Kernel(NamedTuple):
-    source: str
-    constants: list[tuple[int, str, object]]  # Position, name and default of each `constexpr` parameter.
 
 
 _active: list[_Recording] = []
@@ -65,10 +55,8 @@ def instrument() -> None:
     """Hooks into Triton, for good. Call it before targets load: a kernel keeps the `compile` that it first saw."""
     import triton.compiler
     from triton.runtime import Autotuner, JITFunction
-    from triton.runtime.interpreter import GridExecutor
 
-    _hook(JITFunction, "run", _run_compiled)
-    _hook(GridExecutor, "__call__", _run_interpreted)
+    _hook(JITFunction, "run", _launch)
     _hook(triton.compiler, "compile", _compile)
     _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
     _hook(Autotuner, "_bench", _try_config)
@@ -86,76 +74,39 @@ def _hook(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     setattr(owner, name, hooked)
 
 
-def _run_compiled(current: _Recording, run: Any, function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
-    if kwargs.get("warmup"):
-        return run(function, *args, grid=grid, **kwargs)
-    kernel = _record(current, function.fn, grid, args, kwargs, lambda seen: run(function, *args, grid=seen, **kwargs))
-    if kernel is not None and kernel not in current.kernels:
-        current.kernels.append(kernel)
-    return kernel
-
-
-def _run_interpreted(current: _Recording, run: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    grid = executor.grid
-
-    def launch(seen: Any) -> Any:
-        executor.grid = seen
-        try:
-            return run(executor, *args, **kwargs)
-        finally:
-            executor.grid = grid
-
-    if kwargs.get("warmup"):
-        return launch(grid)
-    return _record(current, executor.fn, grid, args, kwargs, launch)
-
-
-def _record(
-    current: _Recording,
-    function: Callable[..., Any],
-    grid: Any,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any],
-    launch: Callable[[Any], Any],
-) -> Any:
+def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
     """Launches, and records it even if that fails. Only Triton can call a grid function, so we listen in."""
-    if current.launching:
-        return launch(grid)
-    sizes = () if callable(grid) else grid
+    sizes = grid
 
     def listening(arguments: Mapping[str, Any]) -> Any:
         nonlocal sizes
         sizes = grid(arguments)
         return sizes
 
-    current.launching = True
     try:
-        return launch(listening if callable(grid) else grid)
+        kernel = run(function, *args, grid=listening if callable(grid) else grid, **kwargs)
     finally:
-        current.launching = False
-        kernel = _describe(function)
-        constants = {
-            name: _plain(args[position] if position < len(args) else kwargs.get(name, default))
-            for position, name, default in kernel.constants
-        }
-        current.execution.launches.append(Launch(function.__name__, _whole_numbers(sizes), constants, kernel.source))
+        if not kwargs.get("warmup"):
+            current.execution.launches.append(_describe(function, sizes, args, kwargs))
+    if kernel is not None and kernel not in current.kernels:
+        current.kernels.append(kernel)
+    return kernel
+
+
+def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
+    constants = {
+        each.name: _plain(args[each.num] if each.num < len(args) else kwargs.get(each.name, each.default))
+        for each in function.params
+        if each.is_constexpr
+    }
+    return Launch(function.__name__, _whole_numbers(grid), constants, function.src)
 
 
 def _whole_numbers(grid: object) -> tuple[int, ...]:
     """The grid, or nothing for a malformed one: Triton's complaint about that must be the one that is raised."""
-    valid = isinstance(grid, tuple | list) and all(hasattr(size, "__index__") for size in grid)
-    return tuple(map(int, grid)) if valid else ()  # type: ignore[call-overload]
-
-
-@functools.lru_cache(maxsize=256)
-def _describe(function: Callable[..., Any]) -> _Kernel:
-    source = textwrap.dedent(inspect.getsource(function))
-    constants = [
-        (position, name, None if parameter.default is parameter.empty else parameter.default)
-        for position, (name, parameter) in enumerate(inspect.signature(function).parameters.items())
-        if "constexpr" in str(parameter.annotation)
-    ]
-    return _Kernel(re.sub(r"(?ms)\A.*?^(?=def )", "", source), constants)
+    if isinstance(grid, tuple | list) and all(hasattr(size, "__index__") for size in grid):
+        return tuple(map(int, grid))
+    return ()
 
 
 def _plain(constant: Any) -> object:
@@ -209,28 +160,15 @@ def _run_once(kernel_call: Callable[[], object], quantiles: object) -> list[floa
 
 def _try_config(current: _Recording, bench: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Runs one trial, and passes over the configs that a card's autotuner would: those that do not compile."""
-    from triton.runtime import InterpreterError
-
     current.trials_left -= 1
     if current.usable_trials >= MOST_TRIALS:
         return _UNUSABLE
     checks = current.execution.deferred
     known = len(checks)
-    try:
-        timing = bench(*args, **kwargs)
-    except InterpreterError as error:
-        if not _is_static_assertion(error):
-            raise
-        return _UNUSABLE
+    timing = bench(*args, **kwargs)
     if any(check.result() for check in checks[known:]):
         if current.usable_trials or current.trials_left:  # With no config that compiles, the refusal stands.
             del checks[known:]
         return _UNUSABLE
     current.usable_trials += timing == _USABLE
     return timing
-
-
-def _is_static_assertion(error: BaseException) -> bool:
-    while error.__cause__:
-        error = error.__cause__
-    return any("static_assert" in frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from fuzzer.backends import launches, socs, toolchain
+from fuzzer.backends import launches, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.seam import Backend, Settings
 from fuzzer.errors import BackendUnavailable
@@ -63,7 +63,6 @@ def _emulator(settings: Settings) -> Backend:
     _require_llvmlite()
     toolchain.activate()
     os.environ.pop("TRITON_INTERPRET", None)
-    os.environ["TRITON_CACHE_DIR"] = str(toolchain.compile_cache("emulator", socs.find(settings.soc).name))
     from fuzzer.backends.emulator.backend import EmulatorBackend
 
     return EmulatorBackend(settings)
@@ -77,7 +76,6 @@ def _interpreter(settings: Settings) -> Backend:
         settings = replace(settings, upstream=True)
     if not settings.upstream:
         toolchain.activate()
-    os.environ["TRITON_INTERPRET"] = "1"
     from fuzzer.backends.interpreter.backend import InterpreterBackend
 
     return InterpreterBackend(settings)

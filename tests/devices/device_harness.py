@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fuzzer.backends import selection
+from fuzzer.backends import selection, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.seam import Call, Settings
 from fuzzer.cases.case import TensorData
@@ -53,6 +53,8 @@ class Worker:
 
 def _load(name, environment):
     global _backend
+    # Inherited if another test has activated it.
+    sys.path[:] = [folder for folder in sys.path if folder != str(toolchain.private_folder())]
     if name == "npu":
         sys.path.insert(0, str(FAKE_CARD))
         os.environ.update(FAKE_CANN)

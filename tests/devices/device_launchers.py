@@ -157,3 +157,30 @@ def picky(x):
     if len(x) % 4:
         raise ValueError(f"need a multiple of 4, got {tuple(x.shape)} of {x.dtype} at {hex(x.data_ptr())}")
     assert len(x) > 4
+
+
+@triton.jit
+def _add(x, y, out, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(out + lanes, tl.load(x + lanes) + tl.load(y + lanes))
+
+
+@triton.jit
+def _dot(x, y, out, M: tl.constexpr, K: tl.constexpr):
+    outer, inner = tl.arange(0, M), tl.arange(0, K)
+    left = tl.load(x + outer[:, None] * K + inner[None, :])
+    right = tl.load(y + inner[:, None] * M + outer[None, :])
+    tl.store(out + outer[:, None] * M + outer[None, :], tl.dot(left, right))
+
+
+@triton.jit
+def _scan(x, y, out, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.atomic_add(out + lanes, tl.cumsum(tl.load(x + lanes), 0) + tl.max(tl.load(y + lanes)))
+
+
+def front_end_output(x, kernel, sizes):
+    """Compiles without launching."""
+    return (
+        {"add": _add, "dot": _dot, "scan": _scan}[kernel].run(x, x, x, *sizes, grid=(1,), warmup=True).asm["ttadapter"]
+    )

@@ -60,7 +60,8 @@ class InputBuffer:
         self._layouts = {name: _Layout.of(data), **{alias: _Layout.of(each) for alias, each in aliases.items()}}
         size = _whole_blocks(max(layout.stop for layout in self._layouts.values())) + BAND_BYTES
         is_sparse = size - data.values.nbytes > MOST_WHOLE_GAP_BYTES
-        self._starts, stops = _pieces(list(self._layouts.values()), size) if is_sparse else np.array([[0], [size]])
+        whole = np.array([0]), np.array([size])
+        self._starts, stops = _pieces(list(self._layouts.values()), size) if is_sparse else whole
         self._image_starts = np.concatenate([[0], np.cumsum(stops - self._starts)])
         self._flat = _allocate(size, TORCH_DTYPES[data.values.dtype], device)
         image = np.full(self._image_starts[-1], byte, np.uint8)

@@ -31,7 +31,7 @@ _ON, _OFF = ("1", "true", "on", "yes", "y"), ("0", "false", "off", "no", "n")
 # Under these a run would pass, or fail, without having tested the kernel: (variable, values, effect).
 _NOT_ON_CARD = ("TRITON_INTERPRET", _ON, "runs kernels in the interpreter instead of on the card")
 _OTHER_CODE = ("TRITON_KERNEL_OVERRIDE", _ON, "runs stored code instead of the kernel")
-_REFUSED = {
+_REFUSED: dict[str, list[tuple[str, tuple[str, ...], str]]] = {
     "cuda": [_NOT_ON_CARD, _OTHER_CODE],
     "npu": [
         _NOT_ON_CARD,

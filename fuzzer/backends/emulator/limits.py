@@ -54,10 +54,10 @@ _FLAGS = {
 _DEFAULT_OPTIONS = {"multibuffer": True, "enable_auto_bind_sub_block": True}
 _PIPELINE = ("--enable-hfusion-compile=true", "--enable-hivm-compile=true", "--enable-triton-kernel-compile=true")
 
-_LOCATION = re.compile(r' loc\((?:#loc\d*|unknown|"(?:[^"\\]|\\.)*":\d+:\d+)\)')
+_LOCATION_PARTS = re.compile(r'"(?:[^"\\]|\\.)*"| loc\(|[()]')
 _HINT = r"tt\.divisibility = \d+ : i32"
 # The vendor takes `mix_mode` out too.
-_IGNORED = re.compile(rf'{_LOCATION.pattern}| \{{{_HINT}\}}|{_HINT}, |, {_HINT}|, mix_mode = "\w*"')
+_IGNORED = re.compile(rf' \{{{_HINT}\}}|{_HINT}, |, {_HINT}|, mix_mode = "\w*"')
 _PASSED = re.compile(r"External hivmc run fails|\A\[ERROR\] Cannot find hivmc-a5(?s:(?!.*error:))")
 _TOO_SLOW = "too slow"
 
@@ -74,7 +74,7 @@ class _Question:
     @functools.cached_property
     def program(self) -> str:
         """`lines` without what differs between copies of one program."""
-        return _IGNORED.sub("", "\n".join(self.lines)).rstrip()
+        return _IGNORED.sub("", "\n".join(_split_locations(line)[0] for line in self.lines)).rstrip()
 
     @property
     def key(self) -> str:
@@ -186,6 +186,19 @@ class LimitChecker:
         return replace(fault, site=_site(question.linalg, line, kernel), artifacts=artifacts)
 
 
+def _split_locations(line: str) -> tuple[str, str]:
+    """A line of IR without its locations, which may nest, and the last of them."""
+    code, location, depth, mark = "", "", 0, 0
+    for part in _LOCATION_PARTS.finditer(line):
+        if not depth and part[0] == " loc(":
+            code, mark, depth = code + line[mark : part.start()], part.start(), 1
+        elif depth:
+            depth += {"(": 1, ")": -1}.get(part[0], 0)
+            if not depth:
+                location, mark = line[mark : part.end()], part.end()
+    return code + line[mark:], location
+
+
 def _restrain(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.setpriority(os.PRIO_PROCESS, pid, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
@@ -216,7 +229,7 @@ def _slow_compile() -> Fault:
 def _site(linalg: str, line: str, kernel: str) -> Site | None:
     """The source line that a line of IR came from, if the IR has locations."""
     aliases = dict(re.findall(r"(?m)^(#loc\d*) = (.*)$", linalg))
-    location = "".join(_LOCATION.findall(line)[-1:])
+    location = _split_locations(line)[1]
     # A call site lists the callee first; the kernel's own line is the outermost caller's.
     while names := re.findall(r"#loc\d*", location):
         location = aliases.get(names[-1], "")
