@@ -27,10 +27,16 @@ def counting(count, dtype="float32"):
     return TensorData.dense(np.arange(count).astype(dtype))
 
 
+def require(backend):
+    if backend == "cuda" and not presence.cards("cuda").names:
+        pytest.skip("needs an NVIDIA GPU")
+    if backend in ("npu", "emulator") and toolchain.platform_problem():
+        pytest.skip(toolchain.platform_problem())
+
+
 class Worker:
     def __init__(self, name, **environment):
-        if name == "cuda" and not presence.cards("cuda").names:
-            pytest.skip("needs an NVIDIA GPU")
+        require(name)
         self._process = ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
         self.ask(_load, name, environment)
 

@@ -3,15 +3,12 @@
 import pytest
 from device_harness import counting
 
-from fuzzer.backends import toolchain
 from fuzzer.backends.launches import MOST_TRIALS
 from fuzzer.faults import Kind
 
 
 @pytest.fixture(params=["emulator", "interpreter", "cuda"])
 def backend(request, worker):
-    if request.param == "emulator" and toolchain.platform_problem():
-        pytest.skip(toolchain.platform_problem())
     return worker(request.param)
 
 

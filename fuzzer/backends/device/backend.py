@@ -19,6 +19,8 @@ from fuzzer.cases.case import Alias, TensorData
 from fuzzer.errors import BackendUnavailable, Unsupported
 from fuzzer.faults import Fault, Kind
 
+# torch keeps what a huge stride took, which other workers on the card would then lack.
+MOST_IDLE_BYTES = 1 << 30
 # Values that fit an int32 and that unwritten host memory will not hold by chance.
 _PULSE_BASE, _PULSES = 0x5A3C0000, 1 << 24
 _NO_ROOM = "the card has no room for the case"
@@ -76,6 +78,8 @@ class DeviceBackend(ABC):
         execution.faults = _most_telling(execution.faults)
         self._is_broken = any(fault.fatal for fault in execution.faults)
         execution.completed &= not self._is_broken
+        if not self._is_broken and self.api.memory_reserved() > MOST_IDLE_BYTES:
+            self.api.empty_cache()
         return execution
 
     def _start(self) -> None:

@@ -124,6 +124,7 @@ npu = SimpleNamespace(
     get_device_name=lambda index: "Ascend910B3",
     set_device=set_device,
     synchronize=synchronize,
+    memory_reserved=lambda: 0,
     config=SimpleNamespace(allow_internal_format=True),
     matmul=SimpleNamespace(allow_hf32=False),
     conv=SimpleNamespace(allow_hf32=True),
