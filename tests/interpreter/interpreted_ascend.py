@@ -43,6 +43,19 @@ def tiles_are_sorted_flipped_gathered_and_sliced():
 
 
 @triton.jit
+def _scaled_product(out, a, scales):
+    rows, columns = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    tile, exponents = tl.load(a + rows * 32 + columns), tl.load(scales + rows)
+    tl.store(out + rows * 32 + columns, tl.dot_scaled(tile, exponents, "bf16", tile, exponents, "bf16"))
+
+
+def dot_scaled_scales_rows_on_the_left_and_columns_on_the_right():
+    a, scales = torch.randint(-4, 5, (32, 32), generator=torch.manual_seed(0)), torch.arange(32) % 5 - 2
+    got = result_of(_scaled_product, torch.zeros(32, 32), a.bfloat16(), scales.to(torch.int8))
+    assert torch.equal(got, (a @ a) * 2.0 ** (scales[:, None] + scales))
+
+
+@triton.jit
 def _padding(out, x, CARE: tl.constexpr):
     i = tl.arange(0, 2)
     tl.store(out + i, tl.load(x + i, mask=i < 1, care_padding=CARE))

@@ -85,7 +85,7 @@ def _share(out, lock, HOW: tl.constexpr):
     elif HOW == "bytes":
         tl.store(out.to(tl.pointer_type(tl.int8)) + tl.program_id(0), 1)
     else:
-        while tl.atomic_cas(lock, 0, 1) == 1:
+        while tl.atomic_xchg(lock, 1) == 1:
             pass
         if HOW == "unlocks early":
             tl.atomic_xchg(lock, 0)

@@ -167,6 +167,16 @@ def atomics_add_every_lane():
 
 
 @triton.jit
+def _swap(out):
+    tl.store(out + 2, tl.atomic_cas(out, 5, 7))
+    tl.store(out + 3, tl.atomic_cas(out + 1, 5, 7))
+
+
+def compare_and_swap_returns_the_old_value():
+    _same(result_of(_swap, torch.tensor([5, 6, 0, 0], dtype=torch.int32)), [7, 6, 5, 6])
+
+
+@triton.jit
 def _padded(out, x, n, start):
     block = tl.make_block_ptr(x, (n,), (1,), (0,), (4,), (0,))
     tl.store(out + tl.arange(0, 4), tl.load(tl.advance(block, (start,)), boundary_check=(0,), padding_option="zero"))

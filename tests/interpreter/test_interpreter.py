@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from interpreter_worker import scenarios
+
+from fuzzer.dtypes import is_float, widened
 
 KNOWN_BUGS = Path(__file__).parents[1] / "known_bugs"
 PORTABLE = [(module, name) for module in ("interpreted_values", "interpreted_faults") for name in scenarios(module)]
@@ -44,3 +47,9 @@ def test_a_kernel_bug_shows_until_it_is_fixed(interpreter, path):
     kind, shown = interpreter("interpreted_known_bugs", "kinds_shown", path, "buggy")
     assert kind in shown
     assert not interpreter("interpreted_known_bugs", "kinds_shown", path, "fixed")[1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int8", "int16", "int32", "int64"])
+def test_open_results_are_the_emulators(interpreter, emulator, dtype):
+    results = [backend("interpreted_edges", "results", dtype) for backend in (interpreter, emulator)]
+    np.testing.assert_array_equal(*(widened(each) if is_float(each.dtype) else each for each in results))

@@ -8,7 +8,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
-from fuzzer.backends.interpreter.dialect import Handle, handle, numpy_type, plain, scalar, unsigned
+from fuzzer.backends.interpreter.dialect import IS_ASCEND, Handle, handle, numpy_type, plain, scalar, unsigned
 from fuzzer.dtypes import Array, bits, widened
 from fuzzer.errors import Unsupported
 
@@ -51,6 +51,22 @@ def _to_integer(values: Array, dtype: np.dtype[Any]) -> Array:
     too_high = wide >= float(limits.max)
     inside = np.where(too_high | np.isnan(wide), 0, np.maximum(wide, limits.min)).astype(dtype)
     return np.where(too_high, dtype.type(limits.max), inside)
+
+
+def _from_float(source: Handle, dtype: Any, target: np.dtype[Any]) -> Handle:
+    """As on the emulator, a narrow type is reached through int32, and so wraps."""
+    result = handle(_to_integer(source.data, target if target.itemsize >= 4 else np.dtype(np.int32)), dtype)
+    result.set_attr("saturated", lambda: _to_integer(source.data, target))
+    return result
+
+
+def _scaled(values: Handle, exponents: Handle | None, axis: int) -> Handle:
+    """An operand of `dot_scaled`, in which each run of values along `axis` shares a power of two."""
+    if exponents is None:
+        return values
+    powers = np.moveaxis(np.exp2(widened(exponents.data)), -1, axis)
+    factors = handle(np.repeat(powers, values.data.shape[axis] // powers.shape[axis], axis), values.dtype)
+    return handle(values.data * factors.data, values.dtype)
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:
@@ -186,6 +202,12 @@ class Arithmetic(InterpreterBuilder):  # type: ignore[misc]
         product = left.data.astype(wide) @ right.data.astype(wide) + total.data.astype(wide)
         return handle(product.astype(np.int64) if total.dtype.is_int() else product, total.dtype)
 
+    def create_dot_scaled(self, *operands: Any) -> Handle:
+        if not IS_ASCEND:
+            raise Unsupported("the interpreter has no dot_scaled")
+        left, left_scales, _, right, right_scales, _, total = operands
+        return self.create_dot(_scaled(left, left_scales, -1), _scaled(right, right_scales, -2), total, None, 0)
+
     def create_fp_ext(self, source: Handle, dtype: Any) -> Handle:
         return handle(source.data, dtype)
 
@@ -195,13 +217,25 @@ class Arithmetic(InterpreterBuilder):  # type: ignore[misc]
         return handle(unsigned(source.data), dtype)
 
     def create_fp_to_si(self, source: Handle, dtype: Any) -> Handle:
-        return handle(_to_integer(source.data, numpy_type(dtype)), dtype)
+        return _from_float(source, dtype, numpy_type(dtype))
 
     def create_fp_to_ui(self, source: Handle, dtype: Any) -> Handle:
-        return handle(_to_integer(source.data, np.dtype(f"u{numpy_type(dtype).itemsize}")), dtype)
+        return _from_float(source, dtype, np.dtype(f"u{numpy_type(dtype).itemsize}"))
 
     def create_int_cast(self, source: Handle, dtype: Any, is_signed: bool) -> Handle:
-        return handle(source.data if is_signed else unsigned(source.data), dtype)
+        result = handle(source.data if is_signed else unsigned(source.data), dtype)
+        if result.data.itemsize < source.data.itemsize:
+            limits = np.iinfo(result.data.dtype)
+            result.set_attr("saturated", lambda: np.clip(source.data, limits.min, limits.max))
+        return result
+
+    def get_str_attr(self, text: str) -> str:
+        return text
+
+    def create_annotation(self, target: Handle, name: str, value: object) -> None:
+        """`overflow_mode` arrives as a note on a cast that is already done. Other notes are only hints."""
+        if (name, value) == ("overflow_mode", "saturate") and "saturated" in target.attr:
+            target.data = handle(target.attr["saturated"](), target.dtype).data
 
     def create_fp_to_fp(self, source: Handle, dtype: Any, rounding: Any) -> Handle:
         wide = widened(source.data)

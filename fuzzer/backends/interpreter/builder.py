@@ -81,8 +81,8 @@ class Builder(Arithmetic):
     def _no_effect(self, *arguments: object) -> None:
         """A hint, a barrier within one program, or bookkeeping for IR that is never built."""
 
-    create_annotation = create_assume = create_reduce_ret = create_scan_ret = _no_effect
-    get_unit_attr = get_bool_attr = get_int32_attr = get_str_attr = get_i64_array_attr = _no_effect
+    create_assume = create_reduce_ret = create_scan_ret = _no_effect
+    get_unit_attr = get_bool_attr = get_int32_attr = get_i64_array_attr = _no_effect
     get_insertion_point = restore_insertion_point = get_loc = set_loc = _no_effect
 
     def create_custom_op_for_inter_core_sync(self, operation: str, scope: str, event: int) -> None:
