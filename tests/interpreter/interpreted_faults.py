@@ -82,8 +82,6 @@ def _share(out, lock, HOW: tl.constexpr):
         tl.store(lock + tl.program_id(0), tl.load(out))
     elif HOW == "neighbour":
         tl.store(lock + tl.program_id(0), tl.load(lock + 1 + tl.program_id(0)) + 1)
-    elif HOW == "bytes":
-        tl.store(out.to(tl.pointer_type(tl.int8)) + tl.program_id(0), 1)
     else:
         while tl.atomic_xchg(lock, 1) == 1:
             pass
@@ -100,7 +98,7 @@ def _sharing(how):
 
 
 def safe_sharing_is_no_race():
-    for how, expected in (("same", 1), ("atomic", 3), ("locked", 3), ("bytes", 0x010101)):
+    for how, expected in (("same", 1), ("atomic", 3), ("locked", 3)):
         execution, value = _sharing(how)
         _expect(execution)
         assert value == expected, how

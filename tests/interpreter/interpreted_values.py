@@ -177,6 +177,15 @@ def compare_and_swap_returns_the_old_value():
 
 
 @triton.jit
+def _bytes(out):
+    tl.store(out.to(tl.pointer_type(tl.int8)) + tl.program_id(0), 1)
+
+
+def programs_may_share_an_element_byte_by_byte():
+    _same(result_of(_bytes, torch.zeros(1, dtype=torch.int32), grid=(3,)), [0x010101])
+
+
+@triton.jit
 def _padded(out, x, n, start):
     block = tl.make_block_ptr(x, (n,), (1,), (0,), (4,), (0,))
     tl.store(out + tl.arange(0, 4), tl.load(tl.advance(block, (start,)), boundary_check=(0,), padding_option="zero"))
