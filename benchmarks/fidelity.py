@@ -13,6 +13,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from fuzzer.backends import toolchain
 
 SUITES = ("pytest_ut", "generalization_cases")
 UNSUPPORTED = "unsupported on the emulator"
+CHECK = re.compile(r"\b(out-of-bounds|race|limit|compile-error): ")
 Result = tuple[str, str]  # An outcome, and the message that goes with it.
 
 
@@ -71,23 +73,23 @@ def result_of(report: pytest.TestReport | pytest.CollectReport) -> Result:
     return "failed", crash.message if crash else report.longreprtext[-2000:]
 
 
-def run_in_fork(path: Path, reporter: Reporter) -> None:
+def run_in_fork(path: Path, checks: str, reporter: Reporter) -> None:
     os.setsid()  # So that a hung compiler dies with it.
     with Path(os.devnull).open("w") as sink:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(sink.fileno(), stream.fileno())
-    checks = f"--npu-checks={reporter.options.checks}"
-    arguments = [str(path), "--npu-emulator", checks, f"--rootdir={path.parents[1]}", f"-ocache_dir={Path.cwd()}"]
-    pytest.main([*arguments, f"--confcutdir={path.parent}", "--tb=short", "-pfuzzer.pytest_plugin"], [reporter])
+    plugin = ["-pfuzzer.pytest_plugin", "--npu-emulator", f"--npu-checks={checks}"]
+    folders = [f"--rootdir={path.parents[1]}", f"--confcutdir={path.parent}", f"-ocache_dir={Path.cwd()}"]
+    pytest.main([str(path), "--tb=short", *plugin, *folders], [reporter])
 
 
-def run_file(path: Path, options: argparse.Namespace, settled: set[str]) -> dict[str, Result]:
+def run_file(path: Path, checks: str, options: argparse.Namespace, settled: set[str]) -> dict[str, Result]:
     """Runs the file's sampled tests, but for the settled ones."""
     results: dict[str, Result] = {}
     while True:
         receiver, sender = multiprocessing.Pipe(duplex=False)
         reporter = Reporter(sender, options, settled | set(results))
-        fork = multiprocessing.get_context("fork").Process(target=run_in_fork, args=(path, reporter))
+        fork = multiprocessing.get_context("fork").Process(target=run_in_fork, args=(path, checks, reporter))
         fork.start()
         sender.close()
         running, ending = None, "hang"
@@ -110,6 +112,17 @@ def run_file(path: Path, options: argparse.Namespace, settled: set[str]) -> dict
             return results
 
 
+def measure(path: Path, options: argparse.Namespace, settled: set[str]) -> dict[str, Result]:
+    """A test that fails only because a check fires is "flagged": the emulator computed what the test expects."""
+    results = run_file(path, "fail", options, settled)
+    suspects = {name for name, (outcome, message) in results.items() if outcome == "failed" and CHECK.search(message)}
+    if suspects:
+        for name, (outcome, _) in run_file(path, "warn", options, settled | (results.keys() - suspects)).items():
+            if outcome == "passed":
+                results[name] = ("flagged", results[name][1])
+    return results
+
+
 def summarize(results: dict[str, Result]) -> None:
     for name, (outcome, message) in sorted(results.items()):
         if outcome not in ("passed", "skipped by the suite"):
@@ -118,7 +131,8 @@ def summarize(results: dict[str, Result]) -> None:
         counts = collections.Counter(outcome for name, (outcome, _) in results.items() if name.startswith(suite))
         run = counts.total() - counts["skipped by the suite"]
         if run:
-            print(f"{suite}: {counts['passed']} of {run} passed ({counts['passed'] / run:.1%}): {dict(counts)}")
+            right = counts["passed"] + counts["flagged"]
+            print(f"{suite}: the assertions of {right} of {run} tests hold ({right / run:.1%}): {dict(counts)}")
 
 
 def parse_options() -> argparse.Namespace:
@@ -127,7 +141,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--files", default="*/test_*.py", help="a pattern below ascend/examples")
     parser.add_argument("--sample", type=int, default=2, help="the most parameter sets to run of one test function")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--checks", choices=("fail", "warn"), default="fail", help="as pytest's --npu-checks")
     parser.add_argument("--timeout", type=float, default=180, help="seconds after which a test counts as hung")
     parser.add_argument("--results", type=Path, help="a JSON file that keeps every outcome; a run resumes from it")
     parser.add_argument("--retry", action="store_true", help="run again what did not pass according to --results")
@@ -155,7 +168,7 @@ def main() -> None:
         if key not in by_file or (options.retry and kept != earlier):
             print(key, file=sys.stderr, flush=True)
             with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-                by_file[key] = kept | run_file(path, options, set(kept))
+                by_file[key] = kept | measure(path, options, set(kept))
             if options.results:
                 options.results.write_text(json.dumps(by_file, indent=1))
     summarize({name: result for results in by_file.values() for name, result in results.items()})
