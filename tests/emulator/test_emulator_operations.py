@@ -235,3 +235,32 @@ def test_what_cannot_be_lowered_is_unsupported_each_time():
     for _ in range(2):
         with pytest.raises(Unsupported, match="inline_asm"):
             run(lambda: assembly[(1,)](torch.zeros(2, dtype=torch.int64)))
+
+
+@triton.jit
+def _merge_means(mean, count, other_mean, other_count):
+    total = count + other_count
+    return mean + (other_mean - mean) * other_count / total, total
+
+
+@triton.jit
+def running_mean(x):
+    values = tl.load(x + tl.arange(0, 4))
+    mean, _ = tl.reduce((values, values * 0 + 1), 0, _merge_means)
+    tl.store(x, mean)
+
+
+def test_an_op_that_the_front_end_leaves_behind_is_a_compile_error():
+    only_fault(run(lambda: running_mean[(1,)](torch.zeros(4)), limits=True), "compile-error")
+
+
+@triton.jit
+def meet(x):
+    tl.sync_block_all("all", 1)
+    tl.store(x, 1)
+
+
+def test_a_barrier_among_several_programs_is_unsupported():
+    assert clean(lambda: launched(meet, (1,), torch.zeros(1))).item() == 1
+    with pytest.raises(Unsupported, match="barrier"):
+        run(lambda: meet[(2,)](torch.zeros(1)))

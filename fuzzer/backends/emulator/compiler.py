@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import os
+import re
+import signal
 import subprocess
 import zlib
 from pathlib import Path
@@ -20,6 +22,8 @@ from fuzzer.backends.emulator.program import Program, pack
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
+# A block's argument spells its call site out. The check of limits needs only the ops' locations, which are aliases.
+_ARGUMENT_CALL_SITE = re.compile(r"(?<!=) loc\(callsite\(#loc\d* at #loc\d*\)\)")
 # The front end crashes on some valid kernels, slowly, and Triton caches only success.
 _REMEMBERED_FAILURES = 64
 _failures: dict[str, subprocess.CalledProcessError] = {}
@@ -70,8 +74,8 @@ def _adapt(stage: Any, module: object, metadata: dict[str, Any]) -> str:
         try:
             return str(stage(module, metadata))
         except subprocess.CalledProcessError as error:
-            if error.returncode in (-2, -9, -15):  # Interrupted or killed, which says nothing of the kernel.
-                raise
+            if error.returncode in (-signal.SIGINT, -signal.SIGKILL, -signal.SIGTERM):
+                raise  # That says nothing of the kernel.
             if len(_failures) == _REMEMBERED_FAILURES:
                 del _failures[next(iter(_failures))]
             _failures[key] = error
@@ -79,17 +83,23 @@ def _adapt(stage: Any, module: object, metadata: dict[str, Any]) -> str:
 
 
 def _emit(linalg: str, metadata: dict[str, Any]) -> bytes:
+    """What cannot be lowered gets a binary too, which says why, so that it is not compiled again."""
     vendor._parse_linalg_metadata(linalg, metadata)
-    adapter = [_get_triton_adapter_opt_path(), "--mlir-disable-threading", *_GENERIC_FORM]
-    printed = subprocess.run(adapter, input=linalg, capture_output=True, encoding="utf-8", check=False)
-    if printed.returncode:
-        raise Unsupported(f"the emulator cannot read the front end's output: {printed.stderr[:300]}")
     try:
-        program, assembly = lower(printed.stdout, str(Path(triton.__file__).parent) + os.sep)
+        program, assembly = lower(_generic_form(linalg), str(Path(triton.__file__).parent) + os.sep)
         program.variant = zlib.crc32(f"{program.name} {assembly}".encode())
-        return pack(program, jit.assemble(assembly))
-    except Unsupported as error:
-        reason = str(error)
-    except Exception as error:  # Triton would report a fault of ours as the vendor's.
-        reason = f"the emulator failed to lower the front end's output: {error!r:.300}"
-    return pack(Program(metadata["kernel_name"], unsupported=reason), b"")
+        object_code = jit.assemble(assembly)
+    except (Unsupported, Exception) as error:  # Triton would report a fault of ours as the vendor's.
+        reason = str(error) if isinstance(error, Unsupported) else f"the emulator failed in lowering: {error!r:.300}"
+        program, object_code = Program(metadata["kernel_name"], unsupported=reason), b""
+    program.linalg = _ARGUMENT_CALL_SITE.sub("", linalg)
+    return pack(program, object_code)
+
+
+def _generic_form(linalg: str) -> str:
+    adapter = [_get_triton_adapter_opt_path(), "--mlir-disable-threading", *_GENERIC_FORM]
+    # In a session of its own, or a Ctrl-C could end it and have the kernel cached as unsupported.
+    printed = subprocess.run(
+        adapter, input=linalg, capture_output=True, encoding="utf-8", check=True, start_new_session=True
+    )
+    return printed.stdout

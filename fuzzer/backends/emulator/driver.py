@@ -3,15 +3,16 @@
 import functools
 import operator
 import os
-import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import triton.runtime
 from triton.backends.compiler import GPUTarget
+from triton.compiler.errors import MLIRCompilationError
 from triton.runtime.cache import get_cache_manager
 
 from fuzzer.backends import socs, toolchain
@@ -21,9 +22,8 @@ from fuzzer.backends.emulator.limits import LimitChecker
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
-
-# A block's argument spells its call site out. The check of limits needs only the ops' locations, which are aliases.
-_ARGUMENT_CALL_SITE = re.compile(r"(?<!=) loc\(callsite\(#loc\d* at #loc\d*\)\)")
+from fuzzer.errors import Unsupported
+from fuzzer.faults import Fault
 
 
 class Driver:
@@ -98,15 +98,19 @@ class _Launcher:
     def __init__(self, driver: Driver, source: Any, metadata: Any) -> None:
         self._driver, self._function, self._hash = driver, source.fn, metadata.hash
         self._names = [None if name in source.constants else name for name in source.signature]
-        linalg = Path(get_cache_manager(metadata.hash).get_file(f"{source.name[:150]}.ttadapter"))
-        os.utime(linalg.parent)  # What is in use is pruned last.
-        self._limits = driver.limits.check(_ARGUMENT_CALL_SITE.sub("", linalg.read_text()), metadata._asdict())
+        self._options = metadata._asdict()
+        self._limits: Future[Fault | None] | None = None
+        os.utime(get_cache_manager(metadata.hash).cache_dir)  # What is in use is pruned last.
+        driver.variants.use(self._hash, self._function)
 
     def __call__(self, x: int, y: int, z: int, stream: int, kernel: Kernel, _: object, *rest: Any) -> None:
         description, on_enter, on_exit, *values = rest
         driver = self._driver
         driver.variants.use(self._hash, self._function)
         memory, execution = driver.watchers[-1] if driver.watchers else (Memory(), Execution())
+        self._limits = self._limits or driver.limits.check(kernel.program.linalg, self._options)
+        if kernel.program.unsupported:
+            _refuse(kernel.program.unsupported, self._limits.result())
         execution.deferred.append(self._limits)
         arguments = [(name, value) for name, value in zip(self._names, values, strict=True) if name]
         if on_enter:
@@ -120,6 +124,13 @@ class _Launcher:
                 raise RuntimeError("; ".join(f"{fault.kind}: {fault.summary}" for fault in execution.faults))
         if on_exit:
             on_exit(description)
+
+
+def _refuse(reason: str, refusal: Fault | None) -> NoReturn:
+    """The front end leaves some ops unconverted. The vendor's later passes then fail, which is a finding."""
+    if refusal:
+        raise MLIRCompilationError("ConvertLinalgRToBinary", refusal.artifacts.get("log", refusal.summary))
+    raise Unsupported(reason)
 
 
 @functools.cache

@@ -38,10 +38,9 @@ class Kernel:
 
     def __init__(self, binary: bytes) -> None:
         self.program, object_code = unpack(binary)
-        if self.program.unsupported:
-            raise Unsupported(self.program.unsupported)
-        self._library = jit.Library(object_code)
-        self.entry = self._library.address(ENTRY)
+        if not self.program.unsupported:
+            self._library = jit.Library(object_code)
+            self.entry = self._library.address(ENTRY)
         self.arguments = struct.Struct(self.program.parameters.replace("q", "Q"))
 
 
@@ -78,6 +77,8 @@ class Machine:
             return
         if programs > races.MOST_PROGRAMS:
             raise Unsupported(f"the emulator runs at most {races.MOST_PROGRAMS:,} programs in a launch")
+        if program.has_barrier and programs > 1:
+            raise Unsupported(f"the programs of {program.name} meet at a barrier, and the emulator runs them in turn")
         words, pointers = _bind(program, arguments, memory)
         written = range(len(pointers)) if records.BY_ADDRESS in program.written else program.written
         packed = kernel.arguments.pack(*words)

@@ -31,6 +31,8 @@ class Program:
     variant: int = 0  # The coverage feature of the program itself.
     features: list[int] = field(default_factory=list)  # Those that the bytes at the start of the arena stand for.
     host_calls: list[dict[str, Any]] = field(default_factory=list)
+    has_barrier: bool = False  # One that waits for all programs.
+    linalg: str = ""  # The front end's output, for the check of limits.
     unsupported: str = ""  # If set, why there is no code.
 
 

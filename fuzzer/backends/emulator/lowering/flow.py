@@ -235,4 +235,8 @@ def _in_order_of_flow(blocks: list[Block]) -> list[Block]:
     return list(sorter.static_order())
 
 
-HANDLERS: dict[str, Handler] = {"scf.for": _for, "scf.while": _while, "scf.if": _if}
+def _barrier(frame: Frame, op: Op) -> None:
+    frame.program.has_barrier = True
+
+
+HANDLERS: dict[str, Handler] = {"hivm.hir.sync_block": _barrier, "scf.for": _for, "scf.while": _while, "scf.if": _if}
