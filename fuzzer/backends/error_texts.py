@@ -58,11 +58,9 @@ _NPU_DETAILS = {
     "ub address out of bounds": Kind.CRASH,
 }
 _CUDA_ERROR = re.compile(r"(?:CUDA error|CUDA driver error|Triton Error \[CUDA\]): ([^\n]+)")
-_CUDA_KINDS = {
-    "illegal memory access": Kind.OUT_OF_BOUNDS,
-    "timed out": Kind.HANG,
-    "device-side assert": Kind.EXCEPTION,
-}
+# Which of these a wild address gives depends only on where it lands.
+_CUDA_WILD_ADDRESS = re.compile(r"illegal memory access|not supported on global/shared address space")
+_CUDA_KINDS = {"timed out": Kind.HANG, "device-side assert": Kind.EXCEPTION}
 _OUT_OF_MEMORY = re.compile(r"(?:NPU|CUDA)(?: error:|\]:)? out of memory")
 
 
@@ -115,13 +113,21 @@ def _limit(signature: str, resource: str, needed: int, available: int, unit: str
 
 def device_fault(text: str) -> Fault | None:
     """The fault if the text is an error of a card or its driver."""
-    if found := _CUDA_ERROR.search(text):
-        what = found[1].strip()
-        if what in ("invalid argument", "invalid configuration argument"):
-            summary = "the driver refused the launch, as it does a grid with over 65535 programs along axis 1 or 2"
-            return Fault(Kind.LIMIT, "launch refused", summary, fatal=True)
-        kind = next((kind for marker, kind in _CUDA_KINDS.items() if marker in what), Kind.CRASH)
-        return Fault(kind, f"device: {generalize(what)}", f"the GPU stopped: {what}", fatal=True)
+    found = _CUDA_ERROR.search(text)
+    return _cuda_fault(found[1].strip()) if found else _npu_fault(text)
+
+
+def _cuda_fault(what: str) -> Fault:
+    if what in ("invalid argument", "invalid configuration argument"):
+        summary = "the driver refused the launch, as it does a grid with over 65535 programs along axis 1 or 2"
+        return Fault(Kind.LIMIT, "launch refused", summary, fatal=True)
+    if _CUDA_WILD_ADDRESS.search(what):
+        return Fault(Kind.OUT_OF_BOUNDS, "device: illegal address", f"the GPU stopped: {what}", fatal=True)
+    kind = next((kind for marker, kind in _CUDA_KINDS.items() if marker in what), Kind.CRASH)
+    return Fault(kind, f"device: {generalize(what)}", f"the GPU stopped: {what}", fatal=True)
+
+
+def _npu_fault(text: str) -> Fault | None:
     codes = _NPU_CODE.findall(text)
     if not codes and _NPU_QUEUE not in text:
         return None

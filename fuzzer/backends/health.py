@@ -70,6 +70,8 @@ def _toolchain() -> Check:
     folder = toolchain.private_folder()
     if toolchain.environment_suffices():
         return Check("toolchain", Status.OK, f"{pinned}, from this environment")
+    if toolchain.platform_problem():
+        return Check("toolchain", Status.WARNING, "cannot be installed on this platform; `cuda` does not need it")
     if toolchain.is_installed():
         return Check("toolchain", Status.OK, f"{pinned}, in {folder}")
     wheels = os.environ.get(toolchain.WHEELS_VARIABLE)

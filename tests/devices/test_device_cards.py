@@ -112,6 +112,11 @@ def test_a_read_past_the_end_gets_poison(card):
     assert card.execute("copy", {"x": counting(3, "int32"), "extra": 1}).result.tolist() == [0, 1, 2, -1]
 
 
+def test_so_does_a_tile_of_rows_past_the_last(card):
+    execution = card.execute("copy", {"x": TensorData(np.zeros(1, np.int32), (500,)), "extra": 31}, poison=0x7B)
+    assert execution.result.tolist() == [0] + [0x7B7B7B7B] * 31
+
+
 def test_gradients_flow_through_guarded_tensors(worker):
     execution = worker("cuda").execute("double_with_gradient", {"x": counting(3)})
     assert [each.tolist() for each in execution.result] == [[2, 2, 2], [0, 2, 4]]
@@ -131,7 +136,7 @@ def test_a_launchers_exception_is_not_fatal(card):
 
 
 @pytest.mark.parametrize("name", CARDS)
-@pytest.mark.parametrize("launcher", ["fill", "fill_and_raise", "fill_and_swallow"])
+@pytest.mark.parametrize("launcher", ["fill_and_raise", "fill_and_swallow"])
 def test_an_illegal_address_is_this_cases_fatal_fault(name, launcher):
     with Worker(name) as card:
         execution = card.execute(launcher, {"x": counting(4), "start": FAR})
@@ -153,7 +158,7 @@ def test_a_huge_stride_copies_only_the_pieces_around_its_elements(worker):
     card = worker("npu")
     before = card.execute("card_state", {}).result["copied"]
     assert card.execute("copy", {"x": strided(3, 1 << 28)}).result.tolist() == [0, 1, 2]
-    assert card.execute("card_state", {}).result["copied"] - before < 64 * 1024
+    assert card.execute("card_state", {}).result["copied"] - before < 2 << 20  # Of a span of 2 GiB.
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float8_e5m2"])

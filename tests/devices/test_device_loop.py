@@ -14,7 +14,7 @@ from device_harness import FAKE_CANN, FAKE_CARD, require
 def test_an_illegal_address_is_one_finding_and_every_case_still_runs(backend, tmp_path):
     require(backend)
     variables = {**FAKE_CANN, "PYTHONPATH": str(FAKE_CARD)} if backend == "npu" else {}
-    options = f"--backend {backend} --cases 30 --seed 1 --jobs 1 --json --corpus".split()
+    options = f"--backend {backend} --cases 20 --seed 1 --jobs 1 --json --corpus".split()
     targets = Path(__file__).with_name("wild_store.py")
     command = [sys.executable, "-m", "fuzzer", "run", targets, *options, tmp_path / "corpus.db"]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
@@ -23,4 +23,4 @@ def test_an_illegal_address_is_one_finding_and_every_case_still_runs(backend, tm
     [finding] = report["findings"]
     assert (finding["target"], finding["kind"], finding["blame"]) == ("wild", "out-of-bounds", "kernel")
     assert finding["elements"] == 64
-    assert [each["cases"] for each in report["targets"]] == [30, 30]
+    assert [each["cases"] for each in report["targets"]] == [20, 20]

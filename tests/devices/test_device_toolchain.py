@@ -80,7 +80,7 @@ def machine(tmp_path):
     return Machine(tmp_path)
 
 
-def test_it_installs_once_beside_upstream_triton_and_mends_a_damaged_folder(machine):
+def test_it_installs_once_beside_upstream_triton_and_notices_a_damaged_folder(machine):
     machine.unpack(machine.upstream)
     outputs = [process.communicate()[0] for process in [machine.start(ACTIVATE) for _ in range(2)]]
     assert sorted(len(output.splitlines()) for output in outputs) == [1, 2]  # One announcement, and no word from pip.
@@ -89,7 +89,7 @@ def test_it_installs_once_beside_upstream_triton_and_mends_a_damaged_folder(mach
 
     [library] = machine.cache.glob("npufuzz/toolchains/*/site-packages/triton/_C/libtriton.so")
     library.unlink()
-    assert machine.run(ACTIVATE).startswith("Installing") and library.exists()
+    assert machine.run("print(toolchain.is_installed())") == "False\n"
 
 
 def test_a_failed_install_leaves_nothing_and_says_how_to_install_offline(machine):

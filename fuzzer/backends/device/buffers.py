@@ -21,6 +21,9 @@ from fuzzer.faults import Fault, Kind
 BLOCK_BYTES = 512
 # Before and after every tensor: a whole tile of 1024 float32.
 BAND_BYTES = 8 * BLOCK_BYTES
+# A tile that reads past an input's last row runs on by whole strides, so an input's bands hold this many, up to a size
+# that is still quick to copy.
+BAND_STRIDES, MOST_BAND_BYTES = 64, 1 << 18
 # Gaps up to this total are poisoned and checked whole.
 MOST_WHOLE_GAP_BYTES = 1 << 22
 # Each piece is a copy each way. So many take about a second.
@@ -31,17 +34,12 @@ class _Layout(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    offset: int
+    start: int  # The first element's place in the buffer, in bytes, as are `stop` and `places`.
 
     @classmethod
-    def of(cls, tensor: TensorData | Alias) -> "_Layout":
+    def of(cls, tensor: TensorData | Alias, band: int) -> "_Layout":
         dtype = DTYPES[tensor.dtype] if isinstance(tensor, Alias) else tensor.values.dtype
-        return cls(dtype, tensor.shape, tensor.strides, tensor.offset)
-
-    @property
-    def start(self) -> int:
-        """The first element's place in the buffer, in bytes, as are the next two."""
-        return BAND_BYTES + self.offset * self.dtype.itemsize
+        return cls(dtype, tensor.shape, tensor.strides, band + tensor.offset * dtype.itemsize)
 
     @property
     def stop(self) -> int:
@@ -57,11 +55,13 @@ class InputBuffer:
 
     def __init__(self, name: str, data: TensorData, aliases: dict[str, Alias], byte: int, device: torch.device) -> None:
         self._name, self._byte = name, byte
-        self._layouts = {name: _Layout.of(data), **{alias: _Layout.of(each) for alias, each in aliases.items()}}
-        size = _whole_blocks(max(layout.stop for layout in self._layouts.values())) + BAND_BYTES
+        reach = BAND_STRIDES * max(data.strides, default=1) * data.values.itemsize
+        band = _whole_blocks(min(max(reach, BAND_BYTES), MOST_BAND_BYTES))
+        self._layouts = {name: _Layout.of(data, band)} | {key: _Layout.of(each, band) for key, each in aliases.items()}
+        size = _whole_blocks(max(layout.stop for layout in self._layouts.values())) + band
         is_sparse = size - data.values.nbytes > MOST_WHOLE_GAP_BYTES
         whole = np.array([0]), np.array([size])
-        self._starts, stops = _pieces(list(self._layouts.values()), size) if is_sparse else whole
+        self._starts, stops = _pieces(list(self._layouts.values()), size, band) if is_sparse else whole
         self._image_starts = np.concatenate([[0], np.cumsum(stops - self._starts)])
         self._flat = _allocate(size, TORCH_DTYPES[data.values.dtype], device)
         image = np.full(self._image_starts[-1], byte, np.uint8)
@@ -139,11 +139,11 @@ def _whole_blocks(size: int) -> int:
     return -(-size // BLOCK_BYTES) * BLOCK_BYTES
 
 
-def _pieces(layouts: Sequence[_Layout], size: int) -> tuple[Array, Array]:
+def _pieces(layouts: Sequence[_Layout], size: int, band: int) -> tuple[Array, Array]:
     """Starts and stops, in bytes, of the blocks that hold elements, the blocks beside them and the buffer's ends."""
     held = np.unique(np.concatenate([layout.places().ravel() // BLOCK_BYTES for layout in layouts]))
-    band = np.arange(BAND_BYTES // BLOCK_BYTES)
-    blocks = np.unique(np.concatenate([band, held - 1, held, held + 1, size // BLOCK_BYTES - 1 - band]))
+    end = np.arange(band // BLOCK_BYTES)
+    blocks = np.unique(np.concatenate([end, held - 1, held, held + 1, size // BLOCK_BYTES - 1 - end]))
     breaks = np.flatnonzero(np.diff(blocks) > 1)
     if len(breaks) >= MOST_PIECES:
         raise Unsupported(f"a tensor lies in more than {MOST_PIECES} pieces, which take too long to copy")
