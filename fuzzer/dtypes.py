@@ -13,13 +13,21 @@ _INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "ui
 _FLOATS = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2")
 # Importing ml_dtypes teaches NumPy the names of bfloat16 and the 8-bit floats.
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in ("bool", *_INTEGERS, *_FLOATS)}
+NAMES = {dtype: name for name, dtype in DTYPES.items()}  # A dtype's own `name` takes microseconds.
 
 _SPELLINGS = {
     **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    "half": "float16", "float": "float32", "double": "float64", "bf16": "bfloat16",
-    "short": "int16", "int": "int32", "long": "int64", "int1": "bool", "i1": "bool",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bf16": "bfloat16",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "int1": "bool",
+    "i1": "bool",
 }
 
 

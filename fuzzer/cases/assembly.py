@@ -16,10 +16,11 @@ from fuzzer.cases.domain import Domain, domain_of
 from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, to_numpy
 from fuzzer.dtypes import DTYPES, dtype_name
 from fuzzer.errors import TargetError
+from fuzzer.layout import Layout
 from fuzzer.limits import MIB
 from fuzzer.targets.expressions import Expression
 from fuzzer.targets.loading import describe_error
-from fuzzer.targets.model import BatchInput, ChoiceInput, Function, NumberInput, Target, TensorInput
+from fuzzer.targets.model import BatchInput, ChoiceInput, Function, LayoutInput, NumberInput, Target, TensorInput
 
 Shape = tuple[int, ...]
 
@@ -41,6 +42,8 @@ class Supplier(Protocol):
 
     def batch(self, name: str) -> Shape: ...
 
+    def layout(self, name: str, spec: LayoutInput) -> Layout: ...
+
     def weigh(self, elements: int, size_in_bytes: int) -> None:
         """Hears the size of the case as far as it is known, before tensors are filled, and may raise."""
 
@@ -58,11 +61,13 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
         except TargetError as error:
             raise TargetError(f"input '{name}': {error}") from None
         if assume and all(need in assembly.inputs for need in assume.needs):
-            if not assembly.holds(assume):
+            if not assembly.holds(assume, "assume"):
                 raise Rejected("assume is false")
             assume = None
     derived = frozenset(name for name, spec in target.inputs.items() if isinstance(spec, Function))
-    return Case(assembly.inputs, seed, derived)
+    broken = tuple(name for name, rule in target.rules.items() if assembly.holds(rule, f"rule '{name}'"))
+    unsupported = target.unsupported is not None and assembly.holds(target.unsupported, "unsupported")
+    return Case(assembly.inputs, seed, derived, broken, unsupported)
 
 
 def seed_libraries(seed: int) -> None:
@@ -96,6 +101,8 @@ class _Assembly:
                 value = self.supplier.choice(name, spec.options)
             case BatchInput():
                 value = self.supplier.batch(name)
+            case LayoutInput():
+                value = self.supplier.layout(name, spec)
             case TensorInput():
                 value = self._tensor(name, spec)
             case Function():
@@ -103,9 +110,9 @@ class _Assembly:
         self.inputs[name] = value
         self.numbers[name] = value.values.item() if isinstance(value, TensorData) and value.values.size == 1 else value
 
-    def holds(self, assume: Function) -> bool:
-        with _users_code("assume"):
-            return bool(assume(self._arguments(assume)))
+    def holds(self, condition: Function, role: str) -> bool:
+        with _users_code(role):
+            return bool(condition(self._arguments(condition)))
 
     def _arguments(self, function: Function) -> dict[str, Any]:
         needed = {*function.needs, *(self.inputs[n].base for n in function.needs if isinstance(self.inputs[n], Alias))}

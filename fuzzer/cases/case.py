@@ -63,6 +63,9 @@ class Case:
     seed: int = 0
     # The inputs that `Derived` computed.
     derived: frozenset[str] = field(default_factory=frozenset)
+    # What the target says of these inputs, which is worked out again whenever the case is fitted to it.
+    broken: tuple[str, ...] = ()  # The rules of `rejects` that hold.
+    unsupported: bool = False
 
     @property
     def tensors(self) -> dict[str, TensorData]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.dtypes import DTYPES
+from fuzzer.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Opaque:
 
 def portable(value: object) -> object:
     """The value as plain data, which can be stored and sent to a process that has neither torch nor the target."""
-    if value is None or type(value) in (bool, int, float, str, TensorData, Alias, Opaque):
+    if value is None or type(value) in (bool, int, float, str, TensorData, Alias, Layout, Opaque):
         return value
     if isinstance(value, np.generic):
         return portable(value.item())
@@ -62,6 +63,8 @@ def to_json(value: object) -> Any:
             return {"dtype": values.dtype.name, "shape": values.shape, "strides": strides, "offset": offset}
         case Alias():
             return asdict(value)
+        case Layout():
+            return {"layout": [to_json(value.shape), to_json(value.stride)]}
         case Opaque(text):
             return {"opaque": text}
         case tuple():
@@ -71,12 +74,14 @@ def to_json(value: object) -> Any:
     return value
 
 
-def _from_json(value: Any, elements: bytes) -> object:
+def _from_json(value: Any, elements: bytes) -> Any:
     match value:
         case {"base": base, "dtype": dtype, "shape": shape, "strides": strides, "offset": offset}:
             return Alias(base, dtype, tuple(shape), tuple(strides), offset)
         case {"dtype": dtype, "shape": shape, "strides": strides, "offset": offset}:
             return TensorData(np.frombuffer(elements, DTYPES[dtype]).reshape(shape).copy(), tuple(strides), offset)
+        case {"layout": parts}:
+            return Layout(*(_from_json(part, b"") for part in parts))
         case {"opaque": text}:
             return Opaque(text)
         case {"float": text}:

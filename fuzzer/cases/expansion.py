@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,20 @@ from fuzzer.cases.layouts import draw_arrangement
 from fuzzer.cases.numbers import Landmarks, pick_float, pick_integer
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.values import fill
-from fuzzer.targets.model import Target, TensorInput
+from fuzzer.layout import Layout, draw_layout
+from fuzzer.targets.model import LayoutInput, Target, TensorInput
 
 # One size keeps the length that was picked for it while the case stays within this many budgets.
 _LONG_AXIS_ALLOWANCE = 8
 _SHORT = 4  # Sizes are cut to this before the long axis gives way, so that it is seldom alone.
 
 
-def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> tuple[Case, Recipe]:
-    """The case, and the recipe with its numbers settled, which gives the same case whatever the landmarks."""
+class Drawn(NamedTuple):
+    case: Case
+    recipe: Recipe  # With its numbers settled, so that it gives the same case whatever the landmarks.
+
+
+def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> Drawn:
     recipe = replace(recipe, constants=recipe.constants or landmarks.constants)
     supplier = _RecipeSupplier(target, recipe, landmarks, limit_bytes)
     while True:
@@ -30,7 +36,7 @@ def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: in
         except _Resized:
             supplier.restart()
         else:
-            return case, replace(recipe, settled=supplier.numbers)
+            return Drawn(case, replace(recipe, settled=supplier.numbers))
 
 
 class _Resized(Exception):
@@ -89,6 +95,9 @@ class _RecipeSupplier:
             self.free[name] = _FreeSize(math.prod(sizes), 1)
         self.numbers[name] = tuple(sizes)
         return tuple(sizes)
+
+    def layout(self, name: str, spec: LayoutInput) -> Layout:
+        return draw_layout(random.Random(self.recipe.pick(name).seed), spec.max_size, spec.overlapping)
 
     def weigh(self, elements: int, size_in_bytes: int) -> None:
         fits = size_in_bytes <= self.limit_bytes

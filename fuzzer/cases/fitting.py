@@ -11,7 +11,8 @@ from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import portable
 from fuzzer.cases.layouts import Arrangement, allows
 from fuzzer.dtypes import Array
-from fuzzer.targets.model import ChoiceInput, Target, TensorInput
+from fuzzer.layout import Layout
+from fuzzer.targets.model import ChoiceInput, LayoutInput, Target, TensorInput
 
 
 def outline(target: Target) -> Outline:
@@ -55,6 +56,11 @@ class _CaseSupplier:
         if not isinstance(sizes := self.inputs.get(name), tuple):
             raise Rejected(f"it has no sizes '*{name}'")
         return sizes
+
+    def layout(self, name: str, spec: LayoutInput) -> Layout:
+        if not isinstance(layout := self.inputs.get(name), Layout) or layout.size > spec.max_size:
+            raise Rejected(f"it has no layout '{name}' of at most {spec.max_size} elements")
+        return layout
 
     def weigh(self, elements: int, size_in_bytes: int) -> None:
         if size_in_bytes > self.limit_bytes:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Canvas:
         if count > _POOL_SIZE // 2:
             return self.rng.standard_normal(self.shape, np.float32)
         start = int(self.rng.random() * (_POOL_SIZE - count))
-        return _normal_pool()[start : start + count].reshape(self.shape)
+        return np.reshape(_normal_pool()[start : start + count], self.shape)
 
     def around_zero(self, numbers: Array) -> Array:
         """Numbers of either sign, folded into a range that has only one so that they do not pile up at its end."""
@@ -196,7 +197,15 @@ def _plant_specials(values: Array, canvas: Canvas) -> None:
     row, column = rng.integers(canvas.rows), rng.integers(canvas.columns)
     # A cut next to the end leaves whole tiles of the special value beside a single ordinary one.
     cut = int(canvas.pick(int(column), canvas.columns - 1, 1))
-    places = [(row, column), np.s_[:, :cut], np.s_[:, cut:], np.s_[row, :cut], np.s_[row], np.s_[:, column], None]
+    places: list[Any] = [
+        (row, column),
+        np.s_[:, :cut],
+        np.s_[:, cut:],
+        np.s_[row, :cut],
+        np.s_[row],
+        np.s_[:, column],
+        None,
+    ]
     place = places[rng.integers(len(places))]
     values[canvas.noise() > canvas.pick(0, 1.5) if place is None else place] = special
 

@@ -22,6 +22,7 @@ app.command()(fuzzing.replay)
 app.command("list")(reading.list_findings)
 app.command()(reading.show)
 app.command()(reading.triage)
+app.command("support")(reading.support_map)
 app.command()(doctor.doctor)
 
 

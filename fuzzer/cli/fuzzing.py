@@ -12,6 +12,7 @@ from fuzzer.backends import selection, socs
 from fuzzer.backends.seam import Settings
 from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, stop_on_signals
 from fuzzer.cli.progress import Progress
+from fuzzer.corpus.records import NOT_REACHED
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.engine import replay as replaying
 from fuzzer.engine.campaign import Campaign, Plan
@@ -77,6 +78,8 @@ def run(
         has_findings = any((each.file, each.target) == (target.file, target.name) for each in result.findings)
         for warning in [] if target.error else terminal.warnings(target, has_findings):
             say(progress.console, f"warning: {target.file}::{target.name}: {warning}", "yellow")
+    if unreached := [target.name for target in result.targets if target.ended_by == NOT_REACHED]:
+        say(progress.console, f"warning: not reached, and so not tested: {', '.join(unreached)}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
         raise NpufuzzError("\n".join(errors))
     if not (result.findings or any(target.cases for target in result.targets)):

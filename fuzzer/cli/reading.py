@@ -1,4 +1,4 @@
-"""The commands that work on a corpus alone: `list`, `show` and `triage`."""
+"""The commands that work on a corpus alone: `list`, `show`, `triage` and `support`."""
 
 from contextlib import closing
 from dataclasses import asdict
@@ -11,8 +11,8 @@ from fuzzer.cli.options import AsJson, CorpusFile, FindingId
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import Status
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
-from fuzzer.errors import CorpusError, suggestion
-from fuzzer.reports import documents, terminal
+from fuzzer.errors import CorpusError, NpufuzzError, suggestion
+from fuzzer.reports import documents, support, terminal
 from fuzzer.reports.console import console, say
 
 
@@ -63,3 +63,23 @@ def triage(
         say(console(), terminal.headline(finding))
         if save:
             say(console(), f"Wrote {triaged.write(save, finding, store.reproducer(finding.id))}")
+
+
+def support_map(
+    run: Annotated[int | None, typer.Option(metavar="N", help="The run's number. The latest if not given.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the map there, as Markdown.")] = None,
+    corpus: CorpusFile = DEFAULT_PATH,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a run found for each target and dtype: passes, wrong, refused or not runnable."""
+    with closing(Corpus.existing(corpus)) as store:
+        record, targets = store.run_results(run)
+    if output:
+        try:
+            output.write_text(support.markdown(record, targets))
+        except OSError as error:
+            raise NpufuzzError(f"cannot write {output}: {error.strerror}") from None
+    if as_json:
+        documents.emit(support.document(record, targets))
+    else:
+        support.print_map(console(), record, targets)

@@ -10,6 +10,8 @@ from typing import Any
 from fuzzer.cases.case import Case
 from fuzzer.faults import Blame, Fault, Kind, Site
 
+NOT_REACHED = "not reached"  # How a target ends when the budget is spent before its first turn.
+
 
 class Status(StrEnum):
     NEW = "new"
@@ -30,6 +32,9 @@ class Finding:
     summary: str
     elements: int
     backend: str
+    # With the target, the kind and the blame, these two make the ID: see docs/findings.md.
+    signature: str
+    needs: list[str] = field(default_factory=list)
     evidence: str = ""
     conditions: list[str] = field(default_factory=list)
     # False from the moment that a failure is stored until its investigation gives it its true ID.
@@ -59,6 +64,24 @@ class Reproducer:
     environment: dict[str, str]  # The device, and the version of each part.
 
 
+@dataclass
+class Cell:
+    """How one target's cases of one dtype ended."""
+
+    passed: int = 0
+    wrong: int = 0
+    refused: int = 0  # By the compiler.
+    unrunnable: int = 0  # On this back end.
+    worst_ulp: float = 0.0  # Of those that passed.
+
+    def add(self, other: "Cell") -> None:
+        self.passed += other.passed
+        self.wrong += other.wrong
+        self.refused += other.refused
+        self.unrunnable += other.unrunnable
+        self.worst_ulp = max(self.worst_ulp, other.worst_ulp)
+
+
 @dataclass(frozen=True)
 class TargetResult:
     name: str
@@ -69,7 +92,9 @@ class TargetResult:
     seconds: float
     rejected: dict[str, int]  # Drawn cases that were not valid, by reason.
     skipped: dict[str, int]  # Valid cases that could not be run or judged, by reason.
+    unchecked: int  # Compiled programs that the vendor's later passes had not seen when the run ended.
     kernels: list[str]
+    dtypes: dict[str, Cell]
     ended_by: str
     error: str | None
 

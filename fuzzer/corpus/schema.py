@@ -27,13 +27,14 @@ def _first(db: Database) -> None:
         """CREATE TABLE run_targets (
             run_id INTEGER NOT NULL REFERENCES runs(id), file TEXT NOT NULL, name TEXT NOT NULL, cases INTEGER NOT NULL,
             elements INTEGER NOT NULL, judged REAL NOT NULL, seconds REAL NOT NULL, rejected TEXT NOT NULL,
-            skipped TEXT NOT NULL, kernels TEXT NOT NULL, ended_by TEXT NOT NULL, error TEXT,
-            PRIMARY KEY (run_id, file, name))""",
+            skipped TEXT NOT NULL, unchecked INTEGER NOT NULL, kernels TEXT NOT NULL, dtypes TEXT NOT NULL,
+            ended_by TEXT NOT NULL, error TEXT, PRIMARY KEY (run_id, file, name))""",
         """CREATE TABLE findings (
             id TEXT PRIMARY KEY, target TEXT NOT NULL, file TEXT NOT NULL, kind TEXT NOT NULL, blame TEXT NOT NULL,
             status TEXT NOT NULL, summary TEXT NOT NULL, elements INTEGER NOT NULL, hits INTEGER NOT NULL,
-            backend TEXT NOT NULL, evidence TEXT NOT NULL, conditions TEXT NOT NULL, note TEXT NOT NULL,
-            investigated INTEGER NOT NULL, first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
+            backend TEXT NOT NULL, signature TEXT NOT NULL, needs TEXT NOT NULL, evidence TEXT NOT NULL,
+            conditions TEXT NOT NULL, note TEXT NOT NULL, investigated INTEGER NOT NULL,
+            first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
         """CREATE TABLE run_findings (
             run_id INTEGER NOT NULL REFERENCES runs(id),
@@ -63,7 +64,7 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, OSError) as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise CorpusError(f"{path} is not an npufuzz corpus: it is not an SQLite file") from None
+            raise _not_sqlite(path) from None
         raise CorpusError(f"cannot use the corpus {path}: {error}") from None
 
 
@@ -97,6 +98,9 @@ def connect(path: Path) -> Database:
 
 
 def _check(db: Database, path: Path) -> None:
+    # SQLite takes a file of one byte for an empty one, and would write over it.
+    if path.is_file() and path.stat().st_size == 1:
+        raise _not_sqlite(path)
     # One statement, so that another process that is creating the file is seen either before or after.
     identifier, version, objects = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
@@ -106,3 +110,7 @@ def _check(db: Database, path: Path) -> None:
     known = len(migrations.pending(Database(memory=True)))
     if max(version, len(migrations.applied(db))) > known:
         raise CorpusError(f"{path} comes from a newer version of npufuzz (this one reads format {known}): upgrade")
+
+
+def _not_sqlite(path: Path) -> CorpusError:
+    return CorpusError(f"{path} is not an npufuzz corpus: it is not an SQLite file")

@@ -13,7 +13,7 @@ from fuzzer.cases import encoding
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus import schema, triaged
-from fuzzer.corpus.records import Finding, Reproducer, Status, TargetResult, fault_from_json, fault_to_json
+from fuzzer.corpus.records import Cell, Finding, Reproducer, Status, TargetResult, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 
 DEFAULT_PATH = Path("corpus/corpus.db")
@@ -39,7 +39,7 @@ class Corpus:
 
     def findings(self, where: str = "1", *values: object) -> list[Finding]:
         rows = self._rows(f"SELECT * FROM findings WHERE {where} ORDER BY file, target, first_seen, id", *values)
-        return [Finding.from_json({**row, "conditions": json.loads(row["conditions"])}) for row in rows]
+        return [Finding.from_json(_with_json(row, "needs", "conditions")) for row in rows]
 
     def finding(self, identifier: str) -> Finding | None:
         return next(iter(self.findings("id = ?", identifier)), None)
@@ -53,7 +53,7 @@ class Corpus:
         if len(matches) != 1:
             several = f"{len(matches)} findings start with '{prefix}': {', '.join(matches[:8])}"
             raise CorpusError(several if matches else f"there is no finding '{prefix}': see `npufuzz list`")
-        return (stored[0], self.reproducer(matches[0])) if stored else triaged.read(triaged.shipped()[matches[0]])
+        return (stored[0], self.reproducer(matches[0])) if stored else triaged.shipped()[matches[0]]
 
     def reproducer(self, identifier: str) -> Reproducer:
         with self._lock:
@@ -68,8 +68,26 @@ class Corpus:
             raise CorpusError(f"the reproducer of {identifier} in {self.path} is damaged: {error!r}") from None
         return Reproducer(case, fault, Path(row["path"]), row["source"], row["soc"], environment)
 
-    def uninvestigated(self, file: str, target: str) -> list[Finding]:
-        return self.findings("file = ? AND target = ? AND NOT investigated", file, target)
+    def known(self, file: str, target: str) -> list[tuple[Finding, Reproducer]]:
+        """A target's stored findings, and those that ship for it."""
+        stored = {
+            each.id: (each, self.reproducer(each.id)) for each in self.findings("file = ? AND target = ?", file, target)
+        }
+        shipped = [each for each in triaged.shipped().values() if (each[0].file, each[0].target) == (file, target)]
+        return [*stored.values(), *(each for each in shipped if each[0].id not in stored)]
+
+    def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:
+        """A run's own row and its targets' results: the latest run's if none is named."""
+        runs = self._rows("SELECT * FROM runs WHERE id = coalesce(?, (SELECT max(id) FROM runs))", run)
+        if not runs:
+            raise CorpusError(f"there is no run {run}" if run is not None else "there is no run yet: see `npufuzz run`")
+        results = []
+        for row in self._rows("SELECT * FROM run_targets WHERE run_id = ? ORDER BY file, name", runs[0]["id"]):
+            fields = _with_json(row, "rejected", "skipped", "kernels", "dtypes")
+            del fields["run_id"]
+            fields["dtypes"] = {dtype: Cell(**cell) for dtype, cell in fields["dtypes"].items()}
+            results.append(TargetResult(**fields))
+        return _with_json(runs[0], "environment"), results
 
     def kept_recipes(self, file: str, target: str) -> list[Recipe]:
         rows = self._rows("SELECT recipes FROM kept_cases WHERE file = ? AND target = ?", file, target)
@@ -115,7 +133,7 @@ class Corpus:
                 if finding.status is Status.FIXED:
                     changes["status"] = Status.REGRESSED
                 elif finding.hits == 0 and identifier in triaged.shipped():
-                    shipped = triaged.read(triaged.shipped()[identifier])[0]
+                    shipped = triaged.shipped()[identifier][0]
                     changes |= {"status": shipped.status, "note": shipped.note}
                 self._db.table("findings").update(identifier, changes)
                 self._db.execute(
@@ -169,6 +187,10 @@ class Corpus:
 def _is_better(new: Reproducer, old: Reproducer) -> bool:
     """One for today's source is, however large: the old one may no longer fail."""
     return (new.source, new.path) != (old.source, old.path) or simplicity(new.case) < simplicity(old.case)
+
+
+def _with_json(row: dict[str, Any], *columns: str) -> dict[str, Any]:
+    return {**row, **{column: json.loads(row[column]) for column in columns}}
 
 
 def _now() -> str:

@@ -14,9 +14,9 @@ _BYTES_PER_LINE = 32
 
 
 @cache
-def shipped() -> dict[str, Path]:
+def shipped() -> dict[str, tuple[Finding, Reproducer]]:
     """By ID."""
-    return {path.stem: path for path in sorted(bundled.TRIAGED.glob("*.json"))}
+    return {path.stem: read(path) for path in sorted(bundled.TRIAGED.glob("*.json"))}
 
 
 def write(folder: Path, finding: Finding, reproducer: Reproducer) -> Path:

@@ -45,7 +45,7 @@ def rule(lab: Lab, case: Case, fault: Fault) -> Ruling:
         return Ruling(Blame.UNKNOWN, f"{clean}, but the error is small enough for another order of rounding to hide")
     if fault.kind in BACKGROUND_KINDS:
         return Ruling(Blame.COMPILER, "Triton's interpreter runs the kernel that the compiler refuses")
-    if fault.kind is Kind.EXCEPTION:
+    if fault.kind in (Kind.EXCEPTION, Kind.CONTRACT):
         return Ruling(Blame.UNKNOWN, f"{clean}, which checks less of a launch than the compiler does")
     if backend == "emulator":
         return Ruling(Blame.COMPILER, f"it shows in the Ascend front end's output, and {clean}")
@@ -73,7 +73,7 @@ def _ask(lab: Lab, backend: str, case: Case, fault: Fault) -> _Opinion:
 
 
 def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:
-    kinds = _WRONG_RESULT_KINDS if fault.kind in _WRONG_RESULT_KINDS else ()
+    kinds: tuple[Kind, ...] = _WRONG_RESULT_KINDS if fault.kind in _WRONG_RESULT_KINDS else ()
     if on_card and fault.kind not in BACKGROUND_KINDS:
         kinds = (*kinds, *_HIDDEN_CAUSE_KINDS)
     others = (*outcome.faults, *outcome.shadowed)

@@ -3,6 +3,7 @@
 import math
 import platform
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +25,8 @@ from fuzzer.limits import Limits
 from fuzzer.targets.locate import Selection, TargetFile
 
 _TURN_SECONDS = 1.0
+# Past a time budget, the targets that have had no turn get this long, and then so do the background checks.
+_GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Campaign:
         environment = {**_our_versions(), **crews[0].main.environment()}
         targets = self._load(crews[0])
         run = self.corpus.start_run(self.plan.settings.name, self.plan.seed, environment)
-        books = Books(self.corpus, run, environment, self._announce)
+        books = Books(self.corpus, run, len(targets), environment, self._announce)
         self.pursuits = [Pursuit(books, file, each, self.plan.seed, self.plan.cases) for file, each in targets]
         count = f"{len(targets)} target{'s' * (len(targets) != 1)}"
         self.observer.note(f"Fuzzing {count} on {environment.get('device')}, with seed {self.plan.seed}")
@@ -113,10 +116,11 @@ class Campaign:
             while planned := self._next_turn():
                 served[planned[0]] = None
                 self._take_turn(crew, *planned)
+            deadline = time.time() + (_GRACE_SECONDS if self.spent >= self.plan.seconds else math.inf)
             for pursuit in served:
                 if not (pursuit.error or self._has_failed):
                     with pursuit.ending_on_error():
-                        pursuit.settle(crew)
+                        pursuit.settle(crew, deadline)
         except Stopped:
             pass
         except BaseException:
@@ -124,10 +128,11 @@ class Campaign:
             raise
 
     def _next_turn(self) -> tuple[Pursuit, int, float] | None:
-        """Every target gets a first turn, however short the budget: one that never ran must not seem to have passed."""
         with self._lock:
             left = self.plan.seconds - self.spent
-            waiting = [each for each in self.pursuits if each.wants_a_turn and (left > 0 or not each.turns)]
+            waiting = [
+                each for each in self.pursuits if each.wants_a_turn and left + _GRACE_SECONDS * (not each.turns) > 0
+            ]
             if self._has_failed or not waiting:
                 return None
             if math.isinf(self.plan.seconds) and math.isfinite(self.plan.cases):

@@ -54,6 +54,8 @@ class Investigation:
             return self._unconfirmed()
         if self.fault.kind is Kind.MISMATCH:
             self._find_needs()
+            if masked := self._masked_by_layout():
+                return masked.conclude(is_known)
         self._cut_down_for_the_interpreter()
         start, first = self.case, self._ruling(self.case)
         shrinker = self._shrinker(self._fails)
@@ -106,6 +108,15 @@ class Investigation:
                 others = (self.lab.fit(self.case, Edit({name: option})) for option in options)
                 self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
                 self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
+
+    def _masked_by_layout(self) -> "Investigation | None":
+        """A stride of 0 keeps an overrun inside its tensor. Laid out densely, the same case shows it for what it is."""
+        if traits.LAYOUT not in self.needs:
+            return None
+        dense = self.lab.fit(self.case, next(traits.removable_traits(self.case, self.outline)[traits.LAYOUT]()))
+        outcome = self.lab.run(dense) if dense else Outcome()
+        overruns = [fault for fault in outcome.faults if fault.kind is Kind.OUT_OF_BOUNDS and outcome.shadowed]
+        return Investigation(self.lab, self.outline, dense, overruns[0]) if dense and overruns else None
 
     def _cut_down_for_the_interpreter(self) -> None:
         def go_on() -> bool:

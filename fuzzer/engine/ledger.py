@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
 
-from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Outline
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Finding, Reproducer, Status, finding_id
@@ -15,13 +14,13 @@ from fuzzer.engine import traits
 from fuzzer.engine.investigation import Conclusion, Identity, Investigation
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import Bucket, Sighting, Symptom, TurnReport
-from fuzzer.engine.probe import is_timeout
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.engine.probe import Probe, is_timeout
+from fuzzer.faults import Blame, Kind
 from fuzzer.targets.locate import TargetFile
 
 # Failures that a known finding explains are still looked into, for a second bug among them, but only for this long.
-_AUDIT_SECONDS = 4
-_AUDIT_SHARE = 0.25  # And this share of the time spent searching.
+_AUDIT_SECONDS = 6  # Shared among the run's targets.
+_AUDIT_SHARE = 0.2  # And this share of a target's time of search.
 # Their blame can differ from case to case under one symptom.
 _AUDITED_KINDS = (*traits.VALUE_KINDS, Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.RACE)
 
@@ -32,6 +31,7 @@ class Books:
 
     corpus: Corpus
     run: int
+    targets: int
     environment: dict[str, str]
     announce: Callable[[Finding], None]
 
@@ -76,16 +76,30 @@ class Ledger:
         return [finding for finding in map(self.corpus.finding, identifiers) if finding]
 
     def resume(self, lab: Lab) -> None:
-        """Investigates the failures that an earlier run stored and did not get to, if they still show."""
-        for finding in self.corpus.uninvestigated(self.file.label, self.target):
-            stored = self.corpus.reproducer(finding.id)
-            outcome = lab.run(stored.case, wait=True)
-            for fault in outcome.faults:
-                if Symptom.of(fault) == Symptom.of(stored.fault):
-                    bucket = traits.bucket_of(fault, stored.case, self.outline, outcome.tiles)
-                    report = TurnReport(hits=Counter([bucket]), sightings=[Sighting(bucket, fault, stored.case)])
-                    self.enter(lab, report, 0)
+        """Replays what is known of the target, so that a rare bug is reported by every run and not by a lucky one."""
+        for finding, stored in self.corpus.known(self.file.label, self.target):
+            if not (seen := Probe(lab, stored.fault, shadowed_too=True).observe(stored.case)):
+                continue
+            fault, outcome = seen
+            bucket = traits.bucket_of(fault, stored.case, self.outline, outcome.tiles)
+            report = TurnReport(hits=Counter([bucket]), sightings=[Sighting(bucket, fault, stored.case)])
+            is_shipped = not stored.source
+            is_current = finding.backend == lab.crew.main.settings.name and (is_shipped or stored.source == self.source)
+            if finding.investigated and is_current:
+                self._take_over(finding, stored, bucket)
+            elif fault in outcome.faults:
+                self.enter(lab, report, 0)
+                if not finding.investigated and finding.id not in self._provisional:
                     self.corpus.discard(finding.id)
+        self._update_transparency()
+
+    def _take_over(self, finding: Finding, stored: Reproducer, bucket: Bucket) -> None:
+        """Nothing has changed since it was investigated, so what was concluded then holds."""
+        identity = Identity(finding.kind, finding.signature, finding.blame, frozenset(finding.needs))
+        self._entries[identity] = _Entry(finding.id, Conclusion(identity, stored.case, stored.fault), {bucket.symptom})
+        self.corpus.record(self.books.run, finding, stored)
+        self.corpus.add_hits(self.books.run, {finding.id: 1})
+        self.books.announce(self.corpus.finding(finding.id) or finding)
 
     def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
         self.hits += report.hits
@@ -107,7 +121,7 @@ class Ledger:
     def _look_into(self, lab: Lab, sighting: Sighting, provisional: str | None, search_seconds: float) -> None:
         bucket, fault, case = sighting
         is_audit = self._owner(bucket) is not None
-        has_time = self._audit_seconds < _AUDIT_SECONDS + _AUDIT_SHARE * search_seconds
+        has_time = self._audit_seconds < _AUDIT_SECONDS / self.books.targets + _AUDIT_SHARE * search_seconds
         is_due = not is_audit or (has_time and fault.kind in _AUDITED_KINDS and not fault.fatal)
         if is_due and bucket.symptom not in self._set_aside:
             started = time.monotonic()
@@ -129,13 +143,9 @@ class Ledger:
             parts = (self.file.label, self.target, *identity[:3], sorted(identity.needs))
             entry = self._entries[identity] = _Entry(finding_id(*parts), conclusion, set())
         if conclusion.is_complete and entry.identity == identity:
-            finding = self._finding(lab, entry.id, conclusion.case, conclusion.fault)
-            finding = replace(finding, kind=identity.kind, blame=identity.blame)
-            finding = replace(finding, evidence=conclusion.evidence, conditions=conclusion.conditions)
-            self.corpus.record(
-                self.books.run, finding, self._reproducer(lab, conclusion.case, conclusion.fault), provisional
-            )
-        entry.symptoms |= conclusion.symptoms | {bucket.symptom}
+            finding = self._finding(lab, entry.id, conclusion)
+            self.corpus.record(self.books.run, finding, self._reproducer(lab, conclusion), provisional)
+        entry.symptoms |= conclusion.symptoms
         self._audited[bucket] = entry
         self._absorb_advice()
 
@@ -191,16 +201,29 @@ class Ledger:
         if bucket.symptom in self._set_aside:
             return None
         identifier = finding_id(self.file.label, self.target, *bucket.symptom, fingerprint(case).hex())
-        finding = replace(self._finding(lab, identifier, case, fault), investigated=False, hits=1)
-        self.corpus.record(self.books.run, finding, self._reproducer(lab, case, fault))
+        as_seen = Conclusion(Identity(*bucket.symptom, fault.blame, frozenset()), case, fault, fault.evidence)
+        finding = replace(self._finding(lab, identifier, as_seen), investigated=False, hits=1)
+        self.corpus.record(self.books.run, finding, self._reproducer(lab, as_seen))
         self._provisional.append(identifier)
         return identifier
 
-    def _finding(self, lab: Lab, identifier: str, case: Case, fault: Fault) -> Finding:
-        backend = lab.crew.main.settings.name
+    def _finding(self, lab: Lab, identifier: str, conclusion: Conclusion) -> Finding:
+        kind, signature, blame, needs = conclusion.identity
         return Finding(
-            identifier, self.target, self.file.label, fault.kind, fault.blame, fault.summary, case.elements, backend
+            identifier,
+            self.target,
+            self.file.label,
+            kind,
+            blame,
+            conclusion.fault.summary,
+            conclusion.case.elements,
+            lab.crew.main.settings.name,
+            signature,
+            sorted(needs),
+            conclusion.evidence,
+            conclusion.conditions,
         )
 
-    def _reproducer(self, lab: Lab, case: Case, fault: Fault) -> Reproducer:
-        return Reproducer(case, fault, self.file.path, self.source, lab.crew.main.settings.soc, self.books.environment)
+    def _reproducer(self, lab: Lab, conclusion: Conclusion) -> Reproducer:
+        soc, environment = lab.crew.main.settings.soc, self.books.environment
+        return Reproducer(conclusion.case, conclusion.fault, self.file.path, self.source, soc, environment)

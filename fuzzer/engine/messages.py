@@ -1,6 +1,6 @@
 """What the supervisor asks of a worker, and the answers. All of it is plain data."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -9,6 +9,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
+from fuzzer.corpus.records import Cell
 from fuzzer.faults import Fault, Kind
 
 Answer = TypeVar("Answer")
@@ -60,8 +61,10 @@ class Outcome:
     # Faults that may be mere consequences of those above.
     shadowed: list[Fault] = field(default_factory=list)
     skipped: str = ""  # Why the case could not be judged.
+    refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
     outputs: int = 0
     judged: int = 0
+    worst_ulp: float = 0.0
     tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
     artifacts: dict[str, str] = field(default_factory=dict)
 
@@ -74,11 +77,13 @@ class Tally:
     judged: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
+    refused: Counter[str] = field(default_factory=Counter)
     kernels: set[str] = field(default_factory=set)
+    cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
 
     @property
     def attempts(self) -> int:
-        return self.cases + self.skipped.total()
+        return self.cases + self.skipped.total() + self.refused.total()
 
     def add(self, other: "Tally") -> None:
         self.cases += other.cases
@@ -87,7 +92,10 @@ class Tally:
         self.judged += other.judged
         self.rejected += other.rejected
         self.skipped += other.skipped
+        self.refused += other.refused
         self.kernels |= other.kernels
+        for dtypes, cell in other.cells.items():
+            self.cells[dtypes].add(cell)
 
 
 @dataclass
@@ -113,6 +121,7 @@ class TurnReport:
     hits: Counter[Bucket] = field(default_factory=Counter)
     sightings: list[Sighting] = field(default_factory=list)
     inherited_used: int = 0
+    unsettled: int = 0  # Background checks still running.
     fatal: bool = False  # The worker must be replaced.
 
 
@@ -141,6 +150,7 @@ class Settle(Request[TurnReport]):
     """Waits for the target's background checks."""
 
     target: Address
+    deadline: float  # As time.time() gives it.
 
 
 @dataclass(frozen=True)

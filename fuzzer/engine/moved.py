@@ -15,13 +15,13 @@ _NOISE = 1 / 64
 
 class Moved(NamedTuple):
     output: str
-    index: list[int]
+    element: list[int]
     one: object
     other: object
 
     @property
     def place(self) -> str:
-        return f"{self.output}{self.index or ''}"
+        return f"{self.output}{self.element or ''}"
 
 
 def first_moved(one: Mapping[str, object], other: Mapping[str, object]) -> Moved | None:

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 
-from fuzzer.corpus.records import TargetResult
+from fuzzer.corpus.records import NOT_REACHED, TargetResult
 from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
 from fuzzer.engine.probe import IMPATIENCE
 from fuzzer.engine.supervisor import Died
-from fuzzer.engine.traits import bucket_of
+from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.locate import TargetFile
 
@@ -43,6 +43,7 @@ class Pursuit:
         self._rng = random.Random(f"{seed} {self.name}")
         self._inherited = books.corpus.kept_recipes(file.label, self.name)
         self._cases_left = most_cases
+        self._unchecked = 0
         self._lock = threading.RLock()  # Held while its failures are investigated, so that each is only once.
 
     @property
@@ -87,14 +88,16 @@ class Pursuit:
                 self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
             del self._inherited[: report.inherited_used]
             self.ledger.enter(Lab(crew, self.address), report, self.seconds)
-            if not self.tally.cases and self.tally.skipped.total() >= _HOPELESS_SKIPS:
+            if not self.tally.cases and self.tally.attempts >= _HOPELESS_SKIPS:
                 self.ended_by = "no case could be run"
             self.save(with_kept=bool(learnt.kept))
 
-    def settle(self, crew: Crew) -> None:
+    def settle(self, crew: Crew, deadline: float) -> None:
         """Takes in the background checks that this crew's worker still owes."""
         with outside_any_case():
-            self.absorb(crew, crew.main.ask(Settle(self.address)), 0, 0)
+            report = crew.main.ask(Settle(self.address, deadline))
+        self._unchecked += report.unsettled
+        self.absorb(crew, report, 0, 0)
 
     @contextmanager
     def ending_on_error(self) -> Iterator[None]:
@@ -108,24 +111,31 @@ class Pursuit:
         self.error, self.ended_by = f"{self.file.label}: target '{self.name}': {error}", "an error"
 
     def finish(self, ended_by: str, must_have_run: bool) -> None:
-        if must_have_run and not (self.tally.cases or self.error or self.ledger.findings()):
-            reasons = self.tally.skipped.most_common(1) or [("the run ended first", 0)]
-            self._fail(f"no case could be run: {reasons[0][0]}")
+        if not self.turns:
+            self.ended_by = NOT_REACHED
+        elif must_have_run and not (self.tally.cases or self.error or self.ledger.count):
+            reason = (self.tally.skipped + self.tally.refused).most_common(1)[0][0]
+            self._fail(f"no case could be run: {reason}")
         self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
         self.save(with_kept=False)
 
     def result(self) -> TargetResult:
         tally = self.tally
-        judged = math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0
-        counts = (
+        return TargetResult(
+            self.name,
+            self.file.label,
             tally.cases,
             tally.elements,
-            judged,
+            math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0,
             round(self.seconds, 2),
             dict(tally.rejected),
             dict(tally.skipped),
+            self._unchecked,
+            sorted(tally.kernels),
+            dict(tally.cells),
+            self.ended_by,
+            self.error,
         )
-        return TargetResult(self.name, self.file.label, *counts, sorted(tally.kernels), self.ended_by, self.error)
 
     def save(self, with_kept: bool) -> None:
         kept = [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:] if with_kept else []
@@ -157,6 +167,7 @@ class Pursuit:
         with outside_any_case():
             case = crew.main.ask(Expand(self.address, recipe))
         report.tally.add(Tally(cases=1, elements=case.elements))
+        report.tally.cells[dtypes_of(case, self.outline)].wrong += 1
         buckets = [(bucket_of(fault, case, self.outline, ()), fault) for fault in outcome.faults]
         report.hits = Counter(bucket for bucket, _ in buckets)
         report.sightings = [Sighting(bucket, fault, case) for bucket, fault in buckets]

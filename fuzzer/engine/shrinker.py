@@ -18,6 +18,7 @@ from fuzzer.cases.layouts import Arrangement
 from fuzzer.cases.simplicity import rounded, simplicity
 from fuzzer.dtypes import Array, bits, widened
 from fuzzer.engine.traits import SHORT_SIZE, drawn_tensors, integers
+from fuzzer.layout import Layout, simpler_layouts
 
 Value = TypeVar("Value")
 
@@ -65,16 +66,17 @@ class Shrinker:
     def _rank(self, case: Case) -> tuple[object, ...]:
         elements, *rest = simplicity(case)
         sizes = sum(map(abs, integers(case, self.outline).values())) + sum(map(len, self._batches(case).values()))
+        nested = [(each.size, each.span, len(repr(each))) for each in self._drawn(case, Layout).values()]
         choices = self.outline.choices.items()
         options = [list(map(repr, options)).index(repr(case.inputs[name])) for name, options in choices]
         floats = [(len(repr(value)), abs(value)) for value in self._drawn(case, float).values()]
-        return (elements, sizes, rest[:2], options, rest[2:], floats)
+        return (elements, sizes, nested, rest[:2], options, rest[2:], floats)
 
     def _take(self, edits: Iterable[Edit]) -> bool:
         """Takes the first edit that gives a simpler case that still fails."""
         for edit in itertools.takewhile(lambda _: self._has_time(), edits):
             case = self._fit(self.case, edit)
-            if case and (key := self._rank(case)) < self._key and self._fails(case):  # type: ignore[operator]
+            if case and (key := self._rank(case)) < self._key and self._fails(case):
                 self.case, self._key = case, key
                 return True
         return False
@@ -92,6 +94,9 @@ class Shrinker:
         self._take(Edit({name: None}) for name in sorted(self.outline.optional))
         for name in self._batches(self.case):
             while self._take(_smaller_batches(name, self._batches(self.case)[name])):
+                pass
+        for name in self._drawn(self.case, Layout):
+            while self._take(Edit({name: each}) for each in simpler_layouts(self._drawn(self.case, Layout)[name])):
                 pass
         sizes = integers(self.case, self.outline)
         for name in sorted(sizes, key=lambda name: -abs(sizes[name])):
@@ -141,7 +146,7 @@ class Shrinker:
         if case and self._has_time() and self._fails(case):
             rival = Shrinker(case, self.outline, self._fit, self._fails, self._has_time, self.wary)
             rival.shrink_sizes()
-            if rival._key < self._key:  # type: ignore[operator]
+            if rival._key < self._key:
                 self.case, self._key = rival.case, rival._key
 
     def _values(self) -> None:

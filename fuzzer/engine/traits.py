@@ -12,7 +12,7 @@ from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import portable
 from fuzzer.cases.layouts import Arrangement
-from fuzzer.dtypes import DTYPES, Array, dtype_name, is_float, widened
+from fuzzer.dtypes import DTYPES, NAMES, Array, dtype_name, is_float, widened
 from fuzzer.engine.messages import Bucket, Symptom
 from fuzzer.faults import Fault, Kind
 
@@ -40,6 +40,12 @@ def bucket_of(fault: Fault, case: Case, outline: Outline, tiles: tuple[int, ...]
 def traits_of(case: Case, outline: Outline) -> frozenset[str]:
     long = any(abs(size) > SHORT_SIZE for size in integers(case, outline).values())
     return frozenset([*removable_traits(case, outline), *[LONG] * long])
+
+
+def dtypes_of(case: Case, outline: Outline) -> str:
+    """The case's column in the support map: its chosen dtypes, or else its first tensor's."""
+    chosen = [str(dtype_name(case.inputs[name])) for name in outline.choices if name in outline.dtype_choices]
+    return ", ".join(chosen or [NAMES[tensor.values.dtype] for tensor in case.tensors.values()][:1])
 
 
 def layout_traits(case: Case) -> frozenset[str]:

@@ -11,12 +11,13 @@ from fuzzer.backends.seam import Backend, Call, Execution
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.storage import lay_out, materialize, to_torch
-from fuzzer.dtypes import bits
+from fuzzer.dtypes import DTYPES, bits
+from fuzzer.engine import contract
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import Outcome
 from fuzzer.engine.moved import first_moved
 from fuzzer.errors import TargetError, Unsupported
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict
 from fuzzer.targets.loading import describe_error
@@ -25,21 +26,25 @@ from fuzzer.targets.model import Target
 # One fault gets one kind, the first of these that fits: it may be the cause of any later one.
 PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED, Kind.MISMATCH, Kind.IMPRECISE)
 
+# The vendor documents that A2 and A3 load no unsigned type, no float64 and no 8-bit float.
+_LACKED = {dtype for name, dtype in DTYPES.items() if name.startswith(("uint", "float8", "float64"))}
+
 
 class Trials:
     def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
         self.backend, self.heartbeat = backend, heartbeat
 
-    def run(self, target: Target, case: Case) -> tuple[Outcome, Execution]:
-        trial = _Trial(self, target, case)
+    def run(self, target: Target, case: Case, measure: bool = False) -> tuple[Outcome, Execution]:
+        """`measure` asks for the worst error in ulp too."""
         try:
-            return trial.run()
+            return _Trial(self, target, case, measure).run()
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}"), Execution()
 
 
 class _Trial:
-    def __init__(self, trials: Trials, target: Target, case: Case) -> None:
+    def __init__(self, trials: Trials, target: Target, case: Case, measure: bool) -> None:
+        self.measure = measure
         self.backend, self.heartbeat, self.target, self.case = trials.backend, trials.heartbeat, target, case
         self.bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
         self.compared = [name for name in case.inputs if name in self._sharing_memory(target.writes)]
@@ -58,13 +63,18 @@ class _Trial:
 
     def run(self) -> tuple[Outcome, Execution]:
         execution = self._execute(self.call)
+        if refusal := self._documented_refusal(execution):
+            return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
         constants = (value for launch in execution.launches for value in launch.constants.values())
         outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
         faults = list(execution.faults)
+        if self.case.broken:
+            outcome.faults = contract.of_bad_call(self.case, execution)
+            return outcome, replace(execution, deferred=[])
         if not execution.completed or any(fault.fatal for fault in faults):
             if any(fault.kind is Kind.EXCEPTION for fault in faults):
                 self._judge({})  # If the reference raises too, the fault is in the specs and not in the kernel.
-            outcome.faults = faults
+            outcome.faults = list(map(contract.of_good_call, faults)) if self.target.rules else faults
             return outcome, execution
 
         faults += self._changed_inputs(execution)
@@ -81,6 +91,16 @@ class _Trial:
         poisoned = self._dependence_on_poison(execution, got, bool(wrong))
         outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
         return outcome, execution
+
+    def _documented_refusal(self, execution: Execution) -> Fault | None:
+        if not (self.case.unsupported or any(each.values.dtype in _LACKED for each in self.case.tensors.values())):
+            return None
+        self.heartbeat.enter(Phase.WAITING)
+        faults = filter(None, [*execution.faults, *(check.result() for check in execution.deferred)])
+        # One that is the compiler's fault on its face is a crash, and not a refusal.
+        return next(
+            (each for each in faults if each.kind is Kind.COMPILE_ERROR and each.blame is not Blame.COMPILER), None
+        )
 
     def _execute(self, call: Call) -> Execution:
         self.heartbeat.enter(Phase.LAUNCHING)
@@ -145,7 +165,7 @@ class _Trial:
             # What also moves under the same poison is a race on a card, or state that the launcher keeps.
             if moved and not first_moved(got, self._outputs_under(self.call.poison)):
                 summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
-                details: dict[str, object] = {"output": moved.output, "element": moved.index}
+                details: dict[str, object] = {"output": moved.output, "element": moved.element}
                 fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)
                 return [_with_lead(fault, execution.leads, Kind.UNINITIALIZED)]
         return []

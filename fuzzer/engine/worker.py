@@ -49,10 +49,10 @@ class Service:
                 return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
             case Turn(address):
                 return self.search.take_turn(self._target(address), request)
-            case Settle(address):
-                return self.search.settle(self._target(address))
+            case Settle(address, deadline):
+                return self.search.settle(self._target(address), deadline)
             case Expand(address, recipe):
-                return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes)[0])
+                return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes).case)
             case Fit(address, case, edit):
                 try:
                     return portable_case(fit(self._target(address), case, edit, self.limits.case_bytes))

@@ -24,6 +24,8 @@ def target(
     scratch: Iterable[str] = (),
     compare: Callable[..., object] | None = None,
     assume: Callable[..., object] | None = None,
+    rejects: Callable[..., object] | Mapping[str, Callable[..., object]] | None = None,
+    unsupported: Callable[..., object] | None = None,
     tolerance: str | Mapping[str, float] = "auto",
     **misspelt: object,
 ) -> Callable[[Launcher], Launcher]:
@@ -31,7 +33,8 @@ def target(
 
     Every function receives, by keyword, the inputs that its parameters name. `writes` names the tensors that both
     sides change in place, and `scratch` those that the launcher may overwrite. `compare` maps each side's `result` to
-    what is compared. Cases for which `assume` is false are not run. See docs/targets.md.
+    what is compared. Cases for which `assume` is false are not run. Where a rule of `rejects` is true the launcher must
+    raise, and nowhere else. Where `unsupported` is true the compiler may refuse the kernel. See docs/targets.md.
     """
 
     def read(launcher: Launcher) -> Target:
@@ -46,12 +49,15 @@ def target(
                 ("the reference", reference),
                 ("compare", compare),
                 ("assume", assume),
+                ("unsupported", unsupported),
             ]
             if function is not None
         }
         if compare is not None and "result" not in functions["compare"].needs:
             raise TargetError("compare must take a parameter named 'result'")
-        users: list[Input] = [*functions.values(), *drawn.values()]
+        named_rules = rejects if isinstance(rejects, Mapping) else {} if rejects is None else {"rejects": rejects}
+        rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
+        users: list[Input] = [*functions.values(), *rules.values(), *drawn.values()]
         used = {name for user in users for name in user.needs}
         notes += [f"nothing uses input '{name}'" for name in drawn if name not in used]
         written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
@@ -65,6 +71,8 @@ def target(
             overwritten,
             functions.get("compare"),
             functions.get("assume"),
+            rules,
+            functions.get("unsupported"),
             _tolerance(tolerance),
             tuple(notes),
         )

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from fuzzer.dtypes import DTYPES, dtype_name
 from fuzzer.errors import TargetError, suggestion
 from fuzzer.targets.expressions import Expression, parse_expression, parse_shape
-from fuzzer.targets.model import BatchInput, ChoiceInput, Function, Input, NumberInput, TensorInput
-from fuzzer.targets.specs import Choice, Derived, Float, Int, Tensor
+from fuzzer.targets.model import BatchInput, ChoiceInput, Function, Input, LayoutInput, NumberInput, TensorInput
+from fuzzer.targets.specs import Choice, Derived, Float, Int, Layouts, Tensor
 
 LAYOUTS = ("contiguous", "rows", "any")
 UNDECLARED_SIZE = Int(1, 4096)
@@ -79,9 +79,13 @@ def _read(spec: object, specs: Mapping[str, object]) -> Input:
             raise TargetError(f"give Choice its options one by one: Choice(*{options!r})")
         case Choice():
             return ChoiceInput(spec.options)
+        case Layouts(max_size, overlapping):
+            if not isinstance(max_size, int) or max_size < 1:
+                raise TargetError(f"max_size must be a whole number from 1 up, not {max_size!r}")
+            return LayoutInput(max_size, overlapping)
         case Tensor():
             return _read_tensor(spec, specs)
-    raise TargetError(f"{spec!r} is not an Int, Float, Choice, Tensor or Derived; for a constant, use Choice(value)")
+    raise TargetError(f"{spec!r} is no spec, such as Int or Tensor; for a constant, use Choice(value)")
 
 
 def _read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
@@ -109,8 +113,9 @@ def _dtype(spelling: object, place: str, known: Iterable[str]) -> str:
 
 
 def _values(written: object) -> tuple[Expression, ...]:
-    several = isinstance(written, Iterable) and not isinstance(written, str)
-    return tuple(map(parse_expression, written if several else [written]))  # type: ignore[arg-type]
+    if isinstance(written, Iterable) and not isinstance(written, str):
+        return tuple(map(parse_expression, written))
+    return (parse_expression(written),)
 
 
 def _check_range(low: Expression, high: Expression, must_be_finite: bool) -> None:

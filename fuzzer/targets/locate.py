@@ -33,7 +33,7 @@ def select(arguments: Sequence[str]) -> list[Selection]:
     wanted = [(text, *_split(text)) for text in arguments or [str(bundled.KERNELS)]]
     # Files outside any project are named from the folder that holds them all.
     loose = [path if path.is_dir() else path.parent for _, path, _ in wanted if not project_root(path)]
-    fallback = Path(os.path.commonpath(loose or ["/"]))
+    fallback = Path(os.path.commonpath(loose or [Path("/")]))
 
     def labelled(file: Path) -> TargetFile:
         return TargetFile(file, file.relative_to(project_root(file) or fallback).as_posix())

@@ -44,6 +44,13 @@ class BatchInput:
 
 
 @dataclass(frozen=True)
+class LayoutInput:
+    max_size: int
+    overlapping: bool
+    needs = frozenset[str]()
+
+
+@dataclass(frozen=True)
 class TensorInput:
     shape: tuple[Size, ...]
     dtype: str  # A canonical name, or the name of the input that holds one.
@@ -65,7 +72,7 @@ class TensorInput:
         return self.size_names.union(*(value.names for value in values), [self.dtype] if self.dtype_is_drawn else [])
 
 
-Input = NumberInput | ChoiceInput | BatchInput | TensorInput | Function
+Input = NumberInput | ChoiceInput | BatchInput | LayoutInput | TensorInput | Function
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +84,8 @@ class Target:
     scratch: tuple[str, ...]
     compare: Function | None
     assume: Function | None
+    rules: dict[str, Function]  # Of `rejects`, by name.
+    unsupported: Function | None
     tolerance: str | Mapping[str, float]
     notes: tuple[str, ...]  # What the run should say about how it read the declaration.
 

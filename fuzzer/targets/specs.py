@@ -72,4 +72,12 @@ class Derived:
     function: Callable[..., object]
 
 
-Spec = Int | Float | Choice | Tensor | Derived
+@dataclass(frozen=True)
+class Layouts:
+    """A nested `Layout` of at most `max_size` elements. Only an `overlapping` one may give two of them one offset."""
+
+    max_size: int = 256
+    overlapping: bool = False
+
+
+Spec = Int | Float | Choice | Tensor | Derived | Layouts

@@ -1,0 +1,95 @@
+"""Chooses a turn's cases.
+
+Every choice follows from counts and seeds, never from the clock or a cache, so that a seed gives the same cases.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+
+from fuzzer.cases import drawing
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.contracts import around_the_edge
+from fuzzer.cases.expansion import Drawn, expand
+from fuzzer.cases.recipe import Recipe
+from fuzzer.engine.heartbeat import Heartbeat, Phase
+from fuzzer.engine.messages import Turn, TurnReport
+from fuzzer.errors import TargetError
+from fuzzer.targets.model import Target
+
+# The first cases each get a shape of their own. Later ones share theirs, which spreads the cost of drawing it.
+_CASES_PER_EXTRA_REPEAT = 40
+_MOST_REPEATS = 16
+_LARGE = 1 << 15  # Elements at which a case costs so much more than its drawing that it is not worth repeating.
+# A target with more variants than this has constexpr sizes. A compile costs as much as a hundred cases.
+_FEW_VARIANTS = 16
+_REPEATS_PER_COMPILE = 48
+_MUTATION_CHANCE = 0.3
+# A target is refused once this many recipes were rejected and fewer than one in so many made a case.
+_PATIENCE = 2000
+_REJECTIONS_PER_CASE = 200
+
+
+class Planner:
+    def __init__(self, target: Target, turn: Turn, report: TurnReport, heartbeat: Heartbeat, limit_bytes: int) -> None:
+        """`report` is the turn's own, which the caller keeps up to date between cases."""
+        self.target, self.turn, self.report, self.heartbeat = target, turn, report, heartbeat
+        self.limit_bytes = limit_bytes
+        self.rng = random.Random(turn.seed)
+
+    def cases(self) -> Iterator[Drawn]:
+        for recipe in self._recipes():
+            first = self._valid(recipe)
+            shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
+            for drawn in shapes:
+                variants = self.report.learnt.variants
+                yield drawn
+                for _ in range(self._repeats(drawn, compiled=self.report.learnt.variants > variants)):
+                    if again := self._make(drawing.with_new_values(drawn.recipe, self.target, self.rng)):
+                        yield again
+
+    @property
+    def _attempts(self) -> int:
+        return self.turn.so_far.attempts + self.report.tally.attempts
+
+    def _recipes(self) -> Iterator[Recipe]:
+        fresh, kept = drawing.draw_recipes(self.target, self.rng), self.turn.knowledge.kept
+        for recipe in self.turn.inherited:
+            self.report.inherited_used += 1
+            yield recipe.reseeded(self.rng)
+            yield next(fresh)
+        while True:
+            if kept and self._attempts > _CASES_PER_EXTRA_REPEAT and self.rng.random() < _MUTATION_CHANCE:
+                yield drawing.mutated(self.rng.choice(kept), self.target, self.rng)
+            else:
+                yield next(fresh)
+
+    def _repeats(self, drawn: Drawn, compiled: bool) -> int:
+        is_small = drawn.case.elements < _LARGE
+        if drawn.case.broken:
+            return 0
+        if compiled and self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS:
+            return _REPEATS_PER_COMPILE if is_small else _MOST_REPEATS
+        return min(self._attempts // _CASES_PER_EXTRA_REPEAT, _MOST_REPEATS if is_small else 1)
+
+    def _valid(self, recipe: Recipe) -> Drawn:
+        while not (drawn := self._make(recipe)):
+            rejected = self.turn.so_far.rejected + self.report.tally.rejected
+            if rejected.total() > max(_PATIENCE, _REJECTIONS_PER_CASE * self._attempts):
+                raise TargetError(_nearly_all_rejected(rejected, self._attempts))
+            recipe = drawing.quick_recipe(self.target, self.rng)
+        return drawn
+
+    def _make(self, recipe: Recipe) -> Drawn | None:
+        self.heartbeat.enter(Phase.DRAWING)
+        try:
+            return expand(self.target, recipe, self.report.learnt.landmarks, self.limit_bytes)
+        except Rejected as reason:
+            self.report.tally.rejected[str(reason)] += 1
+            return None
+
+
+def _nearly_all_rejected(rejected: Counter[str], cases: int) -> str:
+    reason = rejected.most_common(1)[0][0]
+    advice = "; describe the valid inputs with bounds or Derived instead" if "assume" in reason else ""
+    return f"{rejected.total()} of {rejected.total() + cases} drawn cases were rejected: {reason}{advice}"
