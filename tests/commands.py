@@ -1,0 +1,87 @@
+"""Runs npufuzz as a user does, and builds targets in the test's own process."""
+
+import json
+import random
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.drawing import draw_recipes
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.limits import Limits
+from fuzzer.targets.loading import Loader
+
+ROOT = Path(__file__).parents[1]
+KNOWN_BUGS = ROOT / "tests" / "known_bugs"
+NPUFUZZ = [sys.executable, "-P", "-m", "fuzzer"]
+HEADER = "import torch\nfrom fuzzer import *\n"
+
+
+@dataclass
+class Done:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def findings(self, target):
+        return [finding for finding in self.json["findings"] if finding["target"] == target]
+
+    def only(self, target):
+        (finding,) = self.findings(target)
+        return finding
+
+    def target(self, name):
+        return next(target for target in self.json["targets"] if target["name"] == name)
+
+
+def npufuzz(*arguments, cwd=None, env=None):
+    done = subprocess.run(
+        [*NPUFUZZ, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, env=env, timeout=900
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Done(done.returncode, done.stdout, done.stderr)
+
+
+def fuzz(path, corpus, *options, cases=100, seed=1):
+    return npufuzz("run", path, "--corpus", corpus, "--cases", cases, "--seed", seed, "--json", *options)
+
+
+def write(path, source, header=HEADER):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(header + textwrap.dedent(source))
+    return path
+
+
+def load(*paths):
+    """The targets of the last file. The import path is left as it was."""
+    before, loader = list(sys.path), Loader()
+    try:
+        return [loader.load(path) for path in paths][-1]
+    finally:
+        sys.path[:] = before
+
+
+def declare(inputs, keywords=""):
+    """A target with these inputs, given as source text, that does nothing."""
+    scope = {}
+    exec(f"{HEADER}target(lambda: 0, dict({inputs}), {keywords})(lambda: 0)", scope)
+    return scope["__npufuzz_targets__"][0]
+
+
+def draw(target, count=300, landmarks=None, seed=0):
+    cases = []
+    for recipe in draw_recipes(target, random.Random(seed)):
+        try:
+            cases.append(expand(target, recipe, landmarks or Landmarks(), Limits().case_bytes).case)
+        except Rejected:
+            continue
+        if len(cases) == count:
+            return cases

@@ -1,0 +1,87 @@
+"""One kernel with bugs that can be switched on one at a time or together, to see how findings are told apart."""
+
+import torch
+import triton
+import triton.language as tl
+
+from fuzzer import Choice, Derived, Int, Tensor, target
+
+INPUTS = dict(N=Int(1, 700), T=Choice("float32", "float16", "bfloat16"), x=Tensor("N", "T"))
+
+
+@triton.jit
+def _negate(x, out, n, BUGS: tl.constexpr):
+    offsets = tl.program_id(0) * 64 + tl.arange(0, 64)
+    values = tl.load(x + offsets, mask=offsets < n + (BUGS & 1), other=0.0).to(tl.float32)
+    result = -values
+    if BUGS & 2:
+        result = tl.where(offsets >= 512, values, result)
+    if BUGS & 4:
+        result = tl.where(values != values, 0.0, result)
+    if BUGS & 8:
+        result = tl.where((values > 4) & (values < 100), 4.0, result)
+    tl.store(out + offsets, result, mask=offsets < n + (BUGS & 16) // 16 - (BUGS & 32) // 32)
+
+
+def negating(bugs, **keywords):
+    def launcher(x):
+        out = torch.empty_like(x)
+        _negate[(triton.cdiv(len(x), 64),)](x, out, len(x), BUGS=bugs)
+        return out
+
+    return target(reference=lambda x: -x, inputs=INPUTS, **keywords)(launcher)
+
+
+correct = negating(0)
+long_rows = negating(2)
+drops_nan = negating(4)
+long_rows_and_nan = negating(2 | 4)
+long_rows_and_values = negating(2 | 8)
+overread_and_values = negating(1 | 8)
+overwrites = negating(16)
+skips_last = negating(32)
+skips_what_compare_drops = negating(32, compare=lambda result, N: result[: N - 1])
+
+
+@target(reference=lambda x: x * 3, inputs=dict(INPUTS, x=Tensor("N", "T", low=-9, high=9)))
+def wrong_in_half(x):
+    return x * (2 if x.dtype is torch.float16 else 3)
+
+
+@target(reference=lambda x: x, inputs=dict(mode=Choice("a", "b", "c"), x=Tensor("4", low=1, high=2)))
+def wrong_in_two_modes(x, mode):
+    return x if mode == "a" else -x
+
+
+@target(reference=lambda x: x.mul_(2), inputs=dict(x=Tensor("3 4", "int32", layout="any")), writes=("x",))
+def in_place(x):
+    return x.mul_(2)
+
+
+@target(reference=lambda x: -x, inputs=dict(x=Tensor("4", "int32")), scratch=("x",))
+def uses_scratch(x):
+    return x.neg_()
+
+
+@target(
+    reference=lambda x, out: out.copy_(x[0] + x[1]).sum(),
+    inputs=dict(x=Tensor("2 4", "int8", layout="any"), out=Derived(lambda x: x[0])),
+    writes=("out",),
+)
+def writes_through_an_alias(x, out):
+    assert out.data_ptr() == x.data_ptr()
+    return out.add_(x[1]).sum()
+
+
+@target(reference=lambda x: None, inputs=dict(x=Tensor("4")))
+def returns_nothing(x):
+    pass
+
+
+_calls = []
+
+
+@target(reference=lambda x: x, inputs=dict(N=Int(1, 9), x=Tensor("N", low=1, high=2)))
+def wrong_every_third_call(x):
+    _calls.append(None)
+    return x if len(_calls) % 3 else -x

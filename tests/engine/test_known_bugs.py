@@ -1,0 +1,63 @@
+"""Bugs from public reports are found with the right kind and blame, and their repaired twins are left alone."""
+
+import re
+
+import pytest
+from commands import KNOWN_BUGS, fuzz, npufuzz
+
+KERNELS, COMPILER = (sorted((KNOWN_BUGS / folder).glob("*.py")) for folder in ("kernels", "compiler"))
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return tmp_path_factory.mktemp("known") / "corpus.db"
+
+
+@pytest.fixture(scope="module")
+def run(corpus):
+    return fuzz(KNOWN_BUGS, corpus, cases=250)
+
+
+def found(run, file, target):
+    return [each for each in run.findings(target) if each["file"].endswith(f"/{file.name}")]
+
+
+def stated_kind(file):
+    return re.search(r'^KIND = "(.*?)"', file.read_text(), re.MULTILINE)[1]
+
+
+@pytest.mark.parametrize("file", KERNELS, ids=lambda file: file.stem)
+def test_a_kernel_bug_is_one_finding_and_its_twin_is_clean(run, file):
+    assert [(each["kind"], each["blame"]) for each in found(run, file, "buggy")] == [(stated_kind(file), "kernel")]
+    assert [each for each in found(run, file, "fixed") if each["kind"] != "imprecise"] == []
+
+
+@pytest.mark.parametrize("file", COMPILER, ids=lambda file: file.stem)
+def test_a_compiler_bug_is_blamed_on_the_compiler_with_its_ir(run, corpus, file):
+    (finding,) = found(run, file, "valid")
+    assert (finding["kind"], finding["blame"]) == (stated_kind(file), "compiler")
+    assert "tt.func" in npufuzz("show", finding["id"], "--corpus", corpus, "--artifact", "ttir").out
+
+
+def test_reproducers_are_minimal(run):
+    sizes = {file.stem: found(run, file, "buggy")[0]["elements"] for file in KERNELS}
+    assert sizes == {
+        "bucketize": 5,
+        "cross_entropy": 2,
+        "dot_product": 2 * 1025,
+        "draft_counts": 2,
+        "index_add": 5,
+        "layer_norm": 6,
+        "matmul": 2,
+        "row_softmax": 513,
+        "softplus": 1,
+        "swiglu": 6,
+    }
+
+
+def test_every_finding_replays_in_a_new_process(run, corpus):
+    replayed = npufuzz("replay", "--corpus", corpus, "--json")
+    assert replayed.code == 1
+    assert {each["id"] for each in replayed.json["findings"] if each["reproduced"]} == {
+        each["id"] for each in run.json["findings"]
+    }

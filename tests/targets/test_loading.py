@@ -1,0 +1,96 @@
+import codecs
+
+import pytest
+from commands import HEADER, load, write
+
+from fuzzer import bundled
+from fuzzer.errors import TargetError
+from fuzzer.targets.locate import select
+
+COPY = """
+@target(reference=lambda x: x, inputs=dict(x=Tensor("4")))
+def copy(x):
+    return VALUE
+"""
+
+
+def labels(*arguments):
+    return [file.label for selection in select(list(map(str, arguments))) for file in selection.files]
+
+
+def test_each_file_sees_its_own_neighbours(tmp_path):
+    files = []
+    for folder in ("one place", "another"):
+        write(tmp_path / folder / "helpers_of_mine.py", f"VALUE = {folder!r}")
+        files.append(write(tmp_path / folder / "ops.py", "from helpers_of_mine import VALUE\n" + COPY))
+    assert load(*files)["copy"].launcher({"x": 0}) == "another"
+
+
+def test_a_file_in_a_package_may_import_relatively(tmp_path):
+    write(tmp_path / "some_library" / "__init__.py", "VALUE = 7")
+    assert (
+        load(write(tmp_path / "some_library" / "ops.py", "from . import VALUE\n" + COPY))["copy"].launcher({"x": 0})
+        == 7
+    )
+
+
+def test_an_imported_target_is_not_the_importers(tmp_path):
+    write(tmp_path / "first_ops.py", COPY)
+    assert load(write(tmp_path / "second_ops.py", "from first_ops import copy")) == {}
+
+
+def test_targets_from_a_factory_go_by_the_names_given(tmp_path):
+    source = """
+    def make():
+        return target(lambda x: x, dict(x=Tensor("4")))(lambda x: x)
+    left, right = make(), make()
+    """
+    assert list(load(write(tmp_path / "ops.py", source))) == ["left", "right"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: ("# coding: gbk\n# 算子\n" + text).encode("gbk"),
+    ],
+    ids=["byte order mark", "CRLF", "GBK"],
+)
+def test_files_as_editors_save_them(tmp_path, saved):
+    (tmp_path / "ops.py").write_bytes(saved(HEADER + COPY))
+    assert list(load(tmp_path / "ops.py")) == ["copy"]
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("def broken(:", r"SyntaxError: .* \(ops.py, line 3\)"),
+        ("import no_such_module", r"ModuleNotFoundError: No module named 'no_such_module' \(ops.py, line 3\)"),
+        ("raise SystemExit(0)", "SystemExit"),
+        (COPY + COPY, "two targets are named 'copy'"),
+        (COPY.replace("copy(x)", "copy(xx)"), "target 'copy': the launcher takes 'xx', .* did you mean 'x'"),
+        ("@target\ndef copy(x): ...", "both are needed"),
+    ],
+)
+def test_a_broken_file_is_explained(tmp_path, source, said):
+    with pytest.raises(TargetError, match=said):
+        load(write(tmp_path / "ops.py", source))
+
+
+def test_a_file_is_named_by_its_place_in_its_project(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    assert labels(write(tmp_path / "a" / "ops.py", "")) == ["a/ops.py"]
+
+
+def test_files_outside_a_project_are_named_apart(tmp_path):
+    files = [write(tmp_path / folder / "ops.py", "") for folder in "ab"]
+    write(tmp_path / ".hidden" / "ops.py", "")
+    write(tmp_path / "a" / "conftest.py", "")
+    assert labels(tmp_path) == labels(*files) == ["a/ops.py", "b/ops.py"]
+    assert labels(f"{files[0]}::name") == ["ops.py"]
+
+
+def test_no_path_means_the_bundled_kernels():
+    assert "kernels/argmax.py" in labels()
+    assert labels() == labels(bundled.KERNELS)
