@@ -152,3 +152,35 @@ def test_unwritten_scratch_holds_the_poison():
             poison,
             poison,
         ]
+
+
+@triton.jit
+def column_major(out, x):
+    source = tl.make_block_ptr(x, (4, 8), (1, 4), (0, 0), (4, 8), (0, 1))
+    target = tl.make_block_ptr(out, (4, 8), (1, 4), (0, 0), (4, 8), (0, 1))
+    tile = tl.load(source)
+    tl.store(target, tile)
+
+
+def test_a_block_pointer_is_reported_where_it_is_used():
+    faults = run(lambda: column_major[(1,)](torch.zeros(9), torch.zeros(9))).faults
+    assert [fault.site.text for fault in faults] == ["tile = tl.load(source)", "tl.store(target, tile)"]
+
+
+@triton.jit
+def bytewise(out, x, skip):
+    i = tl.program_id(0) * 2 + tl.arange(0, 2)
+    tl.store(out.to(tl.pointer_type(tl.int8)) + i, tl.load((x + skip).to(tl.pointer_type(tl.int8)) + i))
+
+
+def test_a_pointer_cast_to_a_narrower_type_is_checked_by_the_byte():
+    x = torch.tensor([1.5, 2.7])
+    assert clean(lambda: launched(bytewise, (2,), torch.zeros(1), x, 0)).item() == x[0]
+    assert only_fault(run(lambda: bytewise[(3,)](torch.zeros(1), x, 0)), "out-of-bounds").details["index"] == 4
+
+
+def test_the_front_end_counts_an_offset_before_a_pointer_cast_in_the_new_type():
+    """The kernel skips two floats and the compiled code two bytes. That is a miscompile, and must show."""
+    x = torch.arange(12, dtype=torch.int8)
+    out = clean(lambda: launched(bytewise, (2,), torch.zeros(1), x.view(torch.float32), 2))
+    assert out.view(torch.int8).tolist() == [2, 3, 4, 5]

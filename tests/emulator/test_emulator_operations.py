@@ -6,6 +6,7 @@ import math
 import os
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from emulation import clean, launched, only_fault, run, tl, triton
@@ -56,14 +57,20 @@ def arithmetic(out, a, b, N: tl.constexpr):
     tl.store(out + i, x * y + x)
     tl.store(out + N + i, tl.where(x < y, x, y))
     tl.store(out + 2 * N + i, tl.maximum(x, y))
+    tl.store(out + 3 * N + i, tl.where(x < y, x * y, x) + x)
+    tl.store(out + 4 * N + i, (x.to(tl.float32) * y).to(x.dtype) + x)
+    tl.store(out + 5 * N + i, x % y)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_each_op_rounds_to_its_own_type(dtype):
+def test_each_op_rounds_to_its_own_type_but_a_bfloat16_chain_rounds_once(dtype):
     x = torch.cat([torch.tensor(SPECIAL), noise(500, scale=50)]).to(dtype)
     y = x.roll(3)
-    got = clean(lambda: launched(arithmetic, (1,), x.new_zeros(3, len(x)), x, y, len(x)))
-    same(got, torch.stack([x * y + x, torch.where(x < y, x, y), torch.fmax(x, y)]))
+    got = clean(lambda: launched(arithmetic, (1,), x.new_zeros(6, len(x)), x, y, len(x)))
+    chain = (x.float() * y + x).to(dtype) if dtype == torch.bfloat16 else x * y + x
+    remainder = torch.from_numpy(np.remainder(x.float().numpy(), y.float().numpy())).to(dtype)
+    interrupted = [torch.where(x < y, x * y, x) + x, x * y + x]
+    same(got, torch.stack([chain, torch.where(x < y, x, y), torch.fmax(x, y), *interrupted, remainder]))
 
 
 @triton.jit

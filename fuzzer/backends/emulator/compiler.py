@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import re
 import signal
 import subprocess
 import zlib
@@ -22,8 +21,6 @@ from fuzzer.backends.emulator.program import Program, pack
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
-# A block's argument spells its call site out. The check of limits needs only the ops' locations, which are aliases.
-_ARGUMENT_CALL_SITE = re.compile(r"(?<!=) loc\(callsite\(#loc\d* at #loc\d*\)\)")
 # The front end crashes on some valid kernels, slowly, and Triton caches only success.
 _REMEMBERED_FAILURES = 64
 _failures: dict[str, subprocess.CalledProcessError] = {}
@@ -92,7 +89,7 @@ def _emit(linalg: str, metadata: dict[str, Any]) -> bytes:
     except (Unsupported, Exception) as error:  # Triton would report a fault of ours as the vendor's.
         reason = str(error) if isinstance(error, Unsupported) else f"the emulator failed in lowering: {error!r:.300}"
         program, object_code = Program(metadata["kernel_name"], unsupported=reason), b""
-    program.linalg = _ARGUMENT_CALL_SITE.sub("", linalg)
+    program.linalg = linalg
     return pack(program, object_code)
 
 

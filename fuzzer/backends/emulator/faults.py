@@ -6,7 +6,7 @@ import linecache
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from fuzzer.backends.emulator.program import Access
 from fuzzer.backends.emulator.runtime.records import NOBODY, Check
@@ -35,7 +35,7 @@ def describe(
     kernel: str, access: Access, check: Check, report: Any, pointers: Sequence[Pointer], grid: tuple[int, int, int]
 ) -> Fault:
     """`report` has the fields of a Report."""
-    site, program = _site(access.file, access.line, kernel), position(report.program, grid)
+    site, program = _site(access, kernel), position(report.program, grid)
     if check in (Check.HANG, Check.ASSERTION):
         return _stop(site, access, check, report.where, program)
     if check is Check.SCRATCH:
@@ -72,11 +72,34 @@ def _stop(site: Site, access: Access, check: Check, count: int, program: tuple[i
 
 
 @functools.lru_cache(maxsize=1024)
-def _site(file: str, line: int, kernel: str) -> Site:
+def _site(access: Access, kernel: str) -> Site:
     """The IR has lost the names of inlined functions, so the source gives them."""
-    around = [
-        node.name
-        for node in ast.walk(ast.parse("".join(linecache.getlines(file))))
-        if isinstance(node, ast.FunctionDef) and node.lineno <= line <= (node.end_lineno or node.lineno)
+    tree = ast.parse("".join(linecache.getlines(access.file)))
+    around = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and _spans(node, access.line)]
+    if not around:
+        return site_at(access.file, access.line, kernel)
+    return site_at(access.file, _line_of_use(around[-1], access), around[-1].name)
+
+
+def _spans(node: ast.stmt, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+def _line_of_use(function: ast.FunctionDef, access: Access) -> int:
+    """The front end moves the accesses through a block pointer that is not row-major to the line that made it."""
+    names = {
+        ast.unparse(node.targets[0])
+        for node in ast.walk(function)
+        if isinstance(node, ast.Assign) and _spans(node, access.line) and _is_call(node.value, "make_block_ptr")
+    }
+    uses = [
+        node.lineno
+        for node in ast.walk(function)
+        if _is_call(node, "load" if access.action == "read" else "store") and node.lineno > access.line
+        if any(isinstance(name, ast.Name) and name.id in names for first in node.args[:1] for name in ast.walk(first))
     ]
-    return site_at(file, line, around[-1] if around else kernel)
+    return min(uses, default=access.line)
+
+
+def _is_call(node: ast.AST, name: str) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == name

@@ -151,7 +151,7 @@ def _bind(program: Program, arguments: Sequence[tuple[str, Any]], memory: Memory
             words.append(float(value) if letter == "d" else int(value) & _WORD_MASK)
     passed = [tensor for _, _, tensor in tensors]
     pointers = [Pointer(name, address, memory.bounds(tensor, passed)) for name, address, tensor in tensors]
-    if program.cast_size:
+    if program.makes_pointers:
         # An integer says nothing of the view that it was taken from, so it may write all that it may read.
         pointers = [
             pointer._replace(bounds=pointer.bounds._replace(writable=pointer.bounds.readable)) for pointer in pointers

@@ -23,8 +23,9 @@ class Program:
     parameters: str = ""
     # The pointers that it may write through, numbered among the pointers; BY_ADDRESS for those made from integers.
     written: list[int] = field(default_factory=list)
-    # The narrowest element, in bytes, that it reaches through a pointer made from an integer; 0 if it makes none.
-    cast_size: int = 0
+    # The narrowest element, in bytes, that it reaches through a pointer that it has cast or made from an integer.
+    cast_size: int = 8
+    makes_pointers: bool = False  # From integers.
     synchronises: bool = False
     scratch_bytes: int = 0
     sites: list[Access] = field(default_factory=list)

@@ -120,7 +120,7 @@ class RegionTable:
         places, end = {}, programs * _STAMP_BYTES
         for start in {bounds[number].readable.address for number in written}:
             sharers = [number for number, each in enumerate(bounds) if each.readable.address == start]
-            granule = min(cast_size or 8, *(bounds[number].readable.itemsize for number in sharers))
+            granule = min(cast_size, *(bounds[number].readable.itemsize for number in sharers))
             size = (max(self._layouts[number][0].packed_bytes for number in sharers) // granule + 1) * _STAMP_BYTES
             places[start] = (end, end + size, granule.bit_length() - 1)
             end += 2 * size

@@ -54,7 +54,9 @@ def _run_in_body(frame: Frame, op: Op, index: Callable[[int], Reg] | None) -> li
             return [frame.do.select(operands[0], *pair) for pair in zip(*sides, strict=True)]
         case "tensor.empty":
             return [frame.poison(op.result.type.element)]
-        case "linalg.map" | "hfusion.elemwise_binary":
+        case "hfusion.elemwise_binary":
+            return [_modulo(frame, op, operands)]
+        case "linalg.map":
             return run_body(frame, op.body, operands)
         case name if name in _WRAPPERS:
             return operands[:1]
@@ -130,6 +132,19 @@ def structured(frame: Frame, op: Op) -> Item:
     return mapped(frame, op.result.type, operands, function)
 
 
+def _modulo(frame: Frame, op: Op, operands: list[Reg]) -> Reg:
+    """Float `%`. The op's body says `remf`, but the vendor's tests hold a card to torch's rule for the sign."""
+    if not op.has("mod"):
+        raise Unsupported(f"the emulator cannot lower this form of {op.name}")
+    do = frame.do
+    return do.round_to(do.floor_modulo(do.widen(operands[0]), do.widen(operands[1])), op.result.type.element)
+
+
+def _binary(frame: Frame, op: Op) -> Item:
+    operands = [frame.values[each] for each in op.operands[:2]]
+    return mapped(frame, op.result.type, operands, lambda regs, lanes: _modulo(frame, op, regs))
+
+
 def _round(frame: Frame, op: Op) -> Item:
     if not op.has("trunc"):
         return structured(frame, op)
@@ -150,6 +165,6 @@ HANDLERS: dict[str, Handler] = {
     "bufferization.alloc_tensor": _empty,
     "linalg.fill": _fill,
     "linalg.map": structured,
-    "hfusion.elemwise_binary": structured,
+    "hfusion.elemwise_binary": _binary,
     "hfusion.cast": _round,
 }

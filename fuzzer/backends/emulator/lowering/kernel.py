@@ -1,7 +1,7 @@
 """Lowers a whole kernel to one LLVM function, which runs one program of a grid."""
 
 from fuzzer.backends.emulator import mlir
-from fuzzer.backends.emulator.lowering import elementwise, externals, flow, memory, reductions, scalars, shapes
+from fuzzer.backends.emulator.lowering import bfloat, elementwise, externals, flow, memory, reductions, scalars, shapes
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
 from fuzzer.backends.emulator.lowering.values import Item, Reg, View, is_float
 from fuzzer.backends.emulator.native.assembly import Function, Module
@@ -32,6 +32,7 @@ def lower(text: str, library: str) -> tuple[Program, str]:
     code.do("%fields = inttoptr i64 %state to ptr")
     frame = Frame(code, program, _handler, library)
     frame.op, frame.functions = kernel, functions
+    bfloat.widen_chains(kernel)
     flow.inline(frame, kernel, _arguments(frame, kernel.body.arguments))
     code.enter("done")
     code.do("ret void")

@@ -164,12 +164,22 @@ def _update(frame: Frame, op: Op, rows: list[View]) -> None:
 
 def _from_address(frame: Frame, op: Op) -> View:
     element, program = op.result.type.element, frame.program
-    program.cast_size = min(program.cast_size or byte_size(element), byte_size(element))
+    program.cast_size = min(program.cast_size, byte_size(element))
+    program.makes_pointers = True
     return View(element, frame.word(op.operands[0]), 0, (1,), (1,), BY_ADDRESS, {BY_ADDRESS})
 
 
+def _retype(frame: Frame, op: Op) -> View:
+    """A pointer cast to another type."""
+    source, kind = frame.values[op.operands[0]], op.result.type
+    if not isinstance(source, View) or source.region is None or kind.kind != "memref":
+        raise Unsupported(f"the emulator lowers {op.name} only between pointers")
+    frame.program.cast_size = min(frame.program.cast_size, byte_size(kind.element))
+    return replace(source, element=kind.element)
+
+
 def _bitcast(frame: Frame, op: Op) -> Item | list[Item]:
-    return shapes.retyped(frame, op) if op.result.type.kind == "memref" else elementwise.arithmetic(frame, op)
+    return _retype(frame, op) if op.result.type.kind == "memref" else elementwise.arithmetic(frame, op)
 
 
 HANDLERS: dict[str, Handler] = {
@@ -185,4 +195,5 @@ HANDLERS: dict[str, Handler] = {
     "linalg.generic": _generic,
     "arith.select": _select,
     "arith.bitcast": _bitcast,
+    "builtin.unrealized_conversion_cast": _retype,
 }

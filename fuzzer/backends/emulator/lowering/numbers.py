@@ -161,6 +161,13 @@ class Arithmetic:
         """The larger or smaller, and a NaN only if both are."""
         return self.select(self.binary("or", self.compare(predicate, left, right), self.is_nan(right)), left, right)
 
+    def floor_modulo(self, left: Reg, right: Reg) -> Reg:
+        """The remainder with the divisor's sign."""
+        rest = self.libm("fmod", left, right)
+        opposed = self.binary("xor", self.compare("olt", rest, 0), self.compare("olt", right, 0))
+        wraps = self.binary("and", opposed, self.compare("one", rest, 0))
+        return self.intrinsic("copysign", self.select(wraps, self.binary("fadd", rest, right), rest), right)
+
     def to_integer(self, value: Reg, element: str, signed: bool, saturate: bool) -> Reg:
         """Truncates. It saturates at 32 bits or more and then wraps, unless told to `saturate`; NaN gives 0."""
         bits = bit_width(element)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, byte_size, dense_strides
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, dense_strides
 from fuzzer.backends.emulator.mlir import DYNAMIC, Op, Value
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control, reports
@@ -137,14 +137,6 @@ def _insert(frame: Frame, op: Op) -> View:
 
 def _dimension(frame: Frame, op: Op) -> Reg:
     return Reg(str(frame.view(op.operands[0]).sizes[frame.known(op.operands[1])]), "index")
-
-
-def retyped(frame: Frame, op: Op) -> View:
-    """The same memory, read as another type of the same width."""
-    source, element = frame.view(op.operands[0]), op.result.type.element
-    if byte_size(element) != byte_size(source.element):
-        raise ValueError(f"{op.name} changes the width of a memref's elements")
-    return replace(source, element=element)
 
 
 HANDLERS: dict[str, Handler] = {
