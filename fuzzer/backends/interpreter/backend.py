@@ -31,7 +31,11 @@ class InterpreterBackend(HostBackend):
         self._distribution = "triton-ascend" if dialect.IS_ASCEND else "triton"
         triton.JITFunction.run = run
         triton.runtime.driver.set_active(_driver(socs.find(settings.soc), dialect.IS_ASCEND))
-        if not dialect.IS_ASCEND:
+        if dialect.IS_ASCEND:
+            from fuzzer.backends.interpreter import library
+
+            library.install()
+        else:
             placement.pose_as_cuda()
 
     def environment(self) -> dict[str, str]:
