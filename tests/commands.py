@@ -84,4 +84,5 @@ def draw(target, count=300, landmarks=None, seed=0):
         except Rejected:
             continue
         if len(cases) == count:
-            return cases
+            break
+    return cases

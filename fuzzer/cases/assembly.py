@@ -14,7 +14,8 @@ import torch
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.cases.domain import Domain, domain_of
 from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, to_numpy
-from fuzzer.dtypes import DTYPES, dtype_name
+from fuzzer.dtype_names import dtype_name
+from fuzzer.dtypes import DTYPES
 from fuzzer.errors import TargetError
 from fuzzer.layout import Layout
 from fuzzer.limits import MIB

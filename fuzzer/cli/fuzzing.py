@@ -72,7 +72,7 @@ def run(
             result = campaign.run()
     if as_json:
         documents.emit(asdict(result))
-    elif any(target.cases for target in result.targets) or result.findings:
+    elif any(target.dtypes for target in result.targets) or result.findings:
         terminal.print_run(console(), result.targets, result.findings, corpus)
     for target in result.targets:
         has_findings = any((each.file, each.target) == (target.file, target.name) for each in result.findings)
@@ -82,7 +82,7 @@ def run(
         say(progress.console, f"warning: not reached, and so not tested: {', '.join(unreached)}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
         raise NpufuzzError("\n".join(errors))
-    if not (result.findings or any(target.cases for target in result.targets)):
+    if not (result.findings or any(target.dtypes for target in result.targets)):
         raise NpufuzzError("interrupted before any case had run")
     raise typer.Exit(any(finding.is_alarming for finding in result.findings))
 

@@ -7,7 +7,8 @@ import numpy as np
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_layout
 from fuzzer.cases.edits import Edit
-from fuzzer.dtypes import dtype_name, widened
+from fuzzer.dtype_names import dtype_name
+from fuzzer.dtypes import widened
 from fuzzer.engine.probe import Probe
 from fuzzer.engine.shrinker import Shrinker
 from fuzzer.engine.traits import drawn_tensors, has_non_finite, integers
@@ -27,7 +28,7 @@ def _options(shrinker: Shrinker, probe: Probe) -> Iterator[str]:
             continue
         tried = [(option, case) for option in options if (case := probe.lab.fit(shrinker.case, Edit({name: option})))]
         failing = [option for option, case in tried if probe.fails(case)]
-        if 0 < len(failing) < len(tried):
+        if failing and any(not (probe.fails(case) or probe.lab.run(case).skipped) for _, case in tried):
             if name in shrinker.outline.dtype_choices:
                 yield f"only {' or '.join(str(dtype_name(option)) for option in failing)}"
             else:

@@ -126,7 +126,7 @@ class Ledger:
         if is_due and bucket.symptom not in self._set_aside:
             started = time.monotonic()
             investigation = Investigation(lab, self.outline, case, fault, shadowed_too=bool(self.transparent))
-            conclusion = investigation.conclude(lambda identity: self._entry_for(identity) is not None)
+            conclusion = investigation.conclude(self._is_known)
             self._audit_seconds += is_audit * (time.monotonic() - started)
             self._file(lab, bucket, conclusion, provisional)
         if provisional:
@@ -135,7 +135,7 @@ class Ledger:
 
     def _file(self, lab: Lab, bucket: Bucket, conclusion: Conclusion, provisional: str | None) -> None:
         identity = conclusion.identity
-        entry = self._entry_for(identity) or self._graver(conclusion)
+        entry = self._entries.get(identity) or self._fuller(conclusion)
         if conclusion.is_shadowed and identity.blame is not Blame.KERNEL:
             self._set_aside.add(bucket.symptom)
             return
@@ -147,31 +147,30 @@ class Ledger:
             self.corpus.record(self.books.run, finding, self._reproducer(lab, conclusion), provisional)
         entry.symptoms |= conclusion.symptoms
         self._audited[bucket] = entry
-        self._absorb_advice()
+        self._absorb_faint_findings()
 
-    def _entry_for(self, identity: Identity) -> _Entry | None:
-        """Where no blame could be had, a finding that differs in nothing else will do."""
-        blames = [identity.blame, *(Blame if identity.blame is Blame.UNKNOWN else ())]
-        return next(filter(None, (self._entries.get(identity._replace(blame=blame)) for blame in blames)), None)
+    def _is_known(self, identity: Identity) -> bool:
+        return any(known == identity or _only_blame_differs(identity, known) for known in self._entries)
 
-    def _graver(self, conclusion: Conclusion) -> _Entry | None:
-        """The mismatch of which this lost precision is the mild form."""
-        kind, signature, blame, _ = conclusion.identity
+    def _fuller(self, conclusion: Conclusion) -> _Entry | None:
+        """The finding of which this is a faint showing: one with a blame, or the mismatch behind this advice."""
+        faint = conclusion.identity
         present = traits.traits_of(conclusion.case, self.outline) | {traits.LONG}
-        for identity, entry in self._entries.items():
-            is_alike = (kind, identity.kind, identity.signature) == (Kind.IMPRECISE, Kind.MISMATCH, signature)
-            if is_alike and blame in (identity.blame, Blame.UNKNOWN) and identity.needs <= present:
+        for known, entry in self._entries.items():
+            is_graver = (faint.kind, known.kind, known.signature) == (Kind.IMPRECISE, Kind.MISMATCH, faint.signature)
+            is_graver &= faint.blame in (known.blame, Blame.UNKNOWN) and known.needs <= present
+            if is_graver or _only_blame_differs(faint, known):
                 return entry
         return None
 
-    def _absorb_advice(self) -> None:
+    def _absorb_faint_findings(self) -> None:
         for entry in list(self._entries.values()):
-            graver, finding = self._graver(entry.conclusion), self.corpus.finding(entry.id)
-            if graver and finding and finding.status is Status.NEW:
-                graver.symptoms |= entry.symptoms
-                self._audited = {bucket: graver if old is entry else old for bucket, old in self._audited.items()}
+            fuller, finding = self._fuller(entry.conclusion), self.corpus.finding(entry.id)
+            if fuller and finding and finding.status is Status.NEW:
+                fuller.symptoms |= entry.symptoms
+                self._audited = {bucket: fuller if old is entry else old for bucket, old in self._audited.items()}
                 del self._entries[entry.identity]
-                self.corpus.add_hits(self.books.run, {graver.id: finding.hits})
+                self.corpus.add_hits(self.books.run, {fuller.id: finding.hits})
                 self.corpus.discard(entry.id)
 
     def _owner(self, bucket: Bucket) -> _Entry | None:
@@ -227,3 +226,7 @@ class Ledger:
     def _reproducer(self, lab: Lab, conclusion: Conclusion) -> Reproducer:
         soc, environment = lab.crew.main.settings.soc, self.books.environment
         return Reproducer(conclusion.case, conclusion.fault, self.file.path, self.source, soc, environment)
+
+
+def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:
+    return blamed.blame is not Blame.UNKNOWN and unblamed == blamed._replace(blame=Blame.UNKNOWN)

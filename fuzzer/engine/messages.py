@@ -77,7 +77,8 @@ class Tally:
     judged: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
-    refused: Counter[str] = field(default_factory=Counter)
+    refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
+    excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
     kernels: set[str] = field(default_factory=set)
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
 
@@ -93,6 +94,7 @@ class Tally:
         self.rejected += other.rejected
         self.skipped += other.skipped
         self.refused += other.refused
+        self.excused += other.excused
         self.kernels |= other.kernels
         for dtypes, cell in other.cells.items():
             self.cells[dtypes].add(cell)

@@ -11,9 +11,11 @@ from fuzzer.cases import drawing
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.contracts import around_the_edge
 from fuzzer.cases.expansion import Drawn, expand
+from fuzzer.cases.fitting import outline
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import Turn, TurnReport
+from fuzzer.engine.traits import dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
 
@@ -25,6 +27,8 @@ _LARGE = 1 << 15  # Elements at which a case costs so much more than its drawing
 _FEW_VARIANTS = 16
 _REPEATS_PER_COMPILE = 48
 _MUTATION_CHANCE = 0.3
+# A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
+_REFUSED_AGAIN_CHANCE = 0.02
 # A target is refused once this many recipes were rejected and fewer than one in so many made a case.
 _PATIENCE = 2000
 _REJECTIONS_PER_CASE = 200
@@ -40,6 +44,8 @@ class Planner:
     def cases(self) -> Iterator[Drawn]:
         for recipe in self._recipes():
             first = self._valid(recipe)
+            if self._was_refused(first) and self.rng.random() > _REFUSED_AGAIN_CHANCE:
+                continue
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
                 variants = self.report.learnt.variants
@@ -66,11 +72,15 @@ class Planner:
 
     def _repeats(self, drawn: Drawn, compiled: bool) -> int:
         is_small = drawn.case.elements < _LARGE
-        if drawn.case.broken:
+        if drawn.case.broken or self._was_refused(drawn):
             return 0
         if compiled and self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS:
             return _REPEATS_PER_COMPILE if is_small else _MOST_REPEATS
         return min(self._attempts // _CASES_PER_EXTRA_REPEAT, _MOST_REPEATS if is_small else 1)
+
+    def _was_refused(self, drawn: Drawn) -> bool:
+        refused = {dtypes for dtypes, _ in (*self.turn.so_far.refused, *self.report.tally.refused)}
+        return bool(refused) and dtypes_of(drawn.case, outline(self.target)) in refused
 
     def _valid(self, recipe: Recipe) -> Drawn:
         while not (drawn := self._make(recipe)):

@@ -24,7 +24,7 @@ _FIRST_TURN_CASES = 24
 _LONGEST_TURN_CASES = 4096
 _MOST_KEPT = 256
 _MOST_COVERAGE = 1 << 15  # With constexpr sizes every shape is a new variant, without end.
-_HOPELESS_SKIPS = 100
+_HOPELESS_SKIPS = 48
 # A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
 _FAVOUR = 4
 
@@ -111,11 +111,11 @@ class Pursuit:
         self.error, self.ended_by = f"{self.file.label}: target '{self.name}': {error}", "an error"
 
     def finish(self, ended_by: str, must_have_run: bool) -> None:
+        tally = self.tally
         if not self.turns:
             self.ended_by = NOT_REACHED
-        elif must_have_run and not (self.tally.cases or self.error or self.ledger.count):
-            reason = (self.tally.skipped + self.tally.refused).most_common(1)[0][0]
-            self._fail(f"no case could be run: {reason}")
+        elif must_have_run and not (tally.cases or self.error or self.ledger.count or tally.excused == tally.attempts):
+            self._fail(f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}")
         self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
         self.save(with_kept=False)
 

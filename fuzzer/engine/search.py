@@ -102,8 +102,11 @@ class _Turn:
 
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
-        if outcome.skipped:
-            (tally.refused if outcome.refused else tally.skipped)[outcome.skipped] += 1
+        tally.excused += bool(outcome.skipped and case.unsupported)
+        if outcome.refused:
+            tally.refused[dtypes, outcome.skipped] += 1
+        elif outcome.skipped:
+            tally.skipped[outcome.skipped] += 1
         else:
             tally.cases += 1
             tally.elements += case.elements

@@ -12,7 +12,8 @@ from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import portable
 from fuzzer.cases.layouts import Arrangement
-from fuzzer.dtypes import DTYPES, NAMES, Array, dtype_name, is_float, widened
+from fuzzer.dtype_names import dtype_name
+from fuzzer.dtypes import DTYPES, NAMES, Array, is_float, widened
 from fuzzer.engine.messages import Bucket, Symptom
 from fuzzer.faults import Fault, Kind
 

@@ -17,6 +17,7 @@ from fuzzer.faults import Kind
 from fuzzer.reports.console import say, table, text
 
 WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
+_ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
 _VALUES_SHOWN = 64
 
 
@@ -87,7 +88,7 @@ def warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
     if target.cases and not has_findings:
         if not target.kernels:
             yield "its launcher launched no Triton kernel"
-        if target.judged < WELL_JUDGED:
+        if target.judged < (WELL_JUDGED if target.cases >= _ENOUGH_CASES else WELL_JUDGED / 2):
             yield (
                 f"a wrong value would have shown in only {target.judged:.0%} of its output; see that it returns its "
                 "result or lists it in writes, and bound inputs that drown the result in overflow or rounding"

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from fuzzer.dtypes import DTYPES, dtype_name
+from fuzzer.dtype_names import DTYPE_NAMES, dtype_name
 from fuzzer.errors import TargetError, suggestion
 from fuzzer.targets.expressions import Expression, parse_expression, parse_shape
 from fuzzer.targets.model import BatchInput, ChoiceInput, Function, Input, LayoutInput, NumberInput, TensorInput
@@ -98,10 +98,10 @@ def _read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
     source = specs.get(spec.dtype) if isinstance(spec.dtype, str) else None
     if isinstance(source, Choice):
         for option in source.options:
-            _dtype(option, f" in Choice '{spec.dtype}'", DTYPES)
+            _dtype(option, f" in Choice '{spec.dtype}'", DTYPE_NAMES)
     drawn = isinstance(source, Choice | Derived)
     choices = [name for name, other in specs.items() if isinstance(other, Choice)]
-    dtype = str(spec.dtype) if drawn else _dtype(spec.dtype, "", [*choices, *DTYPES])
+    dtype = str(spec.dtype) if drawn else _dtype(spec.dtype, "", [*choices, *DTYPE_NAMES])
     also, exclude = _values(spec.also), _values(spec.exclude)
     return TensorInput(parse_shape(spec.shape), dtype, drawn, spec.layout, low, high, also, exclude, spec.optional)
 

@@ -157,7 +157,8 @@ def test_a_laid_out_tensor_has_its_values_and_takes_little_memory():
 def test_derived_values_sizes_and_aliases():
     target = declare(
         "lengths=Tensor('3', 'int32', low=0, high=9), total=Derived(lambda lengths: lengths.sum()),"
-        "x=Tensor('total+1 4', layout='any'), column=Derived(lambda x: x[:, 1]), order=Derived(lambda: torch.randperm(9))"
+        "x=Tensor('total+1 4', layout='any'), column=Derived(lambda x: x[:, 1]),"
+        "order=Derived(lambda: torch.randperm(9))"
     )
     cases = draw(target, 50)
     for case in cases:

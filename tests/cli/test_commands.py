@@ -151,7 +151,7 @@ def test_a_terminal_gets_a_live_display(tmp_path):
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, cwd=tmp_path, env={**os.environ, "TERM": "xterm"}):
         os.close(theirs)
         screen = b""
-        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="Input/output"):
+        with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="Input/output"):
             while True:
                 screen += terminal.read(4096)
     assert b"\x1b[2K" in screen
