@@ -16,8 +16,10 @@ from fuzzer.cases.storage import to_numpy, to_torch
 
 
 def _gamma(x: torch.Tensor) -> torch.Tensor:
-    negative = torch.where(x == x.floor(), torch.nan, 1 - 2 * (x.floor() % 2))
-    return torch.where(x == 0, 1 / x, x.lgamma().exp() * torch.where(x < 0, negative, 1))
+    """Where it has no limit, the vendor chooses inf at the negative integers and -inf at -inf."""
+    negative = torch.where(x == x.floor(), 1, 1 - 2 * (x.floor() % 2))
+    finite = torch.where(x == 0, 1 / x, x.lgamma().exp() * torch.where(x < 0, negative, 1))
+    return torch.where(x.isinf(), x, finite)
 
 
 _SAME_NAME = (
@@ -25,7 +27,10 @@ _SAME_NAME = (
 )
 _MEANINGS: dict[str, Callable[..., torch.Tensor]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
-    **{"cyl_bessel_i0": torch.i0, "gamma": _gamma, "nearbyint": torch.round, "rint": torch.round},
+    "cyl_bessel_i0": lambda x: torch.where(x.isinf(), torch.inf, x.i0()),  # torch has NaN there.
+    "gamma": _gamma,
+    "nearbyint": torch.round,
+    "rint": torch.round,
 }
 
 
