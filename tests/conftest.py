@@ -9,4 +9,6 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def toolchain_installed():
-    toolchain.ensure(print)
+    """Where it cannot be, as on a GPU host's newer Python, the tests for `cuda` still run."""
+    if not toolchain.platform_problem():
+        toolchain.ensure(print)

@@ -14,7 +14,7 @@ from fuzzer.faults import Blame, Fault, Kind
 _STOPPED_KINDS = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, *BACKGROUND_KINDS)
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
-_HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED)
+_HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 # Two sound orders of summation differ by about an allowance, so an error this near to one may pass on the next rung.
 _NEAR_MISS = 4
 
@@ -22,6 +22,7 @@ _NEAR_MISS = 4
 class Ruling(NamedTuple):
     blame: Blame
     evidence: str
+    cause: Fault | None = None  # The bad access or race that a card showed only by its effects.
 
 
 class _Opinion(NamedTuple):
@@ -29,15 +30,17 @@ class _Opinion(NamedTuple):
     none_because: str = ""  # Why the rung has no opinion. With neither, the case is clean there.
 
 
-def rule(lab: Lab, case: Case, fault: Fault) -> Ruling:
+def rule(lab: Lab, case: Case, fault: Fault, tries: int = 1) -> Ruling:
+    """A fault that comes and goes needs as many `tries` on each rung as it does where it was found."""
     backend = lab.crew.main.settings.name
     if fault.blame is not Blame.UNKNOWN:
         return Ruling(fault.blame, fault.evidence)
     if backend == "interpreter":
         return Ruling(Blame.KERNEL, "it fires in Triton's interpreter, where no compiler is involved")
-    interpreter = _ask(lab, "interpreter", case, fault)
+    interpreter = _ask(lab, "interpreter", case, fault, tries)
     if interpreter.fires:
-        return Ruling(Blame.KERNEL, f"it fires in Triton's interpreter too: {interpreter.fires.summary}")
+        cause = interpreter.fires if backend != "emulator" and interpreter.fires.kind in _HIDDEN_CAUSE_KINDS else None
+        return Ruling(Blame.KERNEL, f"it fires in Triton's interpreter too: {interpreter.fires.summary}", cause)
     if interpreter.none_because:
         return Ruling(Blame.UNKNOWN, f"Triton's interpreter gave no opinion: {interpreter.none_because}")
     clean = "the same case does not show it in Triton's interpreter"
@@ -51,7 +54,7 @@ def rule(lab: Lab, case: Case, fault: Fault) -> Ruling:
         return Ruling(Blame.COMPILER, f"it shows in the Ascend front end's output, and {clean}")
     if backend == "cuda":
         return Ruling(Blame.UNKNOWN, f"{clean}, and nothing tells this compiler from this device")
-    emulator = _ask(lab, "emulator", case, fault)
+    emulator = _ask(lab, "emulator", case, fault, tries)
     if emulator.fires:
         return Ruling(Blame.COMPILER, f"{clean}, but it does on the emulator: {emulator.fires.summary}")
     if emulator.none_because:
@@ -59,17 +62,20 @@ def rule(lab: Lab, case: Case, fault: Fault) -> Ruling:
     return Ruling(Blame.DEVICE, f"{clean} or on the emulator: it arises in the compiler's later passes or the card")
 
 
-def _ask(lab: Lab, backend: str, case: Case, fault: Fault) -> _Opinion:
+def _ask(lab: Lab, backend: str, case: Case, fault: Fault, tries: int) -> _Opinion:
     worker = lab.crew.main
     patience = 2 * worker.limits.case_seconds / IMPATIENCE if is_timeout(fault) else None
-    try:
-        outcome = lab.run(case, backend=backend, patience=patience)
-    except BackendUnavailable as error:
-        return _Opinion(none_because=str(error))
-    if fires := _counterpart(fault, outcome, on_card=worker.settings.name != "emulator"):
-        return _Opinion(fires)
-    stopped = [other.summary for other in outcome.faults if other.kind in _STOPPED_KINDS]
-    return _Opinion(none_because=outcome.skipped or "".join(stopped[:1]))
+    for _ in range(tries):
+        try:
+            outcome = lab.run(case, backend=backend, patience=patience)
+        except BackendUnavailable as error:
+            return _Opinion(none_because=str(error))
+        if fires := _counterpart(fault, outcome, on_card=worker.settings.name != "emulator"):
+            return _Opinion(fires)
+        stopped = [other.summary for other in outcome.faults if other.kind in _STOPPED_KINDS]
+        if outcome.skipped or stopped:
+            return _Opinion(none_because=outcome.skipped or stopped[0])
+    return _Opinion()
 
 
 def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:

@@ -4,6 +4,7 @@ import mmap
 import pickle
 import struct
 import time
+from collections import defaultdict
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from fuzzer.cases.recipe import Recipe
 
 class Phase(IntEnum):
     LOADING = 0
-    DRAWING = 1  # `Derived` functions and `assume` run here.
+    DRAWING = 1  # And all else between cases. `Derived` functions and `assume` run here.
     LAUNCHING = 2
     COMPILING = 3
     JUDGING = 4  # The reference runs here.
@@ -38,10 +39,21 @@ class Heartbeat:
         with path.open("a+b") as file:
             file.truncate(_SIZE)
             self._page = mmap.mmap(file.fileno(), _SIZE)
+        self._phase, self._entered = Phase.LOADING, time.thread_time()
+        self._spent: defaultdict[Phase, float] = defaultdict(float)
 
     def enter(self, phase: Phase) -> None:
         # Not `pack_into`, which zeroes its place first: the supervisor would see a phase begun at time 0.
         self._page[: _PHASE.size] = _PHASE.pack(time.monotonic(), phase)
+        now = time.thread_time()
+        self._spent[self._phase] += now - self._entered
+        self._phase, self._entered = phase, now
+
+    def take_spent(self) -> dict[Phase, float]:
+        """This thread's CPU seconds in each phase since it was last asked."""
+        self.enter(self._phase)
+        spent, self._spent = self._spent, defaultdict(float)
+        return dict(spent)
 
     def count(self, cases: int, elements: int) -> None:
         _COUNTS.pack_into(self._page, _PHASE.size, cases, elements)

@@ -16,6 +16,7 @@ from fuzzer.engine.probe import RERUNS, Probe, is_timeout
 from fuzzer.engine.shrinker import Shrinker
 from fuzzer.faults import Blame, Fault, Kind
 
+_CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, second opinions too.
 _SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first second opinion.
 
 
@@ -61,7 +62,7 @@ class Investigation:
         shrinker = self._shrinker(self._fails)
         if self.fault.kind in traits.VALUE_KINDS:
             shrinker.shrink_sizes()
-            if is_known(identity := self._identity(self.fault, shrinker, first.blame)):
+            if is_known(identity := self._identity(self.fault, shrinker, first)):
                 return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
         shrinker.shrink()
         last = first if shrinker.case is start else self._ruling(shrinker.case)
@@ -73,13 +74,14 @@ class Investigation:
         return self._conclusion(shrinker, first if last.blame is Blame.UNKNOWN else last)
 
     def _comes_back(self) -> bool:
-        if self.probe.fails(self.case):
+        confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
+        if all(self.probe.observe(self.case) for _ in range(confirmations)):
             return True
         self.lab.crew.main.retire()  # It may need a process in which nothing has run yet.
         runs = hits = 0
         while runs < RERUNS and self.probe.has_time():
             runs, hits = runs + 1, hits + bool(self.probe.observe(self.case))
-        self.reruns = f"came back in {hits} of {runs + 1} reruns"
+        self.reruns = f"came back in {hits} of {runs} reruns"
         if hits:
             self.probe.renew(tries=min(math.ceil(3 * runs / hits), RERUNS))
         return bool(hits)
@@ -145,16 +147,17 @@ class Investigation:
 
     def _ruling(self, case: Case) -> Ruling:
         seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
-        return rule(self.lab, case, seen[0] if seen else self.fault)
+        return rule(self.lab, case, seen[0] if seen else self.fault, self.probe.tries)
 
-    def _identity(self, fault: Fault, shrinker: Shrinker, blame: Blame) -> Identity:
-        signature, needs = fault.signature, self.needs
+    def _identity(self, fault: Fault, shrinker: Shrinker, ruling: Ruling) -> Identity:
+        fault = ruling.cause or fault
+        signature, needs = fault.signature, frozenset() if ruling.cause else self.needs
         if fault.kind is Kind.MISMATCH and self._needs_length(shrinker):
             needs |= {traits.LONG}
         if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
             # A kernel that mishandles a layout does so for each tensor that has it.
             signature = f"{fault.site.function}: {fault.details.get('access')}"
-        return Identity(fault.kind, signature, blame, needs)
+        return Identity(fault.kind, signature, ruling.blame, needs)
 
     def _needs_length(self, shrinker: Shrinker) -> bool:
         """Whether it starts at some length whatever the values, unlike a rounding error that merely grows with it."""
@@ -181,7 +184,7 @@ class Investigation:
         said = conditions(shrinker, self.probe) if is_shrunk else ["shrinking ran out of time (see --shrink-time)"]
         said += [f"with it, {other.summary}" for other in others] + [self.reruns] * bool(self.reruns)
         artifacts = {**(outcome.artifacts if ruling.blame is not Blame.KERNEL else {}), **fault.artifacts}
-        identity, symptoms = self._identity(fault, shrinker, ruling.blame), frozenset(map(Symptom.of, (fault, *others)))
+        identity, symptoms = self._identity(fault, shrinker, ruling), frozenset(map(Symptom.of, (fault, *others)))
         fault = replace(fault, artifacts=artifacts)
         return Conclusion(identity, shrinker.case, fault, ruling.evidence, said, symptoms, True, is_shadowed)
 

@@ -10,6 +10,7 @@ from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Cell
+from fuzzer.engine.heartbeat import Phase
 from fuzzer.faults import Fault, Kind
 
 Answer = TypeVar("Answer")
@@ -81,6 +82,7 @@ class Tally:
     excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
     kernels: set[str] = field(default_factory=set)
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
+    spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
 
     @property
     def attempts(self) -> int:
@@ -95,6 +97,7 @@ class Tally:
         self.skipped += other.skipped
         self.refused += other.refused
         self.excused += other.excused
+        self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
         self.kernels |= other.kernels
         for dtypes, cell in other.cells.items():
             self.cells[dtypes].add(cell)

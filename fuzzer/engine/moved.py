@@ -9,7 +9,7 @@ import torch
 from fuzzer.cases.storage import NUMPY_DTYPES, to_numpy
 from fuzzer.dtypes import Array, bits, is_float, widened
 
-# Atomics that a card reorders move a sum by far less than this share of the output's scale, and poison by far more.
+# Atomics that a card reorders move a sum by far less than this share of it, and poison by far more.
 _NOISE = 1 / 64
 
 
@@ -50,8 +50,5 @@ def _differences(one: Array, other: Array) -> Array:
     differ = np.asarray(bits(one) != bits(other))
     if not (is_float(one.dtype) and differ.any()):
         return differ
-    one, other = widened(one), widened(other)
-    smaller = np.minimum(np.abs(one), np.abs(other))
-    scale = smaller[np.isfinite(smaller)].max(initial=0)
     with np.errstate(all="ignore"):
-        return np.asarray(~np.isclose(one, other, rtol=0, atol=_NOISE * scale, equal_nan=True))
+        return np.asarray(~np.isclose(widened(one), widened(other), rtol=_NOISE, atol=0, equal_nan=True))

@@ -91,7 +91,7 @@ class Planner:
         return drawn
 
     def _make(self, recipe: Recipe) -> Drawn | None:
-        self.heartbeat.enter(Phase.DRAWING)
+        self.heartbeat.enter(Phase.DRAWING)  # The time limit is for one case, and hundreds may be rejected.
         try:
             return expand(self.target, recipe, self.report.learnt.landmarks, self.limit_bytes)
         except Rejected as reason:

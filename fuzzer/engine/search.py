@@ -36,7 +36,9 @@ class Search:
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
 
     def take_turn(self, target: Target, turn: Turn) -> TurnReport:
-        return self._collect(target, _Turn(self, target, turn).take())
+        report = self._collect(target, _Turn(self, target, turn).take())
+        report.tally.spent = self.heartbeat.take_spent()
+        return report
 
     def settle(self, target: Target, deadline: float) -> TurnReport:
         while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
@@ -82,6 +84,7 @@ class _Turn:
         passed = self.tally.cells[dtypes].passed + self.turn.so_far.cells[dtypes].passed
         measure = passed < _ALWAYS_MEASURED or passed % _MEASURED_ONE_IN == 0
         outcome, execution = self.search.trials.run(self.target, case, measure)
+        self.search.heartbeat.enter(Phase.DRAWING)
         late: dict[Symptom, Fault] = {}
         for check in execution.deferred:
             if not check.done():

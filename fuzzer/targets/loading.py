@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import sysconfig
 import traceback
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from fuzzer.targets.declare import DECLARED
 from fuzzer.targets.locate import project_root
 from fuzzer.targets.model import Target
 
-_OUR_CODE = Path(__file__).parents[1]
+_LIBRARIES = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
 
 
 class Loader:
@@ -55,7 +56,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def is_users_file(file: Path) -> bool:
-    return file.is_file() and not file.is_relative_to(_OUR_CODE) and "site-packages" not in file.parts
+    return file.is_file() and not any(map(file.is_relative_to, _LIBRARIES)) and "site-packages" not in file.parts
 
 
 def _is_imported_from(name: str, folders: list[Path]) -> bool:

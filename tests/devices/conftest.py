@@ -10,8 +10,3 @@ def worker():
     """One worker for each back end that is asked for. Tests that fault a card start their own."""
     with contextlib.ExitStack() as stack:
         yield functools.cache(lambda name: stack.enter_context(Worker(name)))
-
-
-@pytest.fixture(scope="session")
-def toolchain_installed():
-    """Replaces the project's, which fails where only `cuda` can run. A worker installs what it needs."""

@@ -1,0 +1,43 @@
+"""Runs the product's own loop for a benchmark, with an empty corpus."""
+
+import os
+import tempfile
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from fuzzer.backends import selection
+from fuzzer.backends.seam import Settings
+from fuzzer.corpus.records import Finding
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine.campaign import Campaign, Plan, RunResult
+from fuzzer.targets.locate import select
+
+KNOWN_BUGS = sorted((Path(__file__).parents[1] / "tests" / "known_bugs" / "kernels").glob("*.py"))
+
+
+class Watched:
+    """One run. With `until`, it ends at the first finding of that kind."""
+
+    def __init__(self, paths: list[str], backend: str = "emulator", until: str = "", **plan: Any) -> None:
+        self.until, self.stop, self.started = until, threading.Event(), time.monotonic()
+        self.found_after: float | None = None  # Seconds, from before any process was started.
+        settings = Settings(selection.choose(backend, print))
+        with tempfile.TemporaryDirectory() as folder, closing(Corpus(Path(folder, "corpus.db"))) as corpus:
+            self.campaign = Campaign(Plan(select(paths), settings, **plan), corpus, self, self.stop)
+            self.result: RunResult = self.campaign.run()
+
+    def note(self, text: str) -> None:
+        pass
+
+    def found(self, finding: Finding) -> None:
+        if finding.kind == self.until and self.found_after is None:
+            self.found_after = time.monotonic() - self.started
+            self.stop.set()
+
+
+def pin_to_one_core() -> None:
+    """This process and all that it starts, compilers included."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])

@@ -1,0 +1,47 @@
+"""Fuzzes correct kernels: the repaired twins of the real bugs, and the bundled kernels outside kernels/ops.
+
+    python benchmarks/false_alarms.py --cases 1000000 --jobs 2
+    python benchmarks/false_alarms.py --cases 100000 --jobs 12 --backend cuda
+
+Exits 1 on any finding of a failing kind that is not the compiler's, or if under 95% of the outputs were judged.
+"""
+
+import argparse
+import sys
+
+from campaigns import KNOWN_BUGS, Watched
+
+from fuzzer import bundled
+from fuzzer.faults import Blame, Kind
+from fuzzer.reports.terminal import headline
+
+LEAST_JUDGED = 0.95
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--cases", type=int, default=1_000_000, help="in all, shared equally among the targets")
+    parser.add_argument("--backend", default="emulator")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    paths = [*(f"{file}::fixed" for file in KNOWN_BUGS), *map(str, sorted(bundled.KERNELS.glob("*.py")))]
+    count = len(Watched(paths, arguments.backend, seed=0, cases=0).result.targets)
+    each = -(-arguments.cases // count)
+    run = Watched(paths, arguments.backend, seed=arguments.seed, cases=each, jobs=arguments.jobs)
+    tallies = [pursuit.tally for pursuit in run.campaign.pursuits]
+    for target in run.result.targets:
+        print(f"{target.file}::{target.name}: {target.cases} cases, {target.judged:.2%} judged, {target.seconds} s")
+    for line in (*map(headline, run.result.findings), *filter(None, (target.error for target in run.result.targets))):
+        print(line)
+    alarms = [
+        each for each in run.result.findings if each.kind is not Kind.IMPRECISE and each.blame is not Blame.COMPILER
+    ]
+    judged = sum(tally.judged for tally in tallies) / sum(tally.outputs for tally in tallies)
+    cases = sum(tally.cases for tally in tallies)
+    print(f"{len(alarms)} false alarms in {cases:,} cases of {count} targets, with {judged:.2%} judged")
+    return bool(alarms) or judged < LEAST_JUDGED or any(target.error for target in run.result.targets)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
