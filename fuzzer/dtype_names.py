@@ -1,5 +1,7 @@
 """The dtypes that a tensor may have, by torch's names, and the other ways in which people spell them."""
 
+from functools import lru_cache
+
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2")
 DTYPE_NAMES = ("bool", *INTEGERS, *FLOATS)
@@ -20,6 +22,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=256)
 def dtype_name(spelling: object) -> str | None:
     """The canonical name for a torch dtype or any usual spelling of one, or None if it is neither."""
     text = str(spelling).strip().lower().rpartition(".")[2]

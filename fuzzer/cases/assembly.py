@@ -129,6 +129,8 @@ class _Assembly:
         return value.item() if isinstance(value, np.generic) else value
 
     def _bound(self, expression: Expression) -> float:
+        if expression.constant is not None:
+            return expression.constant
         value = self._evaluate(expression)
         if not isinstance(value, int | float):
             raise TargetError(f"'{expression.text}' must be a number, but is {value!r}")
@@ -157,7 +159,7 @@ class _Assembly:
     def _settle_forms(self) -> None:
         for name, spec in self.target.inputs.items():
             if isinstance(spec, TensorInput) and name not in self.forms and spec.needs <= self.numbers.keys():
-                dtype = dtype_name(self.inputs[spec.dtype]) if spec.dtype_is_drawn else spec.dtype
+                dtype = dtype_name(str(self.inputs[spec.dtype])) if spec.dtype_is_drawn else spec.dtype
                 if not dtype:
                     raise TargetError(f"'{spec.dtype}' is {self.inputs[spec.dtype]!r}, which is no dtype")
                 self.forms[name] = tuple(self._sizes(spec)), dtype

@@ -53,7 +53,9 @@ class Domain:
     def nearest(self, numbers: Array) -> Array:
         """Finite numbers of any type, brought into the range."""
         if is_float(self.dtype):
-            values = np.clip(numbers, np.float64(self.low), np.float64(self.high)).astype(self.dtype)
+            # float32 holds the bounds of every narrower float, and is quicker.
+            wide = np.float32 if numbers.dtype == np.float32 and self.dtype.itemsize <= 4 else np.float64
+            values = np.minimum(np.maximum(numbers, wide(self.low)), wide(self.high)).astype(self.dtype, copy=False)
         elif numbers.dtype.kind == "f":
             # Past 2**53 a bound may round outward as a float.
             low, high = _inward(self.low, self.high, DTYPES["float64"])

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import hypothesis
@@ -14,8 +13,9 @@ from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.cases.values import PATTERN_ODDS
 from fuzzer.targets.model import ChoiceInput, Function, Input, Target, TensorInput
 
-# Most bugs show on a few tiles, and small cases run faster. The rare large ones are for long loops and long sums.
-BUDGET_ODDS = (*[1 << 11] * 40, *[1 << 13] * 40, *[1 << 15] * 16, *[1 << 17] * 3, 1 << 20)
+# A case has a fixed cost of about that of 2**15 elements, so smaller ones save little and try fewer rows of values.
+# The rare large ones are for long loops and long sums.
+BUDGET_ODDS = (*[1 << 12] * 20, *[1 << 15] * 50, *[1 << 17] * 29, 1 << 20)
 # Hypothesis starts each episode with its simplest example and takes some milliseconds to set up.
 _EPISODE = 24
 _SEEDS = 1 << 24  # Hypothesis draws from wider ranges unevenly.
@@ -55,14 +55,14 @@ def with_new_values(recipe: Recipe, target: Target, rng: random.Random) -> Recip
 
 
 def mutated(recipe: Recipe, target: Target, rng: random.Random) -> Recipe:
-    """A neighbour: one input picked anew, or one integer nudged."""
+    """A neighbour: one input picked anew, or one integer nudged, and new values."""
     drawn, settled, picks = _drawn(target), dict(recipe.settled), dict(recipe.picks)
     for name in rng.sample(list(drawn), min(len(drawn), 1)):
         old = settled.pop(name, None)
         if isinstance(old, int) and rng.random() < 0.5:
             settled[name] = rng.choice((old + 1, old - 1, old * 2, old * 2 - 1, old // 2))
         picks[name] = _pick(drawn[name], rng)
-    return replace(recipe, picks=picks, settled=settled).reseeded(rng)
+    return Recipe(picks, _patterns(target, rng), recipe.budget, rng.getrandbits(32), settled, recipe.constants)
 
 
 def _episode(target: Target, seed: int) -> list[dict[str, Pick]]:

@@ -21,6 +21,10 @@ from fuzzer.targets.model import LayoutInput, Target, TensorInput
 _LONG_AXIS_ALLOWANCE = 8
 _SHORT = 4  # Sizes are cut to this before the long axis gives way, so that it is seldom alone.
 
+# Making a generator costs as much as filling a small tensor, so each seed takes its own stretch of one long stream.
+_STREAM = np.random.PCG64DXSM(0)
+_VALUES, _ORIGIN = np.random.Generator(_STREAM), _STREAM.state
+
 
 class Drawn(NamedTuple):
     case: Case
@@ -28,7 +32,8 @@ class Drawn(NamedTuple):
 
 
 def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> Drawn:
-    recipe = replace(recipe, constants=recipe.constants or landmarks.constants)
+    if not recipe.constants:
+        recipe = replace(recipe, constants=landmarks.constants)
     supplier = _RecipeSupplier(target, recipe, landmarks, limit_bytes)
     while True:
         try:
@@ -36,7 +41,8 @@ def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: in
         except _Resized:
             supplier.restart()
         else:
-            return Drawn(case, replace(recipe, settled=supplier.numbers))
+            is_settled = recipe.settled == supplier.numbers
+            return Drawn(case, recipe if is_settled else replace(recipe, settled=supplier.numbers))
 
 
 class _Resized(Exception):
@@ -57,7 +63,8 @@ class _RecipeSupplier:
         self.restart()
 
     def restart(self) -> None:
-        self.rng = np.random.default_rng(self.recipe.seed)
+        _STREAM.state = _ORIGIN
+        _STREAM.advance(self.recipe.seed << 64)
         self.numbers: dict[str, object] = {}
         self.free: dict[str, _FreeSize] = {}
 
@@ -130,5 +137,5 @@ class _RecipeSupplier:
         style, seed = self.recipe.pick(name)
         if spec.optional and seed % 4 == 0:
             return None
-        values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), self.rng, self.recipe.constants)
+        values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), _VALUES, self.recipe.constants)
         return draw_arrangement(style, spec.layout, shape, may_overlap, seed).arrange(values)

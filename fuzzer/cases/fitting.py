@@ -1,6 +1,7 @@
 """Fits an existing case, edited or stored long ago, to its target's specs."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fuzzer.layout import Layout
 from fuzzer.targets.model import ChoiceInput, LayoutInput, Target, TensorInput
 
 
+@lru_cache(maxsize=256)
 def outline(target: Target) -> Outline:
     specs = target.inputs.items()
     choices = {name: tuple(map(portable, spec.options)) for name, spec in specs if isinstance(spec, ChoiceInput)}

@@ -47,16 +47,13 @@ def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:
     byte_strides = [stride * values.itemsize for stride in data.strides]
     if values.size:
         np.ndarray(data.shape, values.dtype, flat.numpy(), data.offset * values.itemsize, byte_strides)[...] = values
-    return _view(flat, TORCH_DTYPES[values.dtype], data)
+    return flat.view(TORCH_DTYPES[values.dtype]).as_strided(data.shape, data.strides, data.offset)
 
 
 def view_of(base: torch.Tensor, alias: Alias) -> torch.Tensor:
     """The alias as a view of its base, on whatever device that is. The base's storage must begin at its offset 0."""
-    return _view(base, TORCH_DTYPES[DTYPES[alias.dtype]], alias)
-
-
-def _view(owner: torch.Tensor, dtype: torch.dtype, layout: TensorData | Alias) -> torch.Tensor:
-    return owner.new_zeros(0, dtype=dtype).set_(owner.untyped_storage(), layout.offset, layout.shape, layout.strides)
+    view = base.new_zeros(0, dtype=TORCH_DTYPES[DTYPES[alias.dtype]])
+    return view.set_(base.untyped_storage(), alias.offset, alias.shape, alias.strides)
 
 
 def materialize(inputs: Mapping[str, object], place: Callable[[str, TensorData], torch.Tensor]) -> dict[str, Any]:

@@ -100,7 +100,9 @@ def _magnitudes(canvas: Canvas) -> Array:
     """Every element at a scale of its own, down into the subnormals."""
     top = math.log2(max(abs(canvas.domain.low), abs(canvas.domain.high), 1))
     bottom = canvas.pick(-8, -26, -150) if is_float(canvas.domain.dtype) else 0
-    sizes = np.exp2(canvas.rng.uniform(bottom, min(top, 1023), canvas.shape))
+    sizes = _sample(
+        canvas, np.exp2(canvas.rng.uniform(bottom, min(top, 1023), min(canvas.rows * canvas.columns, 1024)))
+    )
     return canvas.around_zero(np.copysign(sizes, canvas.noise()))
 
 
@@ -143,12 +145,15 @@ def _positions(canvas: Canvas) -> Array:
     room = min(domain.high - start, 2.0**52)
     if is_float(domain.dtype) and room < count.size:
         count *= room / count.size
-    return domain.nearest(start + count % (room + 1)).reshape(canvas.shape)
+    elif room < count.size:
+        count = count.astype(np.int64) % int(room + 1)
+    return domain.nearest(count + np.float64(start)).reshape(canvas.shape)
 
 
 def _shuffled(canvas: Canvas) -> Array:
     """As few duplicates as the range allows."""
-    return canvas.rng.permutation(_positions(canvas).ravel()).reshape(canvas.shape)
+    values = _positions(canvas)
+    return values.take(canvas.rng.permutation(canvas.rows), 0).take(canvas.rng.permutation(canvas.columns), 1)
 
 
 def _sparse(canvas: Canvas) -> Array:
@@ -164,7 +169,8 @@ def _thresholds(canvas: Canvas) -> Array:
 
 
 def _sample(canvas: Canvas, values: Array) -> Array:
-    return np.asarray(values[canvas.rng.integers(len(values), size=canvas.shape, dtype=np.int32)])
+    # The low bits of normal numbers are as good as uniform.
+    return values.take(((canvas.noise().view(np.uint32) & 0xFFFF) * np.uint32(len(values))) >> 16)
 
 
 PATTERNS: dict[str, Callable[[Canvas], Array]] = {

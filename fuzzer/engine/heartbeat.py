@@ -1,7 +1,7 @@
 """A page of shared memory on which a worker notes what it is doing, so that the supervisor knows even after a crash."""
 
+import marshal
 import mmap
-import pickle
 import struct
 import time
 from collections import defaultdict
@@ -59,8 +59,11 @@ class Heartbeat:
         _COUNTS.pack_into(self._page, _PHASE.size, cases, elements)
 
     def note(self, recipe: Recipe) -> None:
+        """This runs for every case, and pickling takes several times as long."""
         self._page.seek(_RECIPE_START)
-        self._page.write(pickle.dumps(recipe))
+        self._page.write(
+            marshal.dumps({**vars(recipe), "picks": {name: tuple(pick) for name, pick in recipe.picks.items()}})
+        )
 
     def read(self) -> Beat:
         since, phase = _PHASE.unpack_from(self._page)
@@ -68,5 +71,4 @@ class Heartbeat:
 
     def recipe(self) -> Recipe:
         """Of the case in flight. Read it only once the worker is dead."""
-        recipe: Recipe = pickle.loads(self._page[_RECIPE_START:])
-        return recipe
+        return Recipe.from_json(marshal.loads(self._page[_RECIPE_START:]))

@@ -3,6 +3,7 @@
 Every choice follows from counts and seeds, never from the clock or a cache, so that a seed gives the same cases.
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Iterator
@@ -19,14 +20,14 @@ from fuzzer.engine.traits import dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
 
-# The first cases each get a shape of their own. Later ones share theirs, which spreads the cost of drawing it.
-_CASES_PER_EXTRA_REPEAT = 40
-_MOST_REPEATS = 16
-_LARGE = 1 << 15  # Elements at which a case costs so much more than its drawing that it is not worth repeating.
+# The first cases each come from Hypothesis. Later ones are followed by variations, which spreads the cost of drawing.
+_CASES_PER_EXTRA_VARIATION = 40
+# The most variations, up to each number of elements. A tiny case has few patterns to show, and a huge one is slow.
+_MOST_VARIATIONS = {1 << 11: 8, 1 << 17: 40, math.inf: 2}
 # A target with more variants than this has constexpr sizes. A compile costs as much as a hundred cases.
 _FEW_VARIANTS = 16
-_REPEATS_PER_COMPILE = 48
-_MUTATION_CHANCE = 0.3
+_VARIATIONS_PER_COMPILE = 48
+_MUTATION_CHANCE = 0.4
 # A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
 _REFUSED_AGAIN_CHANCE = 0.02
 # A target is refused once this many recipes were rejected and fewer than one in so many made a case.
@@ -50,9 +51,7 @@ class Planner:
             for drawn in shapes:
                 variants = self.report.learnt.variants
                 yield drawn
-                for _ in range(self._repeats(drawn, compiled=self.report.learnt.variants > variants)):
-                    if again := self._make(drawing.with_new_values(drawn.recipe, self.target, self.rng)):
-                        yield again
+                yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
 
     @property
     def _attempts(self) -> int:
@@ -65,22 +64,27 @@ class Planner:
             yield recipe.reseeded(self.rng)
             yield next(fresh)
         while True:
-            if kept and self._attempts > _CASES_PER_EXTRA_REPEAT and self.rng.random() < _MUTATION_CHANCE:
+            if kept and self._attempts > _CASES_PER_EXTRA_VARIATION and self.rng.random() < _MUTATION_CHANCE:
                 yield drawing.mutated(self.rng.choice(kept), self.target, self.rng)
             else:
                 yield next(fresh)
 
-    def _repeats(self, drawn: Drawn, compiled: bool) -> int:
-        is_small = drawn.case.elements < _LARGE
+    def _variations(self, drawn: Drawn, compiled: bool) -> Iterator[Drawn]:
+        """New values for the same shape, and now and then a neighbouring shape, unless that would mean a compile."""
         if drawn.case.broken or self._was_refused(drawn):
-            return 0
-        if compiled and self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS:
-            return _REPEATS_PER_COMPILE if is_small else _MOST_REPEATS
-        return min(self._attempts // _CASES_PER_EXTRA_REPEAT, _MOST_REPEATS if is_small else 1)
+            return
+        compiles_often = self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS
+        most = next(count for elements, count in _MOST_VARIATIONS.items() if drawn.case.elements <= elements)
+        count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
+        for _ in range(min(_VARIATIONS_PER_COMPILE, 8 * most) if compiled and compiles_often else count):
+            is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
+            vary = drawing.mutated if is_neighbour else drawing.with_new_values
+            if (varied := self._make(vary(drawn.recipe, self.target, self.rng))) and not self._was_refused(varied):
+                yield varied
 
     def _was_refused(self, drawn: Drawn) -> bool:
-        refused = {dtypes for dtypes, _ in (*self.turn.so_far.refused, *self.report.tally.refused)}
-        return bool(refused) and dtypes_of(drawn.case, outline(self.target)) in refused
+        refusals = (*self.turn.so_far.refused, *self.report.tally.refused)
+        return any(dtypes == dtypes_of(drawn.case, outline(self.target)) for dtypes, _ in refusals)
 
     def _valid(self, recipe: Recipe) -> Drawn:
         while not (drawn := self._make(recipe)):

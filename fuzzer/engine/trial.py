@@ -47,19 +47,19 @@ class _Trial:
         self.measure = measure
         self.backend, self.heartbeat, self.target, self.case = trials.backend, trials.heartbeat, target, case
         self.bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
-        self.compared = [name for name in case.inputs if name in self._sharing_memory(target.writes)]
+        self.compared = self._sharing_memory(target.writes)
         # Two poisons take turns, since either is the right answer to some unwritten output.
         self.call = Call(
             target.launcher,
             case.inputs,
-            writable=self._sharing_memory((*target.writes, *target.scratch)),
+            writable=frozenset(self._sharing_memory((*target.writes, *target.scratch))),
             poison=POISONS[case.seed % 2],
             tuner_pick=case.seed // 2,
         )
 
-    def _sharing_memory(self, names: tuple[str, ...]) -> frozenset[str]:
+    def _sharing_memory(self, names: tuple[str, ...]) -> list[str]:
         owners = {self.bases.get(name, name) for name in names}
-        return frozenset(name for name in self.case.inputs if self.bases.get(name, name) in owners)
+        return [name for name in self.case.inputs if self.bases.get(name, name) in owners]
 
     def run(self) -> tuple[Outcome, Execution]:
         execution = self._execute(self.call)

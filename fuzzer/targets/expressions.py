@@ -24,6 +24,7 @@ class Expression:
     text: str
     names: frozenset[str]
     _code: CodeType
+    constant: float | None = None  # Its value, if it is a plain number.
 
     def __call__(self, values: Mapping[str, object]) -> Any:
         return eval(self._code, _GLOBALS, values)
@@ -48,7 +49,8 @@ def parse_expression(written: object) -> Expression:
     if tree is None or not all(map(_is_arithmetic, ast.walk(tree))):
         raise TargetError(f"cannot read {text!r}: use numbers, names and + - * // %")
     names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)) - set(_BUILT_IN)
-    return Expression(text, names, compile(tree, "<expression>", "eval"))
+    constant = written if type(written) is int or type(written) is float else None
+    return Expression(text, names, compile(tree, "<expression>", "eval"), constant)
 
 
 def _is_arithmetic(node: ast.AST) -> bool:

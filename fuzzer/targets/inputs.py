@@ -107,7 +107,7 @@ def _read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
 
 
 def _dtype(spelling: object, place: str, known: Iterable[str]) -> str:
-    if name := dtype_name(spelling):
+    if name := dtype_name(str(spelling)):
         return name
     raise TargetError(f"there is no dtype {spelling!r}{place}{suggestion(spelling, known)}")
 
