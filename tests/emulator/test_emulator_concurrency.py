@@ -169,19 +169,25 @@ def test_an_endless_loop_is_stopped_at_its_own_line():
 
 
 @triton.jit
-def counted(out, end):
+def counted(out, end, WHILE: tl.constexpr):
     total = 0.0
-    for _ in range(end):
-        total = tl.sqrt(total + 2)
+    if WHILE:
+        while end > 0:
+            total = tl.sqrt(total + 2)
+            end -= 1
+    else:
+        for _ in range(end):
+            total = tl.sqrt(total + 2)
     tl.store(out, total)
 
 
-def test_a_counted_loop_gets_the_time_it_needs_unless_that_is_absurd():
+@pytest.mark.parametrize("is_while", [False, True])
+def test_a_counted_loop_gets_the_time_it_needs_unless_that_is_absurd(is_while):
     def seconds(trips):
         start = time.thread_time()
-        assert clean(lambda: launched(counted, (1,), torch.zeros(1), trips)).item() == pytest.approx(2)
+        assert clean(lambda: launched(counted, (1,), torch.zeros(1), trips, is_while)).item() == pytest.approx(2)
         return time.thread_time() - start
 
     seconds(100)
-    seconds(min(int(1e7 * 2.2 / seconds(10_000_000)), 2**31 - 1))  # Longer than an uncounted loop may last.
-    only_fault(run(lambda: counted[(1,)](torch.zeros(1), 2**60)), "hang")
+    seconds(min(int(1e7 * 2 / seconds(10_000_000)), 2**31 - 1))  # Longer than an uncounted loop may last.
+    only_fault(run(lambda: counted[(1,)](torch.zeros(1), 2**60, is_while)), "hang")

@@ -227,7 +227,7 @@ def test_printing_and_assertions():
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             clean(lambda: talkative[(1,)](torch.tensor([4, 5])))
         execution = run(lambda: talkative[(1,)](torch.tensor([4, 0])))
-    assert "values:  [4 5]" in printed.getvalue(), printed.getvalue()
+    assert "values:  4,5" in printed.getvalue(), printed.getvalue()
     assert "element 1" in only_fault(execution, "exception").summary and not execution.completed
 
 

@@ -27,6 +27,7 @@ def _tensor(arena: mmap, base: int, element: str, shape: list[int]) -> Array:
 
 
 def _text(tensor: Array, hexadecimal: bool) -> str:
+    """Flat and with commas, which the vendor's tests expect of a card."""
     if hexadecimal:
-        return np.array2string(tensor.view(f"u{tensor.itemsize}"), formatter={"int": hex})
-    return str(tensor)
+        return ",".join(map(hex, tensor.view(f"u{tensor.itemsize}").flat))
+    return ",".join(str(value) if tensor.dtype.kind == "i" else f"{float(value):.6f}" for value in tensor.flat)

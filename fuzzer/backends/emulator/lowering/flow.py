@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from fuzzer.backends.emulator.lowering import scalars
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
+from fuzzer.backends.emulator.lowering.numbers import constant
 from fuzzer.backends.emulator.lowering.values import Item, Lazy, Reg, View, bit_width, register_type
 from fuzzer.backends.emulator.mlir import Block, Op, Type, Value
 from fuzzer.backends.emulator.native.assembly import Word
@@ -93,22 +95,32 @@ class _Watch:
         self.frame, self.op = frame, op
         self.site = frame.site("loop")
         self.entered = frame.state("clock")
-        self.counter = frame.code.variable("i64")
-        frame.code.do(f"store i64 0, ptr {self.counter}")
+        self.variables = {name: frame.code.variable("i64") for name in ("trips", "first gap", "gap")}
+        for name in self.variables:
+            self.write(name, constant(0, "i64"))
 
-    def trips(self) -> Reg:
-        return Reg(self.frame.code.value(f"load i64, ptr {self.counter}"), "i64")
+    def read(self, name: str) -> Reg:
+        return Reg(self.frame.code.value(f"load i64, ptr {self.variables[name]}"), "i64")
+
+    def write(self, name: str, value: Reg) -> None:
+        self.frame.code.do(f"store {value}, ptr {self.variables[name]}")
+
+    def note_gap(self, low: Reg, high: Reg) -> None:
+        """The loop goes on while `low` is below `high`."""
+        do = self.frame.do
+        gap = do.binary("sub", do.resize(high, "i64"), do.resize(low, "i64"))
+        self.write("gap", gap)
+        self.write("first gap", do.select(do.compare("ult", self.read("trips"), 1), gap, self.read("first gap")))
+
+    def _deadline(self) -> None:
+        progress = [self.read(name).text for name in self.variables]
+        self.frame.stop_if(self.frame.call(control.is_overdue, self.site, self.entered, *progress))
 
     @contextmanager
-    def trip(self, distance: Word = 0, step: Word = 0) -> Iterator[None]:
+    def trip(self) -> Iterator[None]:
         frame, code, do = self.frame, self.frame.code, self.frame.do
-        frame.deadlines.append(
-            lambda: frame.stop_if(
-                frame.call(control.is_overdue, self.site, self.entered, self.trips().text, distance, step)
-            )
-        )
+        frame.deadlines.append(self._deadline)
         yield
-        code.do(f"store {do.binary('add', self.trips(), 1)}, ptr {self.counter}")
         cost = sum(_FUEL_PER_OP + sum(max(result.type.count, 0) for result in op.results) for op in self.op.walk())
         fuel = do.binary("sub", Reg(frame.state("fuel"), "i64"), min(cost, control.FUEL))
         code.do(f"store {fuel}, ptr {frame.state_field('fuel')}")
@@ -117,9 +129,10 @@ class _Watch:
             for deadline in reversed(frame.deadlines):  # The innermost loop that is overdue is the endless one.
                 deadline()
         frame.deadlines.pop()
+        self.write("trips", do.binary("add", self.read("trips"), 1))
 
     def finish(self) -> None:
-        self.frame.cover("trips", 3, self.frame.do.intrinsic("umin", self.trips(), 2))
+        self.frame.cover("trips", 3, self.frame.do.intrinsic("umin", self.read("trips"), 2))
 
 
 def _for(frame: Frame, op: Op) -> list[Item]:
@@ -131,8 +144,8 @@ def _for(frame: Frame, op: Op) -> list[Item]:
     code.enter(head)
     index = Reg(code.value(f"load {end.kind}, ptr {counter.variables[0][1]}"), end.element)
     code.continue_if(do.compare("slt", index, end).text, after)
-    distance = do.binary("sub", do.resize(end, "i64"), do.resize(index, "i64"))
-    with watch.trip(distance.text, frame.word(op.operands[2])):
+    watch.note_gap(index, end)
+    with watch.trip():
         _pass_on(frame, slots, frame.lower(op.body, [index, *_read(slots)]).operands)
     counter.write(do.binary("add", index, step))
     code.jump(head)
@@ -150,6 +163,7 @@ def _while(frame: Frame, op: Op) -> list[Item]:
     with watch.trip():
         reads, before = frame.state("reads"), _snapshot(frame, slots)
         condition, *passed = frame.lower(op.body, _read(slots)).operands
+        _note_comparison(frame, watch, condition.producer)
         _pass_on(frame, results, passed)
         code.continue_if(frame.reg(condition).text, after)
         _pass_on(frame, slots, frame.lower(op.regions[1][0], _read(results)).operands)
@@ -159,6 +173,13 @@ def _while(frame: Frame, op: Op) -> list[Item]:
     code.start(after)
     watch.finish()
     return _read(results)
+
+
+def _note_comparison(frame: Frame, watch: _Watch, test: Op | None) -> None:
+    """A `while i < n` is as good as counted."""
+    if test and test.name == "arith.cmpi" and (order := scalars.predicate(test)[1:]) in ("lt", "le", "gt", "ge"):
+        left, right = map(frame.reg, test.operands)
+        watch.note_gap(*((left, right) if order in ("lt", "le") else (right, left)))
 
 
 def _snapshot(frame: Frame, slots: list[_Slot]) -> list[Reg]:

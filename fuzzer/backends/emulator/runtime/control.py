@@ -17,7 +17,7 @@ from fuzzer.backends.emulator.runtime.reports import report
 FUEL = 1 << 22
 # In milliseconds of this thread's CPU time. One entry into a loop may last this long...
 PATIENCE = 1500
-# ...and longer if it is counted and will end within this.
+# ...and longer if a counter nears its bound fast enough to end within this.
 LONGEST_COUNTED_LOOP = 60_000
 # Time between two readings beyond this was not spent in a loop.
 LONGEST_TICK = 100_000_000
@@ -61,12 +61,13 @@ def refuel(state: State) -> None:
     state.fuel = FUEL
 
 
-def is_overdue(state: State, site: int, entered: int, trips: int, distance: int, step: int) -> bool:
-    """Whether to give up on a loop. It is counted if `step` is positive, and then has `distance` to go."""
+def is_overdue(state: State, site: int, entered: int, trips: int, first_gap: int, gap: int) -> bool:
+    """Whether to give up on a loop. The gaps lie between its counter and its bound, and are 0 if it has none."""
     elapsed = (state.clock - entered) // MILLISECOND
-    if elapsed < PATIENCE:
+    if elapsed < PATIENCE or not trips:
         return False
-    if step > 0 and 0 <= distance // step <= (trips + 1) * LONGEST_COUNTED_LOOP // elapsed:
+    progress = first_gap - gap
+    if gap >= 0 and progress > 0 and gap // progress < LONGEST_COUNTED_LOOP // elapsed:
         return False
     stop(state, site, HANG, trips)
     return True

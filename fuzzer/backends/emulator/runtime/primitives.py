@@ -5,33 +5,25 @@ import time
 from fuzzer.backends.emulator.native.subset import Primitive, inlined
 
 
-def _loader(bits: int) -> Primitive:
-    widen = "bitcast" if bits == 64 else "zext"
-    return Primitive(
-        f"load{bits}",
-        f"""%base = inttoptr i64 %0 to ptr
-        %at = getelementptr i{bits}, ptr %base, i64 %1
+def _accessors(bits: int) -> tuple[Primitive, Primitive]:
+    widen, narrow = ("bitcast", "bitcast") if bits == 64 else ("zext", "trunc")
+    locate = f"%base = inttoptr i64 %0 to ptr\n%at = getelementptr i{bits}, ptr %base, i64 %1"
+    read = f"""{locate}
         %value = load i{bits}, ptr %at, align 1
         %wide = {widen} i{bits} %value to i64
-        ret i64 %wide""",
-    )
-
-
-def _storer(bits: int) -> Primitive:
-    narrow = "bitcast" if bits == 64 else "trunc"
-    return Primitive(
-        f"store{bits}",
-        f"""%base = inttoptr i64 %0 to ptr
-        %at = getelementptr i{bits}, ptr %base, i64 %1
+        ret i64 %wide"""
+    write = f"""{locate}
         %value = {narrow} i64 %2 to i{bits}
         store i{bits} %value, ptr %at, align 1
-        ret i64 0""",
-    )
+        ret i64 0"""
+    return Primitive(f"load{bits}", read), Primitive(f"store{bits}", write)
 
 
 # (base, index) and (base, index, value). Loops vectorise when the base stays put.
-load8, load16, load32, load64 = map(_loader, (8, 16, 32, 64))
-store8, store16, store32, store64 = map(_storer, (8, 16, 32, 64))
+load8, store8 = _accessors(8)
+load16, store16 = _accessors(16)
+load32, store32 = _accessors(32)
+load64, store64 = _accessors(64)
 
 # (first, count, value): whether first <= value < first + count, in 32 bits, which is twice as wide in a vector.
 within32 = Primitive(
