@@ -1,7 +1,7 @@
 """The index of each row's first maximum.
 
-The kernel is right, and fails on int32 all the same: triton-ascend 3.2.0 starts an integer argmax from -128, whatever
-the width of the type. That finding ships in corpus/triaged.
+The kernel is right, and fails all the same. triton-ascend 3.2.0 starts an argmax from index -1 and a value that a row
+need not beat: -128 for an integer of any width, and -inf for a float. Both findings ship in corpus/triaged.
 """
 
 import torch
