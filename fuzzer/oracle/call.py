@@ -15,7 +15,6 @@ from fuzzer.oracle.missing_ops import run_op
 from fuzzer.oracle.precision import Precision, format_of
 from fuzzer.oracle.shadows import Shadows
 
-
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 SCALAR_ROUNDINGS = 4  # For a constant such as 1 / sqrt(n), if the kernel works it out.
 MOST_CANCELLATION = 1e5  # That of 0.99999. Beyond it, float32 has lost the number.

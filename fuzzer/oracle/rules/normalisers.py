@@ -13,9 +13,12 @@ from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, by_numpy, largest, total, unknown_part, unknown_where
 from fuzzer.oracle.call import Call, Rule, rules
-from fuzzer.oracle.precision import Precision
+from fuzzer.oracle.precision import Precision, format_of
+from fuzzer.oracle.rules.arithmetic import DIVISION_ROUNDINGS
 from fuzzer.oracle.rules.functions import COMMON, LARGEST_EXPONENT, PER_EXPONENT
 from fuzzer.oracle.rules.sums import WANDER, reduced_count
+
+TILE = 1024  # A usual length for the tiles in which a kernel walks along a row.
 
 
 def _positive_sum_error(count: int, precision: Precision) -> float:
@@ -107,6 +110,23 @@ class _Moments(NamedTuple):
     variance: Ball  # The mean square of `centred`.
 
 
+def _mean_roundings(call: Call, operand: Ball, mean: Ball, deviation: Tensor, count: int) -> Tensor | float:
+    """A row is summed by a tree, a tile at a time. One long chain loses more, and that is left to the lenient run."""
+    if call.precision.lenient:
+        return count + COMMON
+    roundings = min(count, 2 + math.log2(count) / 2 + count / TILE)
+    held = format_of(call.args[0].dtype)
+    if (
+        roundings <= DIVISION_ROUNDINGS
+        or operand.error is not None
+        or 2 * count * call.precision.format.unit > held.unit
+    ):
+        return roundings
+    # Short floats that all lie within half of their mean add up exactly, so only the division rounds.
+    close = deviation * (2 * math.sqrt(count)) <= mean.size
+    return torch.where(close, DIVISION_ROUNDINGS, roundings)
+
+
 def _moments(call: Call, dims: Any) -> _Moments:
     operand, precision = call.read(call.args[0]), call.precision
     count = reduced_count(operand.value, dims)
@@ -115,9 +135,9 @@ def _moments(call: Call, dims: Any) -> _Moments:
     variance = Ball(torch.linalg.vector_norm(centred, dim=dims, keepdim=True).square_() / count, pending=True)
     deviation = variance.size.sqrt()
     mass = mean.size + deviation  # At least the mean magnitude.
-    # A row is summed in lanes or by a tree. One long chain loses more, and that is left to the lenient run.
-    roundings = count + COMMON if precision.lenient else min(count, 4 + math.sqrt(count) / 2)
-    offset = mass * (roundings * precision.format.unit + precision.half_unit)
+    offset = mass * (
+        _mean_roundings(call, operand, mean, deviation, count) * precision.format.unit + precision.half_unit
+    )
     offset += mass.clamp(max=count * precision.format.underflow)
     if operand.error is not None:
         offset += torch.linalg.vector_norm(operand.error, dim=dims, keepdim=True) / math.sqrt(count)
