@@ -46,6 +46,8 @@ def install() -> None:
 def _builtin(name: str) -> Any:
     def function(*arguments: Any, _builder: Any = None, **named: Any) -> Any:
         operands = [tl.semantic.to_tensor(each, _builder) for each in (*arguments, *named.values())]
+        if not any(each.dtype.is_floating() for each in operands):
+            raise ValueError(f"{name} takes floats, not {operands[0].dtype}")  # As the vendor's does.
         if len(operands) == 2:
             operands = list(tl.semantic.binary_op_type_checking_impl(*operands, _builder))
         values = [to_torch(each.handle.data.copy()) for each in operands]
