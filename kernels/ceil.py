@@ -1,4 +1,4 @@
-"""`ceil` in the Ascend style: a few cores, each of which walks its block in sub-blocks that fit on the chip."""
+"""`ceil` in the Ascend style: a few cores take blocks in turn, and walk each in sub-blocks that fit on the chip."""
 
 import torch
 import triton
@@ -6,30 +6,37 @@ import triton.language as tl
 
 from fuzzer import Choice, Int, Tensor, target
 
+FLOATS = ("float32", "float16", "bfloat16")
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 
-@triton.jit
-def _ceil(x, out, count, BLOCK: tl.constexpr, SUB_BLOCK: tl.constexpr):
-    first = tl.program_id(0) * BLOCK
-    for start in range(first, first + BLOCK, SUB_BLOCK):
-        offsets = start + tl.arange(0, SUB_BLOCK)
-        inside = offsets < count
-        values = tl.load(x + offsets, mask=inside)
-        if values.dtype.is_floating():
-            values = tl.ceil(values.to(tl.float32)).to(values.dtype)
-        tl.store(out + offsets, values, mask=inside)
+
+# Triton compiles a variant for each integer that is 1 or a multiple of 16, unless it is told not to.
+@triton.jit(do_not_specialize=["count", "block"])
+def _ceil(x, out, count, block, SUB_BLOCK: tl.constexpr):
+    for first in range(tl.program_id(0) * block, count, tl.num_programs(0) * block):
+        # A sub-block need not divide the block, so the mask stops at the block's end and not just the tensor's.
+        end = tl.minimum(first + block, count)
+        for start in range(first, end, SUB_BLOCK):
+            offsets = start + tl.arange(0, SUB_BLOCK)
+            # Ascend's `ceil` takes every width of float, and hands integers back unchanged.
+            tl.store(out + offsets, tl.ceil(tl.load(x + offsets, mask=offsets < end)), mask=offsets < end)
 
 
 @target(
     reference=lambda x: torch.ceil(x) if x.is_floating_point() else x,
     inputs=dict(
-        N=Int(1, 4096),
-        T=Choice("float32", "float16", "bfloat16", "int8", "int32"),
-        BLOCK=Choice(256, 2048),
-        SUB_BLOCK=Choice(64, 256),
-        x=Tensor("*batch N", "T"),
+        A=Int(1, 4),
+        B=Int(0, 4096),
+        C=Int(1, 8),
+        T=Choice(*FLOATS, *INTEGERS),
+        CORES=Int(1, 48),
+        BLOCK=Int(1, 4096),
+        SUB_BLOCK=Choice(64, 1000),
+        x=Tensor("A B C", "T"),
     ),
+    tolerance="exact",
 )
-def ceil(x, BLOCK, SUB_BLOCK):
+def ceil(x, CORES, BLOCK, SUB_BLOCK):
     out = torch.empty_like(x)
-    _ceil[(triton.cdiv(x.numel(), BLOCK),)](x, out, x.numel(), BLOCK=BLOCK, SUB_BLOCK=SUB_BLOCK)
+    _ceil[(CORES,)](x, out, x.numel(), BLOCK, SUB_BLOCK=SUB_BLOCK)
     return out

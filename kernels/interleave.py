@@ -7,7 +7,7 @@ import triton.language as tl
 from fuzzer import Choice, Int, Tensor, target
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["a", "b", "c"])
 def _interleave(x, y, out, a, b, c, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr):
     planes = tl.program_id(0) * A + tl.arange(0, A)[:, None, None]
     rows = tl.program_id(1) * B + tl.arange(0, B)[None, :, None]
@@ -24,13 +24,14 @@ def _interleave(x, y, out, a, b, c, A: tl.constexpr, B: tl.constexpr, C: tl.cons
     reference=lambda x, y: torch.stack((x, y), dim=-1).flatten(-2),
     inputs=dict(
         A=Int(1, 16),
-        B=Int(1, 64),
+        B=Int(1, 128),
         C=Int(1, 64),
         T=Choice("float32", "float16", "int8"),
-        TILE=Choice((2, 16, 16), (8, 8, 4)),
+        TILE=Choice((8, 8, 4), (2, 64, 16)),
         x=Tensor("A B C", "T"),
         y=Tensor("A B C", "T"),
     ),
+    tolerance="exact",
 )
 def interleave(x, y, TILE):
     a, b, c = x.shape
