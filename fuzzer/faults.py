@@ -54,3 +54,13 @@ class Fault:
     evidence: str = ""
     # The process cannot be trusted afterwards, as after any device error.
     fatal: bool = False
+
+    def __post_init__(self) -> None:
+        """An error about a file's name may hold lone surrogates, which SQLite cannot store."""
+        object.__setattr__(self, "signature", _encodable(self.signature))
+        object.__setattr__(self, "summary", _encodable(self.summary))
+        object.__setattr__(self, "artifacts", {name: _encodable(text) for name, text in self.artifacts.items()})
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -38,6 +38,8 @@ def intercept_allocations() -> None:
     ):
         for name in names:
             setattr(owner, name, _hooked(getattr(owner, name)))
+    torch.Tensor.new = _sized_new(torch.Tensor.new)  # type: ignore[method-assign]
+    torch.Tensor.resize_ = _resizing_from_nothing(torch.Tensor.resize_)  # type: ignore[method-assign]
 
 
 def _hooked(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
@@ -51,6 +53,25 @@ def _hooked(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]
             return hook(tensor)
         finally:
             _hooks.append(hook)
+
+    return allocate
+
+
+def _sized_new(new: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """`x.new(2, 3)` is `new_empty` by an older name. Given data, it copies."""
+
+    def allocate(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        is_sized = bool(args) and all(isinstance(each, int | torch.Size) for each in args)
+        return tensor.new_empty(*args, **kwargs) if is_sized else new(tensor, *args, **kwargs)
+
+    return allocate
+
+
+def _resizing_from_nothing(resize: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def allocate(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        was_empty = not tensor.untyped_storage().nbytes()
+        resize(tensor, *args, **kwargs)
+        return tensor.set_(torch.empty_like(tensor)) if was_empty and _hooks else tensor
 
     return allocate
 

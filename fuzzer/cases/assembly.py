@@ -13,7 +13,7 @@ import torch
 
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.cases.domain import Domain, domain_of
-from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, to_numpy
+from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, share_memory, to_numpy
 from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import DTYPES
 from fuzzer.errors import TargetError
@@ -138,6 +138,8 @@ class _Assembly:
 
     def _number(self, name: str, spec: NumberInput) -> float:
         low, high = max(self._bound(spec.low), -sys.float_info.max), min(self._bound(spec.high), sys.float_info.max)
+        if math.isnan(low) or math.isnan(high):
+            raise TargetError(f"a bound is NaN: {spec.low.text} to {spec.high.text}")
         if spec.whole:
             low, high = math.ceil(low), math.floor(high)
         if low > high:
@@ -190,11 +192,8 @@ class _Assembly:
         if value.dtype not in NUMPY_DTYPES or value.device.type != "cpu":
             raise TargetError(f"its function must return a CPU tensor of a real dtype, not {value.type()}")
         for base, tensor in arguments.items():
-            if isinstance(self.inputs[base], TensorData) and value.numel() and _share_memory(value, tensor):
+            if isinstance(self.inputs[base], TensorData) and value.numel() and share_memory(value, tensor):
                 dtype = NUMPY_DTYPES[value.dtype].name
                 return Alias(base, dtype, tuple(value.shape), value.stride(), int(value.storage_offset()))
+        self.supplier.weigh(0, value.numel() * value.element_size())
         return TensorData(to_numpy(value).copy(), value.stride())
-
-
-def _share_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()

@@ -60,6 +60,7 @@ class Arrangement:
         dense = Arrangement.dense(len(self.order))
         yield dense
         yield replace(self, far=None)
+        yield replace(self, far=None, gaps=tuple(gap or int(axis == self.far) for axis, gap in enumerate(self.gaps)))
         yield replace(self, offset=0)
         yield replace(self, offset=min(self.offset, 1))
         yield replace(self, order=dense.order)

@@ -56,6 +56,10 @@ def view_of(base: torch.Tensor, alias: Alias) -> torch.Tensor:
     return view.set_(base.untyped_storage(), alias.offset, alias.shape, alias.strides)
 
 
+def share_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+
+
 def materialize(inputs: Mapping[str, object], place: Callable[[str, TensorData], torch.Tensor]) -> dict[str, Any]:
     """The inputs with each TensorData turned into a tensor by `place`, and each alias into a view of its base."""
     placed: dict[str, Any] = {}

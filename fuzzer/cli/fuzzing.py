@@ -25,6 +25,7 @@ from fuzzer.reports.console import console, say
 from fuzzer.targets.locate import select
 
 DEFAULT_SECONDS = 60
+_BUNDLED_OVERTIME = 5  # The bundled kernels are a tour, which keeps to its time and names those that it did not reach.
 
 
 def run(
@@ -65,6 +66,7 @@ def run(
             cases=cases or math.inf,
             jobs=jobs,
             fail_fast=fail_fast,
+            overtime=math.inf if paths else _BUNDLED_OVERTIME,
             limits=Limits(case_memory * MIB, case_time, shrink_time),
         )
         campaign = Campaign(plan, store, progress, stop_on_signals())
@@ -105,13 +107,13 @@ def replay(
     results = []
     try:
         for each in replaying.replay(
-            stored, backend, Limits(case_memory * MIB, case_time), progress.note, stop_on_signals()
+            stored, corpus, backend, Limits(case_memory * MIB, case_time), progress.note, stop_on_signals()
         ):
             results.append(each)
             if not each.error:
                 verdict = "reproduced" if each.reproduced else "did not reproduce"
                 place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
-                say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "green")
+                say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "")
     except Stopped:
         raise NpufuzzError("interrupted") from None
     if as_json:

@@ -89,6 +89,11 @@ class Corpus:
             results.append(TargetResult(**fields))
         return _with_json(runs[0], "environment"), results
 
+    def labels(self) -> dict[Path, str]:
+        """By where each finding's file was."""
+        rows = self._rows("SELECT DISTINCT path, file FROM reproducers JOIN findings ON id = finding_id")
+        return {Path(row["path"]): row["file"] for row in rows}
+
     def kept_recipes(self, file: str, target: str) -> list[Recipe]:
         rows = self._rows("SELECT recipes FROM kept_cases WHERE file = ? AND target = ?", file, target)
         return [Recipe.from_json(fields) for row in rows for fields in json.loads(row["recipes"])]

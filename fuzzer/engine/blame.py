@@ -4,19 +4,20 @@ import math
 from typing import NamedTuple
 
 from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import Outcome
-from fuzzer.engine.probe import BACKGROUND_KINDS, IMPATIENCE, is_timeout, resembles
-from fuzzer.engine.traits import VALUE_KINDS
+from fuzzer.engine.probe import BACKGROUND_KINDS, IMPATIENCE, STOPPING_KINDS, is_timeout, resembles
+from fuzzer.engine.traits import VALUE_KINDS, rescaled
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, Fault, Kind
 
-_STOPPED_KINDS = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, *BACKGROUND_KINDS)
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 # Two sound orders of summation differ by about an allowance, so an error this near to one may pass on the next rung.
 _NEAR_MISS = 4
+_RESCALINGS = (0.993, 0.971, 0.947, 0.919, 0.883, 0.857)  # Each changes every rounding, and little else.
 
 
 class Ruling(NamedTuple):
@@ -44,6 +45,8 @@ def rule(lab: Lab, case: Case, fault: Fault, tries: int = 1) -> Ruling:
     if interpreter.none_because:
         return Ruling(Blame.UNKNOWN, f"Triton's interpreter gave no opinion: {interpreter.none_because}")
     clean = "the same case does not show it in Triton's interpreter"
+    if fires := _fires_nearby(lab, case, fault):
+        return Ruling(Blame.KERNEL, f"with its inputs scaled, it fires in Triton's interpreter too: {fires.summary}")
     if _is_near_miss(fault):
         return Ruling(Blame.UNKNOWN, f"{clean}, but the error is small enough for another order of rounding to hide")
     if fault.kind in BACKGROUND_KINDS:
@@ -72,10 +75,19 @@ def _ask(lab: Lab, backend: str, case: Case, fault: Fault, tries: int) -> _Opini
             return _Opinion(none_because=str(error))
         if fires := _counterpart(fault, outcome, on_card=worker.settings.name != "emulator"):
             return _Opinion(fires)
-        stopped = [other.summary for other in outcome.faults if other.kind in _STOPPED_KINDS]
+        stopped = [other.summary for other in outcome.faults if other.kind in STOPPING_KINDS]
         if outcome.skipped or stopped:
             return _Opinion(none_because=outcome.skipped or stopped[0])
     return _Opinion()
+
+
+def _fires_nearby(lab: Lab, case: Case, fault: Fault) -> Fault | None:
+    """An unstable formula fails or not by how its roundings fall, so one clean run one rung lower does not clear it."""
+    for factor in _RESCALINGS if fault.kind in VALUE_KINDS and fault.details.get("allowance") else ():
+        scaled = lab.fit(case, Edit(rescaled(case, factor)))
+        if scaled and (fires := _ask(lab, "interpreter", scaled, fault, 1).fires) and fires.kind is fault.kind:
+            return fires
+    return None
 
 
 def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:

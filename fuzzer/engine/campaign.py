@@ -22,11 +22,10 @@ from fuzzer.engine.pursuit import Pursuit
 from fuzzer.engine.supervisor import Stopped
 from fuzzer.errors import TargetError, suggestion
 from fuzzer.limits import Limits
-from fuzzer.targets.locate import Selection, TargetFile
+from fuzzer.targets.locate import Selection, TargetFile, told_apart
 
 _TURN_SECONDS = 1.0
-# Past a time budget, the targets that have had no turn get this long, and then so do the background checks.
-_GRACE_SECONDS = 10
+_GRACE_SECONDS = 10  # For the background checks, once a time budget is spent.
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,8 @@ class Plan:
     cases: float = math.inf  # For each target.
     jobs: int = 1
     fail_fast: bool = False
+    # How far past `seconds` a target may still get its first case, whose compile is set-up more than search.
+    overtime: float = math.inf
     limits: Limits = field(default_factory=Limits)
 
 
@@ -91,8 +92,10 @@ class Campaign:
 
     def _load(self, crew: Crew) -> list[tuple[TargetFile, Description]]:
         chosen: dict[tuple[str, str], tuple[TargetFile, Description]] = {}
+        labels = self.corpus.labels()
         for selection in self.plan.selections:
-            found = [(file, each) for file in selection.files for each in load(crew.main, file).values()]
+            files = [told_apart(file, labels) for file in selection.files]
+            found = [(file, each) for file in files for each in load(crew.main, file).values()]
             wanted = [(file, each) for file, each in found if selection.name in (None, each.name)]
             if not found:
                 raise TargetError(f"{selection.written}: no target there; decorate a launcher with @target")
@@ -131,7 +134,9 @@ class Campaign:
         with self._lock:
             left = self.plan.seconds - self.spent
             waiting = [
-                each for each in self.pursuits if each.wants_a_turn and left + _GRACE_SECONDS * (not each.turns) > 0
+                each
+                for each in self.pursuits
+                if (each.wants_a_turn and left > 0) or (not each.turns and left > -self.plan.overtime)
             ]
             if self._has_failed or not waiting:
                 return None

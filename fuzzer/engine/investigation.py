@@ -11,7 +11,7 @@ from fuzzer.engine import traits
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.conditions import conditions
 from fuzzer.engine.lab import Lab
-from fuzzer.engine.messages import Outcome, Symptom
+from fuzzer.engine.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.probe import RERUNS, Probe, is_timeout
 from fuzzer.engine.shrinker import Shrinker
 from fuzzer.faults import Blame, Fault, Kind
@@ -147,7 +147,8 @@ class Investigation:
 
     def _ruling(self, case: Case) -> Ruling:
         seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
-        return rule(self.lab, case, seen[0] if seen else self.fault, self.probe.tries)
+        fault = seen[0] if seen else self.fault
+        return rule(self.lab, case, fault, RERUNS if VARIES in fault.details else self.probe.tries)
 
     def _identity(self, fault: Fault, shrinker: Shrinker, ruling: Ruling) -> Identity:
         fault = ruling.cause or fault
@@ -190,11 +191,7 @@ class Investigation:
 
     def _companions(self, case: Case, fault: Fault, outcome: Outcome, blame: Blame) -> list[Fault]:
         """The bad accesses that come and go with this one, as after one missing bound, in the order that they ran."""
-        alike = [
-            other
-            for other in outcome.faults
-            if (other.kind, other.details.get("access")) == (fault.kind, fault.details.get("access"))
-        ]
+        alike = [other for other in outcome.faults if _may_share_a_cause(fault, other)]
         if fault.kind not in (Kind.OUT_OF_BOUNDS, Kind.RACE) or len(alike) < 2:
             return [fault]
         names, tile = list(traits.integers(case, self.outline)), max(outcome.tiles, default=64)
@@ -209,3 +206,9 @@ class Investigation:
             for other in alike
             if other is fault or (pattern(other) == pattern(fault) and rule(self.lab, case, other).blame is blame)
         ]
+
+
+def _may_share_a_cause(one: Fault, other: Fault) -> bool:
+    """A bad read and a bad write on two lines take two mends, even when one bound is missing from both."""
+    is_alike = one.site == other.site or one.details.get("access") == other.details.get("access")
+    return one.kind is other.kind and (is_alike or one.kind is Kind.RACE)

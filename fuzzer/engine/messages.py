@@ -14,6 +14,7 @@ from fuzzer.engine.heartbeat import Phase
 from fuzzer.faults import Fault, Kind
 
 Answer = TypeVar("Answer")
+VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
 
 
 class Request(Generic[Answer]):
@@ -126,7 +127,9 @@ class TurnReport:
     hits: Counter[Bucket] = field(default_factory=Counter)
     sightings: list[Sighting] = field(default_factory=list)
     inherited_used: int = 0
-    unsettled: int = 0  # Background checks still running.
+    # By their seeds: the cases whose programs have newly gone for a background check, and those that are back.
+    awaited: dict[int, Recipe] = field(default_factory=dict)
+    answered: set[int] = field(default_factory=set)
     fatal: bool = False  # The worker must be replaced.
 
 
@@ -155,6 +158,7 @@ class Settle(Request[TurnReport]):
     """Waits for the target's background checks."""
 
     target: Address
+    awaited: dict[int, Recipe]  # A worker that has since died took their checks with it.
     deadline: float  # As time.time() gives it.
 
 

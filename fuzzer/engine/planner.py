@@ -29,7 +29,7 @@ _FEW_VARIANTS = 16
 _VARIATIONS_PER_COMPILE = 48
 _MUTATION_CHANCE = 0.4
 # A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
-_REFUSED_AGAIN_CHANCE = 0.02
+_DRAWS_TO_AVOID_A_REFUSAL = 12
 # A target is refused once this many recipes were rejected and fewer than one in so many made a case.
 _PATIENCE = 2000
 _REJECTIONS_PER_CASE = 200
@@ -45,8 +45,9 @@ class Planner:
     def cases(self) -> Iterator[Drawn]:
         for recipe in self._recipes():
             first = self._valid(recipe)
-            if self._was_refused(first) and self.rng.random() > _REFUSED_AGAIN_CHANCE:
-                continue
+            for _ in range(_DRAWS_TO_AVOID_A_REFUSAL):
+                if self._was_refused(first):
+                    first = self._valid(drawing.quick_recipe(self.target, self.rng))
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
                 variants = self.report.learnt.variants

@@ -10,6 +10,7 @@ from fuzzer.faults import Fault, Kind
 
 # The faults that the vendor's later passes give, in the background.
 BACKGROUND_KINDS = (Kind.LIMIT, Kind.COMPILE_ERROR)
+STOPPING_KINDS = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, *BACKGROUND_KINDS)
 # Once a target is known to hang, waiting out the whole limit each time would use up any budget.
 IMPATIENCE = 10
 RERUNS = 20  # A fault that shows in a fifth of its runs comes back in these 99 times in 100.

@@ -4,11 +4,12 @@ import math
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 
+from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import NOT_REACHED, TargetResult
 from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
 from fuzzer.engine.ledger import Books, Ledger
@@ -25,6 +26,7 @@ _LONGEST_TURN_CASES = 4096
 _MOST_KEPT = 256
 _MOST_COVERAGE = 1 << 15  # With constexpr sizes every shape is a new variant, without end.
 _HOPELESS_SKIPS = 48
+_HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
 # A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
 _FAVOUR = 4
 
@@ -43,7 +45,8 @@ class Pursuit:
         self._rng = random.Random(f"{seed} {self.name}")
         self._inherited = books.corpus.kept_recipes(file.label, self.name)
         self._cases_left = most_cases
-        self._unchecked = 0
+        self._awaited: defaultdict[Crew, dict[int, Recipe]] = defaultdict(dict)
+        self._has_resumed = False
         self._lock = threading.RLock()  # Held while its failures are investigated, so that each is only once.
 
     @property
@@ -62,7 +65,8 @@ class Pursuit:
         worker = crew.main
         load(worker, self.file)
         with self._lock:
-            if self.turns == 1:
+            if not self._has_resumed:
+                self._has_resumed = True
                 self.ledger.resume(Lab(crew, self.address))
             turn = self._turn(cases, seconds)
         patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
@@ -86,18 +90,21 @@ class Pursuit:
                 coverage = knowledge.coverage | learnt.coverage if len(knowledge.coverage) < _MOST_COVERAGE else set()
                 kept = [*knowledge.kept, *learnt.kept][-_MOST_KEPT:]
                 self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
+            awaited = self._awaited[crew] | report.awaited
+            self._awaited[crew] = {seed: recipe for seed, recipe in awaited.items() if seed not in report.answered}
             del self._inherited[: report.inherited_used]
             self.ledger.enter(Lab(crew, self.address), report, self.seconds)
-            if not self.tally.cases and self.tally.attempts >= _HOPELESS_SKIPS:
+            repeated = self.tally.refused.total() - len(self.tally.refused)
+            if not self.tally.cases and (self.tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS):
                 self.ended_by = "no case could be run"
             self.save(with_kept=bool(learnt.kept))
 
     def settle(self, crew: Crew, deadline: float) -> None:
         """Takes in the background checks that this crew's worker still owes."""
-        with outside_any_case():
-            report = crew.main.ask(Settle(self.address, deadline))
-        self._unchecked += report.unsettled
-        self.absorb(crew, report, 0, 0)
+        if self._awaited[crew]:
+            load(crew.main, self.file)
+            with suppress(Died):  # The checks stay owed, and the run says so.
+                self.absorb(crew, crew.main.ask(Settle(self.address, self._awaited[crew], deadline)), 0, 0)
 
     @contextmanager
     def ending_on_error(self) -> Iterator[None]:
@@ -130,7 +137,7 @@ class Pursuit:
             round(self.seconds, 2),
             dict(tally.rejected),
             dict(tally.skipped),
-            self._unchecked,
+            sum(map(len, self._awaited.values())),
             sorted(tally.kernels),
             dict(tally.cells),
             self.ended_by,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from fuzzer.backends import selection
 from fuzzer.backends.seam import Settings
@@ -15,7 +16,7 @@ from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.lab import Crew, Lab, load
 from fuzzer.engine.messages import Address
 from fuzzer.engine.nursery import Nursery
-from fuzzer.engine.probe import BACKGROUND_KINDS, RERUNS, resembles
+from fuzzer.engine.probe import BACKGROUND_KINDS, RERUNS, STOPPING_KINDS, resembles
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
@@ -33,6 +34,7 @@ class Replayed:
 
 def replay(
     stored: Sequence[tuple[Finding, Reproducer]],
+    corpus: Path,
     backend: str | None,
     limits: Limits,
     note: Callable[[str], None],
@@ -50,15 +52,17 @@ def replay(
                 name = choose(name)
                 crew = Crew(nursery(), Settings(name, reproducer.soc), limits, stop)
                 stack.callback(crew.retire)
-                yield _replay(crew, finding, reproducer)
+                file = find_again(TargetFile(reproducer.path, finding.file), corpus)
+                if file.path != reproducer.path:
+                    note(f"Replaying {finding.id} against {file.path}")
+                yield _replay(crew, file, finding, reproducer)
                 crew.retire()
             except (TargetError, BackendUnavailable) as error:
                 hint = " (or replay it elsewhere, with --backend)" if isinstance(error, BackendUnavailable) else ""
                 yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}")
 
 
-def _replay(crew: Crew, finding: Finding, reproducer: Reproducer) -> Replayed:
-    file = find_again(TargetFile(reproducer.path, finding.file))
+def _replay(crew: Crew, file: TargetFile, finding: Finding, reproducer: Reproducer) -> Replayed:
     if finding.target not in load(crew.main, file):
         raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
     lab, backend = Lab(crew, Address(file.path, finding.target)), crew.main.settings.name
@@ -74,6 +78,8 @@ def _replay(crew: Crew, finding: Finding, reproducer: Reproducer) -> Replayed:
         faults = [*outcome.faults, *outcome.shadowed]
         if same := next((fault for fault in faults if _is_same(reproducer.fault, fault)), None):
             return Replayed(finding, backend, True, same.summary)
+        if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
+            raise TargetError(f"the launcher now stops for another reason: {stopped.summary}")
         if faults:
             return Replayed(finding, backend, False, f"it now gives {faults[0].kind}: {faults[0].summary}")
     elsewhere = f", but it was found on {finding.backend}" if backend != finding.backend else ""

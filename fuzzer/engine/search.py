@@ -22,9 +22,9 @@ from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
 from fuzzer.targets.model import Target
 
-# Measuring an error in ulp is one more pass over the output, so after a dtype's first cases only some get it.
-_ALWAYS_MEASURED = 64
-_MEASURED_ONE_IN = 16
+# Measuring an error in ulp runs the reference again, so after a dtype's first cases only some get it.
+_ALWAYS_MEASURED = 32
+_MEASURED_ONE_IN = 32
 
 Check = Future[Fault | None]
 
@@ -40,23 +40,35 @@ class Search:
         report.tally.spent = self.heartbeat.take_spent()
         return report
 
-    def settle(self, target: Target, deadline: float) -> TurnReport:
+    def settle(self, target: Target, awaited: dict[int, Recipe], deadline: float) -> TurnReport:
+        report, unsettled = TurnReport(), self.unsettled[target]
+        for seed in awaited.keys() - {recipe.seed for recipe in unsettled.values()}:
+            if time.time() < deadline:
+                report.answered.add(seed)
+                unsettled |= dict.fromkeys(
+                    self.trials.run(target, self._case(target, awaited[seed]))[1].deferred, awaited[seed]
+                )
         while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
             self.heartbeat.enter(Phase.WAITING)
             wait(waiting, timeout=min(deadline - time.time(), 1))
-        return self._collect(target, TurnReport())
+        return self._collect(target, report)
+
+    def _case(self, target: Target, recipe: Recipe) -> Case:
+        self.heartbeat.enter(Phase.DRAWING)
+        return expand(target, recipe, Landmarks(), self.limits.case_bytes).case
 
     def _collect(self, target: Target, report: TurnReport) -> TurnReport:
         unsettled = self.unsettled[target]
         for check in [check for check in unsettled if check.done()]:
             recipe = unsettled.pop(check)
+            report.answered.add(recipe.seed)
             if fault := check.result():
-                case = portable_case(expand(target, recipe, Landmarks(), self.limits.case_bytes).case)
+                case = portable_case(self._case(target, recipe))
                 bucket = bucket_of(fault, case, outline(target), ())
                 report.sightings += [Sighting(bucket, fault, case)] * (not report.hits[bucket])
                 report.hits[bucket] += 1
                 report.tally.cells[dtypes_of(case, outline(target))].refused += 1
-        report.unsettled = len(unsettled)
+        report.answered -= {recipe.seed for recipe in unsettled.values()}
         return report
 
 
@@ -88,7 +100,8 @@ class _Turn:
         late: dict[Symptom, Fault] = {}
         for check in execution.deferred:
             if not check.done():
-                self.search.unsettled[self.target].setdefault(check, recipe)
+                first = self.search.unsettled[self.target].setdefault(check, recipe)
+                self.report.awaited[first.seed] = first
             elif fault := check.result():
                 late[Symptom.of(fault)] = fault
         self._count(case, dtypes, outcome, [*outcome.faults, *late.values()])
@@ -106,7 +119,7 @@ class _Turn:
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
         tally.excused += bool(outcome.skipped and case.unsupported)
-        if outcome.refused:
+        if outcome.refused or (outcome.skipped and case.unsupported):
             tally.refused[dtypes, outcome.skipped] += 1
         elif outcome.skipped:
             tally.skipped[outcome.skipped] += 1

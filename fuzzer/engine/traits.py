@@ -88,6 +88,10 @@ def perturbed(case: Case, scale: float = 1) -> dict[str, object]:
     return _changed(drawn_tensors(case), perturb)
 
 
+def rescaled(case: Case, factor: float) -> dict[str, object]:
+    return _changed(drawn_tensors(case), lambda numbers: numbers * factor)
+
+
 def drawn_tensors(case: Case) -> dict[str, TensorData]:
     return {name: tensor for name, tensor in case.tensors.items() if name not in case.derived}
 

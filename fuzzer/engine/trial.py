@@ -1,24 +1,27 @@
 """Runs one case in a worker: the launcher on the back end, then the checks that need the reference."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from fuzzer.backends.poison import POISONS
 from fuzzer.backends.seam import Backend, Call, Execution
-from fuzzer.cases.case import Alias, Case, TensorData
+from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
-from fuzzer.cases.storage import lay_out, materialize, to_torch
-from fuzzer.dtypes import DTYPES, bits
+from fuzzer.cases.fitting import outline
 from fuzzer.engine import contract
 from fuzzer.engine.heartbeat import Heartbeat, Phase
-from fuzzer.engine.messages import Outcome
+from fuzzer.engine.messages import VARIES, Outcome
 from fuzzer.engine.moved import first_moved
+from fuzzer.engine.sides import Sides
+from fuzzer.engine.traits import dtypes_of
 from fuzzer.errors import TargetError, Unsupported
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.oracle.judge import judge
+from fuzzer.oracle.ulp import worst_ulp
 from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.model import Target
@@ -27,7 +30,8 @@ from fuzzer.targets.model import Target
 PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED, Kind.MISMATCH, Kind.IMPRECISE)
 
 # The vendor documents that A2 and A3 load no unsigned type, no float64 and no 8-bit float.
-_LACKED = {dtype for name, dtype in DTYPES.items() if name.startswith(("uint", "float8", "float64"))}
+_LACKED = re.compile("uint|float64|float8")
+_ABOUT_TYPES = re.compile(r"support|dtype|\b(?:uint|fp|float|f)(?:8|16|32|64)")
 
 
 class Trials:
@@ -44,22 +48,17 @@ class Trials:
 
 class _Trial:
     def __init__(self, trials: Trials, target: Target, case: Case, measure: bool) -> None:
-        self.measure = measure
         self.backend, self.heartbeat, self.target, self.case = trials.backend, trials.heartbeat, target, case
-        self.bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
-        self.compared = self._sharing_memory(target.writes)
+        self.measure, self.sides = measure, Sides(target, case)
+        self.varies = False  # Whether two runs of the launcher, alike in every way, gave different results.
         # Two poisons take turns, since either is the right answer to some unwritten output.
         self.call = Call(
             target.launcher,
             case.inputs,
-            writable=frozenset(self._sharing_memory((*target.writes, *target.scratch))),
+            writable=self.sides.writable,
             poison=POISONS[case.seed % 2],
             tuner_pick=case.seed // 2,
         )
-
-    def _sharing_memory(self, names: tuple[str, ...]) -> list[str]:
-        owners = {self.bases.get(name, name) for name in names}
-        return [name for name in self.case.inputs if self.bases.get(name, name) in owners]
 
     def run(self) -> tuple[Outcome, Execution]:
         execution = self._execute(self.call)
@@ -79,28 +78,36 @@ class _Trial:
 
         faults += self._changed_inputs(execution)
         try:
-            got = self._launchers_outputs(execution)
+            got = self.sides.of_launcher(execution)
         except TargetError as error:
             self._judge({})  # It is the target's error if `compare` cannot take the reference's result either.
             outcome.faults = [*faults, Fault(Kind.MISMATCH, "result: form", f"on the launcher's result, {error}")]
             return outcome, execution
         verdict = self._judge(got)
         outcome.outputs, outcome.judged = verdict.elements, verdict.judged
+        if self.measure and not verdict.faults:
+            with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
+                outcome.worst_ulp = worst_ulp(self._question(got))
         # Later outputs are computed from earlier ones as a rule. Where not, some case gets only the later one wrong.
         wrong = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)[:1]
         poisoned = self._dependence_on_poison(execution, got, bool(wrong))
+        if self.varies:
+            wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
         return outcome, execution
 
     def _documented_refusal(self, execution: Execution) -> Fault | None:
-        if not (self.case.unsupported or any(each.values.dtype in _LACKED for each in self.case.tensors.values())):
+        if not (self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))):
             return None
         self.heartbeat.enter(Phase.WAITING)
         faults = filter(None, [*execution.faults, *(check.result() for check in execution.deferred)])
-        # One that is the compiler's fault on its face is a crash, and not a refusal.
-        return next(
-            (each for each in faults if each.kind is Kind.COMPILE_ERROR and each.blame is not Blame.COMPILER), None
-        )
+        return next(filter(self._is_refusal, faults), None)
+
+    def _is_refusal(self, fault: Fault) -> bool:
+        """A crash is the compiler's fault on its face, and a slip in the kernel says nothing of types."""
+        if fault.kind is not Kind.COMPILE_ERROR or fault.blame is Blame.COMPILER:
+            return False
+        return self.case.unsupported or fault.blame is Blame.UNKNOWN or bool(_ABOUT_TYPES.search(fault.summary))
 
     def _execute(self, call: Call) -> Execution:
         self.heartbeat.enter(Phase.LAUNCHING)
@@ -109,47 +116,27 @@ class _Trial:
         self.heartbeat.enter(Phase.JUDGING)
         return execution
 
+    def _question(self, got: Outputs) -> Question:
+        return Question(self.sides.host_inputs, self._references_outputs, got, self.target.tolerance)
+
     def _judge(self, got: Outputs) -> Verdict:
         try:
-            return judge(Question(self._host_inputs, self._references_outputs, got, self.target.tolerance))
+            return judge(self._question(got))
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"
             raise TargetError(f"{what}, with {describe_case(self.case)}") from None
 
-    def _host_inputs(self) -> dict[str, Any]:
-        def place(name: str, data: TensorData) -> torch.Tensor:
-            return lay_out(data) if name in self.bases.values() else to_torch(data.values.copy())
-
-        return materialize(self.case.inputs, place)
-
     def _references_outputs(self, inputs: dict[str, Any]) -> Outputs:
         self.heartbeat.enter(Phase.JUDGING)  # The oracle may run it many times, and the time limit is for one.
         torch.default_generator.manual_seed(self.case.seed)
-        return self._outputs(self.target.reference(inputs), inputs)
-
-    def _launchers_outputs(self, execution: Execution) -> Outputs:
-        wanted = [*self.compared, *(self.target.compare.needs if self.target.compare else ())]
-        after = {name: to_torch(execution.after[name]) for name in wanted if name in execution.after}
-        return self._outputs(execution.result, {**self.case.inputs, **after})
-
-    def _outputs(self, result: object, inputs: dict[str, Any]) -> Outputs:
-        if self.target.compare:
-            try:
-                result = self.target.compare({**inputs, "result": result})
-            except Exception as error:
-                raise TargetError(f"compare raised {describe_error(error)}") from error
-        return {"result": result, **{name: inputs[name] for name in self.compared}}
+        return self.sides.of_reference(inputs)
 
     def _changed_inputs(self, execution: Execution) -> list[Fault]:
         faults = []
-        for name, data in self.case.tensors.items():
-            after = execution.after[name]
-            if name in self.call.writable or not (changed := bits(after) != bits(data.values)).any():
-                continue
-            index = [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
-            place = f"{name}{index or ''}"
-            summary = f"{place} was {data.values[*index]} and is now {after[*index]}, but {name} is not in writes"
+        for name, index in self.sides.changes(execution):
+            before, after = self.case.tensors[name].values[*index], execution.after[name][*index]
+            summary = f"{name}{index or ''} was {before} and is now {after}, but {name} is not in writes"
             fault = Fault(Kind.INPUT_MODIFIED, name, summary, details={"input": name, "element": index})
             leads = [lead for lead in execution.leads if lead.details.get("input") == name]
             faults.append(_with_lead(fault, leads, Kind.INPUT_MODIFIED))
@@ -163,7 +150,8 @@ class _Trial:
         for poison in others if read_poison else others[: int(is_wrong)]:
             moved = first_moved(got, self._outputs_under(poison))
             # What also moves under the same poison is a race on a card, or state that the launcher keeps.
-            if moved and not first_moved(got, self._outputs_under(self.call.poison)):
+            self.varies |= bool(moved and first_moved(got, self._outputs_under(self.call.poison)))
+            if moved and not self.varies:
                 summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
                 details: dict[str, object] = {"output": moved.output, "element": moved.element}
                 fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)
@@ -173,7 +161,7 @@ class _Trial:
     def _outputs_under(self, poison: int) -> Outputs:
         execution = self._execute(replace(self.call, poison=poison))
         try:
-            return self._launchers_outputs(execution) if execution.completed else {}
+            return self.sides.of_launcher(execution) if execution.completed else {}
         except TargetError:
             return {}
 

@@ -49,8 +49,8 @@ class Service:
                 return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
             case Turn(address):
                 return self.search.take_turn(self._target(address), request)
-            case Settle(address, deadline):
-                return self.search.settle(self._target(address), deadline)
+            case Settle(address, awaited, deadline):
+                return self.search.settle(self._target(address), awaited, deadline)
             case Expand(address, recipe):
                 return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes).case)
             case Fit(address, case, edit):

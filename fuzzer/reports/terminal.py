@@ -84,7 +84,7 @@ def warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
         if count > 10 * target.cases or "--case-memory" in reason:
             yield f"{count:,} drawn cases were not run: {reason}"
     if target.unchecked:
-        yield f"time ran out before {target.unchecked} of its programs were checked against the chip's limits"
+        yield f"the run ended before {target.unchecked} of its programs were checked against the chip's limits"
     if target.cases and not has_findings:
         if not target.kernels:
             yield "its launcher launched no Triton kernel"

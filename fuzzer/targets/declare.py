@@ -1,5 +1,6 @@
 """The `@target` decorator."""
 
+import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -59,7 +60,7 @@ def target(
         rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
         users: list[Input] = [*functions.values(), *rules.values(), *drawn.values()]
         used = {name for user in users for name in user.needs}
-        notes += [f"nothing uses input '{name}'" for name in drawn if name not in used]
+        notes += [_unused(name, functions) for name in drawn if name not in used]
         written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
         for name in set(written) & set(overwritten):
             raise TargetError(f"input '{name}' is in both writes and scratch")
@@ -97,8 +98,19 @@ def _declaring_file_globals() -> dict[str, Any]:
     return frame.f_globals if frame else {}
 
 
+def _unused(name: str, functions: Mapping[str, Function]) -> str:
+    """A note, unless a misspelt parameter's default would silently stand in for the input."""
+    for role, function in functions.items():
+        defaulted = set(inspect.signature(function.function).parameters) - set(function.needs)
+        for parameter in difflib.get_close_matches(name, defaulted, n=1, cutoff=0.75):
+            raise TargetError(
+                f"{role} takes '{parameter}', and nothing takes input '{name}': are they meant to be one?"
+            )
+    return f"nothing uses input '{name}'"
+
+
 def _tensor_names(written: Iterable[str], keyword: str, inputs: Mapping[str, Input]) -> tuple[str, ...]:
-    names = (written,) if isinstance(written, str) else tuple(written)
+    names = (written,) if isinstance(written, str) else tuple(written or ())
     tensors = [name for name, drawn in inputs.items() if isinstance(drawn, TensorInput | Function)]
     for name in names:
         if name not in tensors:

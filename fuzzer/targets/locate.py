@@ -1,7 +1,7 @@
 """Turns the paths on a command line into files, and names each file by its place in its project."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,18 @@ def select(arguments: Sequence[str]) -> list[Selection]:
     return [Selection(text, tuple(map(labelled, _files(path))), name) for text, path, name in wanted]
 
 
+def told_apart(file: TargetFile, labels: Mapping[Path, str]) -> TargetFile:
+    """Outside a project, a file keeps the label that a corpus knows it by, and never takes that of a different file."""
+    if project_root(file.path):
+        return file
+    if file.path in labels:
+        return TargetFile(file.path, labels[file.path])
+    text = file.path.read_bytes()
+    taken = {label for path, label in labels.items() if path.is_file() and path.read_bytes() != text}
+    longer = (file.path.relative_to(folder).as_posix() for folder in file.path.parents)
+    return TargetFile(file.path, next(each for each in longer if len(each) >= len(file.label) and each not in taken))
+
+
 def project_root(path: Path) -> Path | None:
     if path.is_relative_to(bundled.KERNELS):
         return bundled.ROOT
@@ -48,10 +60,11 @@ def project_root(path: Path) -> Path | None:
     return next((folder for folder in folders if any((folder / mark).exists() for mark in _PROJECT_MARKS)), None)
 
 
-def find_again(file: TargetFile) -> TargetFile:
-    """Where a stored finding's file is now, if its project has moved."""
-    here = Path.cwd()
-    for path in (file.path, (project_root(here) or here) / file.label, here / file.label, bundled.ROOT / file.label):
+def find_again(file: TargetFile, corpus: Path) -> TargetFile:
+    """Where a stored finding's file is now. A project that was copied with its corpus means its own copy."""
+    here, home = Path.cwd(), project_root(corpus.resolve())
+    copies = [home / file.label] if home and (project_root(file.path) or not file.path.exists()) else []
+    for path in (*copies, file.path, *(root / file.label for root in (project_root(here) or here, here, bundled.ROOT))):
         if path.is_file():
             return TargetFile(path, file.label)
     raise TargetError(f"{file.label}: no such file (it was at {file.path})")

@@ -26,6 +26,12 @@ def too_large(x): return x
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4"), y=Derived(lambda x: x[9])))
 def bad_derived(x): return x
 
+@target(reference=lambda x: x, inputs=dict(x=Derived(lambda: torch.zeros(1).expand(10**6, 10**6))))
+def derives_too_much(x): return x
+
+@target(reference=lambda x: object(), inputs=dict(x=Tensor("4")))
+def returns_no_result(x): return x
+
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4", "int8", low=200)))
 def no_values(x): return x
 
@@ -76,6 +82,9 @@ def test_find_show_replay_triage_fix(tmp_path):
     file.write_text(source.replace("N=Int(1, 4096)", "N=Int(8, 4096)"))
     code, reproduced, said = replay()
     assert (code, reproduced, "no longer fits" in said) == (2, False, True)
+    file.write_text(source.replace("tl.sqrt", "no_such_function"))
+    code, reproduced, said = replay()
+    assert (code, reproduced, "stops for another reason" in said) == (2, False, True)
     file.unlink()
     code, reproduced, said = replay()
     assert (code, reproduced, "norm.py: no such file" in said) == (2, False, True)
@@ -98,6 +107,8 @@ def test_broken_targets_are_named_while_the_others_run(tmp_path):
         "bad_reference": "the reference raised RuntimeError: mat1 and mat2 shapes",
         "bad_assume": "drawn cases were rejected: assume is false",
         "too_large": "limit of 256 MiB",
+        "derives_too_much": "limit of 256 MiB",
+        "returns_no_result": "the reference returned",
         "bad_derived": "input 'y': its function raised IndexError",
         "no_values": "no int8 value fits the bounds of 'x'",
         "endless_reference": "the reference was stopped",

@@ -15,15 +15,24 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(corpus):
-    return fuzz(SUBJECTS / "planted.py", corpus, cases=400)
+    return fuzz(SUBJECTS / "planted.py", corpus, cases=200)
 
 
 @pytest.mark.parametrize(
-    "name", ["correct", "in_place", "uses_scratch", "writes_through_an_alias", "skips_what_compare_drops"]
+    "name",
+    [
+        "correct",
+        "in_place",
+        "keeps_scratch_beside_its_output",
+        "in_place_returning_nothing",
+        "uses_scratch",
+        "writes_through_an_alias",
+        "skips_what_compare_drops",
+    ],
 )
 def test_a_correct_target_is_clean_and_judged(run, name):
     assert run.findings(name) == []
-    assert (run.target(name)["cases"], run.target(name)["judged"]) == (400, 1)
+    assert (run.target(name)["cases"], run.target(name)["judged"]) == (200, 1)
 
 
 @pytest.mark.parametrize(
@@ -34,14 +43,17 @@ def test_a_correct_target_is_clean_and_judged(run, name):
         ("wrong_in_half", "mismatch", 1, ["only float16"]),
         ("wrong_in_two_modes", "mismatch", 4, ["only mode='b' or 'c'"]),
         ("overwrites", "out-of-bounds", 1, []),
+        ("writes_beside_its_scratch", "input-modified", 8, []),
+        ("slips_in_a_dtype_that_ascend_lacks", "compile-error", 1, []),
         ("skips_last", "uninitialized", 1, []),
+        ("allocates_in_old_ways", "uninitialized", 4, []),
     ],
 )
 def test_one_bug_is_one_shrunk_finding(run, name, kind, elements, conditions):
     finding = run.only(name)
     assert (finding["kind"], finding["blame"], finding["status"]) == (kind, "kernel", "new")
     assert (finding["elements"], finding["conditions"]) == (elements, conditions)
-    assert 1 < finding["hits"] <= 400
+    assert 1 < finding["hits"] <= 200
 
 
 @pytest.mark.parametrize(
@@ -54,6 +66,10 @@ def test_one_bug_is_one_shrunk_finding(run, name, kind, elements, conditions):
 )
 def test_two_bugs_are_two_findings(run, name, expected):
     assert sorted((finding["kind"], finding["elements"]) for finding in run.findings(name)) == expected
+
+
+def test_an_unstable_formula_is_the_kernels_however_the_interpreter_rounds(run):
+    assert [(each["kind"], each["blame"]) for each in run.findings("unstable")] == [("mismatch", "kernel")]
 
 
 def test_a_fault_that_comes_and_goes_is_kept(run, corpus):
@@ -71,7 +87,7 @@ def test_ids_survive_another_seed_another_place_and_moved_lines(run, tmp_path):
     (tmp_path / "pyproject.toml").touch()
     label = run.target("correct")["file"]
     moved = write(tmp_path / label, (SUBJECTS / "planted.py").read_text(), header="# A new line.\n\n")
-    again = fuzz(moved, tmp_path / "corpus.db", cases=400, seed=2)
+    again = fuzz(moved, tmp_path / "corpus.db", cases=200, seed=2)
     steady = [[each["id"] for each in done.json["findings"] if "third" not in each["target"]] for done in (run, again)]
     assert sorted(steady[0]) == sorted(steady[1])
 

@@ -109,3 +109,29 @@ def test_fail_fast_ends_an_endless_run_at_the_first_shrunk_finding(tmp_path):
         513,
         "--fail-fast",
     )
+
+
+def test_a_background_check_outlives_the_worker_that_began_it(tmp_path):
+    source = """
+    import os, triton
+    import triton.language as tl
+
+    @triton.jit
+    def _add_one(x, out):
+        lanes = tl.arange(0, 1 << 17)
+        tl.store(out + lanes, tl.load(x + lanes) + 1)
+
+    @target(reference=lambda x: x + 1, inputs=dict(x=Tensor("131072")))
+    def overflows_the_chip(x):
+        out = torch.empty_like(x)
+        _add_one[(1,)](x, out)
+        return out
+
+    @target(reference=lambda: None, inputs={})
+    def dies():
+        os._exit(1)
+    """
+    env = {**os.environ, "NPUFUZZ_CACHE": str(tmp_path / "cache")}
+    done = npufuzz("run", write(tmp_path / "ops.py", source), "--cases", 1, "--json", cwd=tmp_path, env=env)
+    assert (done.only("overflows_the_chip")["kind"], done.only("dies")["kind"]) == ("limit", "crash")
+    assert "196608 are available" in done.only("overflows_the_chip")["summary"]

@@ -82,6 +82,7 @@ def test_an_undeclared_size_is_drawn_and_noted():
         ("x=Tensor('4')", "tolerance=dict(rtoll=1)", "tolerance has no key 'rtoll'"),
         ("N=Int(1, 4)", "assume=lambda n: n", "assume takes 'n', which is not in inputs; did you mean 'N'?"),
         ("N=Int(1, 4)", "rejects=dict(odd=lambda M: M)", "rule 'odd' takes 'M'"),
+        ("BLOCK=Int(1, 4)", "assume=lambda BLOK=3: 1", "assume takes 'BLOK', and nothing takes input 'BLOCK'"),
         ("N=Int(1, 4)", "compare=lambda N: N", "compare must take a parameter named 'result'"),
         ("N=Int(1, 4)", "assume=torch.abs", "assume does not name its parameters"),
     ],

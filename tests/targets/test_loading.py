@@ -5,7 +5,7 @@ from commands import HEADER, load, write
 
 from fuzzer import bundled
 from fuzzer.errors import TargetError
-from fuzzer.targets.locate import select
+from fuzzer.targets.locate import TargetFile, find_again, select, told_apart
 
 COPY = """
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4")))
@@ -89,6 +89,22 @@ def test_files_outside_a_project_are_named_apart(tmp_path):
     write(tmp_path / "a" / "conftest.py", "")
     assert labels(tmp_path) == labels(*files) == ["a/ops.py", "b/ops.py"]
     assert labels(f"{files[0]}::name") == ["ops.py"]
+
+
+def test_a_loose_file_never_takes_the_label_of_a_different_one(tmp_path):
+    first, copy, other = (write(tmp_path / name / "ops.py", text) for name, text in zip("abc", "112", strict=True))
+    known = {first: "ops.py"}
+    assert [told_apart(TargetFile(path, "ops.py"), known).label for path in (copy, other)] == ["ops.py", "c/ops.py"]
+    assert told_apart(TargetFile(first, "a/ops.py"), known).label == "ops.py"
+
+
+def test_a_project_copied_with_its_corpus_replays_its_own_file(tmp_path):
+    original, copy = (write(tmp_path / name / "src" / "ops.py", "") for name in ("original", "copy"))
+    for name in ("original", "copy"):
+        (tmp_path / name / "pyproject.toml").touch()
+    stored = TargetFile(original, "src/ops.py")
+    assert find_again(stored, tmp_path / "copy" / "corpus" / "corpus.db").path == copy
+    assert find_again(stored, tmp_path / "elsewhere.db").path == original
 
 
 def test_no_path_means_the_bundled_kernels():

@@ -35,7 +35,7 @@ def spins(x):
 @copies
 def raises(x):
     if len(x) > 2:
-        raise ValueError(f"cannot do {len(x)} elements\x1b[2J")
+        raise ValueError(f"cannot do {len(x)} elements\x1b[2J\udcff")
     return x.clone()
 
 

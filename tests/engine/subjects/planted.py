@@ -58,6 +58,16 @@ def in_place(x):
     return x.mul_(2)
 
 
+@target(reference=lambda x: x[1:].zero_(), inputs=dict(x=Tensor("3", "int32")), writes=("x",))
+def in_place_returning_nothing(x):
+    x[1:] = 0
+
+
+@target(reference=lambda x: x, inputs=dict(way=Choice("new", "resize_"), x=Tensor("4")))
+def allocates_in_old_ways(x, way):
+    return x.new(4) if way == "new" else x.new().resize_(4)
+
+
 @target(reference=lambda x: -x, inputs=dict(x=Tensor("4", "int32")), scratch=("x",))
 def uses_scratch(x):
     return x.neg_()
@@ -73,6 +83,29 @@ def writes_through_an_alias(x, out):
     return out.add_(x[1]).sum()
 
 
+HALVES = dict(both=Tensor("2 4", low=1, high=2), top=Derived(lambda both: both[0]), low=Derived(lambda both: both[1]))
+
+
+@target(reference=lambda top: top.neg_(), inputs=HALVES, writes="top", scratch="low")
+def keeps_scratch_beside_its_output(top, low):
+    top.copy_(low.copy_(top).neg_())
+
+
+@target(reference=lambda: None, inputs=HALVES, scratch="low")
+def writes_beside_its_scratch(both):
+    both.zero_()
+
+
+@triton.jit
+def _misspelt(x):
+    tl.store(x, no_such_name)  # noqa: F821
+
+
+@target(reference=lambda: None, inputs=dict(x=Tensor("1", "uint8")))
+def slips_in_a_dtype_that_ascend_lacks(x):
+    _misspelt[(1,)](x)
+
+
 @target(reference=lambda x: None, inputs=dict(x=Tensor("4")))
 def returns_nothing(x):
     pass
@@ -85,3 +118,18 @@ _calls = []
 def wrong_every_third_call(x):
     _calls.append(None)
     return x if len(_calls) % 3 else -x
+
+
+@triton.jit
+def _deviation(x, out, n):
+    lanes = tl.arange(0, 64)
+    values = tl.load(x + lanes, mask=lanes < n, other=0.0)
+    mean = tl.sum(values, axis=0) / n
+    tl.store(out, tl.sqrt(tl.sum(values * values, axis=0) / n - mean * mean))
+
+
+@target(reference=lambda x: x.std(correction=0), inputs=dict(N=Int(2, 64), x=Tensor("N", low=-1e4, high=1e4)))
+def unstable(x):
+    out = x.new_empty(())
+    _deviation[(1,)](x, out, len(x))
+    return out
