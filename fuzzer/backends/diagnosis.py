@@ -61,8 +61,17 @@ def _from_compiler(chain: list[BaseException]) -> Fault | None:
         if fault := limit_fault(str(error)):
             kernel = _launched_kernel(error)
             signature = f"{kernel.__name__}: {fault.signature}" if kernel else fault.signature
-            return replace(fault, signature=signature, site=_users_site(error))
+            return _with_grid(replace(fault, signature=signature, site=_users_site(error)), error)
     return None
+
+
+def _with_grid(fault: Fault, error: BaseException) -> Fault:
+    """The vendor's message leaves out the size that it refused, which its frame still holds."""
+    needed = next((frame.f_locals.get("grid_all_size") for frame, _ in _frames(error)[-1:]), None)
+    if needed is None:
+        return fault
+    summary = f"the grid{_at(fault.site)} needs {needed} programs, and {fault.details['available']} are available"
+    return replace(fault, summary=summary, details={**fault.details, "needed": int(needed)})
 
 
 def _launched_kernel(error: BaseException) -> Any:

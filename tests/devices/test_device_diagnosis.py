@@ -83,6 +83,8 @@ def test_an_adapter_abort_is_the_compilers_fault_and_keeps_the_ir(worker):
 def test_too_wide_a_grid_is_a_limit(worker):
     fault = fault_of(worker("emulator"), "wide_grid")
     assert (fault.kind, fault.site.function) == (Kind.LIMIT, "wide_grid")
+    assert fault.details["needed"] > fault.details["available"] == 65535
+    assert f"needs {fault.details['needed']} programs" in fault.summary
 
 
 def test_a_launchers_errors_are_told_apart_but_not_by_their_particulars(worker):
