@@ -80,3 +80,15 @@ def test_the_same_kernel_in_two_files_reports_its_own_file(tmp_path):
 def test_a_fault_that_nobody_collects_raises():
     with pytest.raises(RuntimeError, match=r"out-of-bounds: read of x\[2\]"):
         chunked_sum[(1,)](torch.zeros(1), torch.zeros(2), 3, 8)
+
+
+@triton.jit
+def until_zero(out, n):
+    while n:
+        n -= 1
+    tl.store(out, n)
+
+
+def test_a_refusal_by_tritons_own_passes_gives_its_reason():
+    fault = only_fault(run(lambda: until_zero[(1,)](torch.zeros(1), 3)), "compile-error")
+    assert "' op " in fault.summary and "run failed" not in fault.signature

@@ -5,7 +5,9 @@ import hashlib
 import os
 import signal
 import subprocess
+import tempfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,7 @@ class _Compiler(vendor.AscendBackend):  # type: ignore[misc]
         super().add_stages(stages, options)
         if "ttadapter" not in stages:
             raise Unsupported("the emulator cannot run a kernel that is compiled for SIMT only")
+        stages["ttir"] = functools.partial(_optimize, stages["ttir"])
         stages["ttadapter"] = functools.partial(_adapt, stages["ttadapter"])
         stages["npubin"] = _emit
 
@@ -63,6 +66,22 @@ def install() -> None:
     # Compiled code names its source file, and Triton's key does not.
     source_hash = ASTSource.hash
     ASTSource.hash = lambda source: f"{source_hash(source)}{zlib.crc32(source.fn.fn.__code__.co_filename.encode()):08x}"
+
+
+def _optimize(stage: Any, module: object, metadata: dict[str, Any]) -> Any:
+    """These passes raise only "run failed" and print the reason, so after a failure they run again, overheard."""
+    try:
+        return stage(module, metadata)
+    except RuntimeError as error:
+        with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(os.dup(2), "wb") as stderr:
+            os.dup2(log.fileno(), 2)
+            try:
+                with suppress(RuntimeError):
+                    stage(module, metadata)
+            finally:
+                os.dup2(stderr.fileno(), 2)
+            log.seek(0)
+            raise RuntimeError(f"{log.read()}{error}") from None
 
 
 def _adapt(stage: Any, module: object, metadata: dict[str, Any]) -> str:
