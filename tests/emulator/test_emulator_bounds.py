@@ -184,3 +184,20 @@ def test_the_front_end_counts_an_offset_before_a_pointer_cast_in_the_new_type():
     x = torch.arange(12, dtype=torch.int8)
     out = clean(lambda: launched(bytewise, (2,), torch.zeros(1), x.view(torch.float32), 2))
     assert out.view(torch.int8).tolist() == [2, 3, 4, 5]
+
+
+@triton.jit
+def masked_loads(out, x, n, FORM: tl.constexpr):
+    i = tl.arange(0, 4)
+    if FORM == "scalar":
+        tl.store(out, tl.load(x + 3, mask=n > 3, other=0.0))
+    elif FORM == "irregular":
+        tl.store(out + i, tl.load(x + i, mask=i % 2 == 0, other=0.0))
+    else:
+        tl.store(out + i, tl.where(i < 3, tl.load(x + i, mask=i <= n, other=0.0), 1.0))
+
+
+@pytest.mark.parametrize("form", ["scalar", "irregular", "the kernel's own"])
+def test_an_overrun_says_so_where_the_front_end_dropped_the_mask(form):
+    fault = only_fault(run(lambda: masked_loads[(1,)](torch.zeros(4), torch.zeros(3), 3, form)), "out-of-bounds")
+    assert ("discarded lanes" in fault.summary) == (form != "the kernel's own")

@@ -169,25 +169,64 @@ def test_an_endless_loop_is_stopped_at_its_own_line():
 
 
 @triton.jit
-def counted(out, end, WHILE: tl.constexpr):
+def counted(out, end, FORM: tl.constexpr):
     total = 0.0
-    if WHILE:
-        while end > 0:
-            total = tl.sqrt(total + 2)
-            end -= 1
-    else:
+    i = end * 0
+    if FORM == "for":
         for _ in range(end):
             total = tl.sqrt(total + 2)
+    elif FORM == "joined":
+        while (total < 3) & (i != end):
+            total = tl.sqrt(total + 2)
+            i += 1
+    elif FORM == "flag":
+        going = end > 0
+        while going:
+            total = tl.sqrt(total + 2)
+            i += 1
+            going = i.to(tl.float32) < end
+    else:  # A few long trips, with nothing that counts them.
+        bits = end * 0 + 1
+        while (bits & 255) != 0:
+            for _ in range(end // 8):
+                total = tl.sqrt(total + 2)
+            bits *= 2
     tl.store(out, total)
 
 
-@pytest.mark.parametrize("is_while", [False, True])
-def test_a_counted_loop_gets_the_time_it_needs_unless_that_is_absurd(is_while):
+@pytest.mark.parametrize("form", ["for", "joined", "flag", "few"])
+def test_a_finite_loop_gets_the_time_it_needs(form):
     def seconds(trips):
         start = time.thread_time()
-        assert clean(lambda: launched(counted, (1,), torch.zeros(1), trips, is_while)).item() == pytest.approx(2)
+        assert clean(lambda: launched(counted, (1,), torch.zeros(1), trips, form)).item() == pytest.approx(2)
         return time.thread_time() - start
 
-    seconds(100)
-    seconds(min(int(1e7 * 2 / seconds(10_000_000)), 2**31 - 1))  # Longer than an uncounted loop may last.
-    only_fault(run(lambda: counted[(1,)](torch.zeros(1), 2**60, is_while)), "hang")
+    seconds(800)
+    seconds(min(int(1e7 * 2 / seconds(10_000_000)), 2**31 - 1))  # Longer than a loop without progress may last.
+
+
+def test_an_absurdly_long_loop_is_a_hang():
+    only_fault(run(lambda: counted[(1,)](torch.zeros(1), 2**60, "for")), "hang")
+
+
+@triton.jit
+def bisect(out, high, IN_MEMORY: tl.constexpr):
+    low = high * 0
+    visits = tl.zeros((8,), tl.float32)
+    while low < high:
+        low = (low + high + (tl.load(out).to(tl.int32) if IN_MEMORY else 0)) // 2
+        visits += 1
+    tl.store(out + tl.arange(0, 8), visits)
+
+
+def test_a_loop_whose_counter_stalls_is_stopped_at_once_whatever_else_it_changes():
+    fault = only_fault(run(lambda: bisect[(1,)](torch.zeros(8), 1000, False)), "hang")
+    assert fault.site.text == "while low < high:" and "changes nothing" in fault.summary
+
+
+def test_a_loop_that_nears_its_bound_and_then_stalls_is_stopped_and_sooner_the_next_time():
+    def trips():
+        fault = only_fault(run(lambda: bisect[(1,)](torch.zeros(8), 1000, True)), "hang")
+        return int(fault.summary.split()[-2].replace(",", ""))
+
+    assert trips() > 2 * trips()

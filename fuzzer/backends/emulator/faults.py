@@ -51,7 +51,8 @@ def describe(
     )
     if check is Check.BOUNDS:
         view = bounds.readable if access.action == "read" else bounds.writable
-        return fault(Kind.OUT_OF_BOUNDS, remark=f"outside a tensor of shape {view.shape} and strides {view.strides}")
+        remark = f"outside a tensor of shape {view.shape} and strides {view.strides}"
+        return fault(Kind.OUT_OF_BOUNDS, remark=f"{remark} ({access.message})" if access.message else remark)
     if check is Check.RACE:
         other = "another program" if report.other == NOBODY else f"program {position(report.other, grid)}"
         return fault(Kind.RACE, remark=f"{other} touches it too, and nothing orders the two")
@@ -67,7 +68,9 @@ def _stop(site: Site, access: Access, check: Check, count: int, program: tuple[i
     if check is Check.ASSERTION:
         summary = f"device assertion failed for element {count} {place}: {access.message}"
         return Fault(Kind.EXCEPTION, f"{site.function}: device assertion: {access.message}", summary, site, details)
-    reason = "a trip of it changes nothing" if count == NOBODY else f"it was stopped after {count:,} trips"
+    reason = (
+        "a trip of it changes nothing that could end it" if count == NOBODY else f"it was stopped after {count:,} trips"
+    )
     return Fault(Kind.HANG, f"{site.function}: {site.text}", f"endless loop {place}: {reason}", site, details)
 
 

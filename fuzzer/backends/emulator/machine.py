@@ -21,7 +21,7 @@ from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
 from fuzzer.errors import Unsupported
-from fuzzer.faults import Fault
+from fuzzer.faults import Fault, Kind
 
 _Report = records.Report.structure()
 _NATIVE_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_int64)
@@ -42,6 +42,7 @@ class Kernel:
             self._library = jit.Library(object_code)
             self.entry = self._library.address(ENTRY)
         self.arguments = struct.Struct(self.program.parameters.replace("q", "Q"))
+        self.has_hung = False
 
 
 class Machine:
@@ -94,6 +95,7 @@ class Machine:
             state.regions, state.region_count = state.arguments + len(packed), len(pointers)
             state.kernel, state.synchronises, state.last_stamps = kernel.entry, program.synchronises, table.last_stamps
             state.grid_x, state.grid_y, state.grid_z = grid
+            state.period = control.SHORT_PERIOD if kernel.has_hung else control.PERIOD
             state.poison = memory.poison * _EACH_BYTE
             self._arena.memory[:marks] = bytes(marks)
             self._running = program
@@ -108,6 +110,7 @@ class Machine:
         if outcome == Outcome.CONCURRENT:
             raise Unsupported(f"a program of {program.name} waits for a later one, and the emulator runs them in turn")
         for fault in found:
+            kernel.has_hung |= fault.kind is Kind.HANG
             known = execution.leads if fault.kind in faults.LEADS else execution.faults
             if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in known):
                 known.append(fault)

@@ -13,7 +13,7 @@ class Access(NamedTuple):
     file: str
     line: int
     action: str  # "read", "write", "atomic", "loop" or "assert".
-    message: str = ""
+    message: str = ""  # That of an assertion, or a caveat for an overrun.
 
 
 @dataclass

@@ -1,21 +1,16 @@
 """Loops, branches and calls, with the coverage that they give and the checks that end an endless loop."""
 
 import graphlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzzer.backends.emulator.lowering import scalars
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
-from fuzzer.backends.emulator.lowering.numbers import constant
 from fuzzer.backends.emulator.lowering.values import Item, Lazy, Reg, View, bit_width, register_type
+from fuzzer.backends.emulator.lowering.watch import Watch
 from fuzzer.backends.emulator.mlir import Block, Op, Type, Value
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control
 from fuzzer.errors import Unsupported
-
-# What an op costs in fuel, beside one unit for each element of its results.
-_FUEL_PER_OP = 16
 
 
 class _Slot:
@@ -88,63 +83,16 @@ def _read(slots: list[_Slot]) -> list[Item]:
     return [slot.read() for slot in slots]
 
 
-class _Watch:
-    """Counts a loop's trips, and gives up on the loop when it has had its time."""
-
-    def __init__(self, frame: Frame, op: Op) -> None:
-        self.frame, self.op = frame, op
-        self.site = frame.site("loop")
-        self.entered = frame.state("clock")
-        self.variables = {name: frame.code.variable("i64") for name in ("trips", "first gap", "gap")}
-        for name in self.variables:
-            self.write(name, constant(0, "i64"))
-
-    def read(self, name: str) -> Reg:
-        return Reg(self.frame.code.value(f"load i64, ptr {self.variables[name]}"), "i64")
-
-    def write(self, name: str, value: Reg) -> None:
-        self.frame.code.do(f"store {value}, ptr {self.variables[name]}")
-
-    def note_gap(self, low: Reg, high: Reg) -> None:
-        """The loop goes on while `low` is below `high`."""
-        do = self.frame.do
-        gap = do.binary("sub", do.resize(high, "i64"), do.resize(low, "i64"))
-        self.write("gap", gap)
-        self.write("first gap", do.select(do.compare("ult", self.read("trips"), 1), gap, self.read("first gap")))
-
-    def _deadline(self) -> None:
-        progress = [self.read(name).text for name in self.variables]
-        self.frame.stop_if(self.frame.call(control.is_overdue, self.site, self.entered, *progress))
-
-    @contextmanager
-    def trip(self) -> Iterator[None]:
-        frame, code, do = self.frame, self.frame.code, self.frame.do
-        frame.deadlines.append(self._deadline)
-        yield
-        cost = sum(_FUEL_PER_OP + sum(max(result.type.count, 0) for result in op.results) for op in self.op.walk())
-        fuel = do.binary("sub", Reg(frame.state("fuel"), "i64"), min(cost, control.FUEL))
-        code.do(f"store {fuel}, ptr {frame.state_field('fuel')}")
-        with code.when(do.compare("slt", fuel, 0).text):
-            frame.call(control.refuel)
-            for deadline in reversed(frame.deadlines):  # The innermost loop that is overdue is the endless one.
-                deadline()
-        frame.deadlines.pop()
-        self.write("trips", do.binary("add", self.read("trips"), 1))
-
-    def finish(self) -> None:
-        self.frame.cover("trips", 3, self.frame.do.intrinsic("umin", self.read("trips"), 2))
-
-
 def _for(frame: Frame, op: Op) -> list[Item]:
     code, do = frame.code, frame.do
     _, end, step = map(frame.reg, op.operands[:3])
     counter, *slots = _filled_slots(frame, op, [op.operands[0], *op.operands[3:]])
-    watch = _Watch(frame, op)
+    watch = Watch(frame, op, gaps=1)
     head, after = code.fresh(), code.fresh()
     code.enter(head)
     index = Reg(code.value(f"load {end.kind}, ptr {counter.variables[0][1]}"), end.element)
     code.continue_if(do.compare("slt", index, end).text, after)
-    watch.note_gap(index, end)
+    watch.note_gap(0, index, end)
     with watch.trip():
         _pass_on(frame, slots, frame.lower(op.body, [index, *_read(slots)]).operands)
     counter.write(do.binary("add", index, step))
@@ -157,41 +105,59 @@ def _for(frame: Frame, op: Op) -> list[Item]:
 def _while(frame: Frame, op: Op) -> list[Item]:
     code = frame.code
     slots, results = _filled_slots(frame, op, op.operands), _slots(frame, op.results)
-    watch = _Watch(frame, op)
+    # Any comparison may be the one that ends it: the condition can join several, or be a flag that the body sets.
+    tests = [each for region in op.regions for each in region[0].ops if _compares_scalars(each)]
+    watch, steering = Watch(frame, op, gaps=len(tests)), _steering_slots(op)
     head, after = code.fresh(), code.fresh()
     code.enter(head)
     with watch.trip():
-        reads, before = frame.state("reads"), _snapshot(frame, slots)
+        reads, before = frame.state("reads"), _snapshot(frame, slots, steering)
         condition, *passed = frame.lower(op.body, _read(slots)).operands
-        _note_comparison(frame, watch, condition.producer)
         _pass_on(frame, results, passed)
         code.continue_if(frame.reg(condition).text, after)
         _pass_on(frame, slots, frame.lower(op.regions[1][0], _read(results)).operands)
-        if not any(slot.buffer for slot in slots):
-            _stop_if_unchanged(frame, watch, reads, before, _snapshot(frame, slots))
+        for number, test in enumerate(tests):
+            watch.note_gap(number, *map(frame.reg, test.operands))
+        if steering is not None:  # Nothing in memory can end this loop, so it waits for nothing that it has read.
+            _stop_if_unchanged(frame, watch, frame.state("reads"), before, _snapshot(frame, slots, steering))
+        elif not any(slot.buffer for slot in slots):
+            _stop_if_unchanged(frame, watch, reads, before, _snapshot(frame, slots, steering))
     code.jump(head)
     code.start(after)
     watch.finish()
     return _read(results)
 
 
-def _note_comparison(frame: Frame, watch: _Watch, test: Op | None) -> None:
-    """A `while i < n` is as good as counted."""
-    if test and test.name == "arith.cmpi" and (order := scalars.predicate(test)[1:]) in ("lt", "le", "gt", "ge"):
-        left, right = map(frame.reg, test.operands)
-        watch.note_gap(*((left, right) if order in ("lt", "le") else (right, left)))
+def _compares_scalars(op: Op) -> bool:
+    return op.name in ("arith.cmpi", "arith.cmpf") and op.result.type.kind == "scalar"
 
 
-def _snapshot(frame: Frame, slots: list[_Slot]) -> list[Reg]:
-    """All that a trip of a loop without tensors can change, as integers."""
-    values = [Reg(frame.state("changes"), "i64")]
-    for slot in slots:
+def _steering_slots(loop: Op) -> list[int] | None:
+    """The carried values that decide when a `while` loop ends, or None if more than scalar arithmetic has a say."""
+    head, body = (region[0] for region in loop.regions)
+    condition, *passed = head.ops[-1].operands
+    sources = dict(zip([*head.arguments, *body.arguments], [*body.ops[-1].operands, *passed], strict=True))
+    seen, waiting = set(), [condition]
+    while waiting:
+        if (value := waiting.pop()) in seen or (value.block is not head and value.block is not body):
+            continue
+        seen.add(value)
+        if value.type.kind != "scalar" or (value.producer and not value.producer.name.startswith(("arith.", "math."))):
+            return None
+        waiting += value.producer.operands if value.producer else [sources[value]]
+    return [number for number, argument in enumerate(head.arguments) if argument in seen]
+
+
+def _snapshot(frame: Frame, slots: list[_Slot], steering: list[int] | None) -> list[Reg]:
+    """All that a trip can change of what decides the loop's end, tensors aside, as integers."""
+    values = [Reg(frame.state("changes"), "i64")] if steering is None else []
+    for slot in slots if steering is None else [slots[number] for number in steering]:
         kind = f"i{bit_width(slot.type.element)}" if slot.type.kind == "scalar" else "i64"
         values += [Reg(frame.code.value(f"load {kind}, ptr {variable}"), kind) for _, variable in slot.variables]
     return values
 
 
-def _stop_if_unchanged(frame: Frame, watch: _Watch, reads: str, before: list[Reg], after: list[Reg]) -> None:
+def _stop_if_unchanged(frame: Frame, watch: Watch, reads: str, before: list[Reg], after: list[Reg]) -> None:
     same = Reg("true", "i1")
     for old, new in zip(before, after, strict=True):
         same = frame.do.binary("and", same, frame.do.compare("eq", old, new))

@@ -190,7 +190,7 @@ class Frame:
         axes = _merged(list(zip(far.sizes, near.strides, far.strides, strict=True)))
         fields = {
             "mode": mode,
-            "site": self.site(action, origins=far.origins),
+            "site": self.site(action, self._caveat(mode), far.origins),
             "size": size,
             "rank": len(axes),
             "near": code.add(near.base, code.multiply(near.offset, near_size)),
@@ -213,6 +213,14 @@ class Frame:
             self.flows.append((self.written, far.origins))
 
     # Sites and coverage.
+
+    def _caveat(self, mode: int) -> str:
+        """A load that comes with a select of its own has lost its mask, and a correct kernel may overrun there."""
+        op = self.op
+        loads = mode in (records.READ, records.PEEK) and op.name in ("memref.copy", "memref.load")
+        if loads and any(each.name == "arith.select" and each.stack == op.stack for each in op.block.ops):
+            return "the front end loads this mask's discarded lanes too"
+        return ""
 
     def site(self, action: str, message: str = "", origins: set[int] | None = None) -> int:
         """The number of the present op's site. Copies of one op, as from unrolling, share it."""

@@ -59,7 +59,7 @@ def is_elementwise(op: Op) -> bool:
     return op.name.startswith(("arith.", "math.")) and op.name != "arith.constant"
 
 
-def predicate(comparison: Op) -> str:
+def _predicate(comparison: Op) -> str:
     return _PREDICATES[comparison.name.removeprefix("arith.")][comparison.integer("predicate")]
 
 
@@ -101,7 +101,7 @@ def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: st
     if name in _LIBM:
         return do.libm(_LIBM[name], *operands)
     if name in _PREDICATES:
-        return do.compare(predicate(op), *operands)
+        return do.compare(_predicate(op), *operands)
     if name in _COMPOSITES:
         return _COMPOSITES[name](do, *operands)
     return _convert(do, op, name, operands[0], element)

@@ -15,10 +15,14 @@ from fuzzer.backends.emulator.runtime.reports import report
 
 # A loop's back edge costs about as many units as its body has elements, so the clock is read every millisecond or so.
 FUEL = 1 << 22
-# In milliseconds of this thread's CPU time. One entry into a loop may last this long...
-PATIENCE = 1500
-# ...and longer if a counter nears its bound fast enough to end within this.
-LONGEST_COUNTED_LOOP = 60_000
+# In milliseconds of this thread's CPU time. A loop is judged by what it did in each period but its first, and goes on
+# if something that it compares nears its bound fast enough to end within this.
+LONGEST_LOOP = 60_000
+PERIOD = 750
+# For a kernel that has hung before, since a search and its shrinking make it hang many times more.
+SHORT_PERIOD = 75
+# With fewer trips the time went into the loops inside, which are judged themselves.
+FEWEST_TRIPS = 64
 # Time between two readings beyond this was not spent in a loop.
 LONGEST_TICK = 100_000_000
 MILLISECOND = 1_000_000
@@ -61,13 +65,19 @@ def refuel(state: State) -> None:
     state.fuel = FUEL
 
 
-def is_overdue(state: State, site: int, entered: int, trips: int, first_gap: int, gap: int) -> bool:
-    """Whether to give up on a loop. The gaps lie between its counter and its bound, and are 0 if it has none."""
-    elapsed = (state.clock - entered) // MILLISECOND
-    if elapsed < PATIENCE or not trips:
-        return False
-    progress = first_gap - gap
-    if gap >= 0 and progress > 0 and gap // progress < LONGEST_COUNTED_LOOP // elapsed:
+def is_due(state: State, since: int, trips_then: int, trips: int) -> bool:
+    """Whether a period of a loop is over. One without a whole trip would show nothing."""
+    return state.clock - since >= state.period * MILLISECOND and trips > trips_then
+
+
+def is_closing(state: State, since: int, gap_then: int, gap: int) -> bool:
+    """Whether a gap between two compared numbers will soon be gone, at the rate of the last period."""
+    progress = gap_then - gap
+    return gap >= 0 and progress > 0 and gap // progress < LONGEST_LOOP * MILLISECOND // (state.clock - since)
+
+
+def is_endless(state: State, site: int, trips_then: int, trips: int, closing: int) -> bool:
+    if closing or not trips_then or trips < FEWEST_TRIPS:
         return False
     stop(state, site, HANG, trips)
     return True

@@ -12,7 +12,9 @@ from fuzzer.backends.emulator.runtime import control, reports, transfers, vector
 _ENTRIES: tuple[Callable[..., object], ...] = (
     control.run_grid,
     control.refuel,
-    control.is_overdue,
+    control.is_due,
+    control.is_closing,
+    control.is_endless,
     control.give_up_waiting,
     control.fails_assertion,
     control.mask_shape,

@@ -85,6 +85,7 @@ class State(Record):
     grid_z: int
     last_stamps: int  # Each finished program's last stamp, in 32 bits; 0 when no race is possible.
     synchronises: int  # Whether the kernel looks at what an atomic returns.
+    period: int  # How often a long loop is judged, in milliseconds.
     # Read by Python.
     reported: int
     outcome: int
