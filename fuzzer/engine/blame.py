@@ -8,7 +8,7 @@ from fuzzer.cases.edits import Edit
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import Outcome
 from fuzzer.engine.probe import BACKGROUND_KINDS, IMPATIENCE, STOPPING_KINDS, is_timeout, resembles
-from fuzzer.engine.traits import VALUE_KINDS, rescaled
+from fuzzer.engine.traits import VALUE_KINDS, shaken
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, Fault, Kind
 
@@ -17,7 +17,7 @@ _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 # Two sound orders of summation differ by about an allowance, so an error this near to one may pass on the next rung.
 _NEAR_MISS = 4
-_RESCALINGS = (0.993, 0.971, 0.947, 0.919, 0.883, 0.857)  # Each changes every rounding, and little else.
+_SHAKES = 6
 
 
 class Ruling(NamedTuple):
@@ -46,7 +46,7 @@ def rule(lab: Lab, case: Case, fault: Fault, tries: int = 1) -> Ruling:
         return Ruling(Blame.UNKNOWN, f"Triton's interpreter gave no opinion: {interpreter.none_because}")
     clean = "the same case does not show it in Triton's interpreter"
     if fires := _fires_nearby(lab, case, fault):
-        return Ruling(Blame.KERNEL, f"with its inputs scaled, it fires in Triton's interpreter too: {fires.summary}")
+        return Ruling(Blame.KERNEL, f"with its inputs shaken, it fires in Triton's interpreter too: {fires.summary}")
     if _is_near_miss(fault):
         return Ruling(Blame.UNKNOWN, f"{clean}, but the error is small enough for another order of rounding to hide")
     if fault.kind in BACKGROUND_KINDS:
@@ -83,9 +83,9 @@ def _ask(lab: Lab, backend: str, case: Case, fault: Fault, tries: int) -> _Opini
 
 def _fires_nearby(lab: Lab, case: Case, fault: Fault) -> Fault | None:
     """An unstable formula fails or not by how its roundings fall, so one clean run one rung lower does not clear it."""
-    for factor in _RESCALINGS if fault.kind in VALUE_KINDS and fault.details.get("allowance") else ():
-        scaled = lab.fit(case, Edit(rescaled(case, factor)))
-        if scaled and (fires := _ask(lab, "interpreter", scaled, fault, 1).fires) and fires.kind is fault.kind:
+    for seed in range(_SHAKES) if fault.kind in VALUE_KINDS and fault.details.get("allowance") else ():
+        nearby = lab.fit(case, Edit(shaken(case, seed)))
+        if nearby and (fires := _ask(lab, "interpreter", nearby, fault, 1).fires) and fires.kind is fault.kind:
             return fires
     return None
 

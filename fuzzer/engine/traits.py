@@ -88,8 +88,11 @@ def perturbed(case: Case, scale: float = 1) -> dict[str, object]:
     return _changed(drawn_tensors(case), perturb)
 
 
-def rescaled(case: Case, factor: float) -> dict[str, object]:
-    return _changed(drawn_tensors(case), lambda numbers: numbers * factor)
+def shaken(case: Case, seed: int) -> dict[str, object]:
+    """The float tensors a little smaller and with their last digits stirred: new roundings, and little else."""
+    rng = np.random.default_rng(seed)
+    factor, stir = rng.uniform(0.85, 1), 2.0 ** -(10 + 2 * seed)
+    return _changed(drawn_tensors(case), lambda numbers: numbers * factor * rng.uniform(1 - stir, 1, numbers.shape))
 
 
 def drawn_tensors(case: Case) -> dict[str, TensorData]:
