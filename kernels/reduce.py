@@ -121,7 +121,7 @@ def reduce_into(dst, src, scratch, shape, op, pattern, inner_padded=True):
     constants = dict(FOLD=fold, NEUTRAL=NEUTRAL[fold], TILE=TILE, CHUNK=CHUNK)
     tiles, chunks = triton.cdiv(kept, TILE), triton.cdiv(length, CHUNK)
     if chunks > 1:
-        partials = scratch.data[: scratch_bytes(shape, pattern)].view(torch.float32)
+        partials = scratch.data[: len(scratch.data) // 4 * 4].view(torch.float32)
         _reduce[tiles, chunks](source, partials, kept, length, stride, truth, 1.0, AXIS=axis, **constants)
         source, length, stride, axis = partials, chunks, kept, 0
     _reduce[tiles, 1](source, dst.data, kept, length, stride, truth, divisor, AXIS=axis, **constants)
