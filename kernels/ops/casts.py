@@ -4,6 +4,7 @@ import math
 
 import torch
 from forms import FLOATS, INTEGERS, VALUES, elementwise
+
 from fuzzer import Derived, Tensor
 
 

@@ -11,6 +11,7 @@ import math
 import torch
 import triton
 import triton.language as tl
+
 from fuzzer import Choice, Int, Tensor, target
 
 FLOATS = ("float32", "float16", "bfloat16")

@@ -2,6 +2,7 @@
 
 import torch
 from forms import FLOATS, VALUES, tiled, without
+
 from fuzzer import Choice, Tensor
 
 SCALAR, ROW, TILE, CUBE, PAIRS = (Tensor(f"N {tile}", "T") for tile in ("", "16", "4 16", "2 4 16", "16 2"))
