@@ -56,6 +56,18 @@ def dot_scaled_scales_rows_on_the_left_and_columns_on_the_right():
 
 
 @triton.jit
+def _select_rows(out, x, index):
+    rows, columns = tl.arange(0, 2), tl.arange(0, 4)[None, :]
+    tile = libdevice.index_select_simd(x, 0, tl.load(index + rows), (3, 5), (-1, 2), (-1, 4))
+    tl.store(out + rows[:, None] * 3 + columns, tile, mask=columns < 3)
+
+
+def selected_rows_stop_at_the_tensors_edge():
+    x, index = torch.arange(15.0).reshape(3, 5), torch.tensor([2, 0], dtype=torch.int32)
+    assert torch.equal(result_of(_select_rows, torch.zeros(2, 3), x, index), x[index, 2:])
+
+
+@triton.jit
 def _padding(out, x, CARE: tl.constexpr):
     i = tl.arange(0, 2)
     tl.store(out + i, tl.load(x + i, mask=i < 1, care_padding=CARE))

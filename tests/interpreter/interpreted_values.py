@@ -186,6 +186,18 @@ def programs_may_share_an_element_byte_by_byte():
 
 
 @triton.jit
+def _hinted(out, start):
+    tl.assume(start >= 0)
+    i = tl.max_contiguous(tl.multiple_of(tl.multiple_of(start, 2) + tl.arange(0, 2), 2), 2)
+    tl.debug_barrier()
+    tl.store(out + i, i)
+
+
+def hints_change_nothing():
+    _same(result_of(_hinted, torch.zeros(4), 2), [0, 0, 2, 3])
+
+
+@triton.jit
 def _padded(out, x, n, start):
     block = tl.make_block_ptr(x, (n,), (1,), (0,), (4,), (0,))
     tl.store(out + tl.arange(0, 4), tl.load(tl.advance(block, (start,)), boundary_check=(0,), padding_option="zero"))

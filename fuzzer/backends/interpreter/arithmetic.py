@@ -30,7 +30,7 @@ def _comparison(function: Callable[..., Array], read: Callable[[Array], Array] =
 
 
 def _constant(dtype: Any) -> Method:
-    return lambda self, value: scalar(value, dtype)
+    return lambda self, value: scalar(plain(value), dtype)
 
 
 def _quotient(left: Array, right: Array) -> Array:

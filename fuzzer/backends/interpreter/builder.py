@@ -179,6 +179,19 @@ class Builder(Arithmetic):
         pointers, mask = block.lanes(checked)
         self.create_masked_store(pointers, values, mask, *hints)
 
+    def create_index_select_simd(
+        self, base: Handle, index: Handle, axis: int, shape: Any, offsets: Any, sizes: Any, result_shape: Any
+    ) -> Handle:
+        """Reads a dense tensor at `index` along `axis`. On the others it stops at the tensor's end."""
+        lengths, starts = ([int(each.data.flat[0]) for each in group] for group in (shape, offsets))
+        ranges = [start + np.arange(plain(size)) for start, size in zip(starts, result_shape, strict=True)]
+        positions = np.ix_(*ranges[:axis], index.data.astype(np.int64), *ranges[axis + 1 :])
+        elements, mask = np.zeros(1, np.int64), np.ones(1, bool)
+        for each, (position, length) in enumerate(zip(positions, lengths, strict=True)):
+            elements, mask = elements * length + position, mask & ((position < length) | (each == axis))
+        pointers = self.create_addptr(base, handle(elements, tl.int64))
+        return self.create_masked_load(pointers, TensorHandle(mask, tl.int1), None, None, None, False)
+
     def create_make_tensor_descriptor(
         self, base: Handle, shape: list[Handle], strides: list[Handle], sizes: Any, signed: bool, padding: Any = None
     ) -> Block:

@@ -16,6 +16,10 @@ IS_ASCEND = find_spec("triton.backends.ascend") is not None
 
 Handle = Any  # A TensorHandle: an array and its element type. A scalar's array has the shape (1,).
 
+# `multiple_of` and its kin ask a value for the context in which to make their hint.
+_CONTEXT = tl.core.ir.context()
+TensorHandle.get_context = lambda self: _CONTEXT
+
 _NUMPY_NAMES = {
     "int1": "bool",
     # As in the compiler's IR, integers have no sign of their own: each operation says how it reads them.
