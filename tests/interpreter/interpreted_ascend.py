@@ -68,6 +68,16 @@ def selected_rows_stop_at_the_tensors_edge():
 
 
 @triton.jit
+def _replace_one(out, index):
+    i = tl.arange(0, 4)
+    tl.store(out + i, libdevice.set_element(tl.load(out + i), tl.load(index + tl.arange(0, 1)), -tl.load(out)))
+
+
+def one_element_of_a_tile_can_be_set():
+    assert result_of(_replace_one, torch.ones(4), torch.tensor([2], dtype=torch.int32)).tolist() == [1, 1, -1, 1]
+
+
+@triton.jit
 def _padding(out, x, CARE: tl.constexpr):
     i = tl.arange(0, 2)
     tl.store(out + i, tl.load(x + i, mask=i < 1, care_padding=CARE))

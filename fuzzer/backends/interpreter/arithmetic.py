@@ -30,7 +30,7 @@ def _comparison(function: Callable[..., Array], read: Callable[[Array], Array] =
 
 
 def _constant(dtype: Any) -> Method:
-    return lambda self, value: scalar(plain(value), dtype)
+    return lambda self, value: scalar(value, dtype)
 
 
 def _quotient(left: Array, right: Array) -> Array:
@@ -255,6 +255,10 @@ class Arithmetic(InterpreterBuilder):  # type: ignore[misc]
         # Upstream passes a type and a value, triton-ascend a value and a shape.
         value, shape = (first, second) if isinstance(first, TensorHandle) else (second, first.shape)
         return TensorHandle(np.full([plain(size) for size in shape], value.data.flat[0]), value.dtype)
+
+    def create_make_range(self, *arguments: Any) -> Handle:
+        # Upstream passes a type first, and triton-ascend's `set_element` leaves a bound wrapped.
+        return handle(np.arange(*map(plain, arguments[-2:])), tl.int32)
 
     def create_broadcast(self, source: Handle, shape: Sequence[Any]) -> Handle:
         return TensorHandle(np.broadcast_to(source.data, [plain(size) for size in shape]), source.dtype)
