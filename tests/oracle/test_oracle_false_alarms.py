@@ -140,3 +140,11 @@ def test_extra_roundings_to_half_are_only_imprecise():
     generator = torch.Generator().manual_seed(0)
     x, y, z = (torch.randn(500, generator=generator).half() for _ in range(3))
     assert outcome(single(lambda x, y, z: x * y + z), x * y + z, x, y, z) == "imprecise"
+
+
+def test_a_matrix_unit_drops_small_terms_beside_a_subnormal_operand():
+    least = 2.0**-24
+    a, b = torch.tensor([[least, least]]).half(), torch.tensor([[99.5], [-(2.0**-10)]]).half()
+    # Without the second term the sum is a tie, which rounds up.
+    answers = [outcome(torch.matmul, torch.tensor([[count * least]]).half(), a, b) for count in (99, 100, 102)]
+    assert answers == ["pass", "pass", "mismatch"]

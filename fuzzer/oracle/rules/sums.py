@@ -16,6 +16,7 @@ from fuzzer.oracle.rules import arithmetic, moves
 # Roundings of terms with mixed signs wander like a random walk. This many times the root of their number covers it,
 # and also the drift of separate lanes that each see one sign.
 WANDER = 6
+_LEAST_NORMAL_HALF = torch.finfo(torch.float16).tiny
 
 
 def summation_error(result: Ball, mass: Tensor, count: int, precision: Precision) -> Tensor:
@@ -124,6 +125,13 @@ def _factor(call: Call, tensor: Tensor) -> Ball:
     return ball.rounded(into, half if call.precision.sharp else None)
 
 
+def _as_aligned(sizes: Tensor, precision: Precision) -> Tensor:
+    """Matrix units line products up by their exponents and cut off the rest, without normalising subnormals first."""
+    if precision.half is not torch.float16:
+        return sizes
+    return by_numpy(lambda size: np.where(size > 0, np.maximum(size, _LEAST_NORMAL_HALF), size), sizes)
+
+
 def product(
     call: Call,
     left: Ball,
@@ -134,7 +142,8 @@ def product(
 ) -> tuple[Ball, Tensor]:
     """A sum of `count` products, added onto `start`, and its mass."""
     precision = call.precision
-    result, mass = Ball(multiply(left.value, right.value)), multiply(left.size, right.size)
+    result = Ball(multiply(left.value, right.value))
+    mass = multiply(_as_aligned(left.size, precision), _as_aligned(right.size, precision))
     carried = None
     if left.error is not None:
         carried = multiply(left.error, right.size if right.error is None else right.size + right.error)
