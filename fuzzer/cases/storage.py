@@ -34,14 +34,19 @@ def to_torch(values: Array) -> torch.Tensor:
     return torch.from_numpy(values.view(f"i{values.itemsize}")).view(TORCH_DTYPES[values.dtype])
 
 
+def untouched_pages(size: int) -> mmap.mmap:
+    """Zeroed address space, which takes memory only where it is touched."""
+    pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return pages
+
+
 def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:
     """A fresh tensor with exactly these values, strides and offset."""
     values = data.values
     size = (data.offset + span(data.shape, data.strides)) * values.itemsize
     if size - values.nbytes > _MOST_FILLED_GAP_BYTES:
-        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
-        pages.madvise(mmap.MADV_NOHUGEPAGE)
-        flat = torch.frombuffer(pages, dtype=torch.uint8)
+        flat = torch.frombuffer(untouched_pages(size), dtype=torch.uint8)
     else:
         flat = torch.full((size,), gap_byte, dtype=torch.uint8)
     byte_strides = [stride * values.itemsize for stride in data.strides]

@@ -139,6 +139,18 @@ def test_a_counter_of_finished_programs_orders_them():
 
 
 @triton.jit
+def ticket_then_tally(total, tickets, tally):
+    ticket = tl.atomic_add(tickets, 1)
+    tl.store(total, tl.load(total) + ticket + 1)
+    tl.atomic_add(tally, 1)
+
+
+def test_an_atomic_orders_only_what_came_before_the_write_that_it_saw():
+    cells = [torch.zeros(1, dtype=torch.int32) for _ in range(3)]
+    assert only_fault(run(lambda: ticket_then_tally[(3,)](*cells)), "race").details["argument"] == "total"
+
+
+@triton.jit
 def barrier(counter):
     tl.atomic_add(counter, 1)
     while tl.atomic_add(counter, 0) < tl.num_programs(0):

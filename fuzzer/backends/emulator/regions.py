@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import mmap
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,8 +10,8 @@ import torch
 
 from fuzzer.backends.emulator.runtime.records import Region
 from fuzzer.backends.host import Bounds, View
+from fuzzer.cases.storage import untouched_pages
 
-_MAP_NORESERVE = 0x4000
 _REGION = struct.Struct(f"{len(Region.__annotations__)}q")
 _STAMP_BYTES = 4
 # Shadow memory beyond this goes back to the system after the launch that needed it.
@@ -23,10 +22,10 @@ _exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakV
 
 
 class Pages:
-    """Zeroed address space, which takes memory only where it is touched."""
+    """Zeroed memory at an address that native code can be given."""
 
     def __init__(self, size: int) -> None:
-        self.memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+        self.memory = untouched_pages(size)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
 
 

@@ -1,8 +1,8 @@
 """Finds elements that two programs touch with nothing to order them, by the emulator's rules.
 
 Programs run in turn and stamp what they read and write. Every atomic starts a new stamp, and so releases the accesses
-before it. A program that looks at what another's atomic wrote has acquired all that was released: that covers locks,
-flags and counters of finished programs. A write that leaves the value as it was races with nothing.
+before it. A program that looks at what another's atomic wrote has acquired all that was released until then: that
+covers locks, flags and counters of finished programs. A write that leaves the value as it was races with nothing.
 """
 
 import bisect
@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from fuzzer.cases.storage import untouched_pages
 from fuzzer.dtypes import Array
 
 _CELL = np.dtype([("writer", "i4"), ("reader", "i4"), ("atomic", "?"), ("changed", "?"), ("rival", "i4")])
@@ -21,14 +22,14 @@ class Clock:
     def __init__(self) -> None:
         self.stamp = 0
         self.first = 1  # The running program's first stamp.
-        self.acquired = False
+        self.acquired = 0  # What was released with a stamp below this comes before the running program's accesses.
         self._last_stamps: list[int] = []
 
     def start_program(self) -> None:
         if self.stamp:
             self._last_stamps.append(self.stamp)
         self.stamp = self.first = self.stamp + 1
-        self.acquired = False
+        self.acquired = 0
 
     def release(self) -> None:
         self.stamp += 1
@@ -41,7 +42,9 @@ class Clock:
 
     def unordered(self, stamps: Array) -> Array:
         """The stamps of other programs' accesses that may as well come after the present one, and 0 for the rest."""
-        unordered = np.isin(stamps, self._last_stamps) if self.acquired else self.foreign(stamps)
+        unordered = self.foreign(stamps)
+        if self.acquired:
+            unordered &= (stamps >= self.acquired) | np.isin(stamps, self._last_stamps)
         return stamps * unordered
 
 
@@ -51,7 +54,7 @@ class Shadow:
     def __init__(self, clock: Clock, size: int, itemsize: int) -> None:
         self._clock = clock
         self._granule = itemsize
-        self._cells = np.zeros(size // itemsize, _CELL)
+        self._cells = np.frombuffer(untouched_pages(size // itemsize * _CELL.itemsize), _CELL, size // itemsize)
 
     def is_written(self, offsets: Array) -> Array:
         written: Array = self._cells["writer"][offsets // self._granule] > 0
@@ -64,8 +67,11 @@ class Shadow:
         rivals = np.maximum(clock.unordered(cells["writer"]), clock.unordered(cells["rival"]) * cells["atomic"])
         rivals *= cells["changed"]
         if acquires:
-            synchronising = cells["atomic"] | clock.acquired
-            clock.acquired |= bool((synchronising & (clock.foreign(cells["writer"]) | (cells["rival"] > 0))).any())
+            synchronising = cells["atomic"] | bool(clock.acquired)
+            released = np.maximum(cells["writer"] * clock.foreign(cells["writer"]), cells["rival"]) * synchronising
+            # A plain write may have hidden the stamp of the release.
+            bounds = np.where(cells["atomic"], released + 1, clock.first) * (released > 0)
+            clock.acquired = int(bounds.max(initial=clock.acquired))
             rivals *= ~synchronising
         else:
             # An earlier reader stays, or this program's next write would seem to have no rival.

@@ -4,8 +4,8 @@ Programs run in turn, and each leaves its stamp in the shadow of what it reads a
 of earlier launches are told by their size and the shadow is never cleared.
 
 In a kernel that looks at what an atomic returns, every atomic ends a stamp and so releases the accesses before it. A
-program whose atomic returns what another program wrote has acquired all that was released. That covers locks, flags
-and counters of finished programs.
+program whose atomic returns what another program wrote has acquired all that was released up to that write. That
+covers locks, flags and counters of finished programs.
 """
 
 from fuzzer.backends.emulator.native.subset import inlined
@@ -47,7 +47,7 @@ def is_unordered(state: State, stamp: int) -> bool:
     """Whether the stamp is another program's, and that access may as well come after the present one."""
     if not is_foreign(state, stamp):
         return False
-    return not state.acquired or load32(state.last_stamps, program_of(state, stamp)) == stamp & STAMP_MASK
+    return stamp >= state.acquired or load32(state.last_stamps, program_of(state, stamp)) == stamp & STAMP_MASK
 
 
 def has_rival(state: State, writer: int) -> bool:
@@ -88,8 +88,10 @@ def note_reads(state: State, move: Move, index: int, region: Region, packed: int
 @inlined
 def check_read(state: State, move: Move, index: int, address: int, writer: int) -> None:
     if move.mode == ACQUIRE and (writer & ATOMICALLY or state.acquired):
-        if is_foreign(state, writer) or has_rival(state, writer):
-            state.acquired = 1
+        if is_foreign(state, writer) and writer & ATOMICALLY:
+            state.acquired = max(state.acquired, (writer & STAMP_MASK) + STAMP_STEP)
+        elif writer >= state.launch_stamp and (state.acquired or writer & SHARED):
+            state.acquired = state.program_stamp  # The stamp of the release is lost, so it may be any.
     elif writer & CHANGED and (is_unordered(state, writer) or (writer & ATOMICALLY and has_rival(state, writer))):
         report_race(state, move, index, address, writer)
 

@@ -94,7 +94,7 @@ class State(Record):
     program: int
     launch_stamp: int
     program_stamp: int
-    acquired: int
+    acquired: int  # What was released with a stamp below this comes before the running program's accesses.
     changes: int
     reads: int
     last_read: int
