@@ -16,6 +16,8 @@ from fuzzer.faults import Blame, Kind
 from fuzzer.reports.terminal import headline
 
 LEAST_JUDGED = 0.95
+# Upstream Triton rightly refuses these: a range that is no power of two, `ceil` of float16, a `dot` with a short K.
+ASCEND_ONLY = ("ceil.py", "swizzle.py")
 
 
 def main() -> int:
@@ -25,7 +27,12 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    paths = [*(f"{file}::fixed" for file in KNOWN_BUGS), *map(str, sorted(bundled.KERNELS.glob("*.py")))]
+    kernels = [
+        file
+        for file in sorted(bundled.KERNELS.glob("*.py"))
+        if arguments.backend != "cuda" or file.name not in ASCEND_ONLY
+    ]
+    paths = [*(f"{file}::fixed" for file in KNOWN_BUGS), *map(str, kernels)]
     count = len(Watched(paths, arguments.backend, seed=0, cases=0).result.targets)
     each = -(-arguments.cases // count)
     run = Watched(paths, arguments.backend, seed=arguments.seed, cases=each, jobs=arguments.jobs)

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
-from fuzzer.backends.seam import site_at
+from fuzzer.backends.seam import site_at, statement_at
 from fuzzer.faults import Blame, Fault, Kind, Site
 
 _LIBRARIES = ("triton", "torch", "torch_npu", "numpy", "fuzzer")
@@ -155,10 +155,10 @@ def _from_python(chain: list[BaseException]) -> Fault:
     error = next((each for each in chain if not _is(each, "InterpreterError")), chain[-1])
     site = _users_site(error)
     name, message = type(error).__name__, first_line(str(error))
-    signature = f"{name}: {generalize(message) or (site.text if site else '')}"
     return Fault(
         Kind.EXCEPTION,
-        signature=f"{site.function}: {signature}" if site else signature,
+        # One `raise` is one fault, whatever words its message is made of.
+        signature=f"{site.function}: {name}: {statement_at(site)}" if site else f"{name}: {generalize(message)}",
         summary=f"{name}{_at(site)}: {message or (site.text if site else 'no message')}",
         site=site,
         details={"exception": name},

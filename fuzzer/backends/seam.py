@@ -101,7 +101,9 @@ def access_fault(
     return Fault(
         kind,
         # A race has two sides, and either may come first.
-        signature=f"{site.function}: {argument}" if kind is Kind.RACE else f"{_statement(site)}: {access} {argument}",
+        signature=f"{site.function}: {argument}"
+        if kind is Kind.RACE
+        else f"{site.function}: {statement_at(site)}: {access} {argument}",
         summary=f"{summary}: {remark}" if remark else summary,
         site=site,
         details={"access": access, "argument": argument, "index": index, "program": list(program)},
@@ -109,7 +111,7 @@ def access_fault(
 
 
 @lru_cache(maxsize=1024)
-def _statement(site: Site) -> str:
+def statement_at(site: Site) -> str:
     """The site's whole statement without comments or spacing, which an edit that only moves lines leaves alone."""
     tree = ast.parse("".join(linecache.getlines(site.file)))
     around = [
@@ -118,4 +120,4 @@ def _statement(site: Site) -> str:
         if isinstance(node, ast.stmt) and node.lineno <= site.line <= (node.end_lineno or node.lineno)
     ]
     # The walk goes outside in. A compound statement is known by its first line.
-    return f"{site.function}: {ast.unparse(around[-1]).splitlines()[0] if around else site.text}"
+    return ast.unparse(around[-1]).splitlines()[0] if around else site.text

@@ -27,6 +27,7 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="npufuzz")
     except NpufuzzError as error:

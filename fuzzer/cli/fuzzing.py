@@ -102,7 +102,7 @@ def replay(
     """Run stored reproducers against the targets' current source. Exits 1 if one reproduces."""
     progress = Progress()
     out = progress.console if as_json else console()
-    with closing(Corpus.existing(corpus)) as store:
+    with closing(Corpus.existing(corpus, ids or ())) as store:
         stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
     results = []
     try:

@@ -37,7 +37,7 @@ def show(
     ] = None,
 ) -> None:
     """Show a finding: its smallest input, what went wrong, who is to blame, and how to replay it."""
-    with closing(Corpus.existing(corpus)) as store:
+    with closing(Corpus.existing(corpus, [identifier])) as store:
         finding, reproducer = store.look_up(identifier)
     if artifact is not None:
         kept = reproducer.fault.artifacts

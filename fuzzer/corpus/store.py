@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -26,11 +26,11 @@ class Corpus:
         self._lock = threading.RLock()
 
     @classmethod
-    def existing(cls, path: Path) -> "Corpus":
-        """For commands that only read: a mistyped path is an error, and no default corpus yet is an empty one."""
+    def existing(cls, path: Path, sought: Sequence[str] = ()) -> "Corpus":
+        """For commands that only read. A mistyped path is an error, unless the IDs `sought` all ship with npufuzz."""
         if path.exists():
             return cls(path)
-        if path != DEFAULT_PATH:
+        if path != DEFAULT_PATH and not (sought and all(map(_shipped_starting_with, sought))):
             raise CorpusError(f"{path}: no such corpus")
         return cls(Path(":memory:"))
 
@@ -48,8 +48,7 @@ class Corpus:
         """By the start of an ID. A finding that ships with npufuzz is there even before a run has hit it."""
         start = prefix.strip().lower()
         stored = self.findings("id >= ? AND id < ?", start, start + "g") if start else []
-        shipped = [identifier for identifier in triaged.shipped() if start and identifier.startswith(start)]
-        matches = [finding.id for finding in stored] or shipped
+        matches = [finding.id for finding in stored] or _shipped_starting_with(prefix)
         if len(matches) != 1:
             several = f"{len(matches)} findings start with '{prefix}': {', '.join(matches[:8])}"
             raise CorpusError(several if matches else f"there is no finding '{prefix}': see `npufuzz list`")
@@ -187,6 +186,11 @@ class Corpus:
     def _writing(self) -> Iterator[None]:
         with self._lock, schema.explained(self.path), schema.writing(self._db):
             yield
+
+
+def _shipped_starting_with(prefix: str) -> list[str]:
+    start = prefix.strip().lower()
+    return [identifier for identifier in triaged.shipped() if start and identifier.startswith(start)]
 
 
 def _is_better(new: Reproducer, old: Reproducer) -> bool:

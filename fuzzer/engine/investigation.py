@@ -117,7 +117,9 @@ class Investigation:
             return None
         dense = self.lab.fit(self.case, next(traits.removable_traits(self.case, self.outline)[traits.LAYOUT]()))
         outcome = self.lab.run(dense) if dense else Outcome()
-        overruns = [fault for fault in outcome.faults if fault.kind is Kind.OUT_OF_BOUNDS and outcome.shadowed]
+        # A card shows an overrun as a result that moves with the poison beside the tensor.
+        kinds = (Kind.UNINITIALIZED, *[Kind.OUT_OF_BOUNDS] * bool(outcome.shadowed))
+        overruns = [fault for fault in outcome.faults if fault.kind in kinds]
         return Investigation(self.lab, self.outline, dense, overruns[0]) if dense and overruns else None
 
     def _cut_down_for_the_interpreter(self) -> None:

@@ -148,9 +148,11 @@ class _Trial:
         read_poison |= any(lead.kind is Kind.UNINITIALIZED for lead in execution.leads)
         others = [poison for poison in reversed(POISONS) if poison != self.call.poison]
         for poison in others if read_poison else others[: int(is_wrong)]:
-            moved = first_moved(got, self._outputs_under(poison))
+            other = self._outputs_under(poison)
+            moved = first_moved(got, other)
             # What also moves under the same poison is a race on a card, or state that the launcher keeps.
-            self.varies |= bool(moved and first_moved(got, self._outputs_under(self.call.poison)))
+            again = [(got, self.call.poison), (other, poison)] if moved else []
+            self.varies |= any(first_moved(outputs, self._outputs_under(byte)) for outputs, byte in again)
             if moved and not self.varies:
                 summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
                 details: dict[str, object] = {"output": moved.output, "element": moved.element}
