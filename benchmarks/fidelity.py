@@ -160,6 +160,8 @@ def main() -> None:
     toolchain.activate()
     importlib.import_module("torch").testing.assert_close(0, 0)  # Its first call imports for two seconds more.
     importlib.import_module("fuzzer.backends.emulator.backend")
+    # Fixed now, or after an edit a fork would cache the code that is loaded under the version of the code on disk.
+    importlib.import_module("fuzzer.backends.emulator.compiler").version()
     sys.dont_write_bytecode = True  # The checkout stays as it was.
     for path in options.paths:
         key = f"{path.parent.name}/{path.name}"
