@@ -19,15 +19,24 @@ KNOWN_BUGS = sorted((Path(__file__).parents[1] / "tests" / "known_bugs" / "kerne
 
 
 class Watched:
-    """One run. With `until`, it ends at the first finding of that kind."""
+    """One run. With `until`, it ends at the first finding of that kind, and with `total`, after so many cases in all."""
 
-    def __init__(self, paths: list[str], backend: str = "emulator", until: str = "", **plan: Any) -> None:
+    def __init__(
+        self, paths: list[str], backend: str = "emulator", until: str = "", total: int = 0, **plan: Any
+    ) -> None:
         self.until, self.stop, self.started = until, threading.Event(), time.monotonic()
         self.found_after: float | None = None  # Seconds, from before any process was started.
         settings = Settings(selection.choose(backend, print))
         with tempfile.TemporaryDirectory() as folder, closing(Corpus(Path(folder, "corpus.db"))) as corpus:
             self.campaign = Campaign(Plan(select(paths), settings, **plan), corpus, self, self.stop)
+            if total:
+                threading.Thread(target=self._stop_after, args=[total], daemon=True).start()
             self.result: RunResult = self.campaign.run()
+
+    def _stop_after(self, total: int) -> None:
+        while not self.stop.wait(1):
+            if sum(pursuit.tally.cases for pursuit in self.campaign.pursuits) >= total:
+                self.stop.set()
 
     def note(self, text: str) -> None:
         pass

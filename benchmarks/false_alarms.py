@@ -1,7 +1,7 @@
 """Fuzzes correct kernels: the repaired twins of the real bugs, and the bundled kernels outside kernels/ops.
 
-    python benchmarks/false_alarms.py --cases 1000000 --jobs 2
-    python benchmarks/false_alarms.py --cases 100000 --jobs 12 --backend cuda
+    python benchmarks/false_alarms.py --cases 1000000 --share time
+    python benchmarks/false_alarms.py --cases 100000 --jobs 14 --backend cuda
 
 Exits 1 on any finding of a failing kind that is not the compiler's, or if under 95% of the outputs were judged.
 """
@@ -22,7 +22,8 @@ ASCEND_ONLY = ("ceil.py", "swizzle.py")
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", type=int, default=1_000_000, help="in all, shared equally among the targets")
+    parser.add_argument("--cases", type=int, default=1_000_000, help="in all")
+    parser.add_argument("--share", choices=("cases", "time"), default="cases", help="what the targets get alike")
     parser.add_argument("--backend", default="emulator")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
@@ -34,8 +35,8 @@ def main() -> int:
     ]
     paths = [*(f"{file}::fixed" for file in KNOWN_BUGS), *map(str, kernels)]
     count = len(Watched(paths, arguments.backend, seed=0, cases=0).result.targets)
-    each = -(-arguments.cases // count)
-    run = Watched(paths, arguments.backend, seed=arguments.seed, cases=each, jobs=arguments.jobs)
+    budget = {"cases": -(-arguments.cases // count)} if arguments.share == "cases" else {"total": arguments.cases}
+    run = Watched(paths, arguments.backend, seed=arguments.seed, jobs=arguments.jobs, **budget)
     tallies = [pursuit.tally for pursuit in run.campaign.pursuits]
     for target in run.result.targets:
         print(f"{target.file}::{target.name}: {target.cases} cases, {target.judged:.2%} judged, {target.seconds} s")

@@ -74,6 +74,15 @@ class Cell:
     unrunnable: int = 0  # On this back end.
     worst_ulp: float = 0.0  # Of those that passed.
 
+    def count(self, kinds: set[Kind]) -> None:
+        """One case, by the kinds of its faults."""
+        if kinds & {Kind.COMPILE_ERROR, Kind.LIMIT}:
+            self.refused += 1
+        elif kinds - {Kind.IMPRECISE}:
+            self.wrong += 1
+        else:
+            self.passed += 1
+
     def add(self, other: "Cell") -> None:
         self.passed += other.passed
         self.wrong += other.wrong

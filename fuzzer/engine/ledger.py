@@ -75,23 +75,25 @@ class Ledger:
         identifiers = [*(entry.id for entry in list(self._entries.values())), *self._provisional]
         return [finding for finding in map(self.corpus.finding, identifiers) if finding]
 
-    def resume(self, lab: Lab) -> None:
+    def resume(self, lab: Lab) -> list[Sighting]:
         """Replays what is known of the target, so that a rare bug is reported by every run and not by a lucky one."""
+        sightings = []
         for finding, stored in self.corpus.known(self.file.label, self.target):
             if not (seen := Probe(lab, stored.fault, shadowed_too=True).observe(stored.case)):
                 continue
             fault, outcome = seen
             bucket = traits.bucket_of(fault, stored.case, self.outline, outcome.tiles)
-            report = TurnReport(hits=Counter([bucket]), sightings=[Sighting(bucket, fault, stored.case)])
+            sightings.append(Sighting(bucket, fault, stored.case))
             is_shipped = not stored.source
             is_current = finding.backend == lab.crew.main.settings.name and (is_shipped or stored.source == self.source)
             if finding.investigated and is_current:
                 self._take_over(finding, stored, bucket)
             elif fault in outcome.faults:
-                self.enter(lab, report, 0)
+                self.enter(lab, TurnReport(hits=Counter([bucket]), sightings=sightings[-1:]), 0)
                 if not finding.investigated and finding.id not in self._provisional:
                     self.corpus.discard(finding.id)
         self._update_transparency()
+        return sightings
 
     def _take_over(self, finding: Finding, stored: Reproducer, bucket: Bucket) -> None:
         """Nothing has changed since it was investigated, so what was concluded then holds."""

@@ -67,7 +67,8 @@ class Pursuit:
         with self._lock:
             if not self._has_resumed:
                 self._has_resumed = True
-                self.ledger.resume(Lab(crew, self.address))
+                for _, fault, case in self.ledger.resume(Lab(crew, self.address)):
+                    self.tally.cells[dtypes_of(case, self.outline)].count({fault.kind})
             turn = self._turn(cases, seconds)
         patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
         started = time.monotonic()
@@ -174,7 +175,7 @@ class Pursuit:
         with outside_any_case():
             case = crew.main.ask(Expand(self.address, recipe))
         report.tally.add(Tally(cases=1, elements=case.elements))
-        report.tally.cells[dtypes_of(case, self.outline)].wrong += 1
+        report.tally.cells[dtypes_of(case, self.outline)].count({fault.kind for fault in outcome.faults})
         buckets = [(bucket_of(fault, case, self.outline, ()), fault) for fault in outcome.faults]
         report.hits = Counter(bucket for bucket, _ in buckets)
         report.sightings = [Sighting(bucket, fault, case) for bucket, fault in buckets]

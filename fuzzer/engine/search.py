@@ -18,7 +18,7 @@ from fuzzer.engine.messages import Outcome, Sighting, Symptom, Turn, TurnReport
 from fuzzer.engine.planner import Planner
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.engine.trial import Trials
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Fault
 from fuzzer.limits import Limits
 from fuzzer.targets.model import Target
 
@@ -129,14 +129,12 @@ class _Turn:
             tally.outputs += outcome.outputs
             tally.judged += outcome.judged
             self.search.heartbeat.count(tally.cases, tally.elements)
-        if outcome.refused or kinds & {Kind.COMPILE_ERROR, Kind.LIMIT}:
+        if outcome.refused:
             cell.refused += 1
         elif outcome.skipped:
             cell.unrunnable += 1
-        elif kinds - {Kind.IMPRECISE}:
-            cell.wrong += 1
-        elif not case.broken:
-            cell.passed += 1
+        elif kinds or not case.broken:
+            cell.count(kinds)
             cell.worst_ulp = max(cell.worst_ulp, outcome.worst_ulp)
 
     def _learn(self, recipe: Recipe, dtypes: str, outcome: Outcome, execution: Execution) -> None:
