@@ -19,7 +19,7 @@ from fuzzer.engine.lab import Crew, Lab, load
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Expand, Outcome, Symptom, TurnReport
 from fuzzer.engine.pursuit import Pursuit
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.targets.locate import TargetFile
 
 _RAISING = {Kind.COMPILE_ERROR, Kind.EXCEPTION}
@@ -163,7 +163,8 @@ class _Referee(Ledger):
     def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
         self.hits += report.hits
         for _, fault, case in report.sightings:
-            if fault.kind is Kind.IMPRECISE or self.kill:
+            # A compiler that crashes on a mutant has not found the fault that was planted.
+            if fault.kind is Kind.IMPRECISE or fault.blame is Blame.COMPILER or self.kill:
                 continue
             outcome = self.original.run(case)
             if _manner(fault) in map(_manner, [*outcome.faults, *outcome.shadowed]):

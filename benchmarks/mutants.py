@@ -33,6 +33,7 @@ from fuzzer.limits import Limits
 SURVIVORS = Path(__file__).with_name("mutant_survivors.toml")
 LEAST_KILLED = 0.98
 MOST_MEDIAN_CASES = 10
+_EQUIVALENT = ("equivalent", "compiled_alike")
 # No operator makes an endless loop, and a busy machine must not kill a mutant as a hang.
 _LIMITS = Limits(case_seconds=120)
 
@@ -41,13 +42,13 @@ _LIMITS = Limits(case_seconds=120)
 class Row:
     mutant: Mutant
     result: Result
-    label: str  # "equivalent", "gap" or "".
+    label: str  # As in SURVIVORS, or "".
 
     @property
     def fate(self) -> str:
         if self.result.stillborn:
             return "stillborn"
-        if self.label == "equivalent":
+        if self.label in _EQUIVALENT:
             # Either the label is wrong or the kill is a false alarm.
             return "contradicted" if self.result.killed_by or self.result.unit_test_fails else "equivalent"
         return "killed" if self.result.killed_by else self.label or "unlabelled"
@@ -82,7 +83,7 @@ def measure(mutants: Sequence[Mutant], options: argparse.Namespace) -> Iterator[
         trials = Trials(crew, folder, options.seed)
         for mutant in mutants:
             label = labels.get(mutant.key, "")
-            cases = options.equivalent_cases if label == "equivalent" else options.cases
+            cases = options.equivalent_cases if label in _EQUIVALENT else options.cases
             kept = folder / f"{fingerprint(mutant.source)}-{options.seed}.json"
             result = Result(**json.loads(kept.read_text())) if kept.exists() else None
             if not (result and _answers(result, cases)):
@@ -126,6 +127,8 @@ def conclude(rows: Sequence[Row]) -> bool:
     for cases in (1, 10, 100, 1000):
         print(f"  by case {cases}: {sum(kill.cases <= cases for kill in kills) / len(changed):.1%}")
     print("  as", ", ".join(f"{kind} {n}" for kind, n in Counter(kill.killed_by for kill in kills).most_common()))
+    alike = sum(row.fate == "equivalent" and row.label == "compiled_alike" for row in rows)
+    print(f"  with the {alike} that are only compiled alike as misses: {len(kills) / (len(changed) + alike):.1%}")
     print(f"The unit test kills {sum(row.result.unit_test_fails for row in changed) / len(changed):.1%}.")
     contradicted = sum(row.fate == "contradicted" for row in rows)
     if contradicted:
@@ -138,7 +141,7 @@ def main() -> int:
     parser.add_argument("files", nargs="*", type=Path, default=sorted(bundled.KERNELS.glob("*.py")))
     parser.add_argument("--mutants", type=int, help="the most to try; all by default")
     parser.add_argument("--only", default="", help="a regular expression for the operator or the key")
-    parser.add_argument("--cases", type=int, default=2000, help="for each mutant")
+    parser.add_argument("--cases", type=int, default=1000, help="for each mutant")
     parser.add_argument("--equivalent-cases", type=int, default=48, help="for each that is labelled equivalent")
     parser.add_argument("--seed", type=int, default=1, help="of the search")
     parser.add_argument("--keep", type=Path, help="a folder for mutants and results, which later runs take as they are")

@@ -16,7 +16,6 @@ class Mutant:
     file: Path
     operator: str
     key: str  # Says what changed where, without line numbers.
-    line: int
     targets: tuple[str, ...]  # Those whose launchers can reach the change.
     source: str
 
@@ -174,7 +173,7 @@ def mutants_of(file: Path) -> Iterator[Mutant]:
                     seen[key] += 1
                     key += f" #{seen[key]}" * (seen[key] > 1)
                     name = operator.__name__.replace("_", " ")
-                    yield Mutant(file, name, key, node.lineno, targets, _splice(source, node, text))
+                    yield Mutant(file, name, key, targets, _splice(source, node, text))
 
 
 def with_tolerance(source: str, target: str, twin: str, tolerance: str) -> str:
