@@ -19,7 +19,7 @@ KNOWN_BUGS = sorted((Path(__file__).parents[1] / "tests" / "known_bugs" / "kerne
 
 
 class Watched:
-    """One run. With `until`, it ends at the first finding of that kind, and with `total`, after so many cases in all."""
+    """One run. It ends at the first finding of the kind `until`, or after a `total` of cases, if given."""
 
     def __init__(
         self, paths: list[str], backend: str = "emulator", until: str = "", total: int = 0, **plan: Any

@@ -5,4 +5,5 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parent
 ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
 KERNELS = ROOT / "kernels"
+OPS = KERNELS / "ops"  # Too many to compile in a minute, so a run with no path takes a sample of them.
 TRIAGED = ROOT / "corpus" / "triaged"

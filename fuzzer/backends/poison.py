@@ -38,8 +38,8 @@ def intercept_allocations() -> None:
     ):
         for name in names:
             setattr(owner, name, _hooked(getattr(owner, name)))
-    torch.Tensor.new = _sized_new(torch.Tensor.new)  # type: ignore[method-assign]
-    torch.Tensor.resize_ = _resizing_from_nothing(torch.Tensor.resize_)  # type: ignore[method-assign]
+    for name, wrap in (("new", _sized_new), ("resize_", _resizing_from_nothing)):
+        setattr(torch.Tensor, name, wrap(getattr(torch.Tensor, name)))
 
 
 def _hooked(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
@@ -71,7 +71,9 @@ def _resizing_from_nothing(resize: Callable[..., torch.Tensor]) -> Callable[...,
     def allocate(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         was_empty = not tensor.untyped_storage().nbytes()
         resize(tensor, *args, **kwargs)
-        return tensor.set_(torch.empty_like(tensor)) if was_empty and _hooks else tensor
+        if was_empty and _hooks:
+            tensor.data = torch.empty_like(tensor)
+        return tensor
 
     return allocate
 

@@ -42,7 +42,7 @@ class Canvas:
         if count > _POOL_SIZE // 2:
             return self.rng.standard_normal(self.shape, np.float32)
         start = int(self.rng.random() * (_POOL_SIZE - count))
-        return np.reshape(_normal_pool()[start : start + count], self.shape)
+        return _normal_pool()[start : start + count].reshape(self.shape)
 
     def around_zero(self, numbers: Array) -> Array:
         """Numbers of either sign, folded into a range that has only one so that they do not pile up at its end."""
@@ -66,7 +66,7 @@ class Canvas:
 
     def some_values(self, count: int) -> Array:
         few = Canvas(1, count, self.domain, self.rng, self.constants)
-        return [_ordinary, _whole, _uniform, _edges][int(self.pick(0, 1, 2, 3))](few)[0]
+        return [_ordinary, _whole, _uniform, _edges][int(self.pick(0, 1, 2, 3))](few).ravel()
 
 
 def _ordinary(canvas: Canvas) -> Array:
@@ -140,7 +140,7 @@ def _edges(canvas: Canvas) -> Array:
 def _positions(canvas: Canvas) -> Array:
     """Counts up or down, so that a value tells where it came from."""
     domain = canvas.domain
-    count = np.arange(canvas.rows * canvas.columns, dtype=np.float64)[:: int(canvas.pick(1, 1, -1))]
+    count: Array = np.arange(canvas.rows * canvas.columns, dtype=np.float64)[:: int(canvas.pick(1, 1, -1))]
     start = domain.low if domain.high < 1 else max(domain.low, 0)
     room = min(domain.high - start, 2.0**52)
     if is_float(domain.dtype) and room < count.size:

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
+from fuzzer import bundled
 from fuzzer.backends import selection, socs
 from fuzzer.backends.seam import Settings
 from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, stop_on_signals
 from fuzzer.cli.progress import Progress
-from fuzzer.corpus.records import NOT_REACHED
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.engine import replay as replaying
 from fuzzer.engine.campaign import Campaign, Plan
@@ -25,7 +25,6 @@ from fuzzer.reports.console import console, say
 from fuzzer.targets.locate import select
 
 DEFAULT_SECONDS = 60
-_BUNDLED_OVERTIME = 5  # The bundled kernels are a tour, which keeps to its time and names those that it did not reach.
 
 
 def run(
@@ -66,7 +65,7 @@ def run(
             cases=cases or math.inf,
             jobs=jobs,
             fail_fast=fail_fast,
-            overtime=math.inf if paths else _BUNDLED_OVERTIME,
+            sampled=None if paths else bundled.OPS,
             limits=Limits(case_memory * MIB, case_time, shrink_time),
         )
         campaign = Campaign(plan, store, progress, stop_on_signals())
@@ -76,12 +75,8 @@ def run(
         documents.emit(asdict(result))
     elif any(target.dtypes for target in result.targets) or result.findings:
         terminal.print_run(console(), result.targets, result.findings, corpus)
-    for target in result.targets:
-        has_findings = any((each.file, each.target) == (target.file, target.name) for each in result.findings)
-        for warning in [] if target.error else terminal.warnings(target, has_findings):
-            say(progress.console, f"warning: {target.file}::{target.name}: {warning}", "yellow")
-    if unreached := [target.name for target in result.targets if target.ended_by == NOT_REACHED]:
-        say(progress.console, f"warning: not reached, and so not tested: {', '.join(unreached)}", "yellow")
+    for warning in terminal.warnings(result.targets, result.findings, result.not_reached):
+        say(progress.console, f"warning: {warning}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
         raise NpufuzzError("\n".join(errors))
     if not (result.findings or any(target.dtypes for target in result.targets)):

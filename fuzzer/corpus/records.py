@@ -10,8 +10,6 @@ from typing import Any
 from fuzzer.cases.case import Case
 from fuzzer.faults import Blame, Fault, Kind, Site
 
-NOT_REACHED = "not reached"  # How a target ends when the budget is spent before its first turn.
-
 
 class Status(StrEnum):
     NEW = "new"

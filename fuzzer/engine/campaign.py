@@ -4,11 +4,13 @@ import math
 import platform
 import threading
 import time
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
+from pathlib import Path
 from typing import Protocol
 
 from fuzzer.backends.seam import Settings
@@ -24,7 +26,8 @@ from fuzzer.errors import TargetError, suggestion
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import Selection, TargetFile, told_apart
 
-_TURN_SECONDS = 1.0
+_TURN_SECONDS = 1.5
+_SAMPLED_SHARE = 1 / 12  # Of another target's time.
 _GRACE_SECONDS = 10  # For the background checks, once a time budget is spent.
 
 
@@ -37,8 +40,8 @@ class Plan:
     cases: float = math.inf  # For each target.
     jobs: int = 1
     fail_fast: bool = False
-    # How far past `seconds` a target may still get its first case, whose compile is set-up more than search.
-    overtime: float = math.inf
+    # The targets in this folder come last and briefly, and only while there is time. All others get a case at least.
+    sampled: Path | None = None
     limits: Limits = field(default_factory=Limits)
 
 
@@ -48,6 +51,7 @@ class RunResult:
     seed: int
     targets: list[TargetResult]
     findings: list[Finding]
+    not_reached: list[str]  # As FILE::NAME. They are not among the targets.
 
 
 class Observer(Protocol):
@@ -73,7 +77,9 @@ class Campaign:
                 stack.callback(crew.retire)
             self._search(crews)
         findings = [finding for pursuit in self.pursuits for finding in pursuit.ledger.findings()]
-        return RunResult(plan.settings.name, plan.seed, [pursuit.result() for pursuit in self.pursuits], findings)
+        results = [pursuit.result() for pursuit in self.pursuits if pursuit.turns]
+        not_reached = [f"{pursuit.file.label}::{pursuit.name}" for pursuit in self.pursuits if not pursuit.turns]
+        return RunResult(plan.settings.name, plan.seed, results, findings, not_reached)
 
     def _search(self, crews: list[Crew]) -> None:
         environment = {**_our_versions(), **crews[0].main.environment()}
@@ -86,7 +92,7 @@ class Campaign:
         with ThreadPoolExecutor(len(crews)) as pool:
             list(pool.map(self._drive, crews))
         cut_short = "an interrupt" if self.stop.is_set() else "--fail-fast" if self._has_failed else ""
-        for pursuit in self.pursuits:
+        for pursuit in filter(lambda each: each.turns, self.pursuits):
             pursuit.finish(cut_short or "--time", must_have_run=not cut_short)
         self.corpus.finish_run(run)
 
@@ -133,20 +139,25 @@ class Campaign:
     def _next_turn(self) -> tuple[Pursuit, int, float] | None:
         with self._lock:
             left = self.plan.seconds - self.spent
-            waiting = [
-                each
-                for each in self.pursuits
-                if (each.wants_a_turn and left > 0) or (not each.turns and left > -self.plan.overtime)
-            ]
+            owed = [each for each in self.pursuits if not each.turns and self._share(each) == 1]
+            waiting = owed or [each for each in self.pursuits if each.wants_a_turn and left > 0]
             if self._has_failed or not waiting:
                 return None
             if math.isinf(self.plan.seconds) and math.isfinite(self.plan.cases):
                 # No clock, so that the same seed gives the same cases.
                 pursuit, seconds = min(waiting, key=lambda each: each.turns), math.inf
             else:
-                pursuit = min(waiting, key=lambda each: (each.charge, each.turns))
-                seconds = min(_TURN_SECONDS, left, self.plan.seconds / len(self.pursuits))
+                pursuit = min(waiting, key=lambda each: (each.charge / self._share(each), each.turns, self._lot(each)))
+                share = self._share(pursuit) / sum(map(self._share, self.pursuits))
+                seconds = min(_TURN_SECONDS, left, self.plan.seconds * share)
             return pursuit, pursuit.reserve(), seconds
+
+    def _share(self, pursuit: Pursuit) -> float:
+        return _SAMPLED_SHARE if pursuit.file.path.parent == self.plan.sampled else 1
+
+    def _lot(self, pursuit: Pursuit) -> int:
+        """So that each seed samples other targets."""
+        return zlib.crc32(f"{pursuit.name} {self.plan.seed}".encode())
 
     def _take_turn(self, crew: Crew, pursuit: Pursuit, cases: int, seconds: float) -> None:
         with pursuit.ending_on_error():

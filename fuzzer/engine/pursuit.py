@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import NOT_REACHED, TargetResult
+from fuzzer.corpus.records import TargetResult
 from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
@@ -120,9 +120,7 @@ class Pursuit:
 
     def finish(self, ended_by: str, must_have_run: bool) -> None:
         tally = self.tally
-        if not self.turns:
-            self.ended_by = NOT_REACHED
-        elif must_have_run and not (tally.cases or self.error or self.ledger.count or tally.excused == tally.attempts):
+        if must_have_run and not (tally.cases or self.error or self.ledger.count or tally.excused == tally.attempts):
             self._fail(f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}")
         self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
         self.save(with_kept=False)

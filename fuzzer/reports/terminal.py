@@ -76,15 +76,25 @@ def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[
     say(out, f"\nFindings: {said}. Next: {command('show', (alarming or findings)[0], corpus)}")
 
 
-def warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
-    """What keeps a target's run from meaning as much as its count of cases suggests."""
+def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_reached: Sequence[str]) -> Iterator[str]:
+    """What keeps a run from meaning as much as its count of cases suggests."""
+    failing = {(finding.file, finding.target) for finding in findings}
+    for target in targets:
+        for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
+            yield f"{target.file}::{target.name}: {warning}"
+    if unchecked := [target for target in targets if target.unchecked]:
+        count, names = sum(target.unchecked for target in unchecked), ", ".join(target.name for target in unchecked)
+        yield f"the run ended before {count} programs were checked against the chip's limits, of: {names}"
+    if not_reached:
+        yield f"not reached, and so not tested: {', '.join(each.rpartition('::')[2] for each in not_reached)}"
+
+
+def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
     for reason, count in target.skipped.items():
         yield f"{count:,} of {target.cases + sum(target.skipped.values()):,} cases were not judged: {reason}"
     for reason, count in target.rejected.items():
         if count > 10 * target.cases or "--case-memory" in reason:
             yield f"{count:,} drawn cases were not run: {reason}"
-    if target.unchecked:
-        yield f"the run ended before {target.unchecked} of its programs were checked against the chip's limits"
     if target.cases and not has_findings:
         if not target.kernels:
             yield "its launcher launched no Triton kernel"

@@ -49,7 +49,7 @@ def parse_expression(written: object) -> Expression:
     if tree is None or not all(map(_is_arithmetic, ast.walk(tree))):
         raise TargetError(f"cannot read {text!r}: use numbers, names and + - * // %")
     names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)) - set(_BUILT_IN)
-    constant = written if type(written) is int or type(written) is float else None
+    constant = None if names or isinstance(written, str) else eval(text, _GLOBALS)
     return Expression(text, names, compile(tree, "<expression>", "eval"), constant)
 
 

@@ -100,6 +100,16 @@ def test_the_argmax_bug_is_known_with_any_corpus(tmp_path):
     assert ["only int32"] in [each["conditions"] for each in done.findings("argmax")]
 
 
+def test_the_tour_reaches_every_kernel_and_names_the_ops_that_it_does_not(tmp_path):
+    done = npufuzz("run", "--time", 1, "--json", cwd=tmp_path)
+    ran = {target["name"] for target in done.json["targets"] if target["cases"]}
+    assert done.code == 0
+    assert {"add", "argmax", "attention", "ceil", "interleave", "matmul", "softmax"} <= ran
+    assert {name.rpartition("/")[0] for name in done.json["not_reached"]} == {"kernels/ops"}
+    assert "not reached, and so not tested: " in done.err
+    assert done.findings("argmax")
+
+
 def test_broken_targets_are_named_while_the_others_run(tmp_path):
     done = fuzz(write(tmp_path / "ops.py", BROKEN), tmp_path / "corpus.db", "--case-time", 1)
     assert (done.code, done.json["findings"], done.target("sound")["cases"]) == (2, [], 100)

@@ -78,7 +78,7 @@ def test_without_the_option_nothing_heavy_is_imported(tmp_path):
     (tmp_path / "test_plain.py").write_text(
         "import sys\n\n\ndef test_plain():\n"
         "    assert 'fuzzer.pytest_plugin' in sys.modules\n"
-        "    assert not {'torch', 'torch_npu', 'triton', 'llvmlite'} & set(sys.modules)\n"
+        "    assert not {'numpy', 'torch', 'torch_npu', 'triton', 'llvmlite'} & set(sys.modules)\n"
     )
     done = run_pytest(tmp_path)
     assert done.returncode == 0, done.stdout
