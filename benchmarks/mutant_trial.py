@@ -17,7 +17,7 @@ from fuzzer.corpus.store import Corpus
 from fuzzer.dtypes import is_float
 from fuzzer.engine.lab import Crew, Lab, load
 from fuzzer.engine.ledger import Books, Ledger
-from fuzzer.engine.messages import Address, Expand, Outcome, Symptom, TurnReport
+from fuzzer.engine.messages import Address, Expand, Outcome, Sighting, Symptom, TurnReport
 from fuzzer.engine.pursuit import Pursuit
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.targets.locate import TargetFile
@@ -157,8 +157,9 @@ class _Referee(Ledger):
         self.original = original
         self.kill: Fault | None = None
 
-    def resume(self, lab: Lab) -> None:
+    def resume(self, lab: Lab) -> list[Sighting]:
         """Known findings are not replayed: every mutant starts from nothing."""
+        return []
 
     def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
         self.hits += report.hits
