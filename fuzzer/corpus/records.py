@@ -40,6 +40,10 @@ class Finding:
     status: Status = Status.NEW
     note: str = ""
     hits: int = 0
+    duplicate_of: str | None = None
+    # Its hit rate: how often its case was run again when it was investigated, and how often the failure came back.
+    reruns: int = 0
+    returns: int = 0
 
     @property
     def is_alarming(self) -> bool:
@@ -53,6 +57,37 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """Where an output is wrong. Its last axis runs across, and all the others down."""
+
+    output: str
+    shape: list[int]
+    sizes: dict[str, int]  # The case's integers. It may be larger than the reproducer, so that a pattern shows.
+    cell: list[int]  # The rows and columns of the output that one character stands for.
+    rows: list[str]  # "x" where any element of the cell is wrong, else ".".
+    tiles: list[int]  # The constexpr integers of the case's launches.
+
+
+@dataclass(frozen=True)
+class SizeGrid:
+    """Which sizes pass and fail, with all else as in the reproducer."""
+
+    axes: dict[str, list[int]]  # One or two. The first runs across, and the second down.
+    rows: list[str]  # "x" fails, "." passes, "?" is no valid case or was not tried.
+
+
+@dataclass(frozen=True)
+class Survey:
+    picture: Picture | None = None
+    grid: SizeGrid | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Survey":
+        picture, grid = fields.get("picture"), fields.get("grid")
+        return cls(Picture(**picture) if picture else None, SizeGrid(**grid) if grid else None)
+
+
+@dataclass(frozen=True)
 class Reproducer:
     case: Case
     fault: Fault
@@ -60,6 +95,45 @@ class Reproducer:
     source: str  # That file's text at the time.
     soc: str
     environment: dict[str, str]  # The device, and the version of each part.
+    survey: Survey = field(default_factory=Survey)
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What changed a finding's status, and on which source and toolchain."""
+
+    by: str  # "run 7", "replay", "triage", "import" or "merge".
+    source: str  # The start of the SHA-256 of the target's file.
+    backend: str
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Change:
+    at: str
+    status: Status
+    note: str
+    occasion: Occasion
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A run's totals at one moment."""
+
+    seconds: float  # Since it started.
+    cases: int
+    coverage: int
+    findings: int
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    started: str
+    finished: str | None  # None while it goes on, and if it was killed.
+    backend: str
+    seed: int
+    environment: dict[str, str]
 
 
 @dataclass
@@ -104,6 +178,10 @@ class TargetResult:
     dtypes: dict[str, Cell]
     ended_by: str
     error: str | None
+
+
+def source_hash(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:12] if source else ""
 
 
 def finding_id(*parts: object) -> str:

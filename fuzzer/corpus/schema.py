@@ -33,7 +33,8 @@ def _first(db: Database) -> None:
             id TEXT PRIMARY KEY, target TEXT NOT NULL, file TEXT NOT NULL, kind TEXT NOT NULL, blame TEXT NOT NULL,
             status TEXT NOT NULL, summary TEXT NOT NULL, elements INTEGER NOT NULL, hits INTEGER NOT NULL,
             backend TEXT NOT NULL, signature TEXT NOT NULL, needs TEXT NOT NULL, evidence TEXT NOT NULL,
-            conditions TEXT NOT NULL, note TEXT NOT NULL, investigated INTEGER NOT NULL,
+            conditions TEXT NOT NULL, note TEXT NOT NULL, investigated INTEGER NOT NULL, duplicate_of TEXT,
+            reruns INTEGER NOT NULL, returns INTEGER NOT NULL,
             first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
         """CREATE TABLE run_findings (
@@ -43,7 +44,16 @@ def _first(db: Database) -> None:
         """CREATE TABLE reproducers (
             finding_id TEXT PRIMARY KEY REFERENCES findings(id) ON DELETE CASCADE, run_id INTEGER REFERENCES runs(id),
             inputs TEXT NOT NULL, fault TEXT NOT NULL, path TEXT NOT NULL, source TEXT NOT NULL, device TEXT NOT NULL,
-            soc TEXT NOT NULL, environment TEXT NOT NULL)""",
+            soc TEXT NOT NULL, environment TEXT NOT NULL, survey TEXT NOT NULL)""",
+        """CREATE TABLE history (
+            id INTEGER PRIMARY KEY, finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE,
+            at TEXT NOT NULL, status TEXT NOT NULL, note TEXT NOT NULL, by TEXT NOT NULL, source TEXT NOT NULL,
+            backend TEXT NOT NULL, environment TEXT NOT NULL)""",
+        "CREATE INDEX history_by_finding ON history (finding_id)",
+        """CREATE TABLE run_samples (
+            run_id INTEGER NOT NULL REFERENCES runs(id), seconds REAL NOT NULL, cases INTEGER NOT NULL,
+            coverage INTEGER NOT NULL, findings INTEGER NOT NULL)""",
+        "CREATE INDEX samples_by_run ON run_samples (run_id)",
         """CREATE TABLE tensors (
             finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, name TEXT NOT NULL,
             bytes BLOB NOT NULL, PRIMARY KEY (finding_id, name))""",

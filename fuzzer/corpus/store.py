@@ -13,10 +13,26 @@ from fuzzer.cases import encoding
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus import schema, triaged
-from fuzzer.corpus.records import Cell, Finding, Reproducer, Status, TargetResult, fault_from_json, fault_to_json
+from fuzzer.corpus.records import (
+    Cell,
+    Change,
+    Finding,
+    Occasion,
+    Reproducer,
+    Run,
+    Sample,
+    Status,
+    Survey,
+    TargetResult,
+    fault_from_json,
+    fault_to_json,
+    source_hash,
+)
 from fuzzer.errors import CorpusError
 
 DEFAULT_PATH = Path("corpus/corpus.db")
+MOST_RUNS = 1000
+MOST_SAMPLES = 512  # For one run. Past it, every other one goes.
 
 
 class Corpus:
@@ -62,10 +78,30 @@ class Corpus:
         try:
             case = encoding.decode(json.loads(row["inputs"]), {tensor["name"]: tensor["bytes"] for tensor in tensors})
             fault = fault_from_json(json.loads(row["fault"]), {each["name"]: each["text"] for each in artifacts})
-            environment = json.loads(row["environment"])
+            environment, survey = json.loads(row["environment"]), Survey.from_json(json.loads(row["survey"]))
         except (ValueError, KeyError, TypeError) as error:
             raise CorpusError(f"the reproducer of {identifier} in {self.path} is damaged: {error!r}") from None
-        return Reproducer(case, fault, Path(row["path"]), row["source"], row["soc"], environment)
+        return Reproducer(case, fault, Path(row["path"]), row["source"], row["soc"], environment, survey)
+
+    def history(self, identifier: str) -> list[Change]:
+        """Oldest first."""
+        return [
+            Change(
+                row["at"],
+                Status(row["status"]),
+                row["note"],
+                Occasion(row["by"], row["source"], row["backend"], json.loads(row["environment"])),
+            )
+            for row in self._rows("SELECT * FROM history WHERE finding_id = ? ORDER BY at, id", identifier)
+        ]
+
+    def runs(self) -> list[Run]:
+        """Newest first."""
+        return [Run(**_with_json(row, "environment")) for row in self._rows("SELECT * FROM runs ORDER BY id DESC")]
+
+    def samples(self, run: int) -> list[Sample]:
+        sql = "SELECT seconds, cases, coverage, findings FROM run_samples WHERE run_id = ? ORDER BY seconds"
+        return [Sample(**row) for row in self._rows(sql, run)]
 
     def known(self, file: str, target: str) -> list[tuple[Finding, Reproducer]]:
         """A target's stored findings, and those that ship for it."""
@@ -100,7 +136,17 @@ class Corpus:
     def start_run(self, backend: str, seed: int, environment: Mapping[str, str]) -> int:
         with self._writing():
             run = {"started": _now(), "backend": backend, "seed": seed, "environment": dict(environment)}
-            return int(self._db.table("runs").insert(run).last_rowid or 0)
+            number = int(self._db.table("runs").insert(run).last_rowid or 0)
+            self._forget_runs(number - MOST_RUNS)
+            return number
+
+    def add_sample(self, run: int, sample: Sample) -> None:
+        with self._writing():
+            self._db.table("run_samples").insert({"run_id": run, **asdict(sample)})
+            rows = self._rows("SELECT rowid FROM run_samples WHERE run_id = ? ORDER BY seconds", run)
+            if len(rows) > MOST_SAMPLES:
+                thinned = [(row["rowid"],) for row in rows[1:-1:2]]
+                self._db.conn.executemany("DELETE FROM run_samples WHERE rowid = ?", thinned)
 
     def finish_run(self, run: int) -> None:
         with self._writing():
@@ -121,29 +167,38 @@ class Corpus:
             if known and not _is_better(reproducer, self.reproducer(finding.id)):
                 return
             if known:
-                finding = replace(finding, status=known.status, note=known.note, hits=known.hits)
+                kept = {name: getattr(known, name) for name in ("status", "note", "duplicate_of", "hits")}
+                finding = replace(finding, **kept)
                 self._db.table("findings").update(finding.id, asdict(finding))
             else:
                 self._db.table("findings").insert({**asdict(finding), "first_seen": _now(), "last_seen": _now()})
+                by, source = f"run {run}" if run else "import", source_hash(reproducer.source)
+                self._set_status(finding, finding.status, Occasion(by, source, finding.backend, reproducer.environment))
             self._write_reproducer(run, finding.id, reproducer)
 
-    def add_hits(self, run: int, hits: Mapping[str, int]) -> None:
+    def add_hits(self, run: int, hits: Mapping[str, int], occasion: Occasion) -> None:
         """A `fixed` finding that is hit has regressed. An untriaged one takes the triage that ships for it."""
         with self._writing():
             for identifier, count in hits.items():
                 if not (finding := self.finding(identifier)):
                     continue
-                changes: dict[str, object] = {"hits": finding.hits + count, "last_seen": _now()}
                 if finding.status is Status.FIXED:
-                    changes["status"] = Status.REGRESSED
-                elif finding.hits == 0 and identifier in triaged.shipped():
+                    self._set_status(finding, Status.REGRESSED, occasion)
+                elif finding.status is Status.NEW and not finding.hits and identifier in triaged.shipped():
                     shipped = triaged.shipped()[identifier][0]
-                    changes |= {"status": shipped.status, "note": shipped.note}
-                self._db.table("findings").update(identifier, changes)
+                    self._set_status(replace(finding, note=shipped.note), shipped.status, occasion)
+                self._db.table("findings").update(identifier, {"hits": finding.hits + count, "last_seen": _now()})
                 self._db.execute(
                     "INSERT INTO run_findings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hits = hits + excluded.hits",
                     [run, identifier, count],
                 )
+
+    def change_status(self, finding: Finding, status: Status, occasion: Occasion) -> Finding:
+        """Unless somebody has changed it since `finding` was read. Returns it as it now stands."""
+        with self._writing():
+            if (now := self.finding(finding.id)) and now.status is finding.status:
+                self._set_status(now, status, occasion)
+            return self.finding(finding.id) or finding
 
     def discard(self, identifier: str) -> None:
         """For a failure that turned out to be another finding's."""
@@ -155,8 +210,20 @@ class Corpus:
         self.record(None, finding, reproducer)
         finding = replace(finding, status=status, note=finding.note if note is None else note)
         with self._writing():
-            self._db.table("findings").update(finding.id, {"status": finding.status, "note": finding.note})
+            occasion = Occasion("triage", source_hash(reproducer.source), finding.backend, reproducer.environment)
+            self._set_status(finding, status, occasion)
         return finding
+
+    def _set_status(self, finding: Finding, status: Status, occasion: Occasion) -> None:
+        self._db.table("findings").update(finding.id, {"status": status, "note": finding.note})
+        change = {"finding_id": finding.id, "at": _now(), "status": status, "note": finding.note}
+        self._db.table("history").insert({**change, **asdict(occasion)})
+
+    def _forget_runs(self, up_to: int) -> None:
+        self._db.execute("UPDATE reproducers SET run_id = NULL WHERE run_id <= ?", [up_to])
+        for table in ("run_targets", "run_findings", "run_samples"):
+            self._db.execute(f"DELETE FROM {table} WHERE run_id <= ?", [up_to])
+        self._db.execute("DELETE FROM runs WHERE id <= ?", [up_to])
 
     def _write_reproducer(self, run: int | None, identifier: str, reproducer: Reproducer) -> None:
         inputs, elements = encoding.encode(reproducer.case)
@@ -170,6 +237,7 @@ class Corpus:
             "device": reproducer.environment.get("device", ""),
             "soc": reproducer.soc,
             "environment": reproducer.environment,
+            "survey": asdict(reproducer.survey),
         }
         self._db.table("reproducers").insert(row, replace=True)
         for table, named in (("tensors", elements), ("artifacts", reproducer.fault.artifacts)):

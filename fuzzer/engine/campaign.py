@@ -85,7 +85,7 @@ class Campaign:
         environment = {**_our_versions(), **crews[0].main.environment()}
         targets = self._load(crews[0])
         run = self.corpus.start_run(self.plan.settings.name, self.plan.seed, environment)
-        books = Books(self.corpus, run, len(targets), environment, self._announce)
+        books = Books(self.corpus, run, self.plan.settings.name, len(targets), environment, self._announce)
         self.pursuits = [Pursuit(books, file, each, self.plan.seed, self.plan.cases) for file, each in targets]
         count = f"{len(targets)} target{'s' * (len(targets) != 1)}"
         self.observer.note(f"Fuzzing {count} on {environment.get('device')}, with seed {self.plan.seed}")

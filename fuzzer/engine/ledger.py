@@ -8,7 +8,7 @@ from importlib.util import decode_source
 
 from fuzzer.cases.edits import Outline
 from fuzzer.cases.encoding import fingerprint
-from fuzzer.corpus.records import Finding, Reproducer, Status, finding_id
+from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, finding_id, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine import traits
 from fuzzer.engine.investigation import Conclusion, Identity, Investigation
@@ -31,6 +31,7 @@ class Books:
 
     corpus: Corpus
     run: int
+    backend: str
     targets: int
     environment: dict[str, str]
     announce: Callable[[Finding], None]
@@ -100,7 +101,7 @@ class Ledger:
         identity = Identity(finding.kind, finding.signature, finding.blame, frozenset(finding.needs))
         self._entries[identity] = _Entry(finding.id, Conclusion(identity, stored.case, stored.fault), {bucket.symptom})
         self.corpus.record(self.books.run, finding, stored)
-        self.corpus.add_hits(self.books.run, {finding.id: 1})
+        self._add_hits({finding.id: 1})
         self.books.announce(self.corpus.finding(finding.id) or finding)
 
     def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
@@ -114,7 +115,7 @@ class Ledger:
             for sighting, provisional in zip(report.sightings, stored, strict=True):
                 self._look_into(lab, sighting, provisional, search_seconds)
         finally:
-            self.corpus.add_hits(self.books.run, self._hits_by_finding(report.hits))
+            self._add_hits(self._hits_by_finding(report.hits))
             for identity in self._entries.keys() - announced:
                 if finding := self.corpus.finding(self._entries[identity].id):
                     self.books.announce(finding)
@@ -151,6 +152,12 @@ class Ledger:
         self._audited[bucket] = entry
         self._absorb_faint_findings()
 
+    def _add_hits(self, hits: dict[str, int]) -> None:
+        books = self.books
+        if hits:
+            occasion = Occasion(f"run {books.run}", source_hash(self.source), books.backend, books.environment)
+            self.corpus.add_hits(books.run, hits, occasion)
+
     def _is_known(self, identity: Identity) -> bool:
         return any(known == identity or _only_blame_differs(identity, known) for known in self._entries)
 
@@ -172,7 +179,7 @@ class Ledger:
                 fuller.symptoms |= entry.symptoms
                 self._audited = {bucket: fuller if old is entry else old for bucket, old in self._audited.items()}
                 del self._entries[entry.identity]
-                self.corpus.add_hits(self.books.run, {fuller.id: finding.hits})
+                self._add_hits({fuller.id: finding.hits})
                 self.corpus.discard(entry.id)
 
     def _owner(self, bucket: Bucket) -> _Entry | None:

@@ -13,7 +13,7 @@ from commands import npufuzz
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus import triaged
-from fuzzer.corpus.records import Finding, Reproducer, Status
+from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import CorpusError
 from fuzzer.faults import Blame, Fault, Kind, Site
@@ -59,9 +59,9 @@ def test_the_simplest_reproducer_of_the_current_source_is_kept_and_so_is_triage(
 
 def test_hits_add_up_over_runs_and_a_fixed_finding_regresses(corpus):
     corpus.record(None, FINDING, reproducer(1))
-    corpus.add_hits(corpus.start_run("emulator", 1, {}), {"abc123": 3})
+    corpus.add_hits(corpus.start_run("emulator", 1, {}), {"abc123": 3}, Occasion("run 1", "", "emulator", {}))
     corpus.triage("abc", Status.FIXED, None)
-    corpus.add_hits(corpus.start_run("emulator", 2, {}), {"abc123": 4})
+    corpus.add_hits(corpus.start_run("emulator", 2, {}), {"abc123": 4}, Occasion("run 1", "", "emulator", {}))
     assert corpus.findings() == [replace(FINDING, hits=7, status=Status.REGRESSED)]
 
 
@@ -82,7 +82,7 @@ def test_many_writers_can_create_and_share_one_corpus(tmp_path):
     def write(index):
         with closing(Corpus(tmp_path / "corpus.db")) as own:
             own.record(None, FINDING, reproducer(1))
-            own.add_hits(own.start_run("emulator", index, {}), {"abc123": 1})
+            own.add_hits(own.start_run("emulator", index, {}), {"abc123": 1}, Occasion("run 1", "", "emulator", {}))
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, range(8)))
