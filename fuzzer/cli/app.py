@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from fuzzer.cli import doctor, fuzzing, reading
+from fuzzer.cli import doctor, exporting, fuzzing, publishing, reading, sharing
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.console import console, say
 
@@ -23,6 +23,8 @@ app.command("list")(reading.list_findings)
 app.command()(reading.show)
 app.command()(reading.triage)
 app.command("support")(reading.support_map)
+for module in (exporting, publishing, sharing):
+    app.add_typer(module.commands)
 app.command()(doctor.doctor)
 
 

@@ -1,0 +1,5 @@
+"""The commands that show a corpus as pages: `report` and `serve`."""
+
+import typer
+
+commands = typer.Typer()
