@@ -13,6 +13,7 @@ from fuzzer.cases import encoding
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus import schema, triaged
+from fuzzer.corpus.queries import WORST_FIRST, Query
 from fuzzer.corpus.records import (
     Cell,
     Change,
@@ -56,6 +57,17 @@ class Corpus:
     def findings(self, where: str = "1", *values: object) -> list[Finding]:
         rows = self._rows(f"SELECT * FROM findings WHERE {where} ORDER BY file, target, first_seen, id", *values)
         return [Finding.from_json(_with_json(row, "needs", "conditions")) for row in rows]
+
+    def select(self, query: Query, limit: int | None = None, offset: int = 0) -> list[Finding]:
+        """Worst first."""
+        where, values = query.where()
+        sql = f"SELECT * FROM findings WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
+        rows = self._rows(sql, *values, -1 if limit is None else limit, offset)
+        return [Finding.from_json(_with_json(row, "needs", "conditions")) for row in rows]
+
+    def count(self, query: Query) -> int:
+        where, values = query.where()
+        return int(self._rows(f"SELECT count(*) AS found FROM findings WHERE {where}", *values)[0]["found"])
 
     def finding(self, identifier: str) -> Finding | None:
         return next(iter(self.findings("id = ?", identifier)), None)
@@ -205,13 +217,18 @@ class Corpus:
         with self._writing():
             self._db.execute("DELETE FROM findings WHERE id = ?", [identifier])
 
-    def triage(self, prefix: str, status: Status, note: str | None) -> Finding:
+    def triage(self, prefix: str, status: Status, note: str | None, duplicate_of: str | None = None) -> Finding:
         finding, reproducer = self.look_up(prefix)
+        original = self.look_up(duplicate_of)[0].id if duplicate_of else finding.duplicate_of
+        if original == finding.id:
+            raise CorpusError(f"{finding.id} cannot be a duplicate of itself")
+        finding = replace(finding, duplicate_of=original if status is Status.DUPLICATE else None)
         self.record(None, finding, reproducer)
         finding = replace(finding, status=status, note=finding.note if note is None else note)
         with self._writing():
             occasion = Occasion("triage", source_hash(reproducer.source), finding.backend, reproducer.environment)
             self._set_status(finding, status, occasion)
+            self._db.table("findings").update(finding.id, {"duplicate_of": finding.duplicate_of})
         return finding
 
     def _set_status(self, finding: Finding, status: Status, occasion: Occasion) -> None:

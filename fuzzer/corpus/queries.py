@@ -1,0 +1,67 @@
+"""Which findings are wanted, and in what order, as SQL."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fuzzer.corpus.records import Status
+from fuzzer.faults import Kind
+
+# Silent damage first, then failures that announce themselves, then refusals, then advice.
+GRAVEST_FIRST = (
+    Kind.MISMATCH,
+    Kind.OUT_OF_BOUNDS,
+    Kind.RACE,
+    Kind.UNINITIALIZED,
+    Kind.INPUT_MODIFIED,
+    Kind.NONDETERMINISTIC,
+    Kind.CRASH,
+    Kind.HANG,
+    Kind.CONTRACT,
+    Kind.EXCEPTION,
+    Kind.COMPILE_ERROR,
+    Kind.LIMIT,
+    Kind.IMPRECISE,
+)
+_OPEN = (Status.REGRESSED, Status.NEW, Status.CONFIRMED)
+
+
+def _rank(column: str, values: Iterable[str]) -> str:
+    cases = " ".join(f"WHEN '{value}' THEN {rank}" for rank, value in enumerate(values))
+    return f"CASE {column} {cases} ELSE 99 END"
+
+
+WORST_FIRST = f"{_rank('status', _OPEN)} = 99, {_rank('kind', GRAVEST_FIRST)}, {_rank('status', _OPEN)}, hits DESC, id"
+
+
+@dataclass(frozen=True)
+class Query:
+    """A finding must match each field that is not empty, by any of that field's values."""
+
+    target: tuple[str, ...] = ()  # NAME, FILE or FILE::NAME.
+    kind: tuple[str, ...] = ()
+    blame: tuple[str, ...] = ()
+    status: tuple[str, ...] = ()
+    backend: tuple[str, ...] = ()
+    text: str = ""  # Sought literally, in either case, in the ID, target, summary, note and conditions.
+
+    def where(self) -> tuple[str, list[str]]:
+        """An SQL condition on the table of findings, and its parameters."""
+        conditions, values = ["1"], []
+        for column in ("kind", "blame", "status", "backend"):
+            if wanted := getattr(self, column):
+                conditions.append(f"{column} IN ({', '.join('?' * len(wanted))})")
+                values += wanted
+        if self.target:
+            conditions.append(" OR ".join(["? IN (target, file, file || '::' || target)"] * len(self.target)))
+            values += self.target
+        if self.text:
+            searched = ("id", "file || '::' || target", "summary", "note", "conditions")
+            conditions.append(" OR ".join(rf"{column} LIKE ? ESCAPE '\'" for column in searched))
+            values += ["%" + re.sub(r"[\\%_]", r"\\\g<0>", self.text) + "%"] * len(searched)
+        return " AND ".join(f"({condition})" for condition in conditions), list(map(storable, values))
+
+
+def storable(text: str) -> str:
+    """A command's arguments may hold lone surrogates, which SQLite refuses, and it takes a NUL for the end."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
