@@ -90,6 +90,8 @@ def _padded(x, lengths):
     ),
 )
 def attention(q, k, v, lengths, CAUSAL, CORES):
+    if q.shape[-1] > FEATURES:
+        raise ValueError(f"a head of {q.shape[-1]} features is longer than the {FEATURES} that a tile holds")
     out = torch.empty_like(q)
     _attention[(CORES,)](q, k, v, lengths, out, *q.shape, q.shape[-1] ** -0.5, CAUSAL, QUERIES, KEYS, FEATURES)
     return out

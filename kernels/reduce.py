@@ -49,11 +49,17 @@ def padded(last, element_size):
     return triton.cdiv(last * element_size, ROW_BYTES) * ROW_BYTES // element_size
 
 
+def _stages(length):
+    """How long the reduced axis is after each launch but the last."""
+    while length > CHUNK:
+        length = triton.cdiv(length, CHUNK)
+        yield length
+
+
 def scratch_bytes(shape, pattern):
-    """Room for a float32 for each chunk of each result, if there are several chunks."""
+    """Room for a float32 for each partial result of each stage."""
     axis = REDUCED_AXIS[pattern]
-    chunks = triton.cdiv(shape[axis], CHUNK)
-    return 4 * chunks * shape[1 - axis] if chunks > 1 else 0
+    return 4 * sum(_stages(shape[axis])) * shape[1 - axis]
 
 
 def _checks(dst, src, scratch, shape, pattern, inner_padded):
@@ -119,9 +125,9 @@ def reduce_into(dst, src, scratch, shape, op, pattern, inner_padded=True):
     source, stride, truth = src.data, padded(shape[1], src.data.element_size()), int(op in ("any", "all"))
     divisor = float(length) if op == "mean" else 1.0
     constants = dict(FOLD=fold, NEUTRAL=NEUTRAL[fold], TILE=TILE, CHUNK=CHUNK)
-    tiles, chunks = triton.cdiv(kept, TILE), triton.cdiv(length, CHUNK)
-    if chunks > 1:
-        partials = scratch.data[: len(scratch.data) // 4 * 4].view(torch.float32)
+    tiles, free = triton.cdiv(kept, TILE), scratch.data
+    for chunks in _stages(length):
+        partials, free = free[: 4 * chunks * kept].view(torch.float32), free[4 * chunks * kept :]
         _reduce[tiles, chunks](source, partials, kept, length, stride, truth, 1.0, AXIS=axis, **constants)
         source, length, stride, axis = partials, chunks, kept, 0
     _reduce[tiles, 1](source, dst.data, kept, length, stride, truth, divisor, AXIS=axis, **constants)

@@ -54,4 +54,6 @@ def _reference(x, positions, cos, sin):
     writes=("x",),
 )
 def rope(x, positions, cos, sin, CORES):
+    if cos.shape[1] > HALF:
+        raise ValueError(f"{cos.shape[1]} angles are more than the {HALF} that a tile holds")
     _rope[(CORES,)](x, positions, cos, sin, *x.shape[:2], cos.shape[1], *x.stride()[:2], HEADS=HEADS, HALF=HALF)

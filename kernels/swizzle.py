@@ -123,6 +123,8 @@ def _dot(a, b, out, n, k, a_vec, a_per, a_max, b_vec, b_per, b_max, TILE: tl.con
 def swizzled_dot(a, b):
     """Stores both operands swizzled, and multiplies them from there. The tile must divide every size."""
     (m, k), n, bits = a.shape, b.shape[1], 8 * a.element_size()
+    if m % TILE or n % TILE or k % TILE:
+        raise ValueError(f"a tile of {TILE} must divide every size, and these are {m}, {n} and {k}")
     out = a.new_empty((m, n), dtype=torch.float32 if a.is_floating_point() else torch.int32)
     swizzles = (*swizzle_for(a.shape, 0, bits), *swizzle_for(b.shape, 1, bits))
     a, b = swizzle_store(a, OPERAND=0, CORES=4), swizzle_store(b, OPERAND=1, CORES=4)

@@ -186,3 +186,26 @@ def test_a_reduction_skips_the_padding_and_writes_only_its_results(launch, op, b
     for pattern, expected in [("AR", by_row), ("RA", by_column)]:
         outcome = reduction(launch, memory, M=2, N=3, OP=op, PATTERN=pattern, source_size=16, dst_size=4)
         assert outcome.after["memory"][16:].tolist() == [*expected, 9, 9][:4]
+
+
+def test_a_reduction_takes_an_axis_of_more_chunks_than_one_program_does(launch):
+    length, shape = 128 * 128 + 8, dict(M=1, PATTERN="AR", dst_size=1)
+    need = launch("reduce.py", "scratch_bytes", shape=(1, length), pattern="AR").result
+    inputs = VALID_REDUCTION | dict(**shape, N=length, source_size=length, tmp=torch.zeros(need, dtype=torch.uint8))
+    assert launch("reduce.py", "reduce", memory=torch.ones(length + 1), **inputs).after["memory"][-1] == length
+
+
+def test_cross_entropy_takes_a_row_that_is_masked_with_the_lowest_float(launch):
+    inputs = dict(logits=torch.full((1, 2), torch.finfo(torch.float32).min), labels=torch.tensor([0]), CORES=1)
+    assert launch("cross_entropy.py", "cross_entropy", **inputs).result.item() == pytest.approx(math.log(2))
+
+
+def test_a_launcher_refuses_sizes_that_its_tiles_cannot_take(launch):
+    qkv, angles = dict.fromkeys("qkv", torch.ones(1, 1, 1, 65)), dict.fromkeys(("cos", "sin"), torch.ones(1, 65))
+    outcomes = {
+        "65 features": launch("attention.py", "attention", **qkv, lengths=torch.tensor([1]), CAUSAL=False, CORES=1),
+        "65 angles": launch("rope.py", "rope", x=torch.ones(1, 1, 130), positions=torch.tensor([0]), **angles, CORES=1),
+        "20, 16 and 16": launch("swizzle.py", "swizzled_dot", a=torch.ones(20, 16), b=torch.ones(16, 16)),
+    }
+    for words, outcome in outcomes.items():
+        assert words in outcome.result and not outcome.launches
