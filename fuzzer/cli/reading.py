@@ -1,31 +1,84 @@
 """The commands that work on a corpus alone: `list`, `show`, `triage` and `support`."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from fuzzer.cli.options import AsJson, CorpusFile, FindingId
-from fuzzer.corpus import triaged
+from fuzzer.cli import sharing
+from fuzzer.cli.options import BACKENDS, AsJson, CorpusFile, FindingId
+from fuzzer.corpus.queries import Query
 from fuzzer.corpus.records import Status
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import CorpusError, NpufuzzError, suggestion
-from fuzzer.reports import documents, support, terminal
+from fuzzer.faults import Blame, Kind
+from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
 
+TABLE_ROWS = 100
+_BACKENDS = [name for name in BACKENDS.split("|") if name != "auto"]
 
-def list_findings(corpus: CorpusFile = DEFAULT_PATH, as_json: AsJson = False) -> None:
-    """List the findings in a corpus."""
-    with closing(Corpus.existing(corpus)) as store:
-        findings = store.findings()
-    if as_json:
-        documents.emit({"findings": [asdict(finding) for finding in findings]})
-    elif findings:
-        terminal.print_findings(console(), findings)
-    else:
-        say(console(), f"No findings in {corpus}.")
+
+def _filter(metavar: str, values: Iterable[str]) -> Any:
+    return typer.Option(metavar=metavar, help=f"Only these: {', '.join(values)}.")
+
+
+def _count(help_text: str) -> Any:
+    return typer.Option(min=0, max=2**62, metavar="N", help=help_text)
+
+
+def list_findings(
+    target: Annotated[list[str] | None, _filter("TARGET", ["NAME", "FILE or FILE::NAME"])] = None,
+    kind: Annotated[list[str] | None, _filter("KINDS", Kind)] = None,
+    blame: Annotated[list[str] | None, _filter("BLAMES", Blame)] = None,
+    status: Annotated[list[str] | None, _filter("STATUSES", Status)] = None,
+    backend: Annotated[list[str] | None, _filter("BACKENDS", _BACKENDS)] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="In an ID, target, summary, note or condition.")] = "",
+    limit: Annotated[int | None, _count(f"At most so many; 0 for all. A table has {TABLE_ROWS}, and JSON all.")] = None,
+    offset: Annotated[int, _count("Skip so many.")] = 0,
+    corpus: CorpusFile = DEFAULT_PATH,
+    as_json: AsJson = False,
+) -> None:
+    """List the findings in a corpus, worst first. A filter may be repeated, or take several values with commas."""
+    query = Query(
+        tuple(part for each in target or () for part in (each, *each.split(","))),  # A file's name may have a comma.
+        _among(Kind, kind, "kind"),
+        _among(Blame, blame, "blame"),
+        _among(Status, status, "status"),
+        _among(_BACKENDS, backend, "back end"),
+        search,
+    )
+    with closing(Corpus.existing(corpus, read_only=True)) as store:
+        if as_json:
+            lines = store.select_json(query, limit or None, offset)
+            documents.emit_findings(lines, store.count(query) if limit or offset else len(lines))
+            return
+        findings = store.select(query, TABLE_ROWS if limit is None else limit or None, offset)
+        total, out = store.count(query), console()
+        if not total:
+            stored = store.count(Query())
+            say(out, f"None of the {stored:,} findings in {corpus} match." if stored else f"No findings in {corpus}.")
+            return
+    if not findings:
+        say(out, f"--offset {offset} is past the last of {terminal.counted(total, 'finding')}.")
+        return
+    terminal.print_findings(out, findings)
+    if len(findings) < total:
+        end = offset + len(findings)
+        more = f" For more, filter or add --offset {end}; for all, --limit 0." * (end < total)
+        say(out, f"\nFindings {offset + 1:,} to {end:,} of {total:,}.{more}")
+
+
+def _among(known: Iterable[str], written: list[str] | None, what: str) -> tuple[str, ...]:
+    names = list(map(str, known))
+    values = tuple(part.strip().lower() for each in written or () for part in each.split(","))
+    for value in values:
+        if value not in names:
+            raise NpufuzzError(f"there is no {what} '{value}'{suggestion(value, names)}")
+    return values
 
 
 def show(
@@ -36,33 +89,39 @@ def show(
         str | None, typer.Option(metavar="NAME", help="Print only this kept text, such as ttir.")
     ] = None,
 ) -> None:
-    """Show a finding: its smallest input, what went wrong, who is to blame, and how to replay it."""
-    with closing(Corpus.existing(corpus, [identifier])) as store:
+    """Show a finding: its smallest input, what went wrong, who is to blame, its history, and how to replay it."""
+    with closing(Corpus.existing(corpus, [identifier], read_only=True)) as store:
         finding, reproducer = store.look_up(identifier)
+        history, duplicates = store.history(finding.id), store.duplicates(finding.id)
+    if not finding.id.startswith(identifier.strip().lower()):
+        say(console(stderr=True), f"{identifier} has since become {finding.id}.")
     if artifact is not None:
         kept = reproducer.fault.artifacts
         if artifact not in kept:
             raise CorpusError(f"{finding.id} keeps no text named '{artifact}'{suggestion(artifact, kept)}")
         say(console(), kept[artifact])
     elif as_json:
-        documents.emit(documents.detailed(finding, reproducer, terminal.command("replay", finding, corpus)))
+        detailed = documents.detailed(finding, reproducer, terminal.command("replay", finding, corpus))
+        related = {"history": list(map(asdict, history)), "duplicates": [each.id for each in duplicates]}
+        documents.emit(detailed | related)
     else:
-        terminal.print_finding(console(), finding, reproducer, corpus)
+        terminal.print_finding(console(), finding, reproducer, corpus, history, duplicates)
 
 
 def triage(
-    identifier: FindingId,
+    identifiers: Annotated[list[str], typer.Argument(metavar="ID...", help="Findings' IDs, or the starts of them.")],
     status: Annotated[Status, typer.Argument(case_sensitive=False, help="Only new and regressed fail a run.")],
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Replaces the finding's note.")] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Replaces each finding's note.")] = None,
+    duplicate_of: Annotated[str | None, typer.Option(metavar="ID", help="With `duplicate`: the original.")] = None,
     corpus: CorpusFile = DEFAULT_PATH,
-    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write it there, as JSON for git.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write them there, as JSON for git.")] = None,
 ) -> None:
-    """Set a finding's status."""
+    """Set the status of one or many findings. If any ID is wrong, none is changed."""
     with closing(Corpus(corpus) if corpus == DEFAULT_PATH else Corpus.existing(corpus)) as store:
-        finding = store.triage(identifier, status, note)
-        say(console(), terminal.headline(finding))
+        findings = store.triage_all(identifiers, status, note, duplicate_of)
+        say(console(), "\n".join(map(terminal.headline, findings)))
         if save:
-            say(console(), f"Wrote {triaged.write(save, finding, store.reproducer(finding.id))}")
+            sharing.write_all(store, [finding.id for finding in findings], save)
 
 
 def support_map(
@@ -72,7 +131,9 @@ def support_map(
     as_json: AsJson = False,
 ) -> None:
     """Show what a run found for each target and dtype: passes, wrong, refused or not runnable."""
-    with closing(Corpus.existing(corpus)) as store:
+    from fuzzer.reports import support  # It needs NumPy, which `list` and `triage` start without.
+
+    with closing(Corpus.existing(corpus, read_only=True)) as store:
         record, targets = store.run_results(run)
     if output:
         try:

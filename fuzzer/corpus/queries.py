@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from fuzzer.corpus.records import Status
+from fuzzer.corpus.records import Finding, Status
 from fuzzer.faults import Kind
 
 # Silent damage first, then failures that announce themselves, then refusals, then advice.
@@ -32,6 +32,14 @@ def _rank(column: str, values: Iterable[str]) -> str:
 
 
 WORST_FIRST = f"{_rank('status', _OPEN)} = 99, {_rank('kind', GRAVEST_FIRST)}, {_rank('status', _OPEN)}, hits DESC, id"
+
+_CONVERTED = {
+    "needs": "json(needs)",
+    "conditions": "json(conditions)",
+    "investigated": "json(iif(investigated, 'true', 'false'))",
+}
+_MEMBERS = (f"'{field.name}', {_CONVERTED.get(field.name, field.name)}" for field in fields(Finding))
+AS_JSON = f"json_object({', '.join(_MEMBERS)})"
 
 
 @dataclass(frozen=True)

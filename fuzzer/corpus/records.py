@@ -5,10 +5,12 @@ import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fuzzer.cases.case import Case
 from fuzzer.faults import Blame, Fault, Kind, Site
+
+if TYPE_CHECKING:  # Findings are listed without NumPy.
+    from fuzzer.cases.case import Case
 
 
 class Status(StrEnum):
@@ -73,7 +75,7 @@ class SizeGrid:
     """Which sizes pass and fail, with all else as in the reproducer."""
 
     axes: dict[str, list[int]]  # One or two. The first runs across, and the second down.
-    rows: list[str]  # "x" fails, "." passes, "?" is no valid case or was not tried.
+    rows: list[str]  # "x" fails, "." passes, "?" is no valid case, fails in another way, or was not tried.
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Reproducer:
-    case: Case
+    case: "Case"
     fault: Fault
     path: Path  # Where the target's file was.
     source: str  # That file's text at the time.
@@ -102,7 +104,7 @@ class Reproducer:
 class Occasion:
     """What changed a finding's status, and on which source and toolchain."""
 
-    by: str  # "run 7", "replay", "triage", "import" or "merge".
+    by: str  # "run 7", "replay", "triage" or "import".
     source: str  # The start of the SHA-256 of the target's file.
     backend: str
     environment: dict[str, str]

@@ -1,19 +1,14 @@
-"""Opens a corpus file, and brings it up to today's format.
+"""The tables of a corpus, and the steps that bring an older file up to them.
 
-A released migration is never edited: add the next one. `PRAGMA user_version` is the number applied.
+A released migration is never edited: add the next one, and raise FORMAT in database.py.
 """
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from fuzzer.errors import CorpusError
-
-APPLICATION_ID = int.from_bytes(b"NPUF")
-_BUSY_SECONDS = 30
+from fuzzer.corpus.database import APPLICATION_ID
+from fuzzer.corpus.queries import WORST_FIRST
 
 migrations = Migrations("npufuzz")
 
@@ -22,13 +17,13 @@ migrations = Migrations("npufuzz")
 def _first(db: Database) -> None:
     for statement in (
         """CREATE TABLE runs (
-            id INTEGER PRIMARY KEY, started TEXT NOT NULL, finished TEXT, backend TEXT NOT NULL, seed INTEGER NOT NULL,
-            environment TEXT NOT NULL)""",
+            id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, started TEXT NOT NULL, finished TEXT,
+            backend TEXT NOT NULL, seed INTEGER NOT NULL, environment TEXT NOT NULL)""",
         """CREATE TABLE run_targets (
-            run_id INTEGER NOT NULL REFERENCES runs(id), file TEXT NOT NULL, name TEXT NOT NULL, cases INTEGER NOT NULL,
-            elements INTEGER NOT NULL, judged REAL NOT NULL, seconds REAL NOT NULL, rejected TEXT NOT NULL,
-            skipped TEXT NOT NULL, unchecked INTEGER NOT NULL, kernels TEXT NOT NULL, dtypes TEXT NOT NULL,
-            ended_by TEXT NOT NULL, error TEXT, PRIMARY KEY (run_id, file, name))""",
+            run_id INTEGER NOT NULL REFERENCES runs(id) ON DELETE CASCADE, file TEXT NOT NULL, name TEXT NOT NULL,
+            cases INTEGER NOT NULL, elements INTEGER NOT NULL, judged REAL NOT NULL, seconds REAL NOT NULL,
+            rejected TEXT NOT NULL, skipped TEXT NOT NULL, unchecked INTEGER NOT NULL, kernels TEXT NOT NULL,
+            dtypes TEXT NOT NULL, ended_by TEXT NOT NULL, error TEXT, PRIMARY KEY (run_id, file, name))""",
         """CREATE TABLE findings (
             id TEXT PRIMARY KEY, target TEXT NOT NULL, file TEXT NOT NULL, kind TEXT NOT NULL, blame TEXT NOT NULL,
             status TEXT NOT NULL, summary TEXT NOT NULL, elements INTEGER NOT NULL, hits INTEGER NOT NULL,
@@ -37,22 +32,34 @@ def _first(db: Database) -> None:
             reruns INTEGER NOT NULL, returns INTEGER NOT NULL,
             first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
-        """CREATE TABLE run_findings (
-            run_id INTEGER NOT NULL REFERENCES runs(id),
-            finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, hits INTEGER NOT NULL,
-            PRIMARY KEY (finding_id, run_id))""",
+        "CREATE INDEX findings_by_original ON findings (duplicate_of) WHERE duplicate_of IS NOT NULL",
+        # A file made with another order is only slower to list.
+        f"CREATE INDEX findings_worst_first ON findings ({WORST_FIRST})",
+        # These outlive their runs, or a merge could not tell which hits it has counted.
+        """CREATE TABLE run_hits (
+            finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, run_key TEXT NOT NULL,
+            hits INTEGER NOT NULL, PRIMARY KEY (finding_id, run_key)) WITHOUT ROWID""",
+        "CREATE INDEX hits_by_run ON run_hits (run_key)",
+        """CREATE VIEW run_findings AS
+            SELECT id AS run_id, finding_id, hits FROM run_hits JOIN runs ON key = run_key""",
         """CREATE TABLE reproducers (
-            finding_id TEXT PRIMARY KEY REFERENCES findings(id) ON DELETE CASCADE, run_id INTEGER REFERENCES runs(id),
+            finding_id TEXT PRIMARY KEY REFERENCES findings(id) ON DELETE CASCADE,
+            run_id INTEGER REFERENCES runs(id) ON DELETE SET NULL,
             inputs TEXT NOT NULL, fault TEXT NOT NULL, path TEXT NOT NULL, source TEXT NOT NULL, device TEXT NOT NULL,
             soc TEXT NOT NULL, environment TEXT NOT NULL, survey TEXT NOT NULL)""",
+        "CREATE INDEX reproducers_by_run ON reproducers (run_id)",
         """CREATE TABLE history (
-            id INTEGER PRIMARY KEY, finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE,
-            at TEXT NOT NULL, status TEXT NOT NULL, note TEXT NOT NULL, by TEXT NOT NULL, source TEXT NOT NULL,
-            backend TEXT NOT NULL, environment TEXT NOT NULL)""",
-        "CREATE INDEX history_by_finding ON history (finding_id)",
+            finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, key TEXT NOT NULL, at TEXT NOT NULL,
+            step INTEGER NOT NULL, status TEXT NOT NULL, was TEXT, note TEXT, duplicate_of TEXT,
+            decided INTEGER NOT NULL, by TEXT NOT NULL, run_key TEXT, source TEXT NOT NULL, backend TEXT NOT NULL,
+            environment TEXT NOT NULL, PRIMARY KEY (finding_id, key))""",
+        "CREATE INDEX history_by_original ON history (duplicate_of) WHERE duplicate_of IS NOT NULL",
+        """CREATE TABLE successors (
+            id TEXT PRIMARY KEY, successor TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE)""",
+        "CREATE INDEX successors_by_finding ON successors (successor)",
         """CREATE TABLE run_samples (
-            run_id INTEGER NOT NULL REFERENCES runs(id), seconds REAL NOT NULL, cases INTEGER NOT NULL,
-            coverage INTEGER NOT NULL, findings INTEGER NOT NULL)""",
+            run_id INTEGER NOT NULL REFERENCES runs(id) ON DELETE CASCADE, seconds REAL NOT NULL,
+            cases INTEGER NOT NULL, coverage INTEGER NOT NULL, findings INTEGER NOT NULL)""",
         "CREATE INDEX samples_by_run ON run_samples (run_id)",
         """CREATE TABLE tensors (
             finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, name TEXT NOT NULL,
@@ -68,59 +75,5 @@ def _first(db: Database) -> None:
     db.execute("PRAGMA user_version = 1")
 
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise _not_sqlite(path) from None
-        raise CorpusError(f"cannot use the corpus {path}: {error}") from None
-
-
-@contextmanager
-def writing(db: Database) -> Iterator[None]:
-    """One transaction that holds the write lock from its start, so that it never fails halfway for another writer."""
-    db.conn.execute("BEGIN IMMEDIATE")
-    with db.conn:
-        yield
-
-
-def connect(path: Path) -> Database:
-    """Creates the file if it is missing or empty. One that is not ours, or is newer than we are, is left untouched."""
-    if path.is_dir():
-        raise CorpusError(f"{path} is a folder, not an npufuzz corpus: name a file, such as {path / 'corpus.db'}")
-    with explained(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-        try:
-            db = Database(connection, execute_plugins=False)
-            _check(db, path)
-            if migrations.pending(db):
-                db.enable_wal()
-                with writing(db):
-                    migrations.apply(db)
-            db.execute("PRAGMA foreign_keys = ON")
-        except BaseException:
-            connection.close()
-            raise
-    return db
-
-
-def _check(db: Database, path: Path) -> None:
-    # SQLite takes a file of one byte for an empty one, and would write over it.
-    if path.is_file() and path.stat().st_size == 1:
-        raise _not_sqlite(path)
-    # One statement, so that another process that is creating the file is seen either before or after.
-    identifier, version, objects = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if identifier != APPLICATION_ID and (identifier or objects or version):
-        raise CorpusError(f"{path} is not an npufuzz corpus: it is another program's database")
-    known = len(migrations.pending(Database(memory=True)))
-    if max(version, len(migrations.applied(db))) > known:
-        raise CorpusError(f"{path} comes from a newer version of npufuzz (this one reads format {known}): upgrade")
-
-
-def _not_sqlite(path: Path) -> CorpusError:
-    return CorpusError(f"{path} is not an npufuzz corpus: it is not an SQLite file")
+def migrate(connection: sqlite3.Connection) -> None:
+    migrations.apply(Database(connection, execute_plugins=False))

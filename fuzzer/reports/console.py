@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNWRAPPED = 10_000  # Columns, when the output goes to a file or a pipe: one row is one line.
 
 
@@ -20,6 +20,11 @@ def console(stderr: bool = False) -> Console:
 
 def text(value: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value)), style=style)
+
+
+def one_line(value: object) -> str:
+    """So that a name or a message cannot pass for a row of its own."""
+    return str(value).replace("\n", r"\n")
 
 
 def say(to: Console, line: object = "", style: str = "") -> None:
@@ -35,5 +40,5 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
         justify = "right" if heading.startswith(">") else "left"
         made.add_column(heading.lstrip(">"), justify=justify, no_wrap=not is_last, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
-        made.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+        made.add_row(*(cell if isinstance(cell, Text) else text(one_line(cell)) for cell in row))
     return made

@@ -4,21 +4,22 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
 from rich.console import Console
 
-from fuzzer.cases.case import Case, TensorData
-from fuzzer.cases.describing import describe_input
-from fuzzer.corpus.records import Finding, Reproducer, TargetResult
+from fuzzer.corpus.records import Change, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
-from fuzzer.dtypes import bits, is_float, widened
 from fuzzer.faults import Kind
-from fuzzer.reports.console import say, table, text
+from fuzzer.reports.console import one_line, say, table, text
+
+if TYPE_CHECKING:
+    from fuzzer.cases.case import Case
 
 WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
-_VALUES_SHOWN = 64
+_MOST_DUPLICATES = 20
+_LABEL_WIDTH = 11
 
 
 def command(name: str, finding: Finding, corpus: Path) -> str:
@@ -27,7 +28,8 @@ def command(name: str, finding: Finding, corpus: Path) -> str:
 
 def headline(finding: Finding) -> str:
     place = f"{finding.file}::{finding.target}"
-    return f"{finding.id} {finding.kind} in {place} ({finding.status}, blame: {finding.blame}): {finding.summary}"
+    standing = f"{_status(finding)}, blame: {finding.blame}"
+    return one_line(f"{finding.id} {finding.kind} in {place} ({standing}): {finding.summary}")
 
 
 def style_of(finding: Finding) -> str:
@@ -48,7 +50,7 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
         out.print(table(headings, rows))
         return
     for finding in findings:
-        say(out, f"{headline(finding)} [{finding.hits:,} hits]", style_of(finding))
+        say(out, f"{headline(finding)} [{counted(finding.hits, 'hit')}]", style_of(finding))
 
 
 def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path) -> None:
@@ -105,12 +107,20 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
             )
 
 
-def print_finding(out: Console, finding: Finding, reproducer: Reproducer, corpus: Path) -> None:
+def print_finding(
+    out: Console,
+    finding: Finding,
+    reproducer: Reproducer,
+    corpus: Path,
+    history: Sequence[Change] = (),
+    duplicates: Sequence[Finding] = (),
+) -> None:
     fault, environment = reproducer.fault, dict(reproducer.environment)
-    say(out, f"{finding.id}  {finding.kind} in {finding.file}::{finding.target}", f"bold {style_of(finding)}")
-    say(out, finding.summary)
-    say(out, f"\nSmallest input ({finding.elements:,} element{'s' * (finding.elements != 1)})", "bold")
-    say(out, textwrap.indent("\n".join(_inputs(reproducer.case)), "  "))
+    title = f"{finding.id}  {finding.kind} in {finding.file}::{finding.target}"
+    say(out, one_line(title), f"bold {style_of(finding)}")
+    say(out, one_line(finding.summary))
+    say(out, f"\nSmallest input ({counted(finding.elements, 'element')})", "bold")
+    say(out, textwrap.indent("\n".join(inputs(reproducer.case)), "  "))
     say(out)
     site, details = fault.site, fault.details
     facts = {
@@ -118,8 +128,10 @@ def print_finding(out: Console, finding: Finding, reproducer: Reproducer, corpus
         "line": site and f"{Path(site.file).name}:{site.line}, in {site.function}: {site.text}",
         "conditions": "; ".join(finding.conditions) if finding.investigated else "not yet shrunk: run the target again",
         "blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
-        "status": f"{finding.status}, {finding.hits:,} hit{'s' * (finding.hits != 1)}",
+        "hit rate": hit_rate(finding),
+        "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",
         "note": finding.note,
+        "duplicates": _some_of(duplicates),
         "found on": f"{finding.backend} ({environment.pop('device', '')})",
         "versions": ", ".join(f"{name} {version}" for name, version in environment.items()),
         "kept": fault.artifacts and f"{', '.join(fault.artifacts)} (print one with --artifact NAME)",
@@ -127,31 +139,62 @@ def print_finding(out: Console, finding: Finding, reproducer: Reproducer, corpus
     }
     for name, fact in facts.items():
         if fact not in (None, "", {}):
-            out.print(text(f"{name:<11}", "bold") + text(fact), soft_wrap=True)
+            indented = str(fact).replace("\n", "\n" + " " * _LABEL_WIDTH)
+            out.print(text(f"{name:<{_LABEL_WIDTH}}", "bold") + text(indented), soft_wrap=True)
+    if grid := reproducer.survey.grid:
+        _print_section(out, "Sizes (x fails, . passes, ? unknown)", _grid_lines(grid))
+    if history:
+        _print_section(out, "History", _history_lines(history))
 
 
-def _inputs(case: Case) -> Iterator[str]:
-    for name, value in case.inputs.items():
-        yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
-        if isinstance(value, TensorData) and value.values.size:
-            yield textwrap.indent(_values(value), "    ")
+def inputs(case: "Case") -> Iterator[str]:
+    from fuzzer.reports import values  # It needs NumPy, which `list` and `triage` start without.
+
+    return values.as_lines(case)
 
 
-def _values(tensor: TensorData) -> str:
-    values = tensor.values
-    if values.size > _VALUES_SHOWN and len(runs := _runs(tensor)) <= 8:
-        return ", then ".join(runs)
-    formatter = {"all": lambda value: str(values.dtype.type(value))} if is_float(values.dtype) else None
-    shown = widened(values) if formatter else values
-    return np.array2string(shown, max_line_width=100, separator=", ", formatter=formatter, threshold=_VALUES_SHOWN)  # type: ignore[arg-type]
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _runs(tensor: TensorData) -> list[str]:
-    """Stretches of equal values in row-major order: a long shrunk tensor has few."""
-    flat = tensor.values.ravel()
-    starts = np.flatnonzero(np.r_[True, bits(flat)[1:] != bits(flat)[:-1]])[:9]
-    lengths = np.diff(np.r_[starts, flat.size])
-    return [
-        f"{flat[start]!s} x {length:,}" if length > 1 else str(flat[start])
-        for start, length in zip(starts, lengths, strict=True)
-    ]
+def hit_rate(finding: Finding) -> str:
+    if not finding.reruns:
+        return "not measured"
+    return (
+        f"{finding.returns / finding.reruns:.0%}: came back in {finding.returns} of {counted(finding.reruns, 'rerun')}"
+    )
+
+
+def _status(finding: Finding) -> str:
+    return f"{finding.status} of {finding.duplicate_of}" if finding.duplicate_of else finding.status
+
+
+def _some_of(findings: Sequence[Finding]) -> str:
+    rest = len(findings) - _MOST_DUPLICATES
+    return ", ".join(each.id for each in findings[:_MOST_DUPLICATES]) + f" and {rest:,} more" * (rest > 0)
+
+
+def _print_section(out: Console, title: str, lines: Iterator[str]) -> None:
+    say(out, f"\n{title}", "bold")
+    say(out, "\n".join(f"  {one_line(line)}" for line in lines))
+
+
+def _grid_lines(grid: SizeGrid) -> Iterator[str]:
+    (across, lengths), *down = grid.axes.items()
+    labels = [f"{name}={length}" for name, its_lengths in down for length in its_lengths] or [""]
+    margin, width = max(map(len, [across, *labels])), max(len(str(length)) for length in lengths) + 1
+    for label, cells in [(across, list(map(str, lengths))), *zip(labels, map(list, grid.rows), strict=False)]:
+        yield label.ljust(margin) + "".join(cell.rjust(width) for cell in cells)
+
+
+def _history_lines(history: Sequence[Change]) -> Iterator[str]:
+    """A note or a version is given where it changes."""
+    note, environment = "", history[0].occasion.environment
+    for change in history:
+        occasion = change.occasion
+        moved = [f"{name} {now}" for name, now in occasion.environment.items() if environment.get(name) != now]
+        where = ", ".join([occasion.backend, *[f"source {occasion.source}"] * bool(occasion.source), *moved])
+        said = f": {change.note}" if change.note not in ("", note) else ""
+        when = change.at.replace("T", " ").replace("+00:00", " UTC")
+        yield f"{when}  {change.status:<9}  by {occasion.by} ({where}){said}"
+        note, environment = change.note, occasion.environment

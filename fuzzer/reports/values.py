@@ -1,0 +1,62 @@
+"""A case's inputs with their values, as lines of text and as JSON."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fuzzer.cases import encoding
+from fuzzer.cases.case import Case, TensorData
+from fuzzer.cases.describing import describe_input
+from fuzzer.dtypes import Array, bits, is_float, widened
+
+_VALUES_SHOWN = 64
+_MOST_VALUES = 4096  # Of one tensor, in JSON. The corpus has them all.
+
+
+def as_json(case: Case) -> dict[str, Any]:
+    inputs = {name: encoding.to_json(value) for name, value in case.inputs.items()}
+    for name, tensor in case.tensors.items():
+        if tensor.values.size <= _MOST_VALUES:
+            inputs[name]["values"] = _numbers(tensor.values)
+    return inputs
+
+
+def as_lines(case: Case) -> Iterator[str]:
+    for name, value in case.inputs.items():
+        yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
+        if isinstance(value, TensorData) and value.values.size:
+            yield textwrap.indent(_values(value), "    ")
+
+
+def _values(tensor: TensorData) -> str:
+    values = tensor.values
+    if values.size > _VALUES_SHOWN and len(runs := _runs(tensor)) <= 8:
+        return ", then ".join(runs)
+    formatter = {"all": lambda value: str(values.dtype.type(value))} if is_float(values.dtype) else None
+    shown = widened(values) if formatter else values
+    return np.array2string(shown, max_line_width=100, separator=", ", formatter=formatter, threshold=_VALUES_SHOWN)  # type: ignore[arg-type]
+
+
+def _runs(tensor: TensorData) -> list[str]:
+    """Stretches of equal values in row-major order: a long shrunk tensor has few."""
+    flat = tensor.values.ravel()
+    starts = np.flatnonzero(np.r_[True, bits(flat)[1:] != bits(flat)[:-1]])[:9]
+    lengths = np.diff(np.r_[starts, flat.size])
+    return [
+        f"{flat[start]!s} x {length:,}" if length > 1 else str(flat[start])
+        for start, length in zip(starts, lengths, strict=True)
+    ]
+
+
+def _numbers(values: Array) -> object:
+    """Nested lists, with "nan", "inf" and "-inf" as strings."""
+
+    def spelt(value: Any) -> object:
+        if isinstance(value, list):
+            return [spelt(part) for part in value]
+        return value if math.isfinite(value) else str(value)
+
+    return spelt((widened(values) if is_float(values.dtype) else values).tolist())
