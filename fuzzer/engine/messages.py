@@ -9,7 +9,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import Cell
+from fuzzer.corpus.records import Cell, Picture
 from fuzzer.engine.heartbeat import Phase
 from fuzzer.faults import Fault, Kind
 
@@ -69,6 +69,7 @@ class Outcome:
     worst_ulp: float = 0.0
     tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
     artifacts: dict[str, str] = field(default_factory=dict)
+    picture: Picture | None = None  # Only when asked for.
 
 
 @dataclass
@@ -183,3 +184,4 @@ class Run(Request[Outcome]):
     case: Case
     wait: bool = False  # For the background checks.
     artifacts: bool = False
+    picture: bool = False  # Of where the output is wrong.

@@ -8,6 +8,7 @@ import torch
 
 from fuzzer.cases.storage import NUMPY_DTYPES, to_numpy
 from fuzzer.dtypes import Array, bits, is_float, widened
+from fuzzer.oracle.verdict import Wrong
 
 # Atomics that a card reorders move a sum by far less than this share of it, and poison by far more.
 _NOISE = 1 / 64
@@ -18,6 +19,7 @@ class Moved(NamedTuple):
     element: list[int]
     one: object
     other: object
+    wrong: Wrong | None = None  # All the elements that moved.
 
     @property
     def place(self) -> str:
@@ -32,7 +34,7 @@ def first_moved(one: Mapping[str, object], other: Mapping[str, object]) -> Moved
             return Moved(name, [], "there", "missing or of another shape")
         if (moved := _differences(values, rival)).any():
             index = [int(part) for part in np.unravel_index(moved.argmax(), values.shape)]
-            return Moved(name, index, values[*index], rival[*index])
+            return Moved(name, index, values[*index], rival[*index], Wrong(values.shape, np.flatnonzero(moved)))
     return None
 
 

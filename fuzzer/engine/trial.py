@@ -12,17 +12,19 @@ from fuzzer.backends.seam import Backend, Call, Execution
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.fitting import outline
+from fuzzer.corpus.records import Picture
 from fuzzer.engine import contract
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import VARIES, Outcome
 from fuzzer.engine.moved import first_moved
 from fuzzer.engine.sides import Sides
-from fuzzer.engine.traits import dtypes_of
+from fuzzer.engine.traits import dtypes_of, integers
 from fuzzer.errors import TargetError, Unsupported
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.oracle.judge import judge
+from fuzzer.oracle.picture import draw
 from fuzzer.oracle.ulp import worst_ulp
-from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict
+from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict, Wrong
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.model import Target
 
@@ -38,12 +40,18 @@ class Trials:
     def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
         self.backend, self.heartbeat = backend, heartbeat
 
-    def run(self, target: Target, case: Case, measure: bool = False) -> tuple[Outcome, Execution]:
-        """`measure` asks for the worst error in ulp too."""
+    def run(
+        self, target: Target, case: Case, measure: bool = False, picture: bool = False
+    ) -> tuple[Outcome, Execution]:
+        """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
         try:
-            return _Trial(self, target, case, measure).run()
+            trial = _Trial(self, target, case, measure)
+            outcome, execution = trial.run()
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}"), Execution()
+        if picture:
+            outcome.picture = trial.picture(outcome)
+        return outcome, execution
 
 
 class _Trial:
@@ -51,6 +59,7 @@ class _Trial:
         self.backend, self.heartbeat, self.target, self.case = trials.backend, trials.heartbeat, target, case
         self.measure, self.sides = measure, Sides(target, case)
         self.varies = False  # Whether two runs of the launcher, alike in every way, gave different results.
+        self.wrong: dict[str, Wrong] = {}  # By output.
         # Two poisons take turns, since either is the right answer to some unwritten output.
         self.call = Call(
             target.launcher,
@@ -84,7 +93,7 @@ class _Trial:
             outcome.faults = [*faults, Fault(Kind.MISMATCH, "result: form", f"on the launcher's result, {error}")]
             return outcome, execution
         verdict = self._judge(got)
-        outcome.outputs, outcome.judged = verdict.elements, verdict.judged
+        outcome.outputs, outcome.judged, self.wrong = verdict.elements, verdict.judged, verdict.wrong
         if self.measure and not verdict.faults:
             with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
                 outcome.worst_ulp = worst_ulp(self._question(got))
@@ -95,6 +104,14 @@ class _Trial:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
         return outcome, execution
+
+    def picture(self, outcome: Outcome) -> Picture | None:
+        """Of the output that the gravest fault names."""
+        named = (str(fault.details.get("output")) for fault in (*outcome.faults, *outcome.shadowed))
+        if (output := next((name for name in named if name in self.wrong), None)) is None:
+            return None
+        wrong, sizes = self.wrong[output], integers(self.case, outline(self.target))
+        return Picture(output, list(wrong.shape), sizes, *draw(wrong), sorted(set(outcome.tiles)))
 
     def _documented_refusal(self, execution: Execution) -> Fault | None:
         if not (self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))):
@@ -154,6 +171,7 @@ class _Trial:
             again = [(got, self.call.poison), (other, poison)] if moved else []
             self.varies |= any(first_moved(outputs, self._outputs_under(byte)) for outputs, byte in again)
             if moved and not self.varies:
+                self.wrong = {moved.output: moved.wrong} if moved.wrong else {}
                 summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
                 details: dict[str, object] = {"output": moved.output, "element": moved.element}
                 fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)

@@ -74,7 +74,7 @@ class Service:
             case = fit(target, case, Edit(), self.limits.case_bytes)
         except Rejected as reason:
             return Outcome(skipped=str(reason))
-        outcome, execution = self.trials.run(target, case)
+        outcome, execution = self.trials.run(target, case, picture=request.picture)
         if request.wait:
             self.heartbeat.enter(Phase.WAITING)
             outcome.faults += filter(None, (check.result() for check in execution.deferred))

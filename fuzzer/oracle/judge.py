@@ -12,7 +12,7 @@ from fuzzer.oracle.evaluation import Evaluation, evaluate, run_natively, subnorm
 from fuzzer.oracle.precision import Rigour, format_of
 from fuzzer.oracle.stated import judge_stated
 from fuzzer.oracle.structure import Pair
-from fuzzer.oracle.verdict import Question, Verdict
+from fuzzer.oracle.verdict import Question, Verdict, Wrong
 
 # Extra roundings to half precision are only imprecise while they stay within this many of the largest value about.
 HALF_ROUNDINGS = 4
@@ -40,16 +40,14 @@ def _judge_derived(question: Question) -> Verdict:
         runs[True] = _evaluate_firmly(question, flush=True)
         wrong = _still_wrong(wrong, runs[True].outputs)
     gross = wrong if question.tolerance == "strict" else _beyond_lost_digits(question, wrong, runs)
+    worst = {name: Wrong(first.outputs[name][0].shape, gross.get(name, places)) for name, places in wrong.items()}
     faults = [
-        describe(
-            Kind.MISMATCH if name in gross else Kind.IMPRECISE, name, *first.outputs[name], gross.get(name, places)
-        )
-        for name, places in wrong.items()
+        describe(Kind.MISMATCH if name in gross else Kind.IMPRECISE, name, *first.outputs[name], each.places)
+        for name, each in worst.items()
     ]
     elements = sum(got.numel() for got, _ in first.outputs.values())
-    return Verdict(
-        first.faults + faults, elements, sum(count_judged(expected) for _, expected in first.outputs.values())
-    )
+    judged = sum(count_judged(expected) for _, expected in first.outputs.values())
+    return Verdict(first.faults + faults, elements, judged, worst)
 
 
 def _evaluate_firmly(question: Question, *, flush: bool) -> Evaluation:

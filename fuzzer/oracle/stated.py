@@ -10,7 +10,7 @@ from fuzzer.oracle.comparison import Expectation, count_judged, describe, flat, 
 from fuzzer.oracle.evaluation import evaluate, run_natively
 from fuzzer.oracle.precision import Rigour
 from fuzzer.oracle.structure import Pair
-from fuzzer.oracle.verdict import Question, Tolerance, Verdict
+from fuzzer.oracle.verdict import Question, Tolerance, Verdict, Wrong
 
 # Both rtol and atol, by the output's size in bytes, as `validate_cmp` in triton-ascend's tests has them.
 VENDOR = {1: 1e-3, 2: 1e-3, 4: 1e-4, 8: 1e-4}
@@ -27,6 +27,7 @@ def judge_stated(question: Question) -> Verdict:
         return Verdict([], sum(pair.got.numel() for pair in native), judged)
     golden = evaluate(question, Rigour.PLAIN)
     faults, elements, judged = list(golden.faults), 0, 0
+    by_output = {}
     for name, (got, exact) in golden.outputs.items():
         wrong = _wrong(got, exact.centre, tolerance)
         if name in missed:
@@ -34,8 +35,9 @@ def judge_stated(question: Question) -> Verdict:
         expected = _expectation(got, exact.centre, tolerance)
         if wrong.size:
             faults.append(describe(Kind.MISMATCH, name, got, expected, wrong))
+            by_output[name] = Wrong(got.shape, wrong)
         elements, judged = elements + got.numel(), judged + count_judged(expected)
-    return Verdict(faults, elements, judged)
+    return Verdict(faults, elements, judged, by_output)
 
 
 def _expectation(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Expectation:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from fuzzer.dtypes import Array
 from fuzzer.faults import Fault
 
 # "auto", "strict", "exact", "vendor", or {"rtol": ..., "atol": ...}.
@@ -23,6 +24,13 @@ class Question:
     tolerance: Tolerance = "auto"
 
 
+class Wrong(NamedTuple):
+    """The wrong elements of one output."""
+
+    shape: tuple[int, ...]
+    places: Array  # Row-major positions.
+
+
 @dataclass(frozen=True)
 class Verdict:
     # At most one per output, `mismatch` or `imprecise`. The signature names the output and the manner of the fault
@@ -30,6 +38,7 @@ class Verdict:
     faults: list[Fault] = field(default_factory=list)
     elements: int = 0  # Of all outputs.
     judged: int = 0  # Those on which a wrong value would have been noticed.
+    wrong: dict[str, Wrong] = field(default_factory=dict, compare=False)  # By output, for each fault of values.
 
 
 class ReferenceFailed(Exception):
