@@ -1,0 +1,112 @@
+"""The geometry of a finding's two pictures. The templates turn it into SVG."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from fuzzer.corpus.records import Picture, SizeGrid
+
+_WIDTH, _MOST_HEIGHT = 480, 220
+_LARGEST_CELL = 36  # Pixels. A picture of three elements should not fill the page.
+_MOST_EDGES = 128  # More would hide the picture.
+_LABEL_GAP = {"across": 36, "down": 14}
+_OUTCOMES = {"x": "fails", ".": "passes"}
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Where tiles of one size would meet, along one axis."""
+
+    tile: int
+    marks: list[tuple[int, float]]  # An index, and its pixel.
+    labels: list[tuple[int, float]]  # Those of the marks that have room for a number.
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    extent: int
+    pixels: float
+    edges: list[Edges]
+    likeliest: int | None  # The tile size that is drawn first.
+
+
+@dataclass(frozen=True)
+class ErrorMap:
+    picture: Picture
+    across: Axis
+    down: Axis
+    wrong: str  # An SVG path.
+
+
+@dataclass(frozen=True)
+class SizeMap:
+    across: str
+    down: str | None
+    columns: list[int]
+    rows: list[tuple[int | None, list[tuple[int, str]]]]  # A size, and each column's size and outcome.
+
+
+def error_map(picture: Picture) -> ErrorMap | None:
+    *leading, columns = picture.shape or [1]
+    rows, (cell_rows, cell_columns) = math.prod(leading), picture.cell
+    if not (rows and columns and picture.rows):
+        return None
+    width = min(_WIDTH, _LARGEST_CELL * columns)
+    height = min(_MOST_HEIGHT, _LARGEST_CELL * rows)
+    stretches = [
+        (row * cell_rows, run.start() * cell_columns, min(run.end() * cell_columns, columns))
+        for row, line in enumerate(picture.rows)
+        for run in re.finditer("x+", line)
+    ]
+    wrong = "".join(
+        f"M{start * width / columns:.1f} {top * height / rows:.1f}H{end * width / columns:.1f}"
+        f"V{min(top + cell_rows, rows) * height / rows:.1f}H{start * width / columns:.1f}z"
+        for top, start, end in stretches
+    )
+    column_changes = {index for _, *ends in stretches for index in ends} - {0, columns}
+    row_changes = {row * cell_rows for row, (above, line) in enumerate(pairwise(picture.rows), 1) if above != line}
+    tiles = sorted({tile for tile in picture.tiles if tile > 1})
+    across = _axis("across", columns, columns, width, tiles, column_changes, guess=True)
+    # A kernel with one tile size mostly tiles only its last axis.
+    down = _axis("down", rows, leading[-1] if leading else 1, height, tiles, row_changes, guess=False)
+    return ErrorMap(picture, across, down, wrong)
+
+
+def _axis(
+    name: str, extent: int, period: int, pixels: float, tiles: Sequence[int], changes: set[int], guess: bool
+) -> Axis:
+    """Tiles start afresh every `period` indices. Nothing says which size tiles which axis, so the errors choose."""
+    edges = []
+    for tile in tiles:
+        if tile < period and extent // period * math.ceil(period / tile) <= _MOST_EDGES:
+            indices = [start + step for start in range(0, extent, period) for step in range(0, period, tile)]
+            marks = [(index, round(index * pixels / extent, 1)) for index in indices[1:]]
+            edges.append(Edges(tile, marks, _spaced(marks, pixels, _LABEL_GAP[name])))
+    scores = [(len(changes & {index for index, _ in each.marks}), each.tile) for each in edges]
+    explained, likeliest = max(scores, default=(0, None))
+    return Axis(name, extent, pixels, edges, likeliest if explained or guess else None)
+
+
+def _spaced(marks: Sequence[tuple[int, float]], pixels: float, gap: int) -> list[tuple[int, float]]:
+    """Both ends of the axis have numbers of their own."""
+    kept, last = [], 0.0
+    for index, pixel in marks:
+        if pixel - last >= gap and pixels - pixel >= gap * 0.7:
+            kept.append((index, pixel))
+            last = pixel
+    return kept
+
+
+def size_map(grid: SizeGrid) -> SizeMap | None:
+    if not (grid.axes and grid.rows):
+        return None
+    (across, columns), *others = grid.axes.items()
+    down, heights = others[0] if others else (None, [None])
+    rows = [
+        (height, [(size, _OUTCOMES.get(mark, "untried")) for size, mark in zip(columns, line, strict=False)])
+        for height, line in zip(heights, grid.rows, strict=False)
+    ]
+    return SizeMap(across, down, columns, rows)

@@ -1,0 +1,165 @@
+"""Renders each page from a corpus. Links are relative, so the same pages work in a folder and from a server."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fuzzer.corpus.queries import WORST_FIRST
+from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
+from fuzzer.corpus.store import Corpus
+from fuzzer.errors import CorpusError
+from fuzzer.reports import support, terminal
+from fuzzer.reports.inert import printable
+from fuzzer.reports.overview import GROUPS, Overview
+from fuzzer.reports.site import charts, drawings, listings, search
+
+ASSETS = Path(__file__).with_name("assets")
+_MAPPED_RUNS = 20  # How far back the support map looks for a target's latest result.
+_FINDINGS_OF_A_RUN = 200
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    run: Run
+    targets: list[TargetResult]
+    samples: list[Sample]
+
+    @classmethod
+    def of(cls, corpus: Corpus, run: Run) -> "RunRecord":
+        return cls(run, corpus.run_results(run.id)[1], corpus.samples(run.id))
+
+    @property
+    def cases(self) -> int:
+        return sum(target.cases for target in self.targets)
+
+    @property
+    def seconds(self) -> float:
+        return self.samples[-1].seconds if self.samples else sum(target.seconds for target in self.targets)
+
+    @property
+    def rate(self) -> float:
+        return self.cases / self.seconds if self.seconds else 0
+
+
+class Pages:
+    def __init__(self, corpus: Corpus, live: bool) -> None:
+        self._corpus = corpus
+        self._live = live
+        self.damaged: list[str] = []  # Why each page that lacks its reproducer does.
+
+    def findings(self, results: search.Results) -> str:
+        overview = Overview.of(self._corpus)
+        targets = {f"{each.file}::{each.name}" for each in overview.targets}
+        backends = {run.backend for run in self._corpus.runs()}
+        choices = {
+            "target": sorted(targets | {f"{each.file}::{each.target}" for each in results.findings}),
+            **search.CHOICES,
+            "backend": sorted(backends | {each.backend for each in results.findings}),
+        }
+        return self._render("findings", results=results, overview=overview, choices=choices)
+
+    def finding(self, finding: Finding, refused: dict[str, str] | None = None) -> str:
+        """`refused` is a triage form that was turned down, with its "error", so that nothing typed is lost."""
+        common = {
+            "finding": finding,
+            "refused": refused,
+            "commands": {name: terminal.command(name, finding, self._corpus.path) for name in ("replay", "export")},
+        }
+        try:
+            return self._render("finding", "../", **common, **self._evidence(finding), damage=None)
+        except (CorpusError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            # One bad row, or one that a run has just replaced, must not cost the other pages.
+            self.damaged.append(f"the details of {finding.id} cannot be shown: {error}")
+            return self._render("finding", "../", **common, damage=self.damaged[-1])
+
+    def runs(self, runs: Sequence[Run], older: str | None = None) -> str:
+        return self._render("runs", records=[RunRecord.of(self._corpus, run) for run in runs], older=older)
+
+    def run(self, run: Run) -> str:
+        hit = "id IN (SELECT finding_id FROM run_findings WHERE run_id = ?)"
+        worst = f"id IN (SELECT id FROM findings WHERE {hit} ORDER BY {WORST_FIRST} LIMIT {_FINDINGS_OF_A_RUN})"
+        findings = sorted(self._corpus.findings(worst, run.id), key=lambda finding: not finding.is_alarming)
+        record = RunRecord.of(self._corpus, run)
+        warnings = list(terminal.warnings(record.targets, findings, []))
+        is_cut = len(findings) == _FINDINGS_OF_A_RUN
+        return self._render("run", "../", record=record, findings=findings, warnings=warnings, is_cut=is_cut)
+
+    def support(self) -> str:
+        """A map for each device, of each target's latest result there."""
+        latest: dict[str, dict[tuple[str, str], tuple[Run, TargetResult]]] = {}
+        for run in self._corpus.runs()[:_MAPPED_RUNS]:
+            place = f"{run.backend}: {run.environment['device']}" if "device" in run.environment else run.backend
+            for target in self._corpus.run_results(run.id)[1]:
+                if support.columns([target]):
+                    latest.setdefault(place, {}).setdefault((target.file, target.name), (run, target))
+        maps = {place: [rows[key] for key in sorted(rows)] for place, rows in latest.items()}
+        return self._render("support", maps=maps, mapped_runs=_MAPPED_RUNS)
+
+    def _evidence(self, finding: Finding) -> dict[str, Any]:
+        reproducer = self._corpus.reproducer(finding.id)
+        picture, grid = reproducer.survey.picture, reproducer.survey.grid
+        return {
+            "reproducer": reproducer,
+            "inputs": "\n".join(terminal.inputs(reproducer.case)),
+            "listings": listings.listings(reproducer.source, finding.target, reproducer.fault.site),
+            "error_map": picture and drawings.error_map(picture),
+            "size_map": grid and drawings.size_map(grid),
+            "history": self._corpus.history(finding.id),
+        }
+
+    def _render(self, template: str, root: str = "", **values: object) -> str:
+        def link(identifier: str) -> str:
+            return f"{root}findings/{quote(identifier, safe='') if self._live else file_stem(identifier)}.html"
+
+        return _TEMPLATES.get_template(f"{template}.html").render(values, root=root, live=self._live, link=link)
+
+
+def error_page(title: str, message: str) -> str:
+    return _TEMPLATES.get_template("error.html").render(title=title, message=message, root="/", live=False)
+
+
+def file_stem(identifier: str) -> str:
+    """A corpus may come from anyone, so an ID names a file only if it looks like one of ours."""
+    is_ours = re.fullmatch("[0-9a-f]{1,32}", identifier)
+    return identifier if is_ours else hashlib.sha256(ascii(identifier).encode()).hexdigest()
+
+
+def _shown(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 180:
+        return f"{seconds:.1f} s"
+    return f"{minutes} min" if minutes < 120 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _versions(environment: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in environment.items() if name != "device")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("fuzzer.reports.site"),
+    autoescape=True,
+    finalize=_shown,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(support=support, charts=charts, search=search, groups=GROUPS)
+_TEMPLATES.filters.update(
+    number=lambda value: f"{value:,.0f}",
+    duration=_duration,
+    moment=lambda iso: iso.replace("T", " ").replace("+00:00", " UTC"),
+    versions=_versions,
+    file_name=lambda path: Path(path).name,
+)
