@@ -1,0 +1,207 @@
+"""A finding as one Python file: its kernel, launcher and reference, its inputs, and a test."""
+
+import re
+import shlex
+import sys
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzer.backends import socs
+from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.errors import CorpusError, NpufuzzError, TargetError
+from fuzzer.faults import Kind
+from fuzzer.reports.export import explanation
+from fuzzer.reports.export.declaration import Declaration, Declarations
+from fuzzer.reports.export.flattening import Flattening
+from fuzzer.reports.export.literals import NotPlainData, literal
+from fuzzer.reports.export.modules import STANDALONE, Module, Project, Symbol, read_source
+from fuzzer.reports.export.selection import Selection
+from fuzzer.targets.locate import TargetFile, find_again
+
+_TEST_IMPORTS = """
+import torch
+import triton.language
+from fuzzer.layout import Layout
+from .declarations import declared
+from .inputs import NaN, Recomputed, Stored, ViewOf
+from .judging import WrongElement
+from .running import Trial, in_own_process, pick_config
+"""
+_RUNS_IF_FLAKY = 100
+_HANG_SECONDS = 30  # Three times a run's default, since here the compiles count too.
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    command: str  # Runs it with no card.
+    caveats: list[str]
+    provenance: list[str]  # Where its code came from, if not all from the corpus, and what else it needs.
+    files: list[Path]  # The user's, that it was made from.
+
+
+def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str, current: bool) -> Script:
+    """With `current`, from the target's file as it is now."""
+    path, source, provenance = _source(finding, reproducer, corpus, current)
+    project = Project(path, source)
+    declarations = Declarations(project)
+    inputs = {name: _input(name, reproducer) for name in reproducer.case.inputs}
+    declaration = declarations.find(finding.target, needs_specs=None in inputs.values())
+
+    # A first pass shows what the target's code needs, and so what its test must do.
+    test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=False)
+    selection = Selection(project, declarations, [*declaration.statements, *test.statements])
+    libraries = Flattening(project, selection, selection.modules_under(test, set())).libraries
+    if libraries or any("autotune" in each.text for each in selection.uses if not each.module.is_ours):
+        test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=True)
+        selection = Selection(project, declarations, [*declaration.statements, *test.statements])
+
+    device = project.read(STANDALONE / "device.py")
+    seen = {device}
+    subject = selection.modules_under(project.main, seen)
+    for name in declaration.names:  # A reference may be a neighbour's, and used nowhere else.
+        if isinstance(symbol := project.resolve(project.main, name), Symbol) and isinstance(symbol.owner, Module):
+            subject += selection.modules_under(symbol.owner, seen)
+    support = selection.modules_under(test, seen)[:-1]
+    theirs = [module for module in subject if not module.is_ours]
+    ours = [module for module in subject if module.is_ours]
+    flat = Flattening(project, selection, [project.main, *theirs, *ours, test, *support, device])
+
+    if neighbours := [module.path.name for module in theirs if module is not project.main]:
+        provenance.append(f"The code from {', '.join(neighbours)} is as it was at export: a corpus does not keep it.")
+    if libraries:
+        provenance.append(f"It also imports {', '.join(libraries)}.")
+    folders = dict.fromkeys(filter(None, map(project.folder_of, libraries)))
+    system = flat.names[Symbol("sys", "sys")]
+    soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
+    command = explanation.printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
+    caveats = explanation.caveats(finding, reproducer)
+    sections = [
+        _header(finding, reproducer, command, [*caveats, *provenance]),
+        f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
+        flat.code(device),
+        flat.imports({"triton", "torch_npu"}),
+        "\n".join(f"{system}.path.append({str(folder)!r})  # In case it is not installed." for folder in folders),
+        *(_section(_title(module), flat.code(module)) for module in subject),
+        _section("The test", flat.code(test)),
+        _section("How the test runs and judges it", "\n\n\n".join(filter(None, map(flat.code, support)))),
+        f'if __name__ == "__main__":\n    {flat.names[Symbol(test, _test_name(finding))]}()\n    print("passed")',
+    ]
+    text = "\n\n\n".join(filter(None, sections)) + "\n"
+    return Script(text, command, caveats, provenance, [module.path for module in theirs])
+
+
+def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:
+    is_stored = bool(reproducer.source) and not current
+    try:
+        path = find_again(TargetFile(reproducer.path, finding.file), corpus).path.resolve()
+    except TargetError:
+        if not is_stored:
+            raise
+        return reproducer.path.absolute(), reproducer.source, [f"{finding.file} was not found, nor its neighbours."]
+    if path.suffix != ".py":
+        raise CorpusError(f"the target of {finding.id} is said to be in {path}, which is not a Python file")
+    today = read_source(path)
+    if not is_stored:
+        return path, today, [f"The code is that of {finding.file} at export, which may have changed since the finding."]
+    changed = f"{finding.file} has changed since. This is the code that failed; export --current takes today's."
+    return path, reproducer.source, [changed] * (today.split() != reproducer.source.split())
+
+
+def _input(name: str, reproducer: Reproducer) -> str | None:
+    """None if its `Derived` function has to make it again."""
+    try:
+        return literal(reproducer.case.inputs[name])
+    except NotPlainData as value:
+        if name not in reproducer.case.derived:
+            raise NpufuzzError(f"input '{name}' is {value}, which cannot be written as Python") from None
+        return None
+
+
+def _add_test(
+    project: Project,
+    finding: Finding,
+    reproducer: Reproducer,
+    declaration: Declaration,
+    inputs: dict[str, str | None],
+    may_autotune: bool,
+) -> Module:
+    """The test is a module like any other, which imports from the target's file and from `standalone`."""
+    steps, case = [], reproducer.case
+    # These spellings cannot clash with the test's own names, and give way to the true ones when it is written out.
+    aliases = {name: f"_of_target_{name}" for name in declaration.names}
+    if declaration.keywords is None:
+        steps.append(f"made = declared({', '.join([literal(finding.target), *aliases.values()])})")
+        arguments = ["**made.keywords"]
+    else:
+        given = {"launcher": finding.target, **declaration.keywords}
+        arguments = [f"{keyword}={aliases.get(text, text)}" for keyword, text in given.items()]
+    written = {name: text or f"Recomputed(made.inputs[{literal(name)}].function)" for name, text in inputs.items()}
+    listed = "".join(f"{literal(name)}: {text},\n" for name, text in written.items())
+    arguments += [f"inputs={{\n{_indented(listed)}}}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
+    steps.append(f"trial = Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})")
+
+    is_refusal = finding.kind is Kind.CONTRACT and re.match("accepts: |changes .*, then refuses", finding.signature)
+    check = "trial.check_refusal" if is_refusal else "trial.check"
+    check = {
+        Kind.CRASH: f"in_own_process({check})",
+        Kind.HANG: f"in_own_process({check}, seconds={_HANG_SECONDS})",
+    }.get(finding.kind, f"{check}()")
+    steps.append(f"with pick_config({literal(case.seed // 2)}):\n    {check}" if may_autotune else check)
+    body = _indented("\n".join(steps))
+    test = project.add(STANDALONE / "test.py", f"{_TEST_IMPORTS}\ndef {_test_name(finding)}():\n{body}\n")
+    project.lend(test, aliases)
+    return test
+
+
+def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
+    """What the test asks beyond a plausible result."""
+    fault, details = reproducer.fault, reproducer.fault.details
+    if finding.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS):
+        yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"
+    elif reproducer.case.seed % 2:
+        yield "fills=(0x7B,)"
+    if finding.kind is Kind.NONDETERMINISTIC or any(each.startswith("came back") for each in finding.conditions):
+        yield f"runs={_RUNS_IF_FLAKY}"
+    try:
+        if fault.signature.endswith(": dtype"):
+            yield f"wrong_dtype={literal((details['output'], details['got']))}"
+        elif fault.signature.endswith(": values"):
+            got, expected = (float(n) if isinstance(n, str) else n for n in (details["got"], details["expected"]))
+            numbers = {"was": got, "expected": expected, "allowance": details["allowance"]}
+            parts = [literal(details["output"]), literal(details["index"])]
+            parts += [f"{name}={literal(number)}" for name, number in numbers.items()]
+            yield f"wrong=WrongElement({', '.join(parts)}{', strict=True' * (finding.kind is Kind.IMPRECISE)})"
+    except (KeyError, ValueError, NotPlainData) as error:
+        raise CorpusError(f"the reproducer of {finding.id} is damaged: {error!r}") from None
+
+
+def _test_name(finding: Finding) -> str:
+    return re.sub(r"\W", "_", f"test_{finding.target}_{finding.kind}", flags=re.ASCII)
+
+
+def _header(finding: Finding, reproducer: Reproducer, command: str, remarks: list[str]) -> str:
+    """Stored text goes in comments, which nothing but a line break can end, and below where an encoding is named."""
+    versions = ", ".join(f"{name} {value}" for name, value in explanation.versions(finding, reproducer).items())
+    told = [f"{name}: {text}" for name, text in explanation.facts(finding, reproducer).items()]
+    told += [f"Seen with: {versions}", "", f"With no card: {command}", *([""] * bool(remarks)), *remarks]
+    lines = [line for text in told for line in explanation.printable(text).split("\n")]
+    wrapped = [part for line in lines for part in textwrap.wrap(line, 116, subsequent_indent="    ") or [""]]
+    docstring = (
+        '"""Fails while the bug is there.\n\nRun it as a script or under pytest, on an Ascend card or a GPU.\n"""'
+    )
+    return "\n".join([docstring, "", *(f"# {line}".rstrip() for line in wrapped)])
+
+
+def _title(module: Module) -> str:
+    return "In place of npufuzz" if module.is_ours else f"From {module.path.name!r}"
+
+
+def _section(title: str, code: str) -> str:
+    return code and f"# {f'---- {title} ':-<100}\n\n\n{code}"
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")

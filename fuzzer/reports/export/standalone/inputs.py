@@ -1,0 +1,86 @@
+"""Builds tensors with exact bits, strides and offsets."""
+
+import base64
+import inspect
+import mmap
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+
+class NaN(NamedTuple):
+    bits: int
+
+
+class ViewOf(NamedTuple):
+    base: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+
+class Recomputed(NamedTuple):
+    function: Callable[..., Any]
+
+
+def as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
+
+
+def call_by_name(function: Callable[..., Any], values: dict[str, Any]) -> Any:
+    return function(**{name: values[name] for name in inspect.signature(function).parameters if name in values})
+
+
+class Stored(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    values: list[Any] | str  # In row-major order: listed, or as compressed bytes in base 64.
+    strides: tuple[int, ...] | None = None
+    offset: int = 0
+
+    def dense(self) -> torch.Tensor:
+        if isinstance(self.values, str):
+            data = bytearray(zlib.decompress(base64.b64decode(self.values)))
+            return torch.frombuffer(data, dtype=self.dtype).clone().reshape(self.shape)
+        flat = torch.tensor([0 if isinstance(each, NaN) else each for each in self.values], dtype=self.dtype)
+        for place, each in enumerate(self.values):
+            if isinstance(each, NaN):
+                width = flat.element_size()
+                as_bits(flat)[place] = int.from_bytes(each.bits.to_bytes(width, "little"), "little", signed=True)
+        return flat.reshape(self.shape)
+
+    def laid_out(self, device: str, fill: int) -> torch.Tensor:
+        dense, places = self.dense(), torch.tensor(self.offset)
+        strides = self.strides or dense.stride()
+        for length, stride in zip(self.shape, strides, strict=True):
+            places = places[..., None] + torch.arange(length) * stride
+        size = (int(places.max()) + 1 if dense.numel() else self.offset) * dense.element_size()
+        memory = torch.zeros(0, dtype=torch.uint8, device=device)
+        if size < dense.nbytes + 2**22:
+            memory = torch.full((size,), fill, dtype=torch.uint8, device=device)
+        elif memory.device.type == "cpu":  # A huge stride needs addresses, not memory: 0x4000 is MAP_NORESERVE.
+            pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x4000)
+            memory.set_(torch.frombuffer(pages, dtype=torch.uint8))
+        else:
+            memory.resize_(size)
+        flat = memory.view(self.dtype)
+        as_bits(flat)[places.flatten().to(device)] = as_bits(dense).flatten().to(device)
+        return flat.as_strided(self.shape, strides, self.offset)
+
+
+def make_inputs(inputs: dict[str, Any], place: Callable[[Stored, bool], torch.Tensor]) -> dict[str, Any]:
+    """`place` is told whether another input is a view of the one that it makes."""
+    bases = {each.base for each in inputs.values() if isinstance(each, ViewOf)}
+    made: dict[str, Any] = {}
+    for name, each in inputs.items():
+        if isinstance(each, Stored):
+            made[name] = place(each, name in bases)
+        elif isinstance(each, ViewOf):
+            view = made[each.base].new_zeros(0, dtype=each.dtype)
+            made[name] = view.set_(made[each.base].untyped_storage(), each.offset, each.shape, each.strides)
+        else:
+            made[name] = call_by_name(each.function, made) if isinstance(each, Recomputed) else each
+    return made

@@ -1,0 +1,228 @@
+"""Runs the launcher and the reference on one case."""
+
+import contextlib
+import faulthandler
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from unittest import mock
+
+import torch
+import triton
+
+from fuzzer.reports.export.standalone.device import DEVICE
+from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
+from fuzzer.reports.export.standalone.judging import (
+    WrongElement,
+    coarse_allowance,
+    leaves,
+    plausible,
+    within_stated,
+)
+
+
+@contextlib.contextmanager
+def fresh_memory(fill: int) -> Iterator[None]:
+    """Fills what `torch.empty` and its kin return, so that unwritten output cannot be right by luck."""
+
+    def filling(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+        def allocate(*args: Any, **kwargs: Any) -> torch.Tensor:
+            tensor = factory(*args, **kwargs)
+            if not tensor.is_complex():
+                word = int.from_bytes(bytes([fill]) * tensor.element_size(), "little", signed=True)
+                as_bits(tensor.detach()).fill_(word)
+            return tensor
+
+        return allocate
+
+    with contextlib.ExitStack() as patches:
+        for name in ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"):
+            owner = torch.Tensor if name.startswith("new") else torch
+            patches.enter_context(mock.patch.object(owner, name, filling(getattr(owner, name))))
+        yield
+
+
+def on_host(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: on_host(part) for key, part in value.items()}
+    if isinstance(value, tuple | list):
+        parts = list(map(on_host, value))
+        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
+    return value.detach().contiguous().cpu().clone() if isinstance(value, torch.Tensor) else value
+
+
+def require(right: torch.Tensor, name: str, got: torch.Tensor, other: torch.Tensor, relation: str) -> None:
+    if not right.all():
+        at = tuple((~right).nonzero()[0].tolist())
+        raise AssertionError(f"{name}{list(at) or ''} is {got[at].item()}, {relation} {other[at].item()}")
+
+
+class Trial(NamedTuple):
+    launcher: Callable[..., Any]
+    reference: Callable[..., Any]
+    inputs: dict[str, Any]
+    seed: int
+    compare: Callable[..., Any] | None = None
+    writes: Any = ()
+    scratch: Any = ()
+    tolerance: Any = "auto"
+    fills: tuple[int, ...] = (0xFF,)  # The bytes for unwritten memory, each tried in turn.
+    runs: int = 1
+    wrong: WrongElement | None = None
+    wrong_dtype: tuple[str, str] | None = None
+
+    def check(self) -> None:
+        first: dict[str, Any] = {}
+        for fill in self.fills * self.runs:
+            inputs = self.on_device(fill)
+            views = {name: each.detach() if torch.is_tensor(each) else each for name, each in inputs.items()}
+            before = on_host(views)
+            result = self.launch(inputs, fill)
+            for name in self.named(self.scratch):
+                if isinstance(self.inputs[name], ViewOf):  # The rest of its base must stay as it was.
+                    as_bits(views[name]).copy_(as_bits(before[name]))
+            after = on_host(views)
+            self.check_unchanged(before, after, [*self.compared(), *self.named(self.scratch)])
+            got = self.outputs(result, after)
+            self.check_outputs(got, result, before)
+            first = first or got
+            for name, each in got.items():
+                if len(self.fills) > 1 and torch.is_tensor(each):
+                    still = torch.isclose(each.double(), first[name].double(), 1 / 64, 0, equal_nan=True)
+                    require(still, name, each, first[name], "but with other bytes in unwritten memory it was")
+
+    def check_refusal(self) -> None:
+        inputs = self.on_device(self.fills[0])
+        before = on_host(inputs)
+        try:
+            self.launch(inputs, self.fills[0])
+        except Exception:
+            self.check_unchanged(before, on_host(inputs), [])
+        else:
+            raise AssertionError("the launcher accepted a call that it must refuse")
+
+    def on_device(self, fill: int) -> dict[str, Any]:
+        return make_inputs(self.inputs, lambda stored, _: stored.laid_out(DEVICE, fill))
+
+    def launch(self, inputs: dict[str, Any], fill: int) -> Any:
+        torch.manual_seed(self.seed)
+        with fresh_memory(fill):
+            try:
+                result = call_by_name(self.launcher, inputs)
+            except SystemExit as error:
+                raise RuntimeError("the launcher tried to end the process") from error
+        getattr(torch, DEVICE).synchronize()
+        return on_host(result)
+
+    def named(self, names: Any) -> list[str]:
+        return [names] if isinstance(names, str) else list(names or ())
+
+    def compared(self) -> list[str]:
+        """A written view is compared with all of its base."""
+        written = self.named(self.writes)
+        bases = [self.inputs[name].base for name in written if isinstance(self.inputs[name], ViewOf)]
+        return [name for name in (*written, *bases) if name not in self.named(self.scratch)]
+
+    def check_unchanged(self, before: dict[str, Any], after: dict[str, Any], exempt: list[str]) -> None:
+        for name, each in self.inputs.items():
+            if isinstance(each, Stored) and name not in exempt:
+                same = as_bits(after[name]) == as_bits(before[name])
+                require(same, f"input {name}", after[name], before[name], "but must stay")
+
+    def outputs(self, result: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+        if self.compare:
+            result = call_by_name(self.compare, {**inputs, "result": result})
+        named = {"result": result, **{name: inputs[name] for name in self.compared()}}
+        return {name: leaf for key, value in named.items() for name, leaf in leaves(key, value)}
+
+    def answer(self, launchers_result: Any, wide: bool = False, shake: float = 0.0) -> dict[str, Any]:
+        """The reference's outputs: as torch gives them, or in float64, with inputs moved by `shake` ulp or so."""
+
+        def place(stored: Stored, is_base: bool) -> torch.Tensor:
+            tensor = stored.laid_out("cpu", 0) if is_base else stored.dense()
+            if is_base or not (wide and tensor.is_floating_point()):
+                return tensor
+            noise = torch.rand(tensor.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) - 0.5
+            return tensor.double() * (1 + shake * noise * torch.finfo(tensor.dtype).eps)
+
+        inputs = make_inputs(self.inputs, place)
+        scratch = {name: inputs[name].clone() for name in self.named(self.scratch) if inputs[name] is not None}
+        torch.manual_seed(self.seed)
+        result = call_by_name(self.reference, inputs)
+        for name, before in scratch.items():
+            if isinstance(self.inputs[name], ViewOf):
+                inputs[name].copy_(before)
+        # One side may return what it wrote, and the other nothing.
+        written = [inputs[name] for name in self.named(self.writes) if inputs[name] is not None]
+        addresses = {each.untyped_storage().data_ptr() for each in written}
+        parts = [part for _, part in leaves("", result)]
+        is_written = all(torch.is_tensor(part) and part.untyped_storage().data_ptr() in addresses for part in parts)
+        if launchers_result is None and is_written:
+            result = None
+        elif result is None and len(written) == 1 and torch.is_tensor(launchers_result):
+            result = written[0]
+        return self.outputs(result, inputs)
+
+    def check_outputs(self, got: dict[str, Any], result: Any, inputs: dict[str, Any]) -> None:
+        is_stated = self.tolerance not in ("auto", "strict")
+        answers, errors = [], []
+        for wide, shake in [(False, 0), (True, 0), *([] if is_stated else [(True, 8), (True, -8)])]:
+            try:
+                answers.append(self.answer(result, wide, shake))
+            except Exception as error:  # torch lacks some ops for some dtypes, and some references for float64.
+                errors.append(error)
+        if not answers:
+            raise errors[0]
+        assert got.keys() == answers[0].keys(), f"the outputs are {list(got)}, expected {list(answers[0])}"
+        coarse = coarse_allowance([each for each in (*inputs.values(), *answers[0].values()) if torch.is_tensor(each)])
+        for name, expected in answers[0].items():
+            ours = got[name]
+            if not (torch.is_tensor(ours) and torch.is_tensor(expected)):
+                assert type(ours) is type(expected) and ours == expected, f"{name} is {ours}, expected {expected}"
+                continue
+            assert ours.shape == expected.shape, f"{name} has shape {ours.shape}, expected {expected.shape}"
+            is_as_found = self.wrong_dtype == (name, str(ours.dtype).removeprefix("torch."))
+            assert ours.dtype is expected.dtype or not is_as_found, f"{name} is {ours.dtype}, expected {expected.dtype}"
+            if self.wrong and self.wrong.output == name:
+                self.wrong.check(ours, expected, 0.0 if is_stated else coarse)
+            others = [each[name] for each in answers if getattr(each.get(name), "shape", None) == ours.shape]
+            if is_stated:
+                right = torch.stack([within_stated(ours, each, self.tolerance) for each in others]).any(0)
+            else:
+                right = plausible(ours, others, coarse)
+            require(right, name, ours, expected, "expected")
+
+
+def in_own_process(check: Callable[[], None], seconds: float | None = None) -> None:
+    """So that a crash or a hang fails this test, and does not end the others."""
+    if "--own-process" in sys.argv:
+        faulthandler.enable()
+        if seconds:
+            faulthandler.dump_traceback_later(seconds, exit=True)
+        check()
+        faulthandler.cancel_dump_traceback_later()
+        print("\nthe check ran to its end")
+        return
+    command = [sys.executable, __file__, "--own-process"]
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    ended = child.returncode == 0 and "the check ran to its end" in child.stdout
+    assert ended, f"the launcher's process ended with status {child.returncode}:\n{child.stderr[-4000:]}"
+
+
+@contextlib.contextmanager
+def pick_config(pick: int) -> Iterator[None]:
+    """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first."""
+    prune = triton.runtime.Autotuner.prune_configs
+
+    def run_once(launch: Callable[[], object], quantiles: object) -> list[float]:
+        launch()
+        return [1.0] * 3
+
+    def rotated(tuner: Any, arguments: Any) -> list[Any]:
+        configs = list(prune(tuner, arguments))
+        tuner.do_bench, first = run_once, pick % max(len(configs), 1)
+        return configs[first:] + configs[:first]
+
+    with mock.patch.object(triton.runtime.Autotuner, "prune_configs", rotated):
+        yield
