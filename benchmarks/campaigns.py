@@ -8,27 +8,41 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from fuzzer.backends import selection
 from fuzzer.backends.seam import Settings
 from fuzzer.corpus.records import Finding
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.campaign import Campaign, Plan, RunResult
+from fuzzer.engine.campaign import Campaign
+from fuzzer.engine.plan import Plan, RunResult
+from fuzzer.engine.workforce import hire
+from fuzzer.faults import Blame
+from fuzzer.limits import Limits
 from fuzzer.targets.locate import select
 
 KNOWN_BUGS = sorted((Path(__file__).parents[1] / "tests" / "known_bugs" / "kernels").glob("*.py"))
+_LIMITS = Limits()
 
 
 class Watched:
-    """One run. It ends at the first finding of the kind `until`, or after a `total` of cases, if given."""
+    """One run. It ends when the kernel is blamed for a fault of the kind `until`, or after a `total` of cases."""
 
     def __init__(
-        self, paths: list[str], backend: str = "emulator", until: str = "", total: int = 0, **plan: Any
+        self,
+        paths: list[str],
+        backend: str = "emulator",
+        until: str = "",
+        total: int = 0,
+        jobs: int = 1,
+        limits: Limits = _LIMITS,
+        **plan: Any,
     ) -> None:
         self.until, self.stop, self.started = until, threading.Event(), time.monotonic()
         self.found_after: float | None = None  # Seconds, from before any process was started.
-        settings = Settings(selection.choose(backend, print))
-        with tempfile.TemporaryDirectory() as folder, closing(Corpus(Path(folder, "corpus.db"))) as corpus:
-            self.campaign = Campaign(Plan(select(paths), settings, **plan), corpus, self, self.stop)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(Corpus(Path(folder, "corpus.db"))) as corpus,
+            closing(hire(Settings(backend), limits, self.stop, print, jobs)) as workforce,
+        ):
+            self.campaign = Campaign(Plan(select(paths), **plan), workforce, corpus, self, self.stop)
             if total:
                 threading.Thread(target=self._stop_after, args=[total], daemon=True).start()
             self.result: RunResult = self.campaign.run()
@@ -42,7 +56,7 @@ class Watched:
         pass
 
     def found(self, finding: Finding) -> None:
-        if finding.kind == self.until and self.found_after is None:
+        if (finding.kind, finding.blame) == (self.until, Blame.KERNEL) and self.found_after is None:
             self.found_after = time.monotonic() - self.started
             self.stop.set()
 

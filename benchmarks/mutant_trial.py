@@ -67,7 +67,7 @@ class Trials:
             if result.unit_test_fails or outcome.skipped:
                 break
         with closing(Corpus(Path(":memory:"))) as corpus:
-            books = Books(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print)
+            books = Books(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print, print)
             descriptions = load(self.crew.main, files["mutant"])
             pursuits = [
                 Pursuit(books, files["mutant"], descriptions[name], self.seed, math.inf) for name in mutant.targets

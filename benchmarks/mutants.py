@@ -26,7 +26,7 @@ from mutation import Mutant, mutants_of
 from fuzzer import bundled
 from fuzzer.backends import toolchain
 from fuzzer.backends.seam import Settings
-from fuzzer.engine.lab import Crew
+from fuzzer.engine.lab import local_crew
 from fuzzer.engine.nursery import Nursery
 from fuzzer.limits import Limits
 
@@ -78,7 +78,7 @@ def measure(mutants: Sequence[Mutant], options: argparse.Namespace) -> Iterator[
     with ExitStack() as stack:
         folder = (options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        crew = Crew(stack.enter_context(closing(Nursery())), Settings("emulator"), _LIMITS, threading.Event())
+        crew = local_crew(stack.enter_context(closing(Nursery())), Settings("emulator"), _LIMITS, threading.Event())
         stack.callback(crew.retire)
         trials = Trials(crew, folder, options.seed)
         for mutant in mutants:

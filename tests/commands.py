@@ -4,7 +4,9 @@ import json
 import random
 import subprocess
 import sys
+import tempfile
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,8 +52,44 @@ def npufuzz(*arguments, cwd=None, env=None):
     return Done(done.returncode, done.stdout, done.stderr)
 
 
+class Job:
+    """A command that runs beside the test."""
+
+    def __init__(self, folder, *arguments, env=None):
+        self.out, self.err = (Path(tempfile.mkstemp(name, dir=folder)[1]) for name in (".out", ".err"))
+        with self.out.open("w") as out, self.err.open("w") as err:
+            self.process = subprocess.Popen([*NPUFUZZ, *map(str, arguments)], stdout=out, stderr=err, env=env)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def wait_to_say(self, text, times=1):
+        wait_for(lambda: self.err.read_text().count(text) >= times, self)
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+    def wait(self):
+        done = Done(self.process.wait(900), self.out.read_text(), self.err.read_text())
+        assert "Traceback" not in done.err, done.err
+        return done
+
+
+def wait_for(condition, job=None):
+    deadline = time.monotonic() + 300
+    while not condition():
+        is_hopeless = time.monotonic() > deadline or (job and job.process.poll() is not None and not condition())
+        assert not is_hopeless, job and job.err.read_text()
+        time.sleep(0.05)
+
+
 def fuzz(path, corpus, *options, cases=100, seed=1):
-    return npufuzz("run", path, "--corpus", corpus, "--cases", cases, "--seed", seed, "--json", *options)
+    return npufuzz("run", path, "--corpus", corpus, "--cases", cases, "--seed", seed, "--jobs", 1, "--json", *options)
 
 
 def write(path, source, header=HEADER):

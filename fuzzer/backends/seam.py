@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind, Site
 
+CARD_BACKENDS = ("npu", "cuda")
+
 
 def _ignore(compiling: bool) -> None:
     """Not a lambda, so that settings can be sent to a worker."""
@@ -25,6 +27,8 @@ class Settings:
     soc: str = "Ascend910B3"  # The chip that the emulator and the interpreter stand for.
     device: int = 0
     upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
+    cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
+    cache: Path | None = None  # In place of the user's.
     # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
     on_compile: Callable[[bool], None] = field(default=_ignore, compare=False)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from fuzzer.backends import launches, toolchain
+from fuzzer.backends import cache_bounds, launches, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.seam import Backend, Settings
 from fuzzer.errors import BackendUnavailable
@@ -12,10 +12,14 @@ from fuzzer.errors import BackendUnavailable
 NAMES = ("auto", "npu", "emulator", "cuda", "interpreter")
 
 
-def choose(name: str, announce: Callable[[str], None]) -> str:
-    """The back end to use for `name`, with whatever it needs installed."""
+def require_known(name: str) -> None:
     if name not in NAMES:
         raise BackendUnavailable(f"there is no back end {name!r}: choose from {', '.join(NAMES)}")
+
+
+def choose(name: str, announce: Callable[[str], None]) -> str:
+    """The back end to use for `name`, with whatever it needs installed."""
+    require_known(name)
     if name == "auto":
         cards = presence.cards("npu")
         name = "npu" if cards.names else "emulator"
@@ -37,6 +41,9 @@ def load(settings: Settings) -> Backend:
     """Builds the back end. Call it once in a fresh process, before torch is imported."""
     # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    if settings.cache:
+        os.environ[toolchain.CACHE_VARIABLE] = str(settings.cache)
+    cache_bounds.prune_hourly(toolchain.cache_root())
     builders = {"npu": _npu, "cuda": _cuda, "emulator": _emulator, "interpreter": _interpreter}
     if settings.name not in builders:
         raise BackendUnavailable(f"there is no back end {settings.name!r}: choose from {', '.join(builders)}")

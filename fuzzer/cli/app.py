@@ -32,7 +32,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="npufuzz")
-    except NpufuzzError as error:
+    except (NpufuzzError, OSError) as error:
         say(console(stderr=True), f"error: {error}", "red")
         sys.exit(2)
     except Exception:

@@ -1,28 +1,24 @@
-"""The commands that run kernels: `run` and `replay`."""
+"""The commands that run kernels: `run` and `replay`. They import the engine late, so that the others start at once."""
 
 import math
 import secrets
+import threading
 from contextlib import closing
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fuzzer import bundled
-from fuzzer.backends import selection, socs
-from fuzzer.backends.seam import Settings
-from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, stop_on_signals
-from fuzzer.cli.progress import Progress
+from fuzzer.backends import socs
+from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, indices, stop_on_signals
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
-from fuzzer.engine import replay as replaying
-from fuzzer.engine.campaign import Campaign, Plan
-from fuzzer.engine.supervisor import Stopped
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
-from fuzzer.targets.locate import select
 
 DEFAULT_SECONDS = 60
 
@@ -43,7 +39,12 @@ def run(
     ] = None,
     cases: Annotated[int | None, typer.Option(min=1, help="The number of cases for each target.")] = None,
     seed: Annotated[int | None, typer.Option(min=-(2**63), max=2**63 - 1, help="Random if not given.")] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=1024, help="The number of workers.")] = 1,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="The number of workers. One for each card or core if not given.")
+    ] = None,
+    devices: Annotated[str, typer.Option(metavar="LIST", help="The cards to use, as in 0,2,4-7.")] = "",
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the progress lines there.")] = None,
     corpus: CorpusFile = DEFAULT_PATH,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first new finding, once shrunk.")] = False,
     as_json: AsJson = False,
@@ -55,20 +56,29 @@ def run(
     ] = Limits.shrink_seconds,
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
-    progress, selections, soc = Progress(), select(paths or []), socs.find(soc).name
-    with closing(Corpus(corpus)) as store:
-        plan = Plan(
-            selections,
-            Settings(selection.choose(backend, progress.note), soc),
-            seed=secrets.randbelow(10**6) if seed is None else seed,
-            seconds=time or (math.inf if cases else DEFAULT_SECONDS),
-            cases=cases or math.inf,
-            jobs=jobs,
-            fail_fast=fail_fast,
-            sampled=None if paths else bundled.OPS,
-            limits=Limits(case_memory * MIB, case_time, shrink_time),
-        )
-        campaign = Campaign(plan, store, progress, stop_on_signals())
+    from fuzzer.backends.seam import Settings
+    from fuzzer.cli.progress import Progress
+    from fuzzer.engine.campaign import Campaign
+    from fuzzer.engine.plan import Plan
+    from fuzzer.engine.workforce import hire
+    from fuzzer.targets.locate import select
+
+    progress, settings = Progress(log), Settings(backend, socs.find(soc).name)
+    plan = Plan(
+        select(paths or []),
+        seed=secrets.randbelow(10**6) if seed is None else seed,
+        seconds=time or (math.inf if cases else DEFAULT_SECONDS),
+        cases=cases or math.inf,
+        fail_fast=fail_fast,
+        sampled=None if paths else bundled.OPS,
+    )
+    limits, stop = Limits(case_memory * MIB, case_time, shrink_time), threading.Event()
+    with (
+        closing(Corpus(corpus)) as store,
+        closing(hire(settings, limits, stop, progress.note, jobs, indices(devices), ray)) as workforce,
+    ):
+        stop_on_signals(stop)  # After Ray, which sets a handler of its own.
+        campaign = Campaign(plan, workforce, store, progress, stop)
         with progress.following(campaign):
             result = campaign.run()
     if as_json:
@@ -89,28 +99,30 @@ def replay(
     backend: Annotated[
         str | None, typer.Option(metavar=BACKENDS, help="If not given, the one on which each was found.")
     ] = None,
+    device: Annotated[int, typer.Option(min=0, metavar="N", help="The card to use.")] = 0,
     corpus: CorpusFile = DEFAULT_PATH,
     as_json: AsJson = False,
     case_time: CaseTime = Limits.case_seconds,
     case_memory: CaseMemory = Limits.case_bytes // MIB,
 ) -> None:
-    """Run stored reproducers against the targets' current source. Exits 1 if one reproduces."""
-    progress = Progress()
-    out = progress.console if as_json else console()
+    """Run stored reproducers on today's source, and mark those that are fixed. Exits 1 if one reproduces."""
+    from fuzzer.cli.progress import Progress
+    from fuzzer.engine import replay as replaying
+    from fuzzer.engine.supervisor import Stopped
+
+    progress, limits, results = Progress(), Limits(case_memory * MIB, case_time), []
+    out, stop = progress.console if as_json else console(), stop_on_signals(threading.Event())
     with closing(Corpus.existing(corpus, ids or ())) as store:
         stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
-    results = []
-    try:
-        for each in replaying.replay(
-            stored, corpus, backend, Limits(case_memory * MIB, case_time), progress.note, stop_on_signals()
-        ):
-            results.append(each)
-            if not each.error:
-                verdict = "reproduced" if each.reproduced else "did not reproduce"
-                place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
-                say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "")
-    except Stopped:
-        raise NpufuzzError("interrupted") from None
+        try:
+            for each in replaying.replay(stored, store, backend, limits, progress.note, stop, device):
+                results.append(each)
+                if not each.error:
+                    verdict = "reproduced" if each.reproduced else "did not reproduce"
+                    place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
+                    say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "")
+        except Stopped:
+            raise NpufuzzError("interrupted") from None
     if as_json:
         findings = [
             {**asdict(each.finding), "reproduced": each.reproduced, "remark": each.remark, "error": each.error}

@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from fuzzer.errors import NpufuzzError
+
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -24,10 +26,21 @@ def duration(text: str) -> float:
     return seconds
 
 
-def stop_on_signals() -> threading.Event:
-    """Set by Ctrl-C or SIGTERM, so that a command ends in order, with all that it found stored."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+def indices(text: str) -> list[int]:
+    """Of cards, written as in 0,2,4-7."""
+    found: dict[int, None] = {}
+    for part in text.replace(",", " ").split():
+        span = re.fullmatch(r"(?:npu:|cuda:)?(\d{1,4})(?:-(\d{1,4}))?", part)
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise NpufuzzError(f"--devices: {part!r} is no card: write numbers or ranges, as in 0,2,4-7")
+        found |= dict.fromkeys(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return list(found)
+
+
+def stop_on_signals(stop: threading.Event) -> threading.Event:
+    """Ctrl-C, SIGTERM and a closed terminal set it, so that a command ends in order, with all that it found stored."""
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not under_nohup)):
         signal.signal(number, lambda *_: stop.set())
     return stop
 

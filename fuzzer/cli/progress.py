@@ -1,50 +1,65 @@
 """Shows a run as it goes, on standard error: a live table on a terminal, and plain lines elsewhere."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.live import Live
 
 from fuzzer.corpus.records import Finding
 from fuzzer.engine.campaign import Campaign
+from fuzzer.errors import NpufuzzError
+from fuzzer.limits import MIB
 from fuzzer.reports.console import console, say, table, text
 from fuzzer.reports.terminal import headline, style_of
 
 _SECONDS_BETWEEN_LINES = 10
+_SLOWING = 60  # Later lines are this share of the run apart, so that a year's come to under a thousand.
 _MOST_ROWS = 12
+_LOG_BYTES = 10 * MIB  # And one older file of that size.
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, log: Path | None = None) -> None:
         self.console = console(stderr=True)
+        self._log = None
+        if log:
+            try:
+                self._log = RotatingFileHandler(log, "a", _LOG_BYTES, 1, "utf-8", errors="backslashreplace")
+            except OSError as error:
+                raise NpufuzzError(f"cannot write the log {log}: {error.strerror}") from None
 
-    def note(self, text: str) -> None:
-        say(self.console, text if self.console.is_terminal else f"{time.strftime('%H:%M:%S')} {text}")
+    def note(self, text: str, style: str = "") -> None:
+        line = self._logged(text)
+        say(self.console, text if self.console.is_terminal else line, style)
 
     def found(self, finding: Finding) -> None:
-        if self.console.is_terminal:
-            say(self.console, headline(finding), style_of(finding))
-        else:
-            self.note(headline(finding))
+        self.note(headline(finding), style_of(finding))
+
+    def _logged(self, said: str) -> str:
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {' '.join(text(said).plain.splitlines())}"
+        if self._log:
+            self._log.handle(logging.makeLogRecord({"msg": line}))
+        return line
 
     @contextmanager
     def following(self, campaign: Campaign) -> Iterator[None]:
-        if self.console.is_terminal:
-            with Live(console=self.console, get_renderable=lambda: _board(campaign), transient=True):
-                yield
-            return
-        done = threading.Event()
+        done, started = threading.Event(), time.monotonic()
 
         def report() -> None:
-            while not done.wait(_SECONDS_BETWEEN_LINES):
-                self.note(_status(campaign))
+            while not done.wait(max(_SECONDS_BETWEEN_LINES, (time.monotonic() - started) / _SLOWING)):
+                (self._logged if self.console.is_terminal else self.note)(_status(campaign))
 
         threading.Thread(target=report, daemon=True).start()
+        board = Live(console=self.console, get_renderable=lambda: _board(campaign), transient=True)
         try:
-            yield
+            with board if self.console.is_terminal else nullcontext():
+                yield
         finally:
             done.set()
 

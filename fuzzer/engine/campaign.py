@@ -1,173 +1,184 @@
-"""A run: loads the targets, shares the budget among them, and drives one worker from each thread."""
+"""A run: drives each crew from a thread of its own, and meanwhile watches for new crews and changed files."""
 
 import math
 import platform
 import threading
 import time
-import zlib
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
-from typing import Protocol
 
-from fuzzer.backends.seam import Settings
-from fuzzer.corpus.records import Finding, TargetResult
+from fuzzer.corpus.records import Finding, Sample
+from fuzzer.corpus.runs import MOST_SAMPLES
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.lab import Crew, load
+from fuzzer.engine.checkup import examine
+from fuzzer.engine.lab import Crew, Lost
 from fuzzer.engine.ledger import Books
-from fuzzer.engine.messages import Description
-from fuzzer.engine.nursery import Nursery
+from fuzzer.engine.plan import Observer, Plan, RunResult
 from fuzzer.engine.pursuit import Pursuit
+from fuzzer.engine.roster import Roster
+from fuzzer.engine.schedule import Schedule, Slot
 from fuzzer.engine.supervisor import Stopped
-from fuzzer.errors import TargetError, suggestion
-from fuzzer.limits import Limits
-from fuzzer.targets.locate import Selection, TargetFile, told_apart
+from fuzzer.engine.workforce import Workforce
+from fuzzer.errors import BackendUnavailable
 
-_TURN_SECONDS = 1.5
-_SAMPLED_SHARE = 1 / 12  # Of another target's time.
 _GRACE_SECONDS = 10  # For the background checks, once a time budget is spent.
-
-
-@dataclass(frozen=True)
-class Plan:
-    selections: Sequence[Selection]
-    settings: Settings
-    seed: int
-    seconds: float = math.inf  # Of search, for all targets together.
-    cases: float = math.inf  # For each target.
-    jobs: int = 1
-    fail_fast: bool = False
-    # The targets in this folder come last and briefly, and only while there is time. All others get a case at least.
-    sampled: Path | None = None
-    limits: Limits = field(default_factory=Limits)
-
-
-@dataclass(frozen=True)
-class RunResult:
-    backend: str
-    seed: int
-    targets: list[TargetResult]
-    findings: list[Finding]
-    not_reached: list[str]  # As FILE::NAME. They are not among the targets.
-
-
-class Observer(Protocol):
-    def note(self, text: str) -> None: ...
-
-    def found(self, finding: Finding) -> None: ...
+_WATCH_SECONDS = 0.5
+_MOST_THREADS = 1 << 16  # The pool starts one only when it has a crew for it.
 
 
 class Campaign:
-    def __init__(self, plan: Plan, corpus: Corpus, observer: Observer, stop: threading.Event) -> None:
-        self.plan, self.corpus, self.observer, self.stop = plan, corpus, observer, stop
-        self.pursuits: list[Pursuit] = []
-        self.spent = 0.0
-        self._has_failed = False
-        self._lock = threading.Lock()
+    def __init__(
+        self, plan: Plan, workforce: Workforce, corpus: Corpus, observer: Observer, stop: threading.Event
+    ) -> None:
+        self.plan, self.workforce, self.corpus, self.observer, self.stop = plan, workforce, corpus, observer, stop
+        self._roster = Roster(plan, corpus.labels(), observer.note)
+        self.pursuits = self._roster.pursuits
+        self._schedule = Schedule(plan, self.pursuits, stop)
+        self._crews: list[Crew] = []  # Those at work.
+        self._last_loss = ""
+        self._started = time.monotonic()
+        self._next_sample = 0.0
+
+    @property
+    def spent(self) -> float:
+        return self._schedule.clock.seconds
 
     def run(self) -> RunResult:
-        plan = self.plan
-        with ExitStack() as stack, suppress(Stopped):
-            nursery = stack.enter_context(closing(Nursery()))
-            crews = [Crew(nursery, plan.settings, plan.limits, self.stop) for _ in range(plan.jobs)]
-            for crew in crews:
-                stack.callback(crew.retire)
-            self._search(crews)
-        findings = [finding for pursuit in self.pursuits for finding in pursuit.ledger.findings()]
+        with suppress(Stopped):
+            self._search(self._open())
+        findings = [finding for pursuit in self.pursuits for finding in pursuit.findings()]
         results = [pursuit.result() for pursuit in self.pursuits if pursuit.turns]
         not_reached = [f"{pursuit.file.label}::{pursuit.name}" for pursuit in self.pursuits if not pursuit.turns]
-        return RunResult(plan.settings.name, plan.seed, results, findings, not_reached)
+        return RunResult(self.workforce.settings.name, self.plan.seed, results, findings, not_reached)
 
-    def _search(self, crews: list[Crew]) -> None:
-        environment = {**_our_versions(), **crews[0].main.environment()}
-        targets = self._load(crews[0])
-        run = self.corpus.start_run(self.plan.settings.name, self.plan.seed, environment)
-        books = Books(self.corpus, run, self.plan.settings.name, len(targets), environment, self._announce)
-        self.pursuits = [Pursuit(books, file, each, self.plan.seed, self.plan.cases) for file, each in targets]
+    def _open(self) -> Books:
+        """Loads the targets, with the first crew that is sound."""
+        while True:
+            self._crews += self.workforce.recruits()
+            if not self._crews:
+                self._wait_for_a_crew()
+                continue
+            crew = self._crews[0]
+            try:
+                examine(crew)
+                environment = {**_our_versions(), **crew.main.environment()}
+                targets = self._roster.load(crew.main)
+                break
+            except Lost as loss:
+                self._lose(crew, loss)
+        backend, note = self.workforce.settings.name, self.observer.note
+        run = self.corpus.start_run(backend, self.plan.seed, environment)
+        books = Books(self.corpus, run, backend, len(targets), environment, self._announce, note)
+        self._roster.enrol(books, targets)
         count = f"{len(targets)} target{'s' * (len(targets) != 1)}"
-        self.observer.note(f"Fuzzing {count} on {environment.get('device')}, with seed {self.plan.seed}")
-        with ThreadPoolExecutor(len(crews)) as pool:
-            list(pool.map(self._drive, crews))
-        cut_short = "an interrupt" if self.stop.is_set() else "--fail-fast" if self._has_failed else ""
+        note(f"Fuzzing {count} on {environment.get('device')}, with seed {self.plan.seed}")
+        return books
+
+    def _search(self, books: Books) -> None:
+        with ThreadPoolExecutor(_MOST_THREADS) as pool:
+            try:
+                self._watch(books, pool)
+            except Stopped:
+                pass
+            except BaseException:
+                self.stop.set()  # Or the other threads would hold the error back until the budget is spent.
+                raise
+        cut_short = "an interrupt" if self.stop.is_set() else "--fail-fast" if self._schedule.has_failed else ""
         for pursuit in filter(lambda each: each.turns, self.pursuits):
             pursuit.finish(cut_short or "--time", must_have_run=not cut_short)
-        self.corpus.finish_run(run)
+        self._sample(books)
+        self.corpus.finish_run(books.run)
 
-    def _load(self, crew: Crew) -> list[tuple[TargetFile, Description]]:
-        chosen: dict[tuple[str, str], tuple[TargetFile, Description]] = {}
-        labels = self.corpus.labels()
-        for selection in self.plan.selections:
-            files = [told_apart(file, labels) for file in selection.files]
-            found = [(file, each) for file in files for each in load(crew.main, file).values()]
-            wanted = [(file, each) for file, each in found if selection.name in (None, each.name)]
-            if not found:
-                raise TargetError(f"{selection.written}: no target there; decorate a launcher with @target")
-            if not wanted:
-                hint = suggestion(selection.name, [each.name for _, each in found])
-                raise TargetError(f"{selection.written}: there is no target '{selection.name}'{hint}")
-            for file, each in wanted:
-                other = chosen.setdefault((file.label, each.name), (file, each))[0]
-                if other.path != file.path:
-                    raise TargetError(
-                        f"{other.path} and {file.path} both hold {file.label}::{each.name}: run them apart"
-                    )
-        for file, each in chosen.values():
-            for note in each.notes:
-                self.observer.note(f"{file.label}::{each.name}: {note}")
-        return list(chosen.values())
+    def _watch(self, books: Books, pool: ThreadPoolExecutor) -> None:
+        drives: set[Future[bool]] = {pool.submit(self._drive, crew) for crew in list(self._crews)}
+        is_over = False
+        while drives or not is_over:
+            done, drives = wait(drives, _WATCH_SECONDS, FIRST_EXCEPTION)
+            is_over |= any([drive.result() for drive in done])
+            if is_over or self.stop.is_set():
+                is_over = True
+                continue
+            for crew in self.workforce.recruits():
+                self._crews.append(crew)
+                drives.add(pool.submit(self._drive, crew))
+            if not drives:
+                with self._schedule.clock.running():
+                    self._wait_for_a_crew()
+            self._reload(books)
+            if time.monotonic() > self._next_sample:
+                self._sample(books)
 
-    def _drive(self, crew: Crew) -> None:
+    def _wait_for_a_crew(self) -> None:
+        if not self.workforce.can_grow or self._schedule.is_out_of_time:
+            raise BackendUnavailable(f"no worker is left: {self._last_loss}")
+        if self.stop.wait(_WATCH_SECONDS / 5):
+            raise Stopped
+
+    def _drive(self, crew: Crew) -> bool:
+        """Returns whether the search is over, and not just this crew's part in it."""
         served: dict[Pursuit, None] = {}
         try:
-            while planned := self._next_turn():
-                served[planned[0]] = None
-                self._take_turn(crew, *planned)
-            deadline = time.time() + (_GRACE_SECONDS if self.spent >= self.plan.seconds else math.inf)
+            while True:
+                with self._schedule.slot() as slot:
+                    if not slot:
+                        break
+                    self._take_turn(crew, slot, is_first=not served)
+                    served[slot.pursuit] = None
+            deadline = time.time() + (_GRACE_SECONDS if self._schedule.is_out_of_time else math.inf)
             for pursuit in served:
-                if not (pursuit.error or self._has_failed):
+                if not (pursuit.error or self._schedule.has_failed):
                     with pursuit.ending_on_error():
                         pursuit.settle(crew, deadline)
         except Stopped:
             pass
+        except Lost as loss:
+            self._lose(crew, loss)
+            return False
         except BaseException:
-            self.stop.set()  # Or the other threads would hold the error back until the budget is spent.
+            self.stop.set()
             raise
+        return True
 
-    def _next_turn(self) -> tuple[Pursuit, int, float] | None:
-        with self._lock:
-            left = self.plan.seconds - self.spent
-            owed = [each for each in self.pursuits if not each.turns and self._share(each) == 1]
-            waiting = owed or [each for each in self.pursuits if each.wants_a_turn and left > 0]
-            if self._has_failed or not waiting:
-                return None
-            if math.isinf(self.plan.seconds) and math.isfinite(self.plan.cases):
-                # No clock, so that the same seed gives the same cases.
-                pursuit, seconds = min(waiting, key=lambda each: each.turns), math.inf
-            else:
-                pursuit = min(waiting, key=lambda each: (each.charge / self._share(each), each.turns, self._lot(each)))
-                share = self._share(pursuit) / sum(map(self._share, self.pursuits))
-                seconds = min(_TURN_SECONDS, left, self.plan.seconds * share)
-            return pursuit, pursuit.reserve(), seconds
-
-    def _share(self, pursuit: Pursuit) -> float:
-        return _SAMPLED_SHARE if pursuit.file.path.parent == self.plan.sampled else 1
-
-    def _lot(self, pursuit: Pursuit) -> int:
-        """So that each seed samples other targets."""
-        return zlib.crc32(f"{pursuit.name} {self.plan.seed}".encode())
-
-    def _take_turn(self, crew: Crew, pursuit: Pursuit, cases: int, seconds: float) -> None:
+    def _take_turn(self, crew: Crew, slot: Slot, is_first: bool) -> None:
+        pursuit = slot.pursuit
         with pursuit.ending_on_error():
-            report, took = pursuit.search(crew, cases, seconds)
-            with self._lock:
-                self.spent += took / self.plan.jobs
-            pursuit.absorb(crew, report, cases, took)
+            try:
+                if is_first:
+                    examine(crew)
+                report, took = pursuit.search(crew, slot.cases, slot.seconds, self._schedule.clock.running)
+            except Lost:
+                pursuit.release(slot.cases)
+                raise
+            pursuit.absorb(crew, report, slot.cases, took)
+
+    def _lose(self, crew: Crew, loss: Lost) -> None:
+        self._last_loss = str(loss)
+        self.observer.note(f"warning: {loss}")
+        self._crews.remove(crew)
+        crew.retire()
+
+    def _reload(self, books: Books) -> None:
+        if not self._roster.changed():
+            return
+        # A crew that is lost here is found to be so by its own thread, and the files still count as changed.
+        with self._schedule.paused() as is_idle, suppress(Lost):
+            if is_idle and self._crews:
+                for crew in self._crews:
+                    crew.retire()
+                for file in self._roster.changed():
+                    self._roster.reload(books, self._crews[0].main, file)
+                self._schedule.awaits_an_edit = bool(self._roster.broken)
+
+    def _sample(self, books: Books) -> None:
+        seconds, pursuits = time.monotonic() - self._started, list(self.pursuits)
+        self._next_sample = time.monotonic() + max(1, seconds / MOST_SAMPLES * 4)
+        cases = sum(each.tally.cases for each in pursuits)
+        coverage, findings = sum(each.coverage for each in pursuits), sum(each.ledger.count for each in pursuits)
+        self.corpus.add_sample(books.run, Sample(round(seconds, 2), cases, coverage, findings))
 
     def _announce(self, finding: Finding) -> None:
-        self._has_failed |= self.plan.fail_fast and finding.is_alarming
+        self._schedule.has_failed |= self.plan.fail_fast and finding.is_alarming
         self.observer.found(finding)
 
 

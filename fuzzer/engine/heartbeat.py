@@ -69,6 +69,6 @@ class Heartbeat:
         since, phase = _PHASE.unpack_from(self._page)
         return Beat(Phase(phase), since, *_COUNTS.unpack_from(self._page, _PHASE.size))
 
-    def recipe(self) -> Recipe:
+    def recipe(self) -> Recipe | None:
         """Of the case in flight. Read it only once the worker is dead."""
-        return Recipe.from_json(marshal.loads(self._page[_RECIPE_START:]))
+        return Recipe.from_json(marshal.loads(self._page[_RECIPE_START:])) if self._page[_RECIPE_START] else None

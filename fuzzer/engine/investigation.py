@@ -1,19 +1,21 @@
 """From a failing case to a conclusion: confirm it, find what it needs, shrink it, and say who is to blame."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
-from fuzzer.engine import traits
+from fuzzer.corpus.records import Survey
+from fuzzer.engine import recurrence, traits
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.conditions import conditions
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.probe import RERUNS, Probe, is_timeout
+from fuzzer.engine.recurrence import COLD, Recurrence
 from fuzzer.engine.shrinker import Shrinker
+from fuzzer.engine.survey import survey
 from fuzzer.faults import Blame, Fault, Kind
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, second opinions too.
@@ -39,6 +41,8 @@ class Conclusion:
     symptoms: frozenset[Symptom] = frozenset()  # All the ways in which this one bug shows.
     is_complete: bool = False  # False when it stopped early, at a known bug.
     is_shadowed: bool = False  # It never showed but beside a fault that may be its cause.
+    recurrence: Recurrence = field(default_factory=Recurrence)
+    survey: Survey = field(default_factory=Survey)
 
 
 class Investigation:
@@ -47,12 +51,23 @@ class Investigation:
         self.seen_first = case
         self.probe = Probe(lab, fault, shadowed_too)
         self.needs: frozenset[str] = frozenset()
-        self.reruns = ""  # How a fault that comes and goes behaved.
+        self.recurrence = Recurrence()
 
     def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
-        if not self._comes_back():
-            return self._unconfirmed()
+        confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
+        if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
+            return self._conclude_flaky(is_known)
+        if conclusion := self._pursue(is_known):
+            return conclusion
+        self.case, self.needs = self.seen_first, frozenset()  # It was only luck that it came back so far.
+        return self._conclude_flaky(is_known)
+
+    def _conclude_flaky(self, is_known: Callable[[Identity], bool]) -> Conclusion:
+        self.recurrence = recurrence.measure(self.probe, self.case)
+        return (self.recurrence.returns and self._pursue(is_known, is_last_try=True)) or self._unconfirmed()
+
+    def _pursue(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
         if self.fault.kind is Kind.MISMATCH:
             self._find_needs()
             if masked := self._masked_by_layout():
@@ -71,28 +86,28 @@ class Investigation:
             self.probe.renew()
             shrinker = self._shrinker(lambda case: self._fails(case) and self._ruling(case).blame is first.blame)
             last = self._ruling(shrinker.shrink())
-        return self._conclusion(shrinker, first if last.blame is Blame.UNKNOWN else last)
-
-    def _comes_back(self) -> bool:
-        confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
-        if all(self.probe.observe(self.case) for _ in range(confirmations)):
-            return True
-        self.lab.crew.main.retire()  # It may need a process in which nothing has run yet.
-        runs = hits = 0
-        while runs < RERUNS and self.probe.has_time():
-            runs, hits = runs + 1, hits + bool(self.probe.observe(self.case))
-        self.reruns = f"came back in {hits} of {runs} reruns"
-        if hits:
-            self.probe.renew(tries=min(math.ceil(3 * runs / hits), RERUNS))
-        return bool(hits)
+        ruling, is_shrunk = first if last.blame is Blame.UNKNOWN else last, self.probe.has_time()
+        self.probe.renew()
+        if seen := self.probe.observe(shrinker.case, in_full=True):
+            return self._conclusion(shrinker, ruling, *seen, is_shrunk, is_known)
+        if not (is_last_try or is_timeout(self.fault)):
+            return None
+        # Slow and not endless, or gone for now: the case first seen is the one known to fail.
+        identity = Identity(*self.probe.symptom, ruling.blame, self.needs)
+        return self._as_first_seen(identity, ruling.evidence)
 
     def _unconfirmed(self) -> Conclusion:
         kind = Kind.NONDETERMINISTIC if self.fault.kind is Kind.MISMATCH else self.fault.kind
         identity = Identity(kind, self.fault.signature, self.fault.blame, frozenset())
         evidence = self.fault.evidence or "it did not come back, so there was nothing to get a second opinion on"
-        return Conclusion(
-            identity, self.case, self.fault, evidence, [self.reruns], frozenset([self.probe.symptom]), True
-        )
+        return self._as_first_seen(identity, evidence)
+
+    def _as_first_seen(self, identity: Identity, evidence: str) -> Conclusion:
+        said, symptoms, fault = self.recurrence.remarks(), frozenset([self.probe.symptom]), self._marked(self.fault)
+        return Conclusion(identity, self.seen_first, fault, evidence, said, symptoms, True, False, self.recurrence)
+
+    def _marked(self, fault: Fault) -> Fault:
+        return replace(fault, details={**fault.details, COLD: True}) if self.recurrence.is_cold else fault
 
     def _find_needs(self) -> None:
         """Strips each trait that the failure can do without. Sizes stay, so that no other bug takes its place."""
@@ -173,23 +188,29 @@ class Investigation:
                     return True
         return False
 
-    def _conclusion(self, shrinker: Shrinker, ruling: Ruling) -> Conclusion:
-        is_shrunk = self.probe.has_time()
-        self.probe.renew()
-        seen = self.probe.observe(shrinker.case, in_full=True)
-        if seen is None:  # Slow and not endless, or gone for now: the case first seen is the one known to fail.
-            identity = Identity(*self.probe.symptom, ruling.blame, self.needs)
-            symptoms = frozenset([self.probe.symptom])
-            return Conclusion(identity, self.seen_first, self.fault, ruling.evidence, [], symptoms, True)
-        fault, outcome = seen
-        is_shadowed = fault not in outcome.faults
-        fault, *others = self._companions(shrinker.case, fault, outcome, ruling.blame)
+    def _conclusion(
+        self,
+        shrinker: Shrinker,
+        ruling: Ruling,
+        fault: Fault,
+        outcome: Outcome,
+        is_shrunk: bool,
+        is_known: Callable[[Identity], bool],
+    ) -> Conclusion:
+        case, is_shadowed = shrinker.case, fault not in outcome.faults
+        fault, *others = self._companions(case, fault, outcome, ruling.blame)
         said = conditions(shrinker, self.probe) if is_shrunk else ["shrinking ran out of time (see --shrink-time)"]
-        said += [f"with it, {other.summary}" for other in others] + [self.reruns] * bool(self.reruns)
-        artifacts = {**(outcome.artifacts if ruling.blame is not Blame.KERNEL else {}), **fault.artifacts}
         identity, symptoms = self._identity(fault, shrinker, ruling), frozenset(map(Symptom.of, (fault, *others)))
-        fault = replace(fault, artifacts=artifacts)
-        return Conclusion(identity, shrinker.case, fault, ruling.evidence, said, symptoms, True, is_shadowed)
+        if is_known(identity):
+            return Conclusion(identity, case, fault, symptoms=symptoms, is_shadowed=is_shadowed)
+        around = Survey() if self.probe.is_cold else survey(self.probe, self.outline, case, self.seen_first)
+        rate = self.recurrence = recurrence.from_cold(self.probe, case, self.recurrence)
+        said += [f"with it, {other.summary}" for other in others] + rate.remarks()
+        keeps_texts = ruling.blame is not Blame.KERNEL or rate.returns < rate.reruns
+        fault = self._marked(
+            replace(fault, artifacts={**(outcome.artifacts if keeps_texts else {}), **fault.artifacts})
+        )
+        return Conclusion(identity, case, fault, ruling.evidence, said, symptoms, True, is_shadowed, rate, around)
 
     def _companions(self, case: Case, fault: Fault, outcome: Outcome, blame: Blame) -> list[Fault]:
         """The bad accesses that come and go with this one, as after one missing bound, in the order that they ran."""

@@ -1,14 +1,15 @@
 """Runs chosen cases of one target, whatever they do to their worker."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Protocol
 
 from fuzzer.backends.seam import Settings
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
-from fuzzer.engine.messages import Address, Description, Fit, Load, Outcome, Run
+from fuzzer.engine.messages import Address, Answer, Description, Fit, Load, Outcome, Request, Run
 from fuzzer.engine.nursery import Nursery
 from fuzzer.engine.supervisor import Died, Worker
 from fuzzer.errors import TargetError
@@ -16,23 +17,45 @@ from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile
 
 
+class Lost(Exception):
+    """A crew is gone for good, through no fault of a kernel: its node died, or its card was set aside."""
+
+
+class Runner(Protocol):
+    """A `Worker`, on this machine or on another."""
+
+    settings: Settings
+    limits: Limits
+
+    def environment(self) -> dict[str, str]: ...
+
+    def ask(self, request: Request[Answer], patience: float | None = None) -> Answer: ...
+
+    def retire(self) -> object: ...
+
+
 class Crew:
-    """One thread's workers: one for its back end, and one for each other back end whose opinion it asks."""
+    """One thread's workers: one for its back end, and one for each other setting under which it asks for an opinion."""
 
-    def __init__(self, nursery: Nursery, settings: Settings, limits: Limits, stop: threading.Event) -> None:
-        self.main = Worker(nursery, settings, limits, stop)
-        self._workers = {settings.name: self.main}
+    def __init__(self, enlist: Callable[[Settings], Runner], settings: Settings, place: str = "") -> None:
+        self.main, self.place = enlist(settings), place  # Its card or node, for messages.
+        self._enlist, self._workers = enlist, {settings: self.main}
 
-    def worker(self, backend: str) -> Worker:
-        main = self.main
-        if backend not in self._workers:
-            settings = replace(main.settings, name=backend, upstream=main.settings.name == "cuda")
-            self._workers[backend] = Worker(main.nursery, settings, main.limits, main.stop)
-        return self._workers[backend]
+    def worker(self, backend: str = "", cold: bool = False) -> Runner:
+        settings = replace(self.main.settings, cold=cold)
+        if backend and backend != settings.name:
+            settings = replace(settings, name=backend, upstream=settings.name == "cuda")
+        if settings not in self._workers:
+            self._workers[settings] = self._enlist(settings)
+        return self._workers[settings]
 
     def retire(self) -> None:
-        for worker in self._workers.values():
+        for worker in list(self._workers.values()):
             worker.retire()
+
+
+def local_crew(nursery: Nursery, settings: Settings, limits: Limits, stop: threading.Event, place: str = "") -> Crew:
+    return Crew(lambda each: Worker(nursery, each, limits, stop), settings, place)
 
 
 @contextmanager
@@ -44,7 +67,7 @@ def outside_any_case() -> Iterator[None]:
         raise TargetError(death.outcome().skipped or death.cause) from None
 
 
-def load(worker: Worker, file: TargetFile) -> dict[str, Description]:
+def load(worker: Runner, file: TargetFile) -> dict[str, Description]:
     try:
         with outside_any_case():
             return {description.name: description for description in worker.ask(Load(file.path))}
@@ -75,16 +98,20 @@ class Lab:
         wait: bool = False,
         artifacts: bool = False,
         patience: float | None = None,
+        cold: bool = False,
     ) -> Outcome:
-        """A target that turns out broken on this case only makes it skipped: a finding must not be lost over that."""
-        worker = self.crew.worker(backend) if backend else self.crew.main
+        """`cold` runs it in a spare worker, which starts with an empty compile cache.
+
+        A target that turns out broken on this case only makes it skipped: a finding must not be lost over that.
+        """
+        worker = self.crew.worker(backend, cold)
         try:
             try:
                 outcome = worker.ask(Run(self.target, case, wait, artifacts), patience)
             except Died as death:
                 outcome = death.outcome()
         except TargetError as error:
-            return Outcome(skipped=str(error))
+            outcome = Outcome(skipped=str(error))
         if any(fault.fatal for fault in outcome.faults):
             worker.retire()
         return outcome

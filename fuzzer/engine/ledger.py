@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
 
@@ -11,12 +11,15 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, finding_id, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine import traits
+from fuzzer.engine.checkup import examine
 from fuzzer.engine.investigation import Conclusion, Identity, Investigation
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import Bucket, Sighting, Symptom, TurnReport
-from fuzzer.engine.probe import Probe, is_timeout
+from fuzzer.engine.probe import RERUNS, Probe, is_timeout
+from fuzzer.engine.recurrence import Recurrence
 from fuzzer.faults import Blame, Kind
 from fuzzer.targets.locate import TargetFile
+from fuzzer.targets.neighbours import stamp, with_neighbours
 
 # Failures that a known finding explains are still looked into, for a second bug among them, but only for this long.
 _AUDIT_SECONDS = 6  # Shared among the run's targets.
@@ -35,6 +38,7 @@ class Books:
     targets: int
     environment: dict[str, str]
     announce: Callable[[Finding], None]
+    note: Callable[[str], None]
 
 
 @dataclass
@@ -51,13 +55,14 @@ class _Entry:
 class Ledger:
     def __init__(self, books: Books, file: TargetFile, target: str, outline: Outline) -> None:
         self.books, self.corpus, self.file, self.target, self.outline = books, books.corpus, file, target, outline
+        self._stamps = {path: stamp(path) for path in with_neighbours(file.path)}
         self.source = decode_source(file.path.read_bytes())
         self.hits: Counter[Bucket] = Counter()
         self.transparent: frozenset[Symptom] = frozenset()
         self._entries: dict[Identity, _Entry] = {}
         self._audited: dict[Bucket, _Entry] = {}
         self._set_aside: set[Symptom] = set()  # Consequences of another finding.
-        self._provisional: list[str] = []
+        self._provisional: dict[str, Sighting] = {}
         self._audit_seconds = 0.0
 
     @property
@@ -67,6 +72,10 @@ class Ledger:
     @property
     def is_investigating(self) -> bool:
         return bool(self._provisional)
+
+    @property
+    def is_stale(self) -> bool:
+        return any(stamp(path) != old for path, old in self._stamps.items())
 
     @property
     def has_timed_out(self) -> bool:
@@ -80,25 +89,38 @@ class Ledger:
         """Replays what is known of the target, so that a rare bug is reported by every run and not by a lucky one."""
         sightings = []
         for finding, stored in self.corpus.known(self.file.label, self.target):
-            if not (seen := Probe(lab, stored.fault, shadowed_too=True).observe(stored.case)):
+            is_shipped = not stored.source
+            is_current = finding.backend == self.books.backend and (is_shipped or stored.source == self.source)
+            probe = Probe(lab, stored.fault, shadowed_too=True)
+            if is_current and finding.status is not Status.FIXED:
+                probe.tries = (
+                    Recurrence(finding.reruns, finding.returns).tries_to_see if finding.investigated else RERUNS
+                )
+            if not (seen := probe.observe(stored.case)):
                 continue
+            examine(lab.crew)
             fault, outcome = seen
             bucket = traits.bucket_of(fault, stored.case, self.outline, outcome.tiles)
             sightings.append(Sighting(bucket, fault, stored.case))
-            is_shipped = not stored.source
-            is_current = finding.backend == lab.crew.main.settings.name and (is_shipped or stored.source == self.source)
             if finding.investigated and is_current:
                 self._take_over(finding, stored, bucket)
             elif fault in outcome.faults:
-                self.enter(lab, TurnReport(hits=Counter([bucket]), sightings=sightings[-1:]), 0)
-                if not finding.investigated and finding.id not in self._provisional:
-                    self.corpus.discard(finding.id)
+                if not finding.investigated:
+                    self._provisional[finding.id] = sightings[-1]
+                self._settle(lab, [(sightings[-1], None if finding.investigated else finding.id)], Counter([bucket]), 0)
         self._update_transparency()
         return sightings
+
+    def finish_interrupted(self, lab: Lab) -> None:
+        """The investigations of a crew that was lost."""
+        pending = [(sighting, identifier) for identifier, sighting in self._provisional.items()]
+        self._settle(lab, pending, Counter(sighting.bucket for sighting, _ in pending), 0)
 
     def _take_over(self, finding: Finding, stored: Reproducer, bucket: Bucket) -> None:
         """Nothing has changed since it was investigated, so what was concluded then holds."""
         identity = Identity(finding.kind, finding.signature, finding.blame, frozenset(finding.needs))
+        if identity in self._entries:
+            return
         self._entries[identity] = _Entry(finding.id, Conclusion(identity, stored.case, stored.fault), {bucket.symptom})
         self.corpus.record(self.books.run, finding, stored)
         self._add_hits({finding.id: 1})
@@ -110,12 +132,17 @@ class Ledger:
         stored = [
             None if self._owner(each.bucket) else self._store_provisionally(lab, each) for each in report.sightings
         ]
+        self._settle(lab, list(zip(report.sightings, stored, strict=True)), report.hits, search_seconds)
+
+    def _settle(
+        self, lab: Lab, sightings: Sequence[tuple[Sighting, str | None]], hits: Counter[Bucket], search_seconds: float
+    ) -> None:
         announced = set(self._entries)
         try:
-            for sighting, provisional in zip(report.sightings, stored, strict=True):
+            for sighting, provisional in sightings:
                 self._look_into(lab, sighting, provisional, search_seconds)
         finally:
-            self._add_hits(self._hits_by_finding(report.hits))
+            self._add_hits(self._hits_by_finding(hits))
             for identity in self._entries.keys() - announced:
                 if finding := self.corpus.finding(self._entries[identity].id):
                     self.books.announce(finding)
@@ -131,10 +158,14 @@ class Ledger:
             investigation = Investigation(lab, self.outline, case, fault, shadowed_too=bool(self.transparent))
             conclusion = investigation.conclude(self._is_known)
             self._audit_seconds += is_audit * (time.monotonic() - started)
+            examine(lab.crew)
+            if self.is_stale:  # Its workers may have run two versions. The failure stays stored, as first seen.
+                return
             self._file(lab, bucket, conclusion, provisional)
         if provisional:
-            self.corpus.discard(provisional)
-            self._provisional.remove(provisional)
+            owner = self._owner(bucket)
+            self.corpus.discard(provisional, owner.id if owner else None)
+            self._provisional.pop(provisional, None)
 
     def _file(self, lab: Lab, bucket: Bucket, conclusion: Conclusion, provisional: str | None) -> None:
         identity = conclusion.identity
@@ -180,7 +211,7 @@ class Ledger:
                 self._audited = {bucket: fuller if old is entry else old for bucket, old in self._audited.items()}
                 del self._entries[entry.identity]
                 self._add_hits({fuller.id: finding.hits})
-                self.corpus.discard(entry.id)
+                self.corpus.discard(entry.id, fuller.id)
 
     def _owner(self, bucket: Bucket) -> _Entry | None:
         """The finding that explains these failures: one with their symptom, all of whose needs they meet."""
@@ -206,13 +237,13 @@ class Ledger:
 
     def _store_provisionally(self, lab: Lab, sighting: Sighting) -> str | None:
         bucket, fault, case = sighting
-        if bucket.symptom in self._set_aside:
+        if bucket.symptom in self._set_aside or any(bucket == each.bucket for each in self._provisional.values()):
             return None
         identifier = finding_id(self.file.label, self.target, *bucket.symptom, fingerprint(case).hex())
         as_seen = Conclusion(Identity(*bucket.symptom, fault.blame, frozenset()), case, fault, fault.evidence)
         finding = replace(self._finding(lab, identifier, as_seen), investigated=False, hits=1)
         self.corpus.record(self.books.run, finding, self._reproducer(lab, as_seen))
-        self._provisional.append(identifier)
+        self._provisional[identifier] = sighting
         return identifier
 
     def _finding(self, lab: Lab, identifier: str, conclusion: Conclusion) -> Finding:
@@ -230,11 +261,14 @@ class Ledger:
             sorted(needs),
             conclusion.evidence,
             conclusion.conditions,
+            reruns=conclusion.recurrence.reruns,
+            returns=conclusion.recurrence.returns,
         )
 
     def _reproducer(self, lab: Lab, conclusion: Conclusion) -> Reproducer:
-        soc, environment = lab.crew.main.settings.soc, self.books.environment
-        return Reproducer(conclusion.case, conclusion.fault, self.file.path, self.source, soc, environment)
+        soc, environment = lab.crew.main.settings.soc, self.books.environment | lab.crew.main.environment()
+        case, fault = conclusion.case, conclusion.fault
+        return Reproducer(case, fault, self.file.path, self.source, soc, environment, conclusion.survey)
 
 
 def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:

@@ -8,12 +8,14 @@ kills when the supervisor's end of the worker's lifeline closes: nothing outlive
 import contextlib
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +26,8 @@ from typing import NoReturn
 
 from fuzzer.errors import BackendUnavailable
 
+_FOLDER_VARIABLE = "NPUFUZZ_NURSERY"
+_DYING_SECONDS = 0.4
 _ENVIRONMENT = {
     "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # Or torch imports torch_npu, which fails without CANN.
     "PYTHONHASHSEED": "0",
@@ -47,16 +51,26 @@ class Nursery:
         self.folder = Path(self._folder.name)
         self._lock = threading.Lock()
         self._connection, theirs = Pipe()
+        self._is_ready = False
+        folders = {_FOLDER_VARIABLE: self._folder.name, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")}
         with theirs, (self.folder / "nursery.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "fuzzer.engine.worker", str(theirs.fileno())],
-                env={**os.environ, **_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")},
+                env={**os.environ, **_ENVIRONMENT, **folders},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+
+    def is_ready(self, seconds: float) -> bool:
+        """Waits that long for its imports. One that has died is ready too, and `fork` says why."""
+        with self._lock, contextlib.suppress(EOFError, OSError):
+            if not self._is_ready and self._connection.poll(seconds):
+                self._is_ready = True
+                self._connection.recv()
+        return self._is_ready
 
     def fork(self, log: Path) -> Child:
         """A new worker, whose standard output and error go to `log`."""
@@ -90,13 +104,17 @@ class Nursery:
 
 def breed(supervisor: Connection, serve: Callable[[Connection], None]) -> None:
     """The nursery's own loop."""
+    folder = os.environ.pop(_FOLDER_VARIABLE)
+    dying: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):
+        supervisor.send(None)
         while True:
             request = supervisor.recv()
             if isinstance(request, int):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(request, signal.SIGKILL)
-                supervisor.send(os.waitstatus_to_exitcode(os.waitpid(request, 0)[1]))
+                dying = {pid for pid in dying if not os.waitpid(pid, os.WNOHANG)[0]}
+                supervisor.send(_exit_code(request, dying))
                 continue
             connection, lifeline = reduction.recv_handle(supervisor), reduction.recv_handle(supervisor)
             if not (pid := os.fork()):
@@ -106,6 +124,19 @@ def breed(supervisor: Connection, serve: Callable[[Connection], None]) -> None:
             os.close(connection)
             os.close(lifeline)
             supervisor.send(pid)
+    shutil.rmtree(folder, ignore_errors=True)  # The supervisor was killed before it could.
+
+
+def _exit_code(pid: int, dying: set[int]) -> int:
+    """A process inside a wedged driver cannot die, and must not hold up the other cards' workers."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while time.monotonic() < deadline:
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+        time.sleep(0.002)
+    dying.add(pid)
+    return -signal.SIGKILL
 
 
 def _live(log: Path, connection: int, lifeline: int, serve: Callable[[Connection], None]) -> NoReturn:

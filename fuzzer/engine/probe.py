@@ -35,6 +35,7 @@ class Probe:
         limits = lab.crew.main.limits
         self.patience = limits.case_seconds / IMPATIENCE if is_timeout(fault) else None
         self.tries = 1  # More for a fault that comes and goes.
+        self.is_cold = False  # Whether each try needs a new process and a new compile.
         self._answers: dict[bytes, bool] = {}
         self.renew()
 
@@ -55,9 +56,20 @@ class Probe:
 
     def observe(self, case: Case, in_full: bool = False) -> tuple[Fault, Outcome] | None:
         """`in_full` allows the whole time limit, and fetches the compiler's texts."""
-        for _ in range(self.tries):
-            wait = self.symptom.kind in BACKGROUND_KINDS
-            outcome = self.lab.run(case, wait=wait, artifacts=in_full, patience=None if in_full else self.patience)
+        if not self.is_cold:
+            return self._observe(case, self.tries, in_full)
+        return next(filter(None, (self.observe_cold(case, 1, in_full) for _ in range(self.tries))), None)
+
+    def observe_cold(self, case: Case, tries: int, in_full: bool = False) -> tuple[Fault, Outcome] | None:
+        """All the tries in one new process, with an empty compile cache."""
+        seen = self._observe(case, tries, in_full, cold=True)
+        self.lab.crew.worker(cold=True).retire()
+        return seen
+
+    def _observe(self, case: Case, tries: int, in_full: bool, cold: bool = False) -> tuple[Fault, Outcome] | None:
+        wait, patience = self.symptom.kind in BACKGROUND_KINDS, None if in_full else self.patience
+        for _ in range(tries):
+            outcome = self.lab.run(case, wait=wait, artifacts=in_full, patience=patience, cold=cold)
             for fault in (*outcome.faults, *(outcome.shadowed if self.shadowed_too else ())):
                 if Symptom.of(fault) == self.symptom:
                     return fault, outcome

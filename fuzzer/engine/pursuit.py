@@ -5,17 +5,18 @@ import random
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import deepcopy
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import TargetResult
-from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
+from fuzzer.corpus.records import Finding, TargetResult
+from fuzzer.engine.checkup import SetAside, examine
+from fuzzer.engine.lab import Crew, Lab, Lost, load, outside_any_case
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
 from fuzzer.engine.probe import IMPATIENCE
-from fuzzer.engine.supervisor import Died
+from fuzzer.engine.supervisor import Died, Stopped
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.locate import TargetFile
@@ -29,6 +30,10 @@ _HOPELESS_SKIPS = 48
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
 # A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
 _FAVOUR = 4
+# A lost worker costs every target a start and its warm caches. Each loss in a row doubles what is charged for it.
+_RESTART_SECONDS = 1.0
+_MOST_DOUBLINGS = 6
+_LOSSES_WORTH_A_WORD = 4
 
 
 class Pursuit:
@@ -47,11 +52,50 @@ class Pursuit:
         self._cases_left = most_cases
         self._awaited: defaultdict[Crew, dict[int, Recipe]] = defaultdict(dict)
         self._has_resumed = False
+        self._losses = 0  # Of workers, in a row.
+        self._is_backed_off = False
+        self._earlier: list[Ledger] = []  # Of the file as it was before each edit.
         self._lock = threading.RLock()  # Held while its failures are investigated, so that each is only once.
 
     @property
     def wants_a_turn(self) -> bool:
         return not self.ended_by and self._cases_left > 0
+
+    @property
+    def is_occupied(self) -> bool:
+        """Whether a second crew would only wait for the first."""
+        return not self._has_resumed or self.ledger.is_investigating
+
+    @property
+    def coverage(self) -> int:
+        return len(self.knowledge.coverage)
+
+    def is_owed_a_turn(self, needs_a_case: bool) -> bool:
+        """However little is left of the budget."""
+        is_interrupted = self.ledger.is_investigating and not self.ledger.is_stale
+        return not self.ended_by and (is_interrupted or (needs_a_case and not self.turns))
+
+    def findings(self) -> list[Finding]:
+        found = (finding for ledger in (*self._earlier, self.ledger) for finding in ledger.findings())
+        return list({finding.id: finding for finding in found}.values())
+
+    def renew(self, description: Description | None, charge: float) -> None:
+        """Starts on the file's new source, with the cases that were kept for the old."""
+        self.error, self.ended_by = None, "" if description else "an edit that removed it"
+        if description:
+            self.outline, self.charge = description.outline, charge
+            self._earlier += [self.ledger] * bool(self.ledger.findings())
+            self.ledger = Ledger(self.books, self.file, self.name, self.outline)
+            self._inherited = [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:]
+            self.knowledge = Knowledge(description.landmarks)
+            self.tally.refused.clear()
+            self._awaited.clear()
+            self._has_resumed, self._losses = False, 0
+
+    def release(self, cases: int) -> None:
+        """Takes back a turn whose crew was lost."""
+        self._cases_left += cases
+        self.turns -= 1
 
     def reserve(self) -> int:
         """The number of cases for a turn, which no other thread will be given."""
@@ -60,29 +104,46 @@ class Pursuit:
         self.turns += 1
         return cases
 
-    def search(self, crew: Crew, cases: int, seconds: float) -> tuple[TurnReport, float]:
+    def search(
+        self, crew: Crew, cases: int, seconds: float, timed: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> tuple[TurnReport, float]:
         """One turn, and how long it took, set-up aside."""
         worker = crew.main
         load(worker, self.file)
         with self._lock:
             if not self._has_resumed:
-                self._has_resumed = True
                 for _, fault, case in self.ledger.resume(Lab(crew, self.address)):
                     self.tally.cells[dtypes_of(case, self.outline)].count({fault.kind})
+                self._has_resumed = True
+            if self.ledger.is_investigating and not self.ledger.is_stale:
+                self.ledger.finish_interrupted(Lab(crew, self.address))
             turn = self._turn(cases, seconds)
+        if not cases:
+            return TurnReport(), 0
         patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
         started = time.monotonic()
+        with timed():
+            try:
+                report = worker.ask(turn, patience)
+            except Died as death:
+                report = self._after_death(crew, death)
+            else:
+                if report.fatal:
+                    worker.retire()
+        took = time.monotonic() - started
         try:
-            report = worker.ask(turn, patience)
-        except Died as death:
-            return self._after_death(crew, death), time.monotonic() - started
-        if report.fatal:
-            worker.retire()
-        return report, time.monotonic() - started
+            if report.hits:
+                examine(crew)
+        except SetAside as loss:
+            raise SetAside(f"{loss}. It had last run {self.file.label}::{self.name}") from None
+        except (Stopped, Lost):
+            pass  # The failures are stored first, and the next request raises it again.
+        return report, took
 
     def absorb(self, crew: Crew, report: TurnReport, reserved: int, seconds: float) -> None:
         with self._lock:
             self._cases_left += reserved - report.tally.attempts
+            self._back_off(report, seconds)
             self.tally.add(report.tally)
             self.seconds += seconds
             learnt, knowledge = report.learnt, self.knowledge
@@ -100,6 +161,14 @@ class Pursuit:
                 self.ended_by = "no case could be run"
             self.save(with_kept=bool(learnt.kept))
 
+    def _back_off(self, report: TurnReport, seconds: float) -> None:
+        self._losses = self._losses + 1 if report.fatal else 0
+        if self._losses:
+            self.charge += (seconds + _RESTART_SECONDS) * (2 ** min(self._losses - 1, _MOST_DOUBLINGS) - 1)
+        if self._losses == _LOSSES_WORTH_A_WORD and not self._is_backed_off:
+            self._is_backed_off = True
+            self.books.note(f"{self.file.label}::{self.name} keeps costing its worker, so other targets come first")
+
     def settle(self, crew: Crew, deadline: float) -> None:
         """Takes in the background checks that this crew's worker still owes."""
         if self._awaited[crew]:
@@ -114,13 +183,14 @@ class Pursuit:
             yield
         except TargetError as error:
             self._fail(str(error))
+            self.books.note(f"error: {self.error}")
 
     def _fail(self, error: str) -> None:
         self.error, self.ended_by = f"{self.file.label}: target '{self.name}': {error}", "an error"
 
     def finish(self, ended_by: str, must_have_run: bool) -> None:
         tally = self.tally
-        if must_have_run and not (tally.cases or self.error or self.ledger.count or tally.excused == tally.attempts):
+        if must_have_run and not (tally.cases or self.error or self.findings() or tally.excused == tally.attempts):
             self._fail(f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}")
         self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
         self.save(with_kept=False)
@@ -164,14 +234,15 @@ class Pursuit:
         """The turn's report, from what the worker left on its heartbeat."""
         outcome = death.outcome()
         report = TurnReport(Tally(death.beat.cases, death.beat.elements), inherited_used=death.beat.cases + 1)
+        report.fatal = True
         if outcome.skipped:
             if death.timed_out and not self.tally.cases + death.beat.cases:
                 raise TargetError(outcome.skipped)
             report.tally.skipped[outcome.skipped] += 1
             return report
-        recipe = crew.main.heartbeat.recipe()
+        assert death.recipe, "a turn notes each case before it launches"
         with outside_any_case():
-            case = crew.main.ask(Expand(self.address, recipe))
+            case = crew.main.ask(Expand(self.address, death.recipe))
         report.tally.add(Tally(cases=1, elements=case.elements))
         report.tally.cells[dtypes_of(case, self.outline)].count({fault.kind for fault in outcome.faults})
         buckets = [(bucket_of(fault, case, self.outline, ()), fault) for fault in outcome.faults]

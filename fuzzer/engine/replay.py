@@ -1,26 +1,32 @@
-"""Runs stored reproducers against their targets' current source."""
+"""Runs stored reproducers against their targets' current source, and marks what is fixed and what has returned."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
+from importlib.util import decode_source
 
 from fuzzer.backends import selection
 from fuzzer.backends.seam import Settings
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import fingerprint
-from fuzzer.corpus.records import Finding, Reproducer
-from fuzzer.engine.lab import Crew, Lab, load
+from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, source_hash
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine.checkup import examine
+from fuzzer.engine.lab import Lab, Lost, load, local_crew
 from fuzzer.engine.messages import Address
 from fuzzer.engine.nursery import Nursery
-from fuzzer.engine.probe import BACKGROUND_KINDS, RERUNS, STOPPING_KINDS, resembles
+from fuzzer.engine.probe import BACKGROUND_KINDS, STOPPING_KINDS, resembles
+from fuzzer.engine.recurrence import COLD, Recurrence
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile, find_again
+
+# `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
+_OPEN = (Status.NEW, Status.CONFIRMED, Status.REGRESSED)
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,17 @@ class Replayed:
     reproduced: bool = False
     remark: str = ""  # What happened instead, or how it shows now.
     error: str | None = None  # Why it could not be replayed, which is never taken for a fix.
+    is_gone: bool = False
 
 
 def replay(
     stored: Sequence[tuple[Finding, Reproducer]],
-    corpus: Path,
+    corpus: Corpus,
     backend: str | None,
     limits: Limits,
     note: Callable[[str], None],
     stop: threading.Event,
+    device: int = 0,
 ) -> Iterator[Replayed]:
     """Each in a fresh worker. Without a `backend`, each on the one where it was found."""
     choose = cache(lambda name: selection.choose(name, note))
@@ -50,29 +58,46 @@ def replay(
             name = backend or finding.backend
             try:
                 name = choose(name)
-                crew = Crew(nursery(), Settings(name, reproducer.soc), limits, stop)
+                crew = local_crew(nursery(), Settings(name, reproducer.soc, device), limits, stop)
                 stack.callback(crew.retire)
-                file = find_again(TargetFile(reproducer.path, finding.file), corpus)
+                file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
                 if file.path != reproducer.path:
                     note(f"Replaying {finding.id} against {file.path}")
-                yield _replay(crew, file, finding, reproducer)
+                if finding.target not in load(crew.main, file):
+                    raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
+                source = source_hash(decode_source(file.path.read_bytes()))
+                occasion = Occasion("replay", source, name, crew.main.environment())
+                replayed = _replay(Lab(crew, Address(file.path, finding.target)), finding, reproducer)
+                examine(crew)
+                yield _with_status(corpus, replayed, occasion)
                 crew.retire()
-            except (TargetError, BackendUnavailable) as error:
+            except (TargetError, BackendUnavailable, Lost) as error:
                 hint = " (or replay it elsewhere, with --backend)" if isinstance(error, BackendUnavailable) else ""
                 yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}")
 
 
-def _replay(crew: Crew, file: TargetFile, finding: Finding, reproducer: Reproducer) -> Replayed:
-    if finding.target not in load(crew.main, file):
-        raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
-    lab, backend = Lab(crew, Address(file.path, finding.target)), crew.main.settings.name
+def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:
+    finding = replayed.finding
+    if replayed.reproduced and finding.status is Status.FIXED:
+        finding = corpus.change_status(finding, Status.REGRESSED, occasion)
+    elif replayed.is_gone and finding.status in _OPEN:
+        finding = corpus.change_status(finding, Status.FIXED, occasion)
+    said = f"; it is now {finding.status}" * (finding.status is not replayed.finding.status)
+    return replace(replayed, finding=finding, remark=replayed.remark + said)
+
+
+def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
+    backend = lab.crew.main.settings.name
     fitted = lab.fit_or_reason(reproducer.case, Edit())
     if isinstance(fitted, str) or _drawn(fitted) != _drawn(reproducer.case):
         reason = fitted if isinstance(fitted, str) else "a size, dtype, layout or value is outside today's specs"
-        raise TargetError(f"its case no longer fits {file.label}::{finding.target}: {reason}")
-    # One clean run proves little of a fault that comes and goes, and more cost little beside a worker's start.
-    for _ in range(RERUNS):
-        outcome = lab.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS)
+        raise TargetError(f"its case no longer fits {finding.file}::{finding.target}: {reason}")
+    tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
+    is_cold, other = COLD in reproducer.fault.details, None
+    # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
+    for cold in [False] * tries + [True] * tries * is_cold:
+        outcome = lab.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS, cold=cold)
+        lab.crew.worker(cold=True).retire()
         if outcome.skipped:
             raise TargetError(outcome.skipped)
         faults = [*outcome.faults, *outcome.shadowed]
@@ -80,10 +105,15 @@ def _replay(crew: Crew, file: TargetFile, finding: Finding, reproducer: Reproduc
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
             raise TargetError(f"the launcher now stops for another reason: {stopped.summary}")
-        if faults:
-            return Replayed(finding, backend, False, f"it now gives {faults[0].kind}: {faults[0].summary}")
-    elsewhere = f", but it was found on {finding.backend}" if backend != finding.backend else ""
-    return Replayed(finding, backend, False, f"it passes on {backend}{elsewhere}")
+        other = other or next((fault for fault in faults if fault.kind is not Kind.IMPRECISE), None)
+    if other:
+        return Replayed(finding, backend, remark=f"it now gives {other.kind}, which may hide it: {other.summary}")
+    passes = f"it passes {tries} tries on {backend}"
+    if backend != finding.backend:
+        return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
+    if (finding.reruns and not finding.returns) or not finding.investigated:
+        return Replayed(finding, backend, remark=f"{passes}, but no rerun has ever shown it, so that proves no fix")
+    return Replayed(finding, backend, remark=passes, is_gone=True)
 
 
 def _is_same(stored: Fault, now: Fault) -> bool:

@@ -18,6 +18,7 @@ from fuzzer.engine.messages import Outcome, Sighting, Symptom, Turn, TurnReport
 from fuzzer.engine.planner import Planner
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.engine.trial import Trials
+from fuzzer.engine.wear import Wear
 from fuzzer.faults import Fault
 from fuzzer.limits import Limits
 from fuzzer.targets.model import Target
@@ -32,6 +33,7 @@ Check = Future[Fault | None]
 class Search:
     def __init__(self, trials: Trials, heartbeat: Heartbeat, limits: Limits) -> None:
         self.trials, self.heartbeat, self.limits = trials, heartbeat, limits
+        self.wear = Wear()
         # The background checks still running, each with the first case that waits for it.
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
 
@@ -86,7 +88,13 @@ class _Turn:
             self.target, self.turn, self.report, search.heartbeat, search.limits.case_bytes
         ).cases():
             must_report = self._try(case, recipe)
-            if must_report or self.tally.attempts >= self.turn.cases or time.monotonic() > deadline:
+            self.report.fatal |= search.wear.is_worn_out()
+            if (
+                must_report
+                or self.report.fatal
+                or self.tally.attempts >= self.turn.cases
+                or time.monotonic() > deadline
+            ):
                 break
         return self.report
 
@@ -109,12 +117,12 @@ class _Turn:
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.turn.transparent for fault in faults):
             faults = [*faults, *outcome.shadowed]
-        sighted = [self._hit(case, fault, outcome) for fault in faults]
+        sighted = [self._hit(case, fault, outcome, execution) for fault in faults]
         # When a background check finishes is a matter of timing, so it must not move the turn's end.
         for fault in late.values():
-            self._hit(case, fault, outcome)
+            self._hit(case, fault, outcome, execution)
         self.report.fatal = any(fault.fatal for fault in faults)
-        return any(sighted) or self.report.fatal
+        return any(sighted)
 
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
@@ -154,11 +162,13 @@ class _Turn:
                 self.tally.kernels.add(launch.kernel)
                 learnt.landmarks = learnt.landmarks.with_source(launch.source)
 
-    def _hit(self, case: Case, fault: Fault, outcome: Outcome) -> bool:
+    def _hit(self, case: Case, fault: Fault, outcome: Outcome, execution: Execution) -> bool:
         """Counts a fault, and reports the 1st, 4th, 16th ... of its bucket: a second bug may hide among the hits."""
         bucket = bucket_of(fault, case, self.outline, outcome.tiles)
         self.report.hits[bucket] += 1
         hits = self.turn.hits[bucket] + self.report.hits[bucket]
         if is_sighting := hits.bit_count() == 1 and hits.bit_length() % 2 == 1:
+            # The failing binary is taken now, since another compile may give another.
+            fault = replace(fault, artifacts=execution.artifacts() | fault.artifacts)
             self.report.sightings.append(Sighting(bucket, fault, portable_case(case)))
         return is_sighting

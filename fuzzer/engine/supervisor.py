@@ -2,16 +2,19 @@
 
 import itertools
 import re
+import shutil
 import signal
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from fuzzer.backends import toolchain
 from fuzzer.backends.seam import Settings, site_at
+from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.heartbeat import Beat, Heartbeat, Phase
 from fuzzer.engine.messages import Answer, Outcome, Request
 from fuzzer.engine.nursery import Child, Nursery
@@ -25,6 +28,7 @@ _SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, w
 _INTERPRETER_SLOWNESS = 6
 _REFERENCE_SLOWNESS = 3
 _LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
+_LEAST_FREE_BYTES = 2 * MIB
 _serial = itertools.count()
 
 
@@ -39,6 +43,11 @@ class Died(Exception):
     log: str
     timed_out: bool = False
     out_of_memory: bool = False
+    recipe: Recipe | None = None  # Of the search's case in flight.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An exception is pickled by its `args`, which a dataclass need not fill."""
+        return Died, tuple(getattr(self, each.name) for each in fields(self))
 
     def outcome(self) -> Outcome:
         """What this says of the case in flight. Raises where it says that the target itself is broken."""
@@ -74,17 +83,27 @@ class Worker:
         self.nursery, self.settings, self.limits, self.stop = nursery, settings, limits, stop
         stem = nursery.folder / f"worker-{next(_serial)}"
         self._log, self._heartbeat_file = stem.with_suffix(".log"), stem.with_suffix(".beat")
+        self._cold_cache = stem.with_suffix(".cache")
+        self._queued = (0.0, 0.0)  # When the phase began, and how long the worker had waited for a core by then.
         self.heartbeat = Heartbeat(self._heartbeat_file)
         self._child: Child | None = None
         self._environment: dict[str, str] = {}
 
     def environment(self) -> dict[str, str]:
-        self._start()
+        if not self._environment:
+            self._start()
         return self._environment
 
     def ask(self, request: Request[Answer], patience: float | None = None) -> Answer:
         """`patience` overrides the launcher's time limit."""
-        answer: Answer = self._exchange(self._start(), request, patience)
+        answer: Answer
+        try:
+            answer = self._exchange(self._start(), request, patience)
+        except Died as death:
+            # It comes from the system or a person as a rule. Where the case itself is the cause, it comes again.
+            if death.cause not in ("SIGKILL", "SIGTERM"):
+                raise
+            answer = self._exchange(self._start(), request, patience)
         return answer
 
     def retire(self) -> int:
@@ -93,10 +112,15 @@ class Worker:
 
     def _start(self) -> Child:
         if self._child is None:
+            while not self.nursery.is_ready(_POLL_SECONDS):
+                if self.stop.is_set():
+                    raise Stopped
             self._log.write_bytes(b"")
+            shutil.rmtree(self._cold_cache, ignore_errors=True)
+            settings = replace(self.settings, cache=self._cold_cache) if self.settings.cold else self.settings
             self._child = self.nursery.fork(self._log)
             try:
-                self._environment = self._exchange(self._child, (self.settings, self.limits, self._heartbeat_file))
+                self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file))
             except Died as death:
                 raise BackendUnavailable(
                     f"the {self.settings.name} back end died as it started: {death.cause}"
@@ -119,6 +143,7 @@ class Worker:
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise self._death() from None
         self._trim_log()
+        self._require_room()
         if isinstance(answer, NpufuzzError):
             raise answer
         return answer
@@ -129,11 +154,27 @@ class Worker:
             raise Stopped
         self._trim_log()
         beat = self.heartbeat.read()
-        if time.monotonic() - beat.since > (limit := self._time_limit(beat.phase, patience)):
+        if self._seconds_in_phase(child, beat) > (limit := self._time_limit(beat.phase, patience)):
             raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
         if psutil.Process(child.pid).memory_info().rss > self.limits.worker_bytes:
             cause = f"it used more than {self.limits.worker_bytes // MIB} MiB (see --case-memory)"
             raise self._death(cause, out_of_memory=True)
+
+    def _seconds_in_phase(self, child: Child, beat: Beat) -> float:
+        """Less its waits for a core, or a busy machine would pass for a hang."""
+        try:
+            queued = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[1]) / 1e9
+        except OSError:  # Not every Linux keeps the count.
+            queued = 0
+        if self._queued[0] != beat.since:
+            self._queued = (beat.since, queued)
+        return time.monotonic() - beat.since - (queued - self._queued[1])
+
+    def _require_room(self) -> None:
+        """On a full disk compiles fail and workers die, which must not be pinned on a kernel."""
+        for folder in filter(Path.exists, (self.nursery.folder, toolchain.cache_root())):
+            if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+                raise NpufuzzError(f"the disk that holds {folder} is full: free some space and run again")
 
     def _time_limit(self, phase: Phase, patience: float | None) -> float:
         if phase is Phase.LAUNCHING:
@@ -154,4 +195,5 @@ class Worker:
         beat, code = self.heartbeat.read(), self.retire()
         cause = cause or (signal.Signals(-code).name if code < 0 else f"exit code {code}")
         log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0][-8000:]
-        return Died(beat, cause, log, timed_out, out_of_memory)
+        self._require_room()
+        return Died(beat, cause, log, timed_out, out_of_memory, self.heartbeat.recipe())

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from fuzzer.errors import TargetError
 from fuzzer.targets.declare import DECLARED
-from fuzzer.targets.locate import project_root
+from fuzzer.targets.locate import package_parent, project_root
 from fuzzer.targets.model import Target
 
 _LIBRARIES = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
@@ -39,7 +39,7 @@ class Loader:
             added = [Path(entry).resolve() for entry in sys.path if entry not in self._base_path]
             local = [name for name in set(sys.modules) - self._base_modules if _is_imported_from(name, added)]
             self._set_aside[self._folder] = (list(sys.path), {name: sys.modules.pop(name) for name in local})
-        search_path = [str(folder), str(_package_parent(folder)), *self._base_path, str(project_root(folder) or folder)]
+        search_path = [str(folder), str(package_parent(folder)), *self._base_path, str(project_root(folder) or folder)]
         sys.path[:], modules = self._set_aside.get(folder, (search_path, {}))
         sys.modules.update(modules)
         self._folder = folder
@@ -66,14 +66,8 @@ def _is_imported_from(name: str, folders: list[Path]) -> bool:
     return any(place and Path(place).parent in folders for place in places)
 
 
-def _package_parent(folder: Path) -> Path:
-    while (folder / "__init__.py").exists():
-        folder = folder.parent
-    return folder
-
-
 def _import(path: Path) -> ModuleType:
-    parts = path.with_suffix("").relative_to(_package_parent(path.parent)).parts
+    parts = path.with_suffix("").relative_to(package_parent(path.parent)).parts
     # Outside a package the name is ours, so that a file called select.py or triton.py displaces nothing.
     name = ".".join(parts) if len(parts) > 1 else f"npufuzz_target_{abs(hash(path))}"
     spec = importlib.util.spec_from_file_location(name, path)

@@ -60,6 +60,12 @@ def project_root(path: Path) -> Path | None:
     return next((folder for folder in folders if any((folder / mark).exists() for mark in _PROJECT_MARKS)), None)
 
 
+def package_parent(folder: Path) -> Path:
+    while (folder / "__init__.py").exists():
+        folder = folder.parent
+    return folder
+
+
 def find_again(file: TargetFile, corpus: Path) -> TargetFile:
     """Where a stored finding's file is now. A project that was copied with its corpus means its own copy."""
     here, home = Path.cwd(), project_root(corpus.resolve())

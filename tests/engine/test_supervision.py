@@ -3,12 +3,11 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
-from commands import NPUFUZZ, fuzz, npufuzz, write
+from commands import NPUFUZZ, fuzz, npufuzz, wait_for, write
 
 SUBJECTS = Path(__file__).with_name("subjects")
 # Wrong on its first case. Its shrinking, which tries one element, then blocks until the test lets it go on.
@@ -24,13 +23,6 @@ def stalls(x, calls=[]):
         subprocess.run(["sleep", "600"])
     return -x
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_crashes_hangs_and_exceptions_are_findings_and_the_run_goes_on(tmp_path):
@@ -54,7 +46,7 @@ def test_crashes_hangs_and_exceptions_are_findings_and_the_run_goes_on(tmp_path)
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 1), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_failure_is_stored_before_it_is_shrunk_and_no_process_is_left(tmp_path, how, code):
     file, corpus = write(tmp_path / "ops.py", STALLS_WHILE_SHRINKING), tmp_path / "corpus.db"
-    command = [*NPUFUZZ, "run", file, "--corpus", corpus, "--case-time", "600"]
+    command = [*NPUFUZZ, "run", file, "--corpus", corpus, "--case-time", "600", "--jobs", "1"]
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}) as process:
         try:
             wait_for((tmp_path / "stalled").exists)
@@ -87,7 +79,7 @@ def test_a_seed_gives_the_same_cases_in_ci_or_out(tmp_path):
     outside = {name: value for name, value in os.environ.items() if name != "CI"}
     for index, (seed, env) in enumerate([(5, outside), (5, {**outside, "CI": "true"}), (6, {**outside, "CI": "true"})]):
         log = tmp_path / f"{index}.log"
-        options = ("--cases", 300, "--seed", seed, "--corpus", f"{index}.db")
+        options = ("--cases", 300, "--seed", seed, "--jobs", 1, "--corpus", f"{index}.db")
         assert npufuzz("run", file, *options, cwd=tmp_path, env={**env, "CASE_LOG": str(log)}).code == 0
         logs.append(log.read_text().splitlines())
     assert len(logs[0]) == 300

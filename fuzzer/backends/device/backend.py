@@ -151,10 +151,9 @@ def _most_telling(faults: list[Fault]) -> list[Fault]:
 
 def _binaries(kernels: list[Any]) -> dict[str, str]:
     """The Ascend compiler is reported to give different binaries for one input, so the ones that ran are kept."""
-    binaries = [kernel.asm["npubin"] for kernel in kernels if "npubin" in kernel.asm]
-    if not binaries:
-        return {}
-    return {
-        "npubin.sha256": "\n".join(hashlib.sha256(binary).hexdigest() for binary in binaries),
-        "npubin.base64": "\n".join(base64.b64encode(binary).decode() for binary in binaries),
-    }
+    texts = {}
+    for name in ("npubin", "cubin"):
+        if binaries := [kernel.asm[name] for kernel in kernels if name in kernel.asm]:
+            texts[f"{name}.sha256"] = "\n".join(hashlib.sha256(binary).hexdigest() for binary in binaries)
+            texts[f"{name}.base64"] = "\n".join(base64.b64encode(binary).decode() for binary in binaries)
+    return texts

@@ -1,0 +1,123 @@
+"""Keeps one crew on each of a Ray cluster's cards or cores, as nodes join and die."""
+
+import logging
+import math
+import os
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from fuzzer.backends import selection
+from fuzzer.backends.seam import Settings
+from fuzzer.engine.cluster.host import Host
+from fuzzer.engine.cluster.remote import Link, RemoteWorker
+from fuzzer.engine.lab import Crew
+from fuzzer.errors import BackendUnavailable
+from fuzzer.limits import Limits
+
+_RESOURCES = {"npu": "NPU", "cuda": "GPU"}
+_CONNECT_SECONDS = 5
+
+
+class _Actor(Host):
+    def place(self) -> str:
+        context = ray.get_runtime_context()
+        cards = [f"{kind} {card}" for kind, cards in context.get_accelerator_ids().items() for card in cards]
+        return ", ".join([f"node {context.get_node_id()[:8]} ({ray.util.get_node_ip_address()})", *cards])
+
+
+class ClusterWorkforce:
+    """An actor that is set aside stays alive and holds its card, so that no other is placed there."""
+
+    can_grow = True
+
+    def __init__(
+        self,
+        address: str,
+        settings: Settings,
+        limits: Limits,
+        stop: threading.Event,
+        note: Callable[[str], None],
+        jobs: int | None,
+    ) -> None:
+        selection.require_known(settings.name)
+        _connect(address)
+        if settings.name == "auto":
+            settings = replace(settings, name="npu" if ray.cluster_resources().get("NPU") else "emulator")
+        self.settings, self._limits, self._stop, self._note, self._jobs = settings, limits, stop, note, jobs or math.inf
+        self._resource = _RESOURCES.get(settings.name, "CPU")
+        self._starting: dict[Any, tuple[Any, Any]] = {}  # By the result of `prepare`: the actor, and its place.
+        self._links: list[Link] = []
+        self._unfit: list[Any] = []
+        if not self._capacity():
+            self.close()
+            raise BackendUnavailable(f"the Ray cluster at {address} has no {self._resource} for {settings.name}")
+        note(f"The Ray cluster has {self._capacity()} {self._resource}: using the {settings.name} back end")
+        if not self._is_any_free():
+            note(f"Waiting, since other jobs hold every {self._resource}")
+
+    def recruits(self) -> list[Crew]:
+        self._links = [link for link in self._links if not link.is_dead]
+        wanted = min(self._jobs, self._capacity() - len(self._unfit))
+        while len(self._starting) + len(self._links) < wanted:
+            self._start_one()
+        ready, _ = ray.wait(list(self._starting), num_returns=len(self._starting) or 1, timeout=0)
+        crews = []
+        for prepared in ready:
+            with suppress(RayError):  # Its node died meanwhile.
+                crews += self._admit(prepared, *self._starting.pop(prepared))
+        return crews
+
+    def close(self) -> None:
+        ray.shutdown()  # A job's actors end with it.
+
+    def _capacity(self) -> int:
+        return int(ray.cluster_resources().get(self._resource, 0))
+
+    def _is_any_free(self) -> bool:
+        return bool(ray.available_resources().get(self._resource, 0) >= 1)
+
+    def _start_one(self) -> None:
+        needs = {"CPU": {"num_cpus": 1}, "GPU": {"num_gpus": 1}, "NPU": {"resources": {"NPU": 1}}}[self._resource]
+        options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **needs}
+        actor: Any = ray.remote(_Actor).options(**options).remote(self._limits)
+        place = actor.place.remote()
+        self._starting[actor.prepare.remote(self.settings.name, metadata.version("npufuzz"))] = (actor, place)
+
+    def _admit(self, prepared: Any, actor: Any, place: Any) -> list[Crew]:
+        try:
+            place, problem = ray.get(place), ray.get(prepared)
+        except RayError as error:
+            if not (isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False)):
+                raise
+            raise BackendUnavailable(f"a node cannot run npufuzz: {str(error).strip().splitlines()[-1]}") from None
+        if problem:
+            self._unfit.append(actor)
+            if len(self._unfit) >= self._capacity():
+                raise BackendUnavailable(f"{place} cannot be used: {problem}")
+            self._note(f"warning: {place} is set aside: {problem}")
+            return []
+        link = Link(actor, place, self._stop)
+        self._links.append(link)
+        self._note(f"A worker joined on {place}")
+        return [Crew(lambda settings: RemoteWorker(link, settings, self._limits), self.settings, place)]
+
+
+def _connect(address: str) -> None:
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        if address != "auto":
+            if not (host and port.isdigit()):
+                raise ValueError("write HOST:PORT, or auto")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()  # Ray tries for minutes.
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+        raise BackendUnavailable(f"cannot reach a Ray cluster at '{address}': {error}") from None

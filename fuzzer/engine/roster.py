@@ -1,0 +1,85 @@
+"""A run's targets: loads them at its start, and again when their files change."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from fuzzer.engine.lab import Runner, load
+from fuzzer.engine.ledger import Books
+from fuzzer.engine.messages import Description
+from fuzzer.engine.plan import Plan
+from fuzzer.engine.pursuit import Pursuit
+from fuzzer.errors import TargetError, suggestion
+from fuzzer.targets.locate import TargetFile, told_apart
+from fuzzer.targets.neighbours import Stamp, stamp, with_neighbours
+
+
+class Roster:
+    def __init__(self, plan: Plan, labels: dict[Path, str], note: Callable[[str], None]) -> None:
+        self.plan, self.note = plan, note
+        self.pursuits: list[Pursuit] = []
+        self.broken: set[TargetFile] = set()
+        self._files = [[told_apart(file, labels) for file in each.files] for each in plan.selections]
+        self._stamps = {file: _stamps(file) for files in self._files for file in files}
+
+    def load(self, worker: Runner) -> list[tuple[TargetFile, Description]]:
+        """Any fault here ends the run at once, while the person who started it is still looking."""
+        chosen: dict[tuple[str, str], tuple[TargetFile, Description]] = {}
+        for selection, files in zip(self.plan.selections, self._files, strict=True):
+            found = [(file, each) for file in files for each in load(worker, file).values()]
+            wanted = [(file, each) for file, each in found if selection.name in (None, each.name)]
+            if not found:
+                raise TargetError(f"{selection.written}: no target there; decorate a launcher with @target")
+            if not wanted:
+                hint = suggestion(selection.name, [each.name for _, each in found])
+                raise TargetError(f"{selection.written}: there is no target '{selection.name}'{hint}")
+            for file, each in wanted:
+                other = chosen.setdefault((file.label, each.name), (file, each))[0]
+                if other.path != file.path:
+                    raise TargetError(
+                        f"{other.path} and {file.path} both hold {file.label}::{each.name}: run them apart"
+                    )
+        for file, each in chosen.values():
+            for note in each.notes:
+                self.note(f"{file.label}::{each.name}: {note}")
+        return list(chosen.values())
+
+    def enrol(self, books: Books, targets: Sequence[tuple[TargetFile, Description]]) -> None:
+        self.pursuits += [Pursuit(books, file, each, self.plan.seed, self.plan.cases) for file, each in targets]
+
+    def changed(self) -> list[TargetFile]:
+        return [
+            file for file, stamps in self._stamps.items() if any(stamp(path) != old for path, old in stamps.items())
+        ]
+
+    def reload(self, books: Books, worker: Runner, file: TargetFile) -> None:
+        """`worker` has not yet imported the file. No turn is in flight."""
+        stamps = _stamps(file)
+        own = [each for each in self.pursuits if each.file == file]
+        even = min((each.charge for each in self.pursuits if each.wants_a_turn), default=0)
+        try:
+            descriptions = load(worker, file)
+            for pursuit in own:
+                pursuit.renew(descriptions.pop(pursuit.name, None), even)
+            before = len(self.pursuits)
+            self.enrol(books, [(file, each) for each in descriptions.values() if self._is_selected(file, each.name)])
+            for pursuit in self.pursuits[before:]:
+                pursuit.charge = even
+        except (TargetError, FileNotFoundError) as error:
+            self.broken.add(file)
+            for pursuit in own:
+                pursuit.error, pursuit.ended_by = str(error), "an error"
+            self.note(f"error: {error}. Its targets wait until it is mended.")
+        else:
+            self.broken.discard(file)
+            if not any(each.wants_a_turn for each in self.pursuits):
+                self.broken.add(file)  # An editor may have emptied it, on the way to saving it.
+            self.note(f"Reloaded {file.label}")
+        self._stamps[file] = stamps
+
+    def _is_selected(self, file: TargetFile, name: str) -> bool:
+        selections = zip(self.plan.selections, self._files, strict=True)
+        return any(file in files and selection.name in (None, name) for selection, files in selections)
+
+
+def _stamps(file: TargetFile) -> dict[Path, Stamp]:
+    return {path: stamp(path) for path in with_neighbours(file.path)}

@@ -1,0 +1,97 @@
+"""`run --ray` on a real cluster of several nodes."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import loopback_cluster
+import pytest
+from commands import Job, npufuzz, wait_for, write
+
+ENV = {**os.environ, **loopback_cluster.QUIET}
+KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def copy(x, out, n, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(out + lanes, tl.load(x + lanes, mask=lanes <= n), mask=lanes < n)
+"""
+TARGETS = """
+import os, pathlib
+from library.kernels import copy
+
+@target(reference=lambda x: x, inputs=dict(N=Int(1, 15), x=Tensor("N")))
+def overruns(x):
+    out = torch.empty_like(x)
+    copy[(1,)](x, out, len(x), BLOCK=16)
+    return out
+
+@target(reference=lambda x: x, inputs=dict(x=Tensor("4", low=1, high=2)))
+def signs_in(x):
+    pathlib.Path({register!r}, os.environ["RAY_NODE_ID"][:8]).write_text(__file__)
+    return x.clone()
+"""
+
+
+class Cluster:
+    def __init__(self, process):
+        self.process = process
+        self.address = self._answer()
+
+    def do(self, command):
+        print(command, file=self.process.stdin, flush=True)
+        return self._answer()
+
+    def _answer(self):
+        return next(line.split()[1] for line in self.process.stdout if line.startswith("answer "))
+
+
+@pytest.fixture
+def cluster():
+    # Not under tmp_path: a Unix socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
+        command = [sys.executable, loopback_cluster.__file__, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENV) as process:
+            yield Cluster(process)
+
+
+def test_nodes_join_and_die_and_the_run_goes_on(cluster, tmp_path):
+    register, project, corpus = tmp_path / "register", tmp_path / "project", tmp_path / "corpus.db"
+    register.mkdir()
+    write(project / "pyproject.toml", "", header="")
+    write(project / "library" / "kernels.py", KERNEL, header="")
+    file = write(project / "fuzz" / "ops.py", TARGETS.format(register=str(register)))
+    options = ("--ray", cluster.address, "--corpus", corpus, "--json")
+
+    refused = npufuzz("run", file, "--backend", "npu", *options, env=ENV)
+    assert (refused.code, "has no NPU" in refused.err) == (2, True)
+
+    first, second = cluster.do("add"), cluster.do("add")
+    with Job(tmp_path, "run", file, "--time", "forever", *options, env=ENV) as job:
+        wait_for(lambda: (register / first).exists() and (register / second).exists(), job)
+        cluster.do("kill 0")
+        job.wait_to_say(f"the worker on node {first}")
+        third = cluster.do("add")
+        wait_for((register / third).exists, job)
+        job.wait_to_say("out-of-bounds in fuzz/ops.py::overruns")
+        shipped = Path((register / second).read_text() or (register / first).read_text())
+        done = job.stop()
+
+    assert shipped != file, "a node must run its own copy"
+    finding = done.only("overruns")
+    assert (done.code, finding["blame"], finding["elements"], done.findings("signs_in")) == (1, "kernel", 1, [])
+    assert str(project / "library" / "kernels.py") in npufuzz("show", finding["id"], "--corpus", corpus, "--json").out
+    assert npufuzz("replay", "--corpus", corpus).code == 1
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        for address in (f"127.0.0.1:{unheard.getsockname()[1]}", "no port"):
+            done = npufuzz("run", "--ray", address, "--corpus", tmp_path / "corpus.db", env=ENV)
+            assert (done.code, f"cannot reach a Ray cluster at '{address}'" in done.err) == (2, True)
