@@ -11,8 +11,8 @@ _CAVEATS = {
     Kind.OUT_OF_BOUNDS: _ONLY_EMULATOR
     + "On a card or a GPU it shows only if it reaches a result, so it may pass there.",
     Kind.RACE: _ONLY_EMULATOR + "On a card or a GPU the programs may happen not to collide, so it may pass there.",
-    Kind.UNINITIALIZED: "The test fills fresh tensors with several bytes in turn. Unwritten memory inside a kernel, such "
-    "as a masked load's other lanes, is filled only by the emulator, and with 0xFF alone.",
+    Kind.UNINITIALIZED: "The test fills fresh tensors with several bytes in turn. Unwritten memory inside a kernel, "
+    "such as a masked load's other lanes, is filled only by the emulator, and with 0xFF alone.",
     Kind.IMPRECISE: "This is advice: the result is right in absolute terms, but has lost digits that torch keeps.",
     Kind.NONDETERMINISTIC: "It did not come back when it was run again, so a pass here proves little.",
     Kind.LIMIT: "The limit is the Ascend chip's, so the test may pass on a GPU.",

@@ -4,6 +4,7 @@ import ast
 import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ class Statement:
     lines: dict[int, str]  # By number, with the comments just above it.
     is_edited: bool = False  # Then its text is made from the tree, without its comments.
 
-    @property
+    @cached_property
     def binds(self) -> set[str]:
         return bound_names([self.node])
 
@@ -96,6 +97,7 @@ class Module:
 
     def parse(self, source: str) -> list[Statement]:
         """Keeps the imports, and returns the other statements."""
+        source = source.removeprefix("\ufeff")
         try:
             body = ast.parse(source).body
         except (SyntaxError, ValueError) as error:

@@ -1,0 +1,50 @@
+"""Exports findings, and runs what is exported."""
+
+import subprocess
+import sys
+from contextlib import closing
+from xml.etree import ElementTree
+
+from typer.testing import CliRunner
+
+from fuzzer.cases.case import Case
+from fuzzer.cli.app import app
+from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.corpus.store import Corpus
+from fuzzer.faults import Blame, Fault, Kind
+
+
+def export(identifier, corpus, output, *options):
+    """The text written. An error that the command would print is raised."""
+    arguments = ["export", identifier, "--corpus", corpus, "--output", output, *options]
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return output.read_text()
+
+
+def store(path, target, inputs, text="wrong", seed=0):
+    """A corpus beside `path` with one finding, `abc`, whose every free text is `text`."""
+    corpus = path.with_name("corpus.db")
+    fault = Fault(Kind.EXCEPTION, text, text, artifacts={text: text})
+    finding = Finding("abc", target, path.name, fault.kind, Blame.KERNEL, text, 1, "emulator", text, note=text)
+    with closing(Corpus(corpus)) as opened:
+        opened.record(None, finding, Reproducer(Case(inputs, seed), fault, path, path.read_text(), "", {text: text}))
+    return corpus
+
+
+def run_on_emulator(folder, env=None):
+    """What each file's test said, by the file's stem: nothing, if it passed."""
+    report = folder / "junit.xml"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--npu-emulator",
+        "--continue-on-collection-errors",
+        f"--junitxml={report}",
+    ]
+    subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=900)
+    return {
+        case.get("classname") or case.get("name"): "".join(f"{each.get('message')}\n{each.text}" for each in case)
+        for case in ElementTree.parse(report).iter("testcase")
+    }

@@ -1,0 +1,136 @@
+"""Exports of real findings fail as they are, and pass once the kernel in them is mended."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import npufuzz, write
+from export_support import export, run_on_emulator, store
+
+from fuzzer.cases.case import Alias, TensorData
+from fuzzer.corpus import triaged
+from fuzzer.dtypes import DTYPES
+from fuzzer.faults import Kind
+from fuzzer.layout import Layout
+
+SUBJECT = Path(__file__).with_name("subjects") / "every_kind.py"
+SYMPTOMS = {
+    Kind.MISMATCH: r"result\[\d\] is 0\.\d+, expected 0\.",
+    Kind.IMPRECISE: r"result\[\d\] is .*, expected .* within",
+    Kind.OUT_OF_BOUNDS: "out-of-bounds: read",
+    Kind.UNINITIALIZED: r"result\[0\] is 0.5, ",
+    Kind.RACE: "race: ",
+    Kind.INPUT_MODIFIED: r"input x\[0\] is -1",
+    Kind.NONDETERMINISTIC: r"result\[\d\] is -",
+    Kind.CONTRACT: "accepted a call",
+    Kind.EXCEPTION: "ValueError: a ```",
+    Kind.CRASH: "process ended with status 0",
+    Kind.HANG: "hang|never|did not end",
+    Kind.COMPILE_ERROR: "CompilationError",
+    Kind.LIMIT: "MLIRCompilationError",
+}
+SHIPPED = {"ef7f": r"result\[0\] is -1, expected 0", "8109": "InferCoreType"}
+
+SEES_ITS_INPUTS = """
+    def bits(x):
+        return x.view(torch.int16).tolist()
+
+    @target(lambda: None, {})
+    def sees(odd, far, row, large, top, L):
+        assert bits(odd) == [[0x7FC1, -0x8000], [1, -0x80]] and odd.dtype is torch.bfloat16
+        assert (odd.stride(), odd.storage_offset()) == ((1, 3), 5)
+        assert far.tolist() == [7, -9] and far.stride() == (2**31,)
+        assert row.data_ptr() == odd[1].data_ptr() and bits(row) == [1, -0x80]
+        assert large.tolist() == [list(range(2000))] * 2 and large.stride() == (0, 1)
+        assert top.tolist() == [2**64 - 1]
+        assert isinstance(L, Layout) and L(1, 1) == 8
+    """
+INPUTS = dict(
+    odd=TensorData(np.array([[0x7FC1, 0x8000], [1, 0xFF80]], "u2").view(DTYPES["bfloat16"]), (1, 3), 5),
+    far=TensorData(np.array([7, -9], "i1"), (2**31,)),
+    row=Alias("odd", "bfloat16", (2,), (3,), 6),
+    large=TensorData(np.tile(np.arange(2000, dtype="i4"), (2, 1)), (0, 1)),
+    top=TensorData.dense(np.array([2**64 - 1], "u8")),
+    L=Layout((2, 2), (1, 7)),
+)
+TUNED = """
+    import triton
+    import triton.language as tl
+
+    @triton.autotune([triton.Config({"ADD": 0}), triton.Config({"ADD": 1})], key=[])
+    @triton.jit
+    def _copy(x, out, ADD: tl.constexpr):
+        tl.store(out, tl.load(x) + ADD)
+
+    @target(lambda x: x, dict(x=Tensor("1")))
+    def tuned(x):
+        out = torch.empty_like(x)
+        _copy[(1,)](x, out)
+        return out
+    """
+
+
+def mended(text):
+    def mend(line):
+        return line["code"].replace(line["old"], line["new"])
+
+    return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", mend, text)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    home, folder = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("exports")
+    corpus, env = home / "corpus.db", {**os.environ, "ONCE": str(home / "once")}
+    run = npufuzz("run", SUBJECT, "--corpus", corpus, "--cases", 4, "--seed", 1, "--jobs", 1, "--json", env=env)
+    for finding in run.json["findings"]:
+        name = Kind(finding["kind"]).name.lower()
+        text = export(finding["id"], corpus, folder / f"test_{name}.py")
+        (folder / f"test_{name}_mended.py").write_text(mended(text))
+    for identifier in SHIPPED:
+        export(identifier, corpus, folder / f"test_{identifier}.py")
+    overread = next(each.id for each, _ in triaged.shipped().values() if each.target == "masked_gather")
+    export(overread, corpus, folder / "test_masked_gather.py")
+    export("abc", store(write(home / "a" / "sees.py", SEES_ITS_INPUTS), "sees", INPUTS), folder / "test_inputs.py")
+    for pick in (0, 1):
+        path, inputs = write(home / str(pick) / "tuned.py", TUNED), dict(x=TensorData.dense(np.ones(1, "f4")))
+        export("abc", store(path, "tuned", inputs, seed=2 * pick), folder / f"test_config_{pick}.py")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def said(folder):
+    return run_on_emulator(folder, {**os.environ, "ONCE": str(folder / "once")})
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_each_kind_fails_until_it_is_mended(said, kind):
+    assert re.search(SYMPTOMS[kind], said[f"test_{kind.name.lower()}"])
+    assert said[f"test_{kind.name.lower()}_mended"] == ""
+
+
+@pytest.mark.parametrize("identifier", SHIPPED)
+def test_shipped_findings_fail(said, identifier):
+    assert re.search(SHIPPED[identifier], said[f"test_{identifier}"])
+
+
+def test_a_compilers_overread_fails_and_says_that_it_needs_the_emulator(folder, said):
+    assert "out-of-bounds: read" in said["test_masked_gather"]
+    assert "Only the emulator's checks" in (folder / "test_masked_gather.py").read_text()
+    assert "Only the emulator's checks" not in (folder / "test_mismatch.py").read_text()
+
+
+def test_inputs_arrive_bit_for_bit(said):
+    assert said["test_inputs"] == ""
+
+
+def test_the_autotuner_picks_the_config_that_failed(said):
+    assert said["test_config_0"] == ""
+    assert "result[0] is 2.0, expected 1.0" in said["test_config_1"]
+
+
+def test_only_what_is_needed_is_copied(folder):
+    text = (folder / "test_mismatch.py").read_text()
+    assert "def lanes(" in text
+    assert not re.search("UNUSED_BY|_overread|import tiles|(from|import) fuzzer|@target", text)
