@@ -56,8 +56,9 @@ def list_findings(
             lines = store.select_json(query, limit or None, offset)
             documents.emit_findings(lines, store.count(query) if limit or offset else len(lines))
             return
-        findings = store.select(query, TABLE_ROWS if limit is None else limit or None, offset)
-        total, out = store.count(query), console()
+        rows, out = TABLE_ROWS if limit is None else limit or None, console()
+        findings = store.select(query, rows, offset)
+        total = store.count(query) if offset or len(findings) == rows else len(findings)
         if not total:
             stored = store.count(Query())
             say(out, f"None of the {stored:,} findings in {corpus} match." if stored else f"No findings in {corpus}.")

@@ -8,7 +8,7 @@ import sqlite3
 from sqlite_utils import Database, Migrations
 
 from fuzzer.corpus.database import APPLICATION_ID
-from fuzzer.corpus.queries import WORST_FIRST
+from fuzzer.corpus.queries import AS_JSON, WORST_FIRST
 
 migrations = Migrations("npufuzz")
 
@@ -33,8 +33,9 @@ def _first(db: Database) -> None:
             first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
         "CREATE INDEX findings_by_original ON findings (duplicate_of) WHERE duplicate_of IS NOT NULL",
-        # A file made with another order is only slower to list.
-        f"CREATE INDEX findings_worst_first ON findings ({WORST_FIRST})",
+        # `list` reads this in order, JSON and all. A file made with other expressions is only slower to list.
+        f"""CREATE INDEX findings_worst_first ON findings (
+            {WORST_FIRST}, kind, blame, status, backend, file, target, {AS_JSON})""",
         # These outlive their runs, or a merge could not tell which hits it has counted.
         """CREATE TABLE run_hits (
             finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, run_key TEXT NOT NULL,

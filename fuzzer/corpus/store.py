@@ -52,7 +52,7 @@ class Corpus:
         return self._findings(*_page(query, limit, offset))
 
     def select_json(self, query: Query, limit: int | None = None, offset: int = 0) -> list[str]:
-        """The same, each as a JSON object. SQLite makes them many times as fast as Python would."""
+        """The same, each as a JSON object. An index holds them ready made."""
         clauses, *values = _page(query, limit, offset)
         return self._db.column(f"SELECT {AS_JSON} FROM findings {clauses}", *values)
 
@@ -288,7 +288,9 @@ class Corpus:
 
 def _page(query: Query, limit: int | None, offset: int) -> tuple[str, *tuple[object, ...]]:
     where, values = query.where()
-    return f"WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?", *values, -1 if limit is None else limit, offset
+    # A search reads every row, which is quicker in the order that they lie in.
+    clauses = f"{'NOT INDEXED' if query.text else ''} WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
+    return clauses, *values, -1 if limit is None else limit, offset
 
 
 def _shipped() -> dict[str, tuple[Finding, Reproducer]]:

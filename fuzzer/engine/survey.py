@@ -41,6 +41,7 @@ class _Surveyor:
         self.probe, self.lab, self.outline, self.shrunk = probe, probe.lab, outline, shrunk
         self.sizes = traits.integers(shrunk, outline)
         self.tiles = [_USUAL_TILE]
+        self.extents: list[str] = []  # Those of the sizes on which an input's shape depends.
         self._deadline = time.monotonic() + SECONDS
         self._marks = {tuple(self.sizes.values()): FAILS}
 
@@ -49,10 +50,15 @@ class _Surveyor:
         if self._mark_of(outcome) != FAILS or any(fault.fatal for fault in outcome.faults):
             return Survey()
         self.tiles = sorted({tile for tile in outcome.tiles if tile in _TILES})[-2:] or self.tiles
+        self.extents = [name for name in self.sizes if self._is_extent(name)]
         picture = None
         if self.probe.symptom.kind in _PICTURED and outcome.picture:
             picture = self._larger_picture(seen_first) or outcome.picture
         return Survey(picture, self._grid())
+
+    def _is_extent(self, name: str) -> bool:
+        neighbours = (self._resized({name: self.sizes[name] + step}) for step in (1, -1))
+        return any(case and case.elements != self.shrunk.elements for case in neighbours)
 
     def _larger_picture(self, seen_first: Case) -> Picture | None:
         for case in self._larger_cases(seen_first):
@@ -71,7 +77,8 @@ class _Surveyor:
         if crosses_an_edge:
             yield seen_first
         # Whole tiles are added, so that the ragged end stays as it is.
-        longer = {name: size + 2 * tile for name, size in self.sizes.items() if size <= 2 * tile}
+        short = [name for name in self.extents or self.sizes if self.sizes[name] <= 2 * tile]
+        longer = {name: self.sizes[name] + 2 * tile for name in short}
         for sizes in [longer, *({name: longer[name]} for name in reversed(longer) if len(longer) > 1)]:
             if grown := self._resized(sizes):
                 # Shrunk values are mostly zeros, on which a wrong kernel is often right.
@@ -96,12 +103,8 @@ class _Surveyor:
 
     def _weight(self, name: str) -> tuple[bool, bool]:
         """Whether the failure turns on this integer, and whether it is a tensor's size. With two, both are shown."""
-        if len(self.sizes) <= 2 or not self._has_time():
-            return False, False
-        size = self.sizes[name]
-        matters = any(self._mark({name: other}) == PASSES for other in (size - 1, self.tiles[-1]))
-        neighbours = (self._resized({name: other}) for other in (size + 1, size - 1))
-        return matters, any(case and case.elements != self.shrunk.elements for case in neighbours)
+        others = (self.sizes[name] - 1, self.tiles[-1]) if len(self.sizes) > 2 else ()
+        return any(self._mark({name: other}) == PASSES for other in others), name in self.extents
 
     def _lengths(self, name: str) -> list[int]:
         size, widest = self.sizes[name], self.tiles[-1]
@@ -117,7 +120,9 @@ class _Surveyor:
         return self._marks.get(key, UNKNOWN)
 
     def _resized(self, sizes: Mapping[str, int]) -> Case | None:
-        growth = math.prod(max(size, 1) / max(self.sizes[name], 1) for name, size in sizes.items())
+        growth = math.prod(
+            max(size, 1) / max(self.sizes[name], 1) for name, size in sizes.items() if name in self.extents
+        )
         if not self._has_time() or self.shrunk.elements * growth > 4 * _MOST_ELEMENTS:  # Too large even to build.
             return None
         case = self.lab.fit(self.shrunk, Edit({**sizes}))

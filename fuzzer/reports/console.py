@@ -18,8 +18,12 @@ def console(stderr: bool = False) -> Console:
     return made
 
 
+def inert(value: object) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
 def text(value: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value)), style=style)
+    return Text(inert(value), style=style)
 
 
 def one_line(value: object) -> str:

@@ -11,7 +11,7 @@ from rich.console import Console
 from fuzzer.corpus.records import Change, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Kind
-from fuzzer.reports.console import one_line, say, table, text
+from fuzzer.reports.console import inert, one_line, say, table, text
 
 if TYPE_CHECKING:
     from fuzzer.cases.case import Case
@@ -20,6 +20,7 @@ WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
 _MOST_DUPLICATES = 20
 _LABEL_WIDTH = 11
+_NARROWEST_TABLE = 140
 
 
 def command(name: str, finding: Finding, corpus: Path) -> str:
@@ -37,20 +38,26 @@ def style_of(finding: Finding) -> str:
 
 
 def print_findings(out: Console, findings: Sequence[Finding]) -> None:
-    rows = [
-        (
-            text(finding.id, style_of(finding)),
-            *(f"{finding.file}::{finding.target}", finding.kind, finding.blame, finding.status, f"{finding.hits:,}"),
-            finding.summary,
-        )
-        for finding in findings
-    ]
-    headings = ("id", "target", "kind", "blame", "status", ">hits", "summary")
-    if out.width >= 140:
-        out.print(table(headings, rows))
+    """Padded here, since rich takes milliseconds to lay out each row of a table."""
+    if out.width < _NARROWEST_TABLE:
+        for finding in findings:
+            say(out, f"{headline(finding)} [{counted(finding.hits, 'hit')}]", style_of(finding))
         return
-    for finding in findings:
-        say(out, f"{headline(finding)} [{counted(finding.hits, 'hit')}]", style_of(finding))
+    rows = [("id", "target", "kind", "blame", "status", "hits", "summary")] + [
+        (each.id, f"{each.file}::{each.target}", each.kind, each.blame, each.status, f"{each.hits:,}", each.summary)
+        for each in findings
+    ]
+    cells = [[inert(one_line(cell)) for cell in row] for row in rows]
+    *widths, hits_width, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
+    heading, *lines = (
+        "  ".join([*map(str.ljust, names, widths), hits.rjust(hits_width), summary]) for *names, hits, summary in cells
+    )
+    say(out, heading, "bold")
+    if not out.is_terminal:
+        out.file.writelines(f"{line}\n" for line in lines)
+        return
+    for finding, line in zip(findings, lines, strict=True):
+        out.print(text(line[: widths[0]], style_of(finding)) + text(line[widths[0] :]), soft_wrap=True)
 
 
 def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path) -> None:
