@@ -10,6 +10,7 @@ import typer
 from fuzzer.cli.options import CorpusFile
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.reports.console import console, say
+from fuzzer.reports.terminal import counted
 
 commands = typer.Typer()
 
@@ -22,12 +23,11 @@ def report(
     """Write a corpus as a static site, with JUnit XML and a Markdown summary."""
     from fuzzer.reports.site.static import write_report
 
-    with closing(Corpus.existing(corpus)) as store:
+    with closing(Corpus.existing(corpus, read_only=True)) as store:
         written = write_report(store, output)
     for warning in written.warnings:
         say(console(stderr=True), f"warning: {warning}", "yellow")
-    counts = {"finding": written.findings, "run": written.runs}
-    contents = " and ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    contents = f"{counted(written.findings, 'finding')} and {counted(written.runs, 'run')}"
     say(console(), f"Wrote {contents} to {output / 'index.html'}, with junit.xml and summary.md beside it.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fuzzer.corpus.records import Finding
 from fuzzer.reports.inert import markdown_line
 from fuzzer.reports.overview import Overview
+from fuzzer.reports.terminal import counted
 
 # Together these keep it far below the 1 MiB that GitHub shows of a step's summary.
 MOST_ROWS = 50
@@ -15,7 +16,7 @@ def markdown(overview: Overview, findings: Sequence[Finding]) -> str:
     counts = ", ".join(f"{count:,} {group}" for group, count in overview.counts.items() if count)
     lines = ["## npufuzz", "", f"**Findings: {counts}.**" if counts else "**No findings.**"]
     if run := overview.run:
-        facts = f"{overview.cases:,} cases of {len(overview.targets):,} target{'s' * (len(overview.targets) != 1)}"
+        facts = f"{counted(overview.cases, 'case')} of {counted(len(overview.targets), 'target')}"
         ending = "" if run.finished else " It has not finished."
         lines += ["", f"Run {run.id} on {markdown_line(run.backend)}, seed {run.seed}: {facts}.{ending}"]
     else:

@@ -68,8 +68,13 @@ def columns(targets: Sequence[TargetResult]) -> list[str]:
     return sorted(seen, key=lambda column: [(order.get(name, len(order)), name) for name in column.split(", ")])
 
 
+def in_ulp(error: float) -> str:
+    """To two digits, with no exponent below a million."""
+    return f"{float(f'{error:.2g}'):,g} ulp"
+
+
 def _entry(cell: Cell | None) -> tuple[str, str]:
     """A cell's text and style."""
     if not (cell and (name := verdict(cell))):
         return "", ""
-    return f"{cell.worst_ulp:.2g} ulp" if name == PASSES else name, _STYLES[name]
+    return in_ulp(cell.worst_ulp) if name == PASSES else name, _STYLES[name]

@@ -17,6 +17,12 @@ def test_the_tile_size_drawn_first_is_the_one_at_whose_edge_the_errors_start():
     assert error_map(replace(SURVEY.picture, rows=["...xxx...."] * 4)).across.likeliest == 24
 
 
+def test_scattered_errors_do_not_favour_the_smaller_tile():
+    rows = ["....x.x.x.x.x.x.", "....x...x.x...xx"] * 8
+    drawn = error_map(Picture("out", [16, 128], {}, [1, 8], rows, [8, 32]))
+    assert (drawn.across.likeliest, drawn.down.likeliest) == (32, 8)
+
+
 def test_tiles_start_afresh_in_each_batch():
     drawn = error_map(Picture("out", [2, 5, 1], {}, [1, 1], list("....x....x"), [4]))
     assert [index for index, _ in drawn.down.edges[0].marks] == [4, 5, 9]
@@ -33,7 +39,7 @@ def test_scalar_empty_and_huge_outputs():
 def test_the_grids_first_axis_runs_across():
     drawn = size_map(SURVEY.grid)
     assert (drawn.across, drawn.down) == ("N", "M")
-    assert drawn.rows[1] == (2, [(31, "fails"), (32, "passes"), (33, "untried")])
+    assert drawn.rows[1] == (2, [(31, "fails"), (32, "passes"), (33, "unknown")])
 
 
 def test_the_rate_is_of_each_interval():

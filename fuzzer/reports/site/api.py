@@ -29,10 +29,11 @@ def findings() -> dict[str, Any]:
 
 @api.get("/findings/<prefix>")
 def finding(prefix: str) -> dict[str, Any]:
-    found, reproducer = access.look_up(prefix)
     corpus = access.corpus()
+    found, reproducer = corpus.look_up(access.resolve(prefix))
     detailed = documents.detailed(found, reproducer, terminal.command("replay", found, corpus.path))
-    return {**detailed, "source": reproducer.source, "survey": reproducer.survey, "history": corpus.history(found.id)}
+    duplicates = [each.id for each in corpus.duplicates(found.id)]
+    return {**detailed, "history": corpus.history(found.id), "duplicates": duplicates, "source": reproducer.source}
 
 
 @api.post("/findings/<prefix>/triage")
@@ -40,7 +41,7 @@ def triage(prefix: str) -> dict[str, Any]:
     fields = request.get_json(silent=True)
     if not isinstance(fields, dict):
         raise BadRequest('send a JSON object, such as {"status": "confirmed", "note": "..."}')
-    return asdict(access.triage(access.look_up(prefix)[0], fields))
+    return asdict(access.triage(access.resolve(prefix), fields))
 
 
 @api.get("/runs")

@@ -52,7 +52,7 @@ def finding(identifier: str) -> str:
 def triage(identifier: str) -> ResponseReturnValue:
     found = access.stored_finding(identifier)
     try:
-        access.triage(found, request.form)
+        access.triage(found.id, request.form)
     except BadRequest as error:
         return _pages().finding(found, refused={**request.form.to_dict(), "error": str(error.description)}), 400
     return redirect(request.path, 303)

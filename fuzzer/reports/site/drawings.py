@@ -4,11 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from fuzzer.corpus.records import Picture, SizeGrid
 
-_WIDTH, _MOST_HEIGHT = 480, 220
+_WIDTH, _MOST_HEIGHT = 480, 180
 _LARGEST_CELL = 36  # Pixels. A picture of three elements should not fill the page.
 _MOST_EDGES = 128  # More would hide the picture.
 _LABEL_GAP = {"across": 36, "down": 14}
@@ -66,17 +65,24 @@ def error_map(picture: Picture) -> ErrorMap | None:
         f"V{min(top + cell_rows, rows) * height / rows:.1f}H{start * width / columns:.1f}z"
         for top, start, end in stretches
     )
-    column_changes = {index for _, *ends in stretches for index in ends} - {0, columns}
-    row_changes = {row * cell_rows for row, (above, line) in enumerate(pairwise(picture.rows), 1) if above != line}
+    wrong_columns = ["x" in column for column in zip(*picture.rows, strict=False)]
+    wrong_rows = ["x" in line for line in picture.rows]
     tiles = sorted({tile for tile in picture.tiles if tile > 1})
-    across = _axis("across", columns, columns, width, tiles, column_changes, guess=True)
-    # A kernel with one tile size mostly tiles only its last axis.
-    down = _axis("down", rows, leading[-1] if leading else 1, height, tiles, row_changes, guess=False)
+    across = _axis("across", columns, columns, width, tiles, _bounds(wrong_columns, cell_columns), tiles)
+    # Of two tile sizes, one is probably the rows'. A single one mostly tiles only the last axis.
+    spare = [tile for tile in tiles if len(tiles) == 2 and tile != across.likeliest]
+    down = _axis("down", rows, leading[-1] if leading else 1, height, tiles, _bounds(wrong_rows, cell_rows), spare)
     return ErrorMap(picture, across, down, wrong)
 
 
+def _bounds(wrong: Sequence[bool], cell: int) -> set[int]:
+    """Where the errors start and stop. Gaps in between are mostly values that happen to agree."""
+    places = [place for place, is_wrong in enumerate(wrong) if is_wrong]
+    return {places[0] * cell, (places[-1] + 1) * cell} if places else set()
+
+
 def _axis(
-    name: str, extent: int, period: int, pixels: float, tiles: Sequence[int], changes: set[int], guess: bool
+    name: str, extent: int, period: int, pixels: float, tiles: Sequence[int], bounds: set[int], guesses: Sequence[int]
 ) -> Axis:
     """Tiles start afresh every `period` indices. Nothing says which size tiles which axis, so the errors choose."""
     edges = []
@@ -85,9 +91,9 @@ def _axis(
             indices = [start + step for start in range(0, extent, period) for step in range(0, period, tile)]
             marks = [(index, round(index * pixels / extent, 1)) for index in indices[1:]]
             edges.append(Edges(tile, marks, _spaced(marks, pixels, _LABEL_GAP[name])))
-    scores = [(len(changes & {index for index, _ in each.marks}), each.tile) for each in edges]
-    explained, likeliest = max(scores, default=(0, None))
-    return Axis(name, extent, pixels, edges, likeliest if explained or guess else None)
+    scores = [(len(bounds & {index for index, _ in each.marks}), each.tile) for each in edges]
+    _, likeliest = max(((fits, tile) for fits, tile in scores if fits or tile in guesses), default=(0, None))
+    return Axis(name, extent, pixels, edges, likeliest)
 
 
 def _spaced(marks: Sequence[tuple[int, float]], pixels: float, gap: int) -> list[tuple[int, float]]:
@@ -106,7 +112,7 @@ def size_map(grid: SizeGrid) -> SizeMap | None:
     (across, columns), *others = grid.axes.items()
     down, heights = others[0] if others else (None, [None])
     rows = [
-        (height, [(size, _OUTCOMES.get(mark, "untried")) for size, mark in zip(columns, line, strict=False)])
+        (height, [(size, _OUTCOMES.get(mark, "unknown")) for size, mark in zip(columns, line, strict=False)])
         for height, line in zip(heights, grid.rows, strict=False)
     ]
     return SizeMap(across, down, columns, rows)

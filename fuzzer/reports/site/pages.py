@@ -11,7 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fuzzer.corpus.queries import WORST_FIRST
+from fuzzer.corpus.queries import GRAVEST_FIRST, WORST_FIRST
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import CorpusError
@@ -85,7 +85,8 @@ class Pages:
     def run(self, run: Run) -> str:
         hit = "id IN (SELECT finding_id FROM run_findings WHERE run_id = ?)"
         worst = f"id IN (SELECT id FROM findings WHERE {hit} ORDER BY {WORST_FIRST} LIMIT {_FINDINGS_OF_A_RUN})"
-        findings = sorted(self._corpus.findings(worst, run.id), key=lambda finding: not finding.is_alarming)
+        findings = self._corpus.findings(worst, run.id)
+        findings.sort(key=lambda each: (not each.is_alarming, GRAVEST_FIRST.index(each.kind)))
         record = RunRecord.of(self._corpus, run)
         warnings = list(terminal.warnings(record.targets, findings, []))
         is_cut = len(findings) == _FINDINGS_OF_A_RUN
@@ -112,6 +113,7 @@ class Pages:
             "error_map": picture and drawings.error_map(picture),
             "size_map": grid and drawings.size_map(grid),
             "history": self._corpus.history(finding.id),
+            "duplicates": self._corpus.duplicates(finding.id),
         }
 
     def _render(self, template: str, root: str = "", **values: object) -> str:
@@ -155,9 +157,10 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(support=support, charts=charts, search=search, groups=GROUPS)
+_TEMPLATES.globals.update(support=support, charts=charts, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
 _TEMPLATES.filters.update(
-    number=lambda value: f"{value:,.0f}",
+    number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
+    counted=terminal.counted,
     duration=_duration,
     moment=lambda iso: iso.replace("T", " ").replace("+00:00", " UTC"),
     versions=_versions,

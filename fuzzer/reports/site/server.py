@@ -30,7 +30,7 @@ def guard_for(host: str, token: str | None, allowed_hosts: Sequence[str]) -> Gua
 
 def serve(corpus: Path, host: str, port: int, guard: Guard, announce: Callable[[str], None]) -> None:
     """Until KeyboardInterrupt. `announce` gets the address once connections are accepted."""
-    Corpus.existing(corpus).close()
+    Corpus.existing(corpus, read_only=True).close()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
