@@ -49,11 +49,12 @@ class Corpus:
 
     def select(self, query: Query, limit: int | None = None, offset: int = 0) -> list[Finding]:
         """Worst first."""
-        return self._findings(*_page(query, limit, offset))
+        clauses, values = _page(query, limit, offset)
+        return self._findings(clauses, *values)
 
     def select_json(self, query: Query, limit: int | None = None, offset: int = 0) -> list[str]:
         """The same, each as a JSON object. An index holds them ready made."""
-        clauses, *values = _page(query, limit, offset)
+        clauses, values = _page(query, limit, offset)
         return self._db.column(f"SELECT {AS_JSON} FROM findings {clauses}", *values)
 
     def count(self, query: Query) -> int:
@@ -286,11 +287,11 @@ class Corpus:
         return Occasion(by, source_hash(source), finding.backend, json.loads(environment))
 
 
-def _page(query: Query, limit: int | None, offset: int) -> tuple[str, *tuple[object, ...]]:
+def _page(query: Query, limit: int | None, offset: int) -> tuple[str, list[object]]:
     where, values = query.where()
     # A search reads every row, which is quicker in the order that they lie in.
     clauses = f"{'NOT INDEXED' if query.text else ''} WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
-    return clauses, *values, -1 if limit is None else limit, offset
+    return clauses, [*values, -1 if limit is None else limit, offset]
 
 
 def _shipped() -> dict[str, tuple[Finding, Reproducer]]:
