@@ -11,17 +11,24 @@ from fuzzer.dtypes import DTYPES
 from fuzzer.reports.console import say, table, text
 from fuzzer.reports.inert import markdown_line
 
-PASSES, WRONG, REFUSED, UNRUNNABLE = "passes", "wrong", "refused", "not runnable"
-_STYLES = {PASSES: "green", WRONG: "red", REFUSED: "yellow", UNRUNNABLE: "dim"}
+PASSES, IMPRECISE, WRONG, REFUSED, UNRUNNABLE = "passes", "imprecise", "wrong", "refused", "not runnable"
+_STYLES = {PASSES: "green", IMPRECISE: "yellow", WRONG: "red", REFUSED: "yellow", UNRUNNABLE: "dim"}
 LEGEND = (
-    "A number is the worst error measured, in ulp, of a dtype that passes. wrong: a case failed. refused: by the "
-    "compiler. not runnable: on this back end. Empty: no case of that dtype ran."
+    "A number is the worst error measured, in ulp, of a dtype that passes. imprecise: a case lost digits that torch "
+    "keeps. wrong: a case failed. refused: by the compiler. not runnable: on this back end. Empty: no case of that "
+    "dtype ran."
 )
 
 
 def verdict(cell: Cell) -> str | None:
     """The worst that happened. The emulator can run a program that the later passes go on to refuse."""
-    counts = {WRONG: cell.wrong, REFUSED: cell.refused, PASSES: cell.passed, UNRUNNABLE: cell.unrunnable}
+    counts = {
+        WRONG: cell.wrong,
+        REFUSED: cell.refused,
+        IMPRECISE: cell.imprecise,
+        PASSES: cell.passed,
+        UNRUNNABLE: cell.unrunnable,
+    }
     return next((name for name, count in counts.items() if count), None)
 
 

@@ -60,7 +60,7 @@ def test_a_report_works_from_its_folder(browser, corpus, tmp_path):
     Select(one(browser, "select[data-axis=across]")).select_by_visible_text("24")
     assert visible(browser, ".edges text") == ["24", "48", "72"]
     assert "tl.store" in one(browser, "mark").text
-    assert len(visible(browser, "#size-map rect.fails")) == 3
+    assert len(visible(browser, "#size-map path")) == 3
     assert browser.get_log("browser") == []
 
 

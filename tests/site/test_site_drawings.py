@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -39,7 +40,8 @@ def test_scalar_empty_and_huge_outputs():
 def test_the_grids_first_axis_runs_across():
     drawn = size_map(SURVEY.grid)
     assert (drawn.across, drawn.down) == ("N", "M")
-    assert drawn.rows[1] == (2, [(31, "fails"), (32, "passes"), (33, "unknown")])
+    corners = {outcome: re.findall(r"M(\d+ \d+)", path) for outcome, path in drawn.paths.items()}
+    assert corners == {"fails": ["0 0", "72 0", "0 26"], "passes": ["36 0", "36 26"], "unknown": ["72 26"]}
 
 
 def test_the_rate_is_of_each_interval():

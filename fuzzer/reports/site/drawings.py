@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from fuzzer.corpus.records import Picture, SizeGrid
 
 _WIDTH, _MOST_HEIGHT = 480, 180
 _LARGEST_CELL = 36  # Pixels. A picture of three elements should not fill the page.
+_GRID_ROW = 26
 _MOST_EDGES = 128  # More would hide the picture.
 _LABEL_GAP = {"across": 36, "down": 14}
 _OUTCOMES = {"x": "fails", ".": "passes"}
@@ -45,7 +47,9 @@ class SizeMap:
     across: str
     down: str | None
     columns: list[int]
-    rows: list[tuple[int | None, list[tuple[int, str]]]]  # A size, and each column's size and outcome.
+    rows: list[int]  # Empty if there is one axis.
+    cell: tuple[int, int]  # Its width and height.
+    paths: dict[str, str]  # In SVG, by outcome. A shape for each cell would double the time that a page takes.
 
 
 def error_map(picture: Picture) -> ErrorMap | None:
@@ -107,12 +111,14 @@ def _spaced(marks: Sequence[tuple[int, float]], pixels: float, gap: int) -> list
 
 
 def size_map(grid: SizeGrid) -> SizeMap | None:
-    if not (grid.axes and grid.rows):
+    if not (grid.axes and any(grid.rows)):
         return None
     (across, columns), *others = grid.axes.items()
-    down, heights = others[0] if others else (None, [None])
-    rows = [
-        (height, [(size, _OUTCOMES.get(mark, "unknown")) for size, mark in zip(columns, line, strict=False)])
-        for height, line in zip(heights, grid.rows, strict=False)
-    ]
-    return SizeMap(across, down, columns, rows)
+    down, rows = others[0] if others else (None, [])
+    width, height = min(_LARGEST_CELL, _WIDTH // len(columns)), min(_GRID_ROW, _MOST_HEIGHT // len(grid.rows))
+    paths: dict[str, str] = defaultdict(str)
+    square = f"h{width - 2}v{height - 2}h{2 - width}z"
+    for row, line in enumerate(grid.rows):
+        for column, mark in enumerate(line):
+            paths[_OUTCOMES.get(mark, "unknown")] += f"M{column * width} {row * height}{square}"
+    return SizeMap(across, down, columns, rows, (width, height), paths)

@@ -25,6 +25,17 @@ class Listing:
     lines: tuple[Markup, ...]
     marked: int | None  # The number of the line at fault.
 
+    @property
+    def html(self) -> Markup:
+        """Numbered. A template's loop would take several times as long."""
+        tags = {self.marked: "mark"}
+        return Markup(
+            "\n".join(
+                f"<{tags.get(number, 'span')}><i>{number}</i>{line}</{tags.get(number, 'span')}>"
+                for number, line in enumerate(self.lines, self.first_line)
+            )
+        )
+
 
 @dataclass(frozen=True)
 class _Definition:

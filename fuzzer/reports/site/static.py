@@ -25,10 +25,11 @@ class Written:
 def write_report(corpus: Corpus, output: Path) -> Written:
     findings, runs, overview = corpus.select(Query()), corpus.runs(), Overview.of(corpus)
     pages = Pages(corpus, live=False)
+    by_file = sorted(findings, key=lambda each: (each.file, each.target))  # So that a source is highlighted once.
     # The lists come last, so that a reader never follows a link to a page that is not there yet.
     files: dict[str, Callable[[], str]] = {
         **{f"assets/{asset.name}": partial(asset.read_text, "utf-8") for asset in ASSETS.glob("npufuzz.*")},
-        **{f"findings/{file_stem(finding.id)}.html": partial(pages.finding, finding) for finding in findings},
+        **{f"findings/{file_stem(finding.id)}.html": partial(pages.finding, finding) for finding in by_file},
         **{f"runs/{run.id}.html": partial(pages.run, run) for run in runs},
         "runs.html": partial(pages.runs, runs),
         "support.html": pages.support,
