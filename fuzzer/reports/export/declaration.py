@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from fuzzer.errors import NpufuzzError
-from fuzzer.reports.export.modules import STANDALONE, Module, Project, Statement, Symbol
+from fuzzer.reports.export.modules import STANDALONE, Module, Project, Statement, Symbol, Use
 from fuzzer.reports.export.scopes import identifiers
 
 _KEPT_KEYWORDS = ("reference", "compare", "writes", "scratch", "tolerance")
@@ -66,7 +66,7 @@ class Declarations:
         for keyword in filter(given.__contains__, _KEPT_KEYWORDS):
             value = given[keyword]
             keywords[keyword] = text = ast.unparse(value)
-            if isinstance(value, ast.Name):
+            if isinstance(value, ast.Name) and self._project.resolve(main, text):
                 names.append(text)
             elif identifiers(value):
                 fresh = keyword
@@ -84,9 +84,9 @@ class Declarations:
         """A decorator as `target(...)`, also when that was given a name first."""
         if isinstance(node, ast.Name) and len(bindings := module.binding(node.id)) == 1:
             node = getattr(bindings[0].node, "value", None) or node
-        if isinstance(node, ast.Call) and (node.func, self._target) in self._project.uses(module, node.func):
-            return node
-        return None
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute)):
+            return None
+        return node if Use(node.func, self._target) in self._project.uses(module, node.func) else None
 
     def _drop_other_rows(self, statement: Statement, name: str) -> None:
         """A table may stand under an `if`."""

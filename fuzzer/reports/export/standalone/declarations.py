@@ -8,12 +8,13 @@ from fuzzer.layout import Layout
 
 __all__ = ["Choice", "Derived", "Float", "Int", "Layout", "Layouts", "Tensor", "target"]
 
+KEPT_OPTIONS = ("compare", "writes", "scratch", "tolerance")
 DECLARED: list[SimpleNamespace] = []
 
 
 def target(reference: Any, inputs: Any, **options: Any) -> Callable[[Any], Any]:
     def declare(launcher: Any) -> Any:
-        kept = {name: options[name] for name in ("compare", "writes", "scratch", "tolerance") if name in options}
+        kept = {name: value for name, value in options.items() if name in KEPT_OPTIONS}
         DECLARED.append(SimpleNamespace(inputs=inputs, keywords=dict(kept, launcher=launcher, reference=reference)))
         return launcher
 

@@ -63,7 +63,7 @@ class Stored(NamedTuple):
             memory = torch.full((size,), fill, dtype=torch.uint8, device=device)
         elif memory.device.type == "cpu":  # A huge stride needs addresses, not memory: 0x4000 is MAP_NORESERVE.
             pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x4000)
-            memory.set_(torch.frombuffer(pages, dtype=torch.uint8))
+            memory.set_(torch.frombuffer(pages, dtype=torch.uint8).untyped_storage())
         else:
             memory.resize_(size)
         flat = memory.view(self.dtype)
