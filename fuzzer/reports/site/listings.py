@@ -5,6 +5,7 @@ import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, pairwise
 
 from markupsafe import Markup
 from pygments import highlight
@@ -59,10 +60,14 @@ def listings(source: str, target: str, site: Site | None) -> list[Listing]:
     if source and not spans:
         start = max(1, (marked or 0) - _MOST_LINES // 2)
         spans = [range(start, start + _MOST_LINES)]
-    return [
-        Listing(span.start, _highlighted(lines[span.start - 1 : span.stop - 1]), marked if marked in span else None)
-        for span in spans
-    ]
+    starts = sorted({each.lines.start for each in definitions.values()})
+    return [Listing(span.start, _in_pieces(lines, span, starts), marked if marked in span else None) for span in spans]
+
+
+def _in_pieces(lines: tuple[str, ...], span: range, starts: list[int]) -> tuple[Markup, ...]:
+    """Highlighting is slow, and the versions of a file share most of their definitions."""
+    cuts = [span.start, *(start for start in starts if span.start < start < span.stop), span.stop]
+    return tuple(chain.from_iterable(_highlighted(lines[start - 1 : stop - 1]) for start, stop in pairwise(cuts)))
 
 
 @lru_cache(maxsize=1024)
