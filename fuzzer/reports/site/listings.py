@@ -79,7 +79,7 @@ def _outline(source: str) -> tuple[tuple[str, ...], dict[str, _Definition]]:
             statements = ast.parse(source).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return lines, {}
-    definitions = {}
+    definitions: dict[str, _Definition] = {}
     for statement in statements:
         first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
         span = range(first, (statement.end_lineno or first) + 1)

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import waitress
+from waitress.server import create_server
 
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import NpufuzzError
@@ -36,7 +36,7 @@ def serve(corpus: Path, host: str, port: int, guard: Guard, announce: Callable[[
     except (OSError, TypeError) as error:
         raise NpufuzzError(f"cannot listen on {host} port {port}: {error}; try another --host or --port") from None
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns whenever a request has to wait.
-    server = waitress.create_server(
+    server = create_server(
         create_app(corpus, guard), sockets=[listener], ident="npufuzz", max_request_body_size=2 * LARGEST_REQUEST
     )
     name = socket.gethostname() if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
