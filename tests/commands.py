@@ -2,11 +2,13 @@
 
 import json
 import random
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,6 +88,11 @@ def wait_for(condition, job=None):
         is_hopeless = time.monotonic() > deadline or (job and job.process.poll() is not None and not condition())
         assert not is_hopeless, job and job.err.read_text()
         time.sleep(0.05)
+
+
+def cases_so_far(corpus, target="%"):
+    with closing(sqlite3.connect(corpus, timeout=60)) as db:
+        return db.execute("SELECT total(cases) FROM run_targets WHERE name LIKE ?", [target]).fetchone()[0]
 
 
 def fuzz(path, corpus, *options, cases=100, seed=1):

@@ -147,6 +147,7 @@ class Cell:
     refused: int = 0  # By the compiler.
     unrunnable: int = 0  # On this back end.
     worst_ulp: float = 0.0  # Of those that passed.
+    imprecise: int = 0  # Of those that passed too.
 
     def count(self, kinds: set[Kind]) -> None:
         """One case, by the kinds of its faults."""
@@ -156,9 +157,11 @@ class Cell:
             self.wrong += 1
         else:
             self.passed += 1
+            self.imprecise += bool(kinds)
 
     def add(self, other: "Cell") -> None:
         self.passed += other.passed
+        self.imprecise += other.imprecise
         self.wrong += other.wrong
         self.refused += other.refused
         self.unrunnable += other.unrunnable

@@ -203,7 +203,9 @@ class Investigation:
         identity, symptoms = self._identity(fault, shrinker, ruling), frozenset(map(Symptom.of, (fault, *others)))
         if is_known(identity):
             return Conclusion(identity, case, fault, symptoms=symptoms, is_shadowed=is_shadowed)
-        around = Survey() if self.probe.is_cold else survey(self.probe, self.outline, case, self.seen_first)
+        around = (
+            Survey() if self.probe.is_cold or fault.fatal else survey(self.probe, self.outline, case, self.seen_first)
+        )
         rate = self.recurrence = recurrence.from_cold(self.probe, case, self.recurrence)
         said += [f"with it, {other.summary}" for other in others] + rate.remarks()
         keeps_texts = ruling.blame is not Blame.KERNEL or rate.returns < rate.reruns

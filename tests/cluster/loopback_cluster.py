@@ -1,4 +1,4 @@
-"""A Ray cluster of several nodes on loopback. Each line of input, `add`, `add npu` or `kill N`, gets a line back."""
+"""A Ray cluster of several nodes on loopback. Each line of input, `add` or `kill N`, gets a line back."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ QUIET = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0
 
 
 def main():
-    os.environ.update(QUIET)
+    os.environ.update(QUIET, RAY_TMPDIR=sys.argv[1])
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
@@ -16,14 +16,14 @@ def main():
     assert callable(Node.start_api_server)
     Node.start_api_server = lambda *_, **__: None
     common = {"node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20, "num_gpus": 0}
-    cluster, nodes = Cluster(), []
+    cluster, nodes = Cluster(enable_token_auth=False), []
     try:
-        health = {"health_check_period_ms": 1000, "health_check_initial_delay_ms": 0}
-        cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=sys.argv[1], _system_config=health, **common)
+        health = {"health_check_period_ms": 2000, "health_check_initial_delay_ms": 0}
+        cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=health, **common)
         print("answer", cluster.address, flush=True)
         for words in map(str.split, sys.stdin):
             if words[0] == "add":
-                nodes.append(cluster.add_node(num_cpus=1, resources={"NPU": 1} if "npu" in words else {}, **common))
+                nodes.append(cluster.add_node(num_cpus=1, **common))
             else:
                 cluster.remove_node(nodes[int(words[1])], allow_graceful=False)
             print("answer", nodes[-1].node_id[:8], flush=True)

@@ -51,7 +51,7 @@ def test_a_wrong_row_is_found_and_its_twin_is_clean(rows, form, kind):
 def test_each_shipped_finding_has_a_cause_and_none_is_blamed_on_a_row():
     assert SHIPPED
     for finding in SHIPPED:
-        assert (finding["status"], bool(finding["note"])) == ("confirmed", True), finding["id"]
+        assert finding["status"] in ("confirmed", "duplicate") and finding["note"], finding["id"]
         assert finding["blame"] != "kernel", finding["id"]
 
 

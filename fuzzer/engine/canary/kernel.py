@@ -1,7 +1,5 @@
 """A target that is known to be right. A card on which it fails is broken."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -12,7 +10,7 @@ _BLOCK = 256
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _add(x: Any, y: Any, out: Any, BLOCK: tl.constexpr) -> None:
+def _add(x, y, out, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]  # Triton reads annotations.
     lanes = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + lanes, tl.load(x + lanes) + tl.load(y + lanes))
 

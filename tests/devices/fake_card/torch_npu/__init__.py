@@ -4,10 +4,12 @@ Tensors are on a real torch device named "npu", and the card's memory is host me
 - A copy to the card keeps only a dense layout, a copy back is contiguous, and float64 becomes float32.
 - A kernel may overrun a tensor within its allocation. Beyond that it faults, which is raised only at the next wait.
 - The fault is raised once. From then on, operations and copies are dropped without a word.
+- While a file exists that is named by FAKE_BROKEN and a card's index, that card drops every launch.
 """
 
 import math
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
@@ -21,7 +23,7 @@ FAULT = (
     "EZ9999: The DDR address of the MTE instruction is out of range."
 )
 aten = torch.ops.aten
-queue = SimpleNamespace(failed=False, reported=False, copied_bytes=0)
+queue = SimpleNamespace(failed=False, reported=False, copied_bytes=0, card=0)
 
 
 def synchronize():
@@ -35,7 +37,7 @@ class CardTensor(torch.Tensor):
 
     def __new__(cls, memory):
         tensor = torch.Tensor._make_wrapper_subclass(
-            cls, memory.shape, memory.stride(), memory.storage_offset(), dtype=memory.dtype, device="npu:0"
+            cls, memory.shape, memory.stride(), memory.storage_offset(), dtype=memory.dtype, device=f"npu:{queue.card}"
         )
         tensor.memory = memory
         return tensor
@@ -94,6 +96,7 @@ def _rest_of_allocation(value):
 
 
 def set_device(index):
+    queue.card = index
     from fuzzer.backends.emulator import driver
 
     emulator = driver.install("Ascend910B3")
@@ -104,7 +107,7 @@ def set_device(index):
 
         def launch(*arguments):
             try:
-                if not queue.failed:
+                if not (queue.failed or Path(f"{os.environ.get('FAKE_BROKEN')}{index}").exists()):
                     run(*map(_rest_of_allocation, arguments))
             except RuntimeError as error:
                 queue.failed = "out-of-bounds" in str(error)
@@ -119,7 +122,7 @@ npu = SimpleNamespace(
     is_initialized=lambda: True,
     _is_in_bad_fork=lambda: False,
     manual_seed_all=lambda seed: None,
-    current_device=lambda: 0,
+    current_device=lambda: queue.card,
     device_count=lambda: len(os.environ.get("ASCEND_RT_VISIBLE_DEVICES", "0").split(",")),
     get_device_name=lambda index: "Ascend910B3",
     set_device=set_device,
