@@ -24,6 +24,7 @@ from fuzzer.errors import BackendUnavailable
 
 _GRACE_SECONDS = 10  # For the background checks, once a time budget is spent.
 _WATCH_SECONDS = 0.5
+_MUSTER_SECONDS = 600  # A node may first have to install the compiler.
 _MOST_THREADS = 1 << 16  # The pool starts one only when it has a crew for it.
 
 
@@ -34,7 +35,7 @@ class Campaign:
         self.plan, self.workforce, self.corpus, self.observer, self.stop = plan, workforce, corpus, observer, stop
         self._roster = Roster(plan, corpus.labels(), observer.note)
         self.pursuits = self._roster.pursuits
-        self._schedule = Schedule(plan, self.pursuits, stop)
+        self._schedule = Schedule(plan, self.pursuits, stop, self._roster.is_being_edited)
         self._crews: list[Crew] = []  # Those at work.
         self._last_loss = ""
         self._started = time.monotonic()
@@ -57,6 +58,8 @@ class Campaign:
         while True:
             self._crews += self.workforce.recruits()
             if not self._crews:
+                if time.monotonic() > self._started + max(self.plan.seconds, _MUSTER_SECONDS):
+                    raise BackendUnavailable(f"no worker could be had: {self._last_loss or 'the cluster stayed busy'}")
                 self._wait_for_a_crew()
                 continue
             crew = self._crews[0]
@@ -132,7 +135,7 @@ class Campaign:
                         pursuit.settle(crew, deadline)
         except Stopped:
             pass
-        except Lost as loss:
+        except (Lost, BackendUnavailable) as loss:
             self._lose(crew, loss)
             return False
         except BaseException:
@@ -146,15 +149,16 @@ class Campaign:
             try:
                 if is_first:
                     examine(crew)
+                    crew.main.environment()  # Asked now, so that storing a failure needs no worker.
                 report, took = pursuit.search(crew, slot.cases, slot.seconds, self._schedule.clock.running)
-            except Lost:
+            except (Lost, BackendUnavailable):
                 pursuit.release(slot.cases)
                 raise
             pursuit.absorb(crew, report, slot.cases, took)
 
-    def _lose(self, crew: Crew, loss: Lost) -> None:
-        self._last_loss = str(loss)
-        self.observer.note(f"warning: {loss}")
+    def _lose(self, crew: Crew, loss: Exception) -> None:
+        self._last_loss = str(loss) if isinstance(loss, Lost) else f"{crew.place or 'A worker'} is set aside: {loss}"
+        self.observer.note(f"warning: {self._last_loss}")
         self._crews.remove(crew)
         crew.retire()
 
@@ -162,13 +166,12 @@ class Campaign:
         if not self._roster.changed():
             return
         # A crew that is lost here is found to be so by its own thread, and the files still count as changed.
-        with self._schedule.paused() as is_idle, suppress(Lost):
+        with self._schedule.paused() as is_idle, suppress(Lost, BackendUnavailable):
             if is_idle and self._crews:
                 for crew in self._crews:
                     crew.retire()
                 for file in self._roster.changed():
                     self._roster.reload(books, self._crews[0].main, file)
-                self._schedule.awaits_an_edit = bool(self._roster.broken)
 
     def _sample(self, books: Books) -> None:
         seconds, pursuits = time.monotonic() - self._started, list(self.pursuits)

@@ -96,7 +96,7 @@ class Ledger:
                 probe.tries = (
                     Recurrence(finding.reruns, finding.returns).tries_to_see if finding.investigated else RERUNS
                 )
-            if not (seen := probe.observe(stored.case)):
+            if not (seen := probe.observe(stored.case, in_full=is_timeout(stored.fault))):
                 continue
             examine(lab.crew)
             fault, outcome = seen

@@ -34,6 +34,7 @@ _FAVOUR = 4
 _RESTART_SECONDS = 1.0
 _MOST_DOUBLINGS = 6
 _LOSSES_WORTH_A_WORD = 4
+_MOST_CARDS_BROKEN = 2
 
 
 class Pursuit:
@@ -54,6 +55,7 @@ class Pursuit:
         self._has_resumed = False
         self._losses = 0  # Of workers, in a row.
         self._is_backed_off = False
+        self._cards_broken = 0
         self._earlier: list[Ledger] = []  # Of the file as it was before each edit.
         self._lock = threading.RLock()  # Held while its failures are investigated, so that each is only once.
 
@@ -95,7 +97,7 @@ class Pursuit:
     def release(self, cases: int) -> None:
         """Takes back a turn whose crew was lost."""
         self._cases_left += cases
-        self.turns -= 1
+        self.turns -= not self.error
 
     def reserve(self) -> int:
         """The number of cases for a turn, which no other thread will be given."""
@@ -117,28 +119,40 @@ class Pursuit:
                 self._has_resumed = True
             if self.ledger.is_investigating and not self.ledger.is_stale:
                 self.ledger.finish_interrupted(Lab(crew, self.address))
+            if not cases:
+                return TurnReport(), 0
             turn = self._turn(cases, seconds)
-        if not cases:
-            return TurnReport(), 0
+            del self._inherited[:cases]  # Or every crew would run the same ones.
         patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
         started = time.monotonic()
-        with timed():
-            try:
-                report = worker.ask(turn, patience)
-            except Died as death:
-                report = self._after_death(crew, death)
-            else:
-                if report.fatal:
-                    worker.retire()
+        report = TurnReport()
+        try:
+            with timed():
+                report = self._take(crew, turn, patience)
+        finally:
+            self._inherited[:0] = turn.inherited[report.inherited_used :]
         took = time.monotonic() - started
         try:
             if report.hits:
                 examine(crew)
         except SetAside as loss:
+            self._cards_broken += 1
+            if self._cards_broken == _MOST_CARDS_BROKEN:
+                self._fail(f"{_MOST_CARDS_BROKEN} cards broke while they ran it, so it gets no other")
+                self.books.note(f"error: {self.error}")
             raise SetAside(f"{loss}. It had last run {self.file.label}::{self.name}") from None
         except (Stopped, Lost):
             pass  # The failures are stored first, and the next request raises it again.
         return report, took
+
+    def _take(self, crew: Crew, turn: Turn, patience: float | None) -> TurnReport:
+        try:
+            report = crew.main.ask(turn, patience)
+        except Died as death:
+            return self._after_death(crew, death)
+        if report.fatal:
+            crew.main.retire()
+        return report
 
     def absorb(self, crew: Crew, report: TurnReport, reserved: int, seconds: float) -> None:
         with self._lock:
@@ -154,7 +168,6 @@ class Pursuit:
                 self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
             awaited = self._awaited[crew] | report.awaited
             self._awaited[crew] = {seed: recipe for seed, recipe in awaited.items() if seed not in report.answered}
-            del self._inherited[: report.inherited_used]
             self.ledger.enter(Lab(crew, self.address), report, self.seconds)
             repeated = self.tally.refused.total() - len(self.tally.refused)
             if not self.tally.cases and (self.tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS):

@@ -55,11 +55,10 @@ def replay(
     with ExitStack() as stack:
         nursery = cache(lambda: stack.enter_context(closing(Nursery())))
         for finding, reproducer in stored:
-            name = backend or finding.backend
+            name, crew = backend or finding.backend, None
             try:
                 name = choose(name)
                 crew = local_crew(nursery(), Settings(name, reproducer.soc, device), limits, stop)
-                stack.callback(crew.retire)
                 file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
                 if file.path != reproducer.path:
                     note(f"Replaying {finding.id} against {file.path}")
@@ -70,10 +69,12 @@ def replay(
                 replayed = _replay(Lab(crew, Address(file.path, finding.target)), finding, reproducer)
                 examine(crew)
                 yield _with_status(corpus, replayed, occasion)
-                crew.retire()
             except (TargetError, BackendUnavailable, Lost) as error:
                 hint = " (or replay it elsewhere, with --backend)" if isinstance(error, BackendUnavailable) else ""
                 yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}")
+            finally:
+                if crew:
+                    crew.retire()
 
 
 def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:

@@ -17,7 +17,7 @@ class Roster:
     def __init__(self, plan: Plan, labels: dict[Path, str], note: Callable[[str], None]) -> None:
         self.plan, self.note = plan, note
         self.pursuits: list[Pursuit] = []
-        self.broken: set[TargetFile] = set()
+        self._has_reloaded = False
         self._files = [[told_apart(file, labels) for file in each.files] for each in plan.selections]
         self._stamps = {file: _stamps(file) for files in self._files for file in files}
 
@@ -51,6 +51,10 @@ class Roster:
             file for file, stamps in self._stamps.items() if any(stamp(path) != old for path, old in stamps.items())
         ]
 
+    def is_being_edited(self) -> bool:
+        """Then a run with no target left waits, since what an edit broke or removed another may bring back."""
+        return self._has_reloaded or bool(self.changed())
+
     def reload(self, books: Books, worker: Runner, file: TargetFile) -> None:
         """`worker` has not yet imported the file. No turn is in flight."""
         stamps = _stamps(file)
@@ -65,16 +69,12 @@ class Roster:
             for pursuit in self.pursuits[before:]:
                 pursuit.charge = even
         except (TargetError, FileNotFoundError) as error:
-            self.broken.add(file)
             for pursuit in own:
                 pursuit.error, pursuit.ended_by = str(error), "an error"
             self.note(f"error: {error}. Its targets wait until it is mended.")
         else:
-            self.broken.discard(file)
-            if not any(each.wants_a_turn for each in self.pursuits):
-                self.broken.add(file)  # An editor may have emptied it, on the way to saving it.
             self.note(f"Reloaded {file.label}")
-        self._stamps[file] = stamps
+        self._stamps[file], self._has_reloaded = stamps, True
 
     def _is_selected(self, file: TargetFile, name: str) -> bool:
         selections = zip(self.plan.selections, self._files, strict=True)

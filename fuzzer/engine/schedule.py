@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -49,10 +49,12 @@ class Slot(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, plan: Plan, pursuits: list[Pursuit], stop: threading.Event) -> None:
+    def __init__(
+        self, plan: Plan, pursuits: list[Pursuit], stop: threading.Event, awaits_an_edit: Callable[[], bool]
+    ) -> None:
         self.plan, self.pursuits, self.stop, self.clock = plan, pursuits, stop, Clock()
         self.has_failed = False  # Under --fail-fast.
-        self.awaits_an_edit = False  # A file broke in mid-run, and may yet be mended.
+        self._awaits_an_edit = awaits_an_edit
         self._in_flight: Counter[Pursuit] = Counter()
         self._is_paused = self._is_over = False
         self._changed = threading.Condition()
@@ -94,7 +96,7 @@ class Schedule:
                 return slot
             if self._is_paused or self._in_flight.total():
                 self._changed.wait(_WAIT_SECONDS)
-            elif self.awaits_an_edit and not (self.is_out_of_time or math.isfinite(self.plan.cases)):
+            elif not (self.is_out_of_time or math.isfinite(self.plan.cases)) and self._awaits_an_edit():
                 with self.clock.running():
                     self._changed.wait(_WAIT_SECONDS)
             else:

@@ -25,7 +25,7 @@ from fuzzer.engine.search import Search
 from fuzzer.engine.trial import Trials
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
 from fuzzer.limits import Limits
-from fuzzer.targets.loading import Loader
+from fuzzer.targets.loading import Loader, describe_error
 from fuzzer.targets.model import Target
 
 
@@ -40,13 +40,14 @@ class Service:
         self.search = Search(self.trials, self.heartbeat, limits)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
         self.loader = Loader()
+        self._described: dict[Path, list[Description]] = {}
 
     def answer(self, request: Request[Any]) -> object:
         match request:
             case Load(path):
-                targets = self.loader.load(path)
-                landmarks = Landmarks().with_source(path.read_bytes())
-                return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
+                if path not in self._described:
+                    self._described[path] = self._describe(path)
+                return self._described[path]
             case Turn(address):
                 return self.search.take_turn(self._target(address), request)
             case Settle(address, awaited, deadline):
@@ -61,6 +62,14 @@ class Service:
             case Run(address, case):
                 return self._run(self._target(address), case, request)
         raise NotImplementedError(request)
+
+    def _describe(self, path: Path) -> list[Description]:
+        targets = self.loader.load(path)
+        try:
+            landmarks = Landmarks().with_source(path.read_bytes())
+        except (OSError, SyntaxError) as error:  # It has been edited since it was imported.
+            raise TargetError(describe_error(error)) from None
+        return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
 
     def _target(self, address: Address) -> Target:
         target = self.loader.load(address.path).get(address.name)

@@ -1,4 +1,4 @@
-"""A target whose kernel keeps a GPU busy for some 20 s at one size, and a quick one beside it."""
+"""A target whose kernel keeps a GPU busy for some 20 s at its larger sizes, and a quick one beside it."""
 
 import torch
 import triton
@@ -28,7 +28,7 @@ def _launch(x, rounds):
 
 @target(reference=lambda x: x, inputs=INPUTS)
 def slow(x):
-    return _launch(x, 2**31 - 1 if len(x) == 64 else 1)
+    return _launch(x, 2**31 - 1 if len(x) > 32 else 1)
 
 
 @target(reference=lambda x: x, inputs=INPUTS)

@@ -33,6 +33,7 @@ WALL_SECONDS = 600
 # Nearly all are passes, which are empty files.
 MOST_ANSWERS_ON_DISK = 20_000
 _MOST_ANSWERS_IN_MEMORY = 256
+_ATTEMPTS = 3
 _NICENESS = 10
 
 # Kernel options, and the flags that triton-ascend turns them into when they are not None.
@@ -121,8 +122,10 @@ class LimitChecker:
                 continue
             try:
                 log = self._recall(question)
-                if log is None and (log := self._compile(question)) is not None:
-                    self._remember(question, log)
+                # A compiler that was stopped from outside has said nothing, which must not be taken for a pass at once.
+                for _ in range(_ATTEMPTS):
+                    if log is None and (log := self._compile(question)) is not None:
+                        self._remember(question, log)
                 answer.set_result(self._fault(question, log))
             except Exception as error:
                 answer.set_exception(error)

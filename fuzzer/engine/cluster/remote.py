@@ -33,6 +33,8 @@ class Link:
             try:
                 with suppress(GetTimeoutError):
                     answer = ray.get(pending, timeout=_POLL_SECONDS)
+                    if type(answer) is NpufuzzError:  # The node's own trouble, such as a full disk.
+                        raise Lost(f"the worker on {self.place} is set aside: {answer}")
                     if isinstance(answer, Died | NpufuzzError):
                         raise answer
                     return answer

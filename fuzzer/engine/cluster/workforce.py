@@ -23,6 +23,7 @@ from fuzzer.errors import BackendUnavailable
 from fuzzer.limits import Limits
 
 _RESOURCES = {"npu": "NPU", "cuda": "GPU"}
+_NEEDS: dict[str, dict[str, Any]] = {"CPU": {"num_cpus": 1}, "GPU": {"num_gpus": 1}, "NPU": {"resources": {"NPU": 1}}}
 _CONNECT_SECONDS = 5
 
 
@@ -85,9 +86,8 @@ class ClusterWorkforce:
         return bool(ray.available_resources().get(self._resource, 0) >= 1)
 
     def _start_one(self) -> None:
-        needs = {"CPU": {"num_cpus": 1}, "GPU": {"num_gpus": 1}, "NPU": {"resources": {"NPU": 1}}}[self._resource]
-        options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **needs}
-        actor: Any = ray.remote(_Actor).options(**options).remote(self._limits)
+        options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **_NEEDS[self._resource]}
+        actor: Any = ray.remote(**options)(_Actor).remote(self._limits)
         place = actor.place.remote()
         self._starting[actor.prepare.remote(self.settings.name, metadata.version("npufuzz"))] = (actor, place)
 
@@ -97,7 +97,7 @@ class ClusterWorkforce:
         except RayError as error:
             if not (isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False)):
                 raise
-            raise BackendUnavailable(f"a node cannot run npufuzz: {str(error).strip().splitlines()[-1]}") from None
+            place, problem = "a node", f"it cannot run npufuzz: {str(error).strip().splitlines()[-1]}"
         if problem:
             self._unfit.append(actor)
             if len(self._unfit) >= self._capacity():
