@@ -22,7 +22,7 @@ from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import stamp, with_neighbours
 
 # Failures that a known finding explains are still looked into, for a second bug among them, but only for this long.
-_AUDIT_SECONDS = 6  # Shared among the run's targets.
+_AUDIT_SECONDS = 6  # Shared among the run's targets, as a rule.
 _AUDIT_SHARE = 0.2  # And this share of a target's time of search.
 # Their blame can differ from case to case under one symptom.
 _AUDITED_KINDS = (*traits.VALUE_KINDS, Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.RACE)
@@ -150,8 +150,12 @@ class Ledger:
 
     def _look_into(self, lab: Lab, sighting: Sighting, provisional: str | None, search_seconds: float) -> None:
         bucket, fault, case = sighting
-        is_audit = self._owner(bucket) is not None
-        has_time = self._audit_seconds < _AUDIT_SECONDS / self.books.targets + _AUDIT_SHARE * search_seconds
+        owner = self._owner(bucket)
+        is_audit = owner is not None
+        # A kernel with one wrong result is the likeliest to hide another, however many targets the run has.
+        is_suspect = owner and (owner.identity.kind, owner.identity.blame) == (Kind.MISMATCH, Blame.KERNEL)
+        floor = _AUDIT_SECONDS / (1 if is_suspect else self.books.targets)
+        has_time = self._audit_seconds < floor + _AUDIT_SHARE * search_seconds
         is_due = not is_audit or (has_time and fault.kind in _AUDITED_KINDS and not fault.fatal)
         if is_due and bucket.symptom not in self._set_aside:
             started = time.monotonic()

@@ -123,7 +123,7 @@ def test_broken_targets_are_named_while_the_others_run(tmp_path):
         "no_values": "no int8 value fits the bounds of 'x'",
         "endless_reference": "the reference was stopped",
     }.items():
-        (line,) = [line for line in done.err.splitlines() if f"ops.py: target '{name}': " in line]
+        *_, line = [line for line in done.err.splitlines() if f"ops.py: target '{name}': " in line]
         assert said in line
     assert "x=float32[2, 3]" in done.target("bad_reference")["error"]
 

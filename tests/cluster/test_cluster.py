@@ -24,6 +24,8 @@ TARGETS = """
 import pathlib, zlib
 from library.kernels import copy
 
+pathlib.Path({register!r}, str(zlib.crc32(__file__.encode()))).touch()  # Each node has a copy of its own.
+
 @target(reference=lambda x: x, inputs=dict(N=Int(1, 15), x=Tensor("N")))
 def overruns(x):
     out = torch.empty_like(x)
@@ -31,8 +33,7 @@ def overruns(x):
     return out
 
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4", low=1, high=2)))
-def signs_in(x):
-    pathlib.Path({register!r}, str(zlib.crc32(__file__.encode()))).touch()  # Each node has a copy of its own.
+def sound(x):
     return x.clone()
 """
 
@@ -81,7 +82,7 @@ def test_nodes_join_and_die_and_the_run_goes_on(cluster, tmp_path):
         done = job.stop()
 
     finding = done.only("overruns")
-    assert (done.code, finding["blame"], finding["elements"], done.findings("signs_in")) == (1, "kernel", 1, [])
+    assert (done.code, finding["blame"], finding["elements"], done.findings("sound")) == (1, "kernel", 1, [])
     assert str(project / "library" / "kernels.py") in npufuzz("show", finding["id"], "--corpus", corpus, "--json").out
     assert npufuzz("replay", "--corpus", corpus).code == 1
 
