@@ -2,8 +2,9 @@
 
 import math
 import secrets
+import sys
 import threading
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -74,6 +75,7 @@ def run(
     )
     limits, stop = Limits(case_memory * MIB, case_time, shrink_time), threading.Event()
     with (
+        redirect_stdout(sys.stderr),  # Ray prints there when a node dies.
         closing(Corpus(corpus)) as store,
         closing(hire(settings, limits, stop, progress.note, jobs, indices(devices), ray)) as workforce,
     ):
