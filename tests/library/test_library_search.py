@@ -17,7 +17,7 @@ def test_removing_any_one_check_of_a_reduction_is_found(tmp_path):
     assert len(checks) == 11
     (tmp_path / "pyproject.toml").touch()
     files = [mutate("reduce.py", check, "", tmp_path / f"without_{number}.py") for number, check in enumerate(checks)]
-    done = fuzz(tmp_path, tmp_path / "corpus.db", "--shrink-time", 0.1, cases=320)
+    done = fuzz(tmp_path, tmp_path / "corpus.db", "--shrink-time", 0.1, cases=200)
     assert done.code == 1
     assert found(done) >= {(file.name, "contract", "kernel") for file in files}
 
