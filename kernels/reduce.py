@@ -125,9 +125,10 @@ def reduce_into(dst, src, scratch, shape, op, pattern, inner_padded=True):
     source, stride, truth = src.data, padded(shape[1], src.data.element_size()), int(op in ("any", "all"))
     divisor = float(length) if op == "mean" else 1.0
     constants = dict(FOLD=fold, NEUTRAL=NEUTRAL[fold], TILE=TILE, CHUNK=CHUNK)
-    tiles, free = triton.cdiv(kept, TILE), scratch.data
+    tiles, used = triton.cdiv(kept, TILE), 0
     for chunks in _stages(length):
-        partials, free = free[: 4 * chunks * kept].view(torch.float32), free[4 * chunks * kept :]
+        partials = scratch.data[: len(scratch.data) // 4 * 4].view(torch.float32)[used:]
+        used += chunks * kept
         _reduce[tiles, chunks](source, partials, kept, length, stride, truth, 1.0, AXIS=axis, **constants)
         source, length, stride, axis = partials, chunks, kept, 0
     _reduce[tiles, 1](source, dst.data, kept, length, stride, truth, divisor, AXIS=axis, **constants)

@@ -13,13 +13,12 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.targets.model import Target
 
 _STEPS = 60  # A step changes one input, and a contract has a dozen.
-_STEPS_PER_RULE = 24
 
 Make = Callable[[Recipe], Drawn | None]
 
 
 def around_the_edge(start: Drawn, target: Target, make: Make, rng: random.Random) -> Iterator[Drawn]:
-    """A valid case near `start`, then for each rule that a walk from there breaks alone, the two cases astride it."""
+    """A valid case near `start`, then for each rule that one step can break alone, the two cases astride it."""
     valid = start
     for _ in range(_STEPS):
         if not valid.case.broken:
@@ -29,15 +28,13 @@ def around_the_edge(start: Drawn, target: Target, make: Make, rng: random.Random
             valid = step
     yield valid
     unbroken = set() if valid.case.broken else set(target.rules)
-    for _ in range(max(_STEPS, _STEPS_PER_RULE * len(unbroken))):
+    for _ in range(_STEPS):
         if not unbroken:
             break
         step = make(mutated(valid.recipe, target, rng))
         if step and len(step.case.broken) == 1 and step.case.broken[0] in unbroken:
             unbroken.remove(step.case.broken[0])
             yield from _closed_in(valid, step, make)
-        elif step and not step.case.broken:
-            valid = step  # A rule with two conditions is a step away from only some valid cases.
 
 
 def _closed_in(valid: Drawn, broken: Drawn, make: Make) -> tuple[Drawn, Drawn]:
