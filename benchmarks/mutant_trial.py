@@ -18,9 +18,11 @@ from fuzzer.dtypes import is_float
 from fuzzer.engine.lab import Crew, Lab, load
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Expand, Outcome, Sighting, Symptom, TurnReport
+from fuzzer.engine.plan import Plan
 from fuzzer.engine.pursuit import Pursuit
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.targets.locate import TargetFile
+from fuzzer.targets.neighbours import Snapshot
 
 _RAISING = {Kind.COMPILE_ERROR, Kind.EXCEPTION}
 # What a test can see that only compares results. `uninitialized` is a result that poison has reached.
@@ -69,12 +71,11 @@ class Trials:
         with closing(Corpus(Path(":memory:"))) as corpus:
             books = Books(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print, print)
             descriptions = load(self.crew.main, files["mutant"])
-            pursuits = [
-                Pursuit(books, files["mutant"], descriptions[name], self.seed, math.inf) for name in mutant.targets
-            ]
+            snapshot, plan = Snapshot(files["mutant"].path), Plan([], self.seed)
+            pursuits = [Pursuit(books, files["mutant"], snapshot, descriptions[name], plan) for name in mutant.targets]
             for pursuit in pursuits:
                 original = Lab(self.crew, Address(files["original"].path, pursuit.name))
-                pursuit.ledger = _Referee(pursuit, original)
+                pursuit.ledger = _Referee(pursuit, snapshot, original)
             self._search(pursuits, result, most_cases, has_run)
         return result
 
@@ -84,6 +85,7 @@ class Trials:
         while spent < most_cases and not (has_run and result.killed_by):
             pursuit = min(pursuits, key=lambda each: each.turns)
             reserved = pursuit.reserve()
+            pursuit.prepare(self.crew)
             report, seconds = pursuit.search(self.crew, min(reserved, most_cases - spent), math.inf)
             pursuit.absorb(self.crew, report, reserved, seconds)
             spent += report.tally.attempts
@@ -152,8 +154,8 @@ class Trials:
 class _Referee(Ledger):
     """Takes the ledger's place. It shrinks and blames nothing, and asks whether the unmutated kernel fails alike."""
 
-    def __init__(self, pursuit: Pursuit, original: Lab) -> None:
-        super().__init__(pursuit.books, pursuit.file, pursuit.name, pursuit.outline)
+    def __init__(self, pursuit: Pursuit, snapshot: Snapshot, original: Lab) -> None:
+        super().__init__(pursuit.books, pursuit.file, snapshot, pursuit.name, pursuit.outline)
         self.original = original
         self.kill: Fault | None = None
 

@@ -150,7 +150,11 @@ class Campaign:
                 if is_first:
                     examine(crew)
                     crew.main.environment()  # Asked now, so that storing a failure needs no worker.
-                report, took = pursuit.search(crew, slot.cases, slot.seconds, self._schedule.clock.running)
+                pursuit.prepare(crew)
+                with self._schedule.clock.running():
+                    report, took = pursuit.search(crew, slot.cases, slot.seconds)
+                if report.hits:
+                    pursuit.vouch_for(crew)
             except (Lost, BackendUnavailable):
                 pursuit.release(slot.cases)
                 raise

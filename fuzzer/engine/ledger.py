@@ -15,11 +15,11 @@ from fuzzer.engine.checkup import examine
 from fuzzer.engine.investigation import Conclusion, Identity, Investigation
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import Bucket, Sighting, Symptom, TurnReport
-from fuzzer.engine.probe import RERUNS, Probe, is_timeout
-from fuzzer.engine.recurrence import Recurrence
+from fuzzer.engine.probe import is_timeout
+from fuzzer.engine.recurrence import see_again
 from fuzzer.faults import Blame, Kind
 from fuzzer.targets.locate import TargetFile
-from fuzzer.targets.neighbours import stamp, with_neighbours
+from fuzzer.targets.neighbours import Snapshot
 
 # Failures that a known finding explains are still looked into, for a second bug among them, but only for this long.
 _AUDIT_SECONDS = 6  # Shared among the run's targets, as a rule.
@@ -53,9 +53,9 @@ class _Entry:
 
 
 class Ledger:
-    def __init__(self, books: Books, file: TargetFile, target: str, outline: Outline) -> None:
+    def __init__(self, books: Books, file: TargetFile, snapshot: Snapshot, target: str, outline: Outline) -> None:
         self.books, self.corpus, self.file, self.target, self.outline = books, books.corpus, file, target, outline
-        self._stamps = {path: stamp(path) for path in with_neighbours(file.path)}
+        self._snapshot = snapshot
         self.source = decode_source(file.path.read_bytes())
         self.hits: Counter[Bucket] = Counter()
         self.transparent: frozenset[Symptom] = frozenset()
@@ -74,8 +74,9 @@ class Ledger:
         return bool(self._provisional)
 
     @property
-    def is_stale(self) -> bool:
-        return any(stamp(path) != old for path, old in self._stamps.items())
+    def has_work_left(self) -> bool:
+        """Whether an investigation was cut short, and the file is still the one that it began with."""
+        return self.is_investigating and not self._snapshot.is_stale
 
     @property
     def has_timed_out(self) -> bool:
@@ -91,12 +92,8 @@ class Ledger:
         for finding, stored in self.corpus.known(self.file.label, self.target):
             is_shipped = not stored.source
             is_current = finding.backend == self.books.backend and (is_shipped or stored.source == self.source)
-            probe = Probe(lab, stored.fault, shadowed_too=True)
-            if is_current and finding.status is not Status.FIXED:
-                probe.tries = (
-                    Recurrence(finding.reruns, finding.returns).tries_to_see if finding.investigated else RERUNS
-                )
-            if not (seen := probe.observe(stored.case, in_full=is_timeout(stored.fault))):
+            is_expected = is_current and finding.status is not Status.FIXED
+            if not (seen := see_again(lab, finding, stored, is_expected)):
                 continue
             examine(lab.crew)
             fault, outcome = seen
@@ -163,7 +160,9 @@ class Ledger:
             conclusion = investigation.conclude(self._is_known)
             self._audit_seconds += is_audit * (time.monotonic() - started)
             examine(lab.crew)
-            if self.is_stale:  # Its workers may have run two versions. The failure stays stored, as first seen.
+            if (
+                self._snapshot.is_stale
+            ):  # Its workers may have run two versions. The failure stays stored, as first seen.
                 return
             self._file(lab, bucket, conclusion, provisional)
         if provisional:

@@ -5,8 +5,8 @@ import random
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 
 from fuzzer.cases.recipe import Recipe
@@ -15,11 +15,13 @@ from fuzzer.engine.checkup import SetAside, examine
 from fuzzer.engine.lab import Crew, Lab, Lost, load, outside_any_case
 from fuzzer.engine.ledger import Books, Ledger
 from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
+from fuzzer.engine.plan import Plan
 from fuzzer.engine.probe import IMPATIENCE
 from fuzzer.engine.supervisor import Died, Stopped
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.locate import TargetFile
+from fuzzer.targets.neighbours import Snapshot
 
 # A turn's length doubles with the cases so far: what early cases teach is soon used, and later messages are few.
 _FIRST_TURN_CASES = 24
@@ -38,19 +40,27 @@ _MOST_CARDS_BROKEN = 2
 
 
 class Pursuit:
-    def __init__(self, books: Books, file: TargetFile, description: Description, seed: int, most_cases: float) -> None:
+    def __init__(
+        self,
+        books: Books,
+        file: TargetFile,
+        snapshot: Snapshot,
+        description: Description,
+        plan: Plan,
+        charge: float = 0,
+    ) -> None:
         self.books, self.file, self.name, self.outline = books, file, description.name, description.outline
         self.address = Address(file.path, self.name)
-        self.ledger = Ledger(books, file, self.name, self.outline)
+        self.ledger = Ledger(books, file, snapshot, self.name, self.outline)
         self.tally, self.knowledge = Tally(), Knowledge(description.landmarks)
         self.seconds = 0.0
         self.ended_by = ""
         self.error: str | None = None
         self.turns = 0
-        self.charge = 0.0  # The time that it has had, discounted by what that yielded.
-        self._rng = random.Random(f"{seed} {self.name}")
+        self.charge = charge  # The time that it has had, discounted by what that yielded.
+        self._rng = random.Random(f"{plan.seed} {self.name}")
         self._inherited = books.corpus.kept_recipes(file.label, self.name)
-        self._cases_left = most_cases
+        self._cases_left = plan.cases
         self._awaited: defaultdict[Crew, dict[int, Recipe]] = defaultdict(dict)
         self._has_resumed = False
         self._losses = 0  # Of workers, in a row.
@@ -74,21 +84,20 @@ class Pursuit:
 
     def is_owed_a_turn(self, needs_a_case: bool) -> bool:
         """However little is left of the budget."""
-        is_interrupted = self.ledger.is_investigating and not self.ledger.is_stale
-        return not self.ended_by and (is_interrupted or (needs_a_case and not self.turns))
+        return not self.ended_by and (self.ledger.has_work_left or (needs_a_case and not self.turns))
 
     def findings(self) -> list[Finding]:
         found = (finding for ledger in (*self._earlier, self.ledger) for finding in ledger.findings())
         return list({finding.id: finding for finding in found}.values())
 
-    def renew(self, description: Description | None, charge: float) -> None:
+    def renew(self, snapshot: Snapshot, description: Description | None, charge: float) -> None:
         """Starts on the file's new source, with the cases that were kept for the old."""
         self.error, self.ended_by = None, "" if description else "an edit that removed it"
         if description:
             self.outline, self.charge = description.outline, charge
             self._earlier += [self.ledger] * bool(self.ledger.findings())
-            self.ledger = Ledger(self.books, self.file, self.name, self.outline)
-            self._inherited = [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:]
+            self.ledger = Ledger(self.books, self.file, snapshot, self.name, self.outline)
+            self._inherited = self._kept()
             self.knowledge = Knowledge(description.landmarks)
             self.tally.refused.clear()
             self._awaited.clear()
@@ -106,35 +115,36 @@ class Pursuit:
         self.turns += 1
         return cases
 
-    def search(
-        self, crew: Crew, cases: int, seconds: float, timed: Callable[[], AbstractContextManager[None]] = nullcontext
-    ) -> tuple[TurnReport, float]:
-        """One turn, and how long it took, set-up aside."""
-        worker = crew.main
-        load(worker, self.file)
+    def prepare(self, crew: Crew) -> None:
+        """What comes before a turn, off the clock: the known findings, and investigations that were cut short."""
+        load(crew.main, self.file)
         with self._lock:
             if not self._has_resumed:
                 for _, fault, case in self.ledger.resume(Lab(crew, self.address)):
                     self.tally.cells[dtypes_of(case, self.outline)].count({fault.kind})
                 self._has_resumed = True
-            if self.ledger.is_investigating and not self.ledger.is_stale:
+            if self.ledger.has_work_left:
                 self.ledger.finish_interrupted(Lab(crew, self.address))
-            if not cases:
-                return TurnReport(), 0
+
+    def search(self, crew: Crew, cases: int, seconds: float) -> tuple[TurnReport, float]:
+        """One turn, and how long it took."""
+        if not cases:
+            return TurnReport(), 0
+        with self._lock:
             turn = self._turn(cases, seconds)
             del self._inherited[:cases]  # Or every crew would run the same ones.
-        patience = worker.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
-        started = time.monotonic()
-        report = TurnReport()
+        patience = crew.main.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
+        started, report = time.monotonic(), TurnReport()
         try:
-            with timed():
-                report = self._take(crew, turn, patience)
+            report = self._take(crew, turn, patience)
         finally:
             self._inherited[:0] = turn.inherited[report.inherited_used :]
-        took = time.monotonic() - started
+        return report, time.monotonic() - started
+
+    def vouch_for(self, crew: Crew) -> None:
+        """After a turn with failures. Raises SetAside if the card is broken, so that no kernel gets the blame."""
         try:
-            if report.hits:
-                examine(crew)
+            examine(crew)
         except SetAside as loss:
             self._cards_broken += 1
             if self._cards_broken == _MOST_CARDS_BROKEN:
@@ -143,7 +153,6 @@ class Pursuit:
             raise SetAside(f"{loss}. It had last run {self.file.label}::{self.name}") from None
         except (Stopped, Lost):
             pass  # The failures are stored first, and the next request raises it again.
-        return report, took
 
     def _take(self, crew: Crew, turn: Turn, patience: float | None) -> TurnReport:
         try:
@@ -227,8 +236,10 @@ class Pursuit:
         )
 
     def save(self, with_kept: bool) -> None:
-        kept = [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:] if with_kept else []
-        self.books.corpus.save_progress(self.books.run, self.result(), kept)
+        self.books.corpus.save_progress(self.books.run, self.result(), self._kept() if with_kept else [])
+
+    def _kept(self) -> list[Recipe]:
+        return [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:]
 
     def _turn(self, cases: int, seconds: float) -> Turn:
         return Turn(

@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass
 
 from fuzzer.cases.case import Case
-from fuzzer.engine.probe import RERUNS, Probe
+from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.engine.lab import Lab
+from fuzzer.engine.messages import Outcome
+from fuzzer.engine.probe import RERUNS, Probe, is_timeout
+from fuzzer.faults import Fault
 
 # Among a fault's details, if it turns on a new process or a new compile: then only such a try counts as one.
 COLD = "cold"
@@ -71,3 +75,16 @@ def from_cold(probe: Probe, case: Case, warm: Recurrence) -> Recurrence:
     while cold.reruns < _COLD_RERUNS:
         cold.count(probe.observe_cold(case, max(probe.tries, _COLD_RETURNS)))
     return cold
+
+
+def see_again(lab: Lab, finding: Finding, stored: Reproducer, is_expected: bool) -> tuple[Fault, Outcome] | None:
+    """At the start of a run. A finding that is expected to be still there gets the tries that its rate calls for."""
+    probe, in_full = Probe(lab, stored.fault, shadowed_too=True), is_timeout(stored.fault)
+    if is_expected:
+        probe.tries = Recurrence(finding.reruns, finding.returns).tries_to_see if finding.investigated else RERUNS
+    seen = probe.observe(stored.case, in_full)
+    # Cold tries take seconds each, which every run would pay: so few, and only for a finding that fails a run.
+    if not seen and is_expected and finding.is_alarming and COLD in stored.fault.details:
+        probe.is_cold, probe.tries = True, min(probe.tries, _COLD_RERUNS)
+        return probe.observe(stored.case, in_full)
+    return seen

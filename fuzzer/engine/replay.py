@@ -98,7 +98,8 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
     # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
     for cold in [False] * tries + [True] * tries * is_cold:
         outcome = lab.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS, cold=cold)
-        lab.crew.worker(cold=True).retire()
+        if cold:
+            lab.crew.worker(cold=True).retire()
         if outcome.skipped:
             raise TargetError(outcome.skipped)
         faults = [*outcome.faults, *outcome.shadowed]

@@ -10,7 +10,7 @@ from fuzzer.engine.plan import Plan
 from fuzzer.engine.pursuit import Pursuit
 from fuzzer.errors import TargetError, suggestion
 from fuzzer.targets.locate import TargetFile, told_apart
-from fuzzer.targets.neighbours import Stamp, stamp, with_neighbours
+from fuzzer.targets.neighbours import Snapshot
 
 
 class Roster:
@@ -19,7 +19,7 @@ class Roster:
         self.pursuits: list[Pursuit] = []
         self._has_reloaded = False
         self._files = [[told_apart(file, labels) for file in each.files] for each in plan.selections]
-        self._stamps = {file: _stamps(file) for files in self._files for file in files}
+        self._snapshots = {file: Snapshot(file.path) for files in self._files for file in files}
 
     def load(self, worker: Runner) -> list[tuple[TargetFile, Description]]:
         """Any fault here ends the run at once, while the person who started it is still looking."""
@@ -44,12 +44,10 @@ class Roster:
         return list(chosen.values())
 
     def enrol(self, books: Books, targets: Sequence[tuple[TargetFile, Description]]) -> None:
-        self.pursuits += [Pursuit(books, file, each, self.plan.seed, self.plan.cases) for file, each in targets]
+        self.pursuits += [Pursuit(books, file, self._snapshots[file], each, self.plan) for file, each in targets]
 
     def changed(self) -> list[TargetFile]:
-        return [
-            file for file, stamps in self._stamps.items() if any(stamp(path) != old for path, old in stamps.items())
-        ]
+        return [file for file, snapshot in self._snapshots.items() if snapshot.is_stale]
 
     def is_being_edited(self) -> bool:
         """Then a run with no target left waits, since what an edit broke or removed another may bring back."""
@@ -57,29 +55,24 @@ class Roster:
 
     def reload(self, books: Books, worker: Runner, file: TargetFile) -> None:
         """`worker` has not yet imported the file. No turn is in flight."""
-        stamps = _stamps(file)
+        snapshot = Snapshot(file.path)
         own = [each for each in self.pursuits if each.file == file]
         even = min((each.charge for each in self.pursuits if each.wants_a_turn), default=0)
         try:
             descriptions = load(worker, file)
             for pursuit in own:
-                pursuit.renew(descriptions.pop(pursuit.name, None), even)
-            before = len(self.pursuits)
-            self.enrol(books, [(file, each) for each in descriptions.values() if self._is_selected(file, each.name)])
-            for pursuit in self.pursuits[before:]:
-                pursuit.charge = even
+                pursuit.renew(snapshot, descriptions.pop(pursuit.name, None), even)
+            for added in descriptions.values():
+                if self._is_selected(file, added.name):
+                    self.pursuits.append(Pursuit(books, file, snapshot, added, self.plan, even))
         except (TargetError, FileNotFoundError) as error:
             for pursuit in own:
                 pursuit.error, pursuit.ended_by = str(error), "an error"
             self.note(f"error: {error}. Its targets wait until it is mended.")
         else:
             self.note(f"Reloaded {file.label}")
-        self._stamps[file], self._has_reloaded = stamps, True
+        self._snapshots[file], self._has_reloaded = snapshot, True
 
     def _is_selected(self, file: TargetFile, name: str) -> bool:
         selections = zip(self.plan.selections, self._files, strict=True)
         return any(file in files and selection.name in (None, name) for selection, files in selections)
-
-
-def _stamps(file: TargetFile) -> dict[Path, Stamp]:
-    return {path: stamp(path) for path in with_neighbours(file.path)}

@@ -19,6 +19,17 @@ def stamp(path: Path) -> Stamp:
     return status.st_mtime_ns, status.st_size
 
 
+class Snapshot:
+    """A target file and its neighbours, as they are now."""
+
+    def __init__(self, path: Path) -> None:
+        self._stamps = {each: stamp(each) for each in with_neighbours(path)}
+
+    @property
+    def is_stale(self) -> bool:
+        return any(stamp(path) != old for path, old in self._stamps.items())
+
+
 def with_neighbours(path: Path) -> set[Path]:
     """The file, and all that its import statements reach in the folders that the loader puts on the path."""
     roots = {path.parent, package_parent(path.parent), project_root(path) or path.parent}

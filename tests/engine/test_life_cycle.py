@@ -77,6 +77,7 @@ def test_a_failure_that_only_some_compiles_give_is_not_taken_for_fixed(tmp_path,
     (tmp_path / "compiles").write_text(".")  # So that the replay's own cache gets a good binary.
     monkeypatch.setenv("NPUFUZZ_CACHE", str(tmp_path / "second"))
     assert npufuzz("replay", "--corpus", corpus).code == 1
+    assert fuzz(file, corpus, cases=1).only("at_compile_time")["id"] == finding["id"]
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.2, 0.5, 1])
