@@ -12,6 +12,7 @@ from fuzzer.dtypes import DTYPES, Array
 
 TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 NUMPY_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+_IN_BOTH = frozenset(torch_dtype for dtype, torch_dtype in TORCH_DTYPES.items() if dtype.isbuiltin == 1)
 _SAME_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 _MAP_NORESERVE = 0x4000  # Linux's value, which Python names only from 3.13 on.
@@ -26,12 +27,19 @@ def as_integers(tensor: torch.Tensor) -> torch.Tensor:
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     """A view of a CPU tensor, for any dtype that we know."""
+    if tensor.dtype in _IN_BOTH and not tensor.requires_grad:
+        return tensor.numpy()
     return as_integers(tensor).numpy().view(NUMPY_DTYPES[tensor.dtype])
 
 
 def to_torch(values: Array) -> torch.Tensor:
     """A view of a writable array, for any dtype that we know."""
-    return torch.from_numpy(values.view(f"i{values.itemsize}")).view(TORCH_DTYPES[values.dtype])
+    dtype = TORCH_DTYPES[values.dtype]
+    return (
+        torch.from_numpy(values)
+        if dtype in _IN_BOTH
+        else torch.from_numpy(values.view(f"i{values.itemsize}")).view(dtype)
+    )
 
 
 def untouched_pages(size: int) -> mmap.mmap:

@@ -45,13 +45,18 @@ class Heartbeat:
     def enter(self, phase: Phase) -> None:
         # Not `pack_into`, which zeroes its place first: the supervisor would see a phase begun at time 0.
         self._page[: _PHASE.size] = _PHASE.pack(time.monotonic(), phase)
-        now = time.thread_time()
+        if phase is not self._phase:
+            self._charge()
+            self._phase = phase
+
+    def _charge(self) -> None:
+        now = time.thread_time()  # A system call, unlike the monotonic clock.
         self._spent[self._phase] += now - self._entered
-        self._phase, self._entered = phase, now
+        self._entered = now
 
     def take_spent(self) -> dict[Phase, float]:
         """This thread's CPU seconds in each phase since it was last asked."""
-        self.enter(self._phase)
+        self._charge()
         spent, self._spent = self._spent, defaultdict(float)
         return dict(spent)
 

@@ -28,6 +28,8 @@ _MOST_VARIATIONS = {1 << 11: 8, 1 << 17: 40, math.inf: 2}
 _FEW_VARIANTS = 16
 _VARIATIONS_PER_COMPILE = 48
 _MUTATION_CHANCE = 0.4
+# Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
+_BATCH, _BATCH_ELEMENTS = 8, 1 << 19
 # A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
 _DRAWS_TO_AVOID_A_REFUSAL = 12
 # A target is refused once this many recipes were rejected and fewer than one in so many made a case.
@@ -77,11 +79,17 @@ class Planner:
         compiles_often = self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS
         most = next(count for elements, count in _MOST_VARIATIONS.items() if drawn.case.elements <= elements)
         count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
-        for _ in range(min(_VARIATIONS_PER_COMPILE, 8 * most) if compiled and compiles_often else count):
-            is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
-            vary = drawing.mutated if is_neighbour else drawing.with_new_values
-            if (varied := self._make(vary(drawn.recipe, self.target, self.rng))) and not self._was_refused(varied):
-                yield varied
+        count = min(_VARIATIONS_PER_COMPILE, 8 * most) if compiled and compiles_often else count
+        while count:
+            batch = min(count, _BATCH, max(1, _BATCH_ELEMENTS // max(drawn.case.elements, 1)))
+            count -= batch
+            for varied in [self._vary(drawn.recipe, compiles_often) for _ in range(batch)]:
+                if varied and not self._was_refused(varied):
+                    yield varied
+
+    def _vary(self, recipe: Recipe, compiles_often: bool) -> Drawn | None:
+        is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
+        return self._make((drawing.mutated if is_neighbour else drawing.with_new_values)(recipe, self.target, self.rng))
 
     def _was_refused(self, drawn: Drawn) -> bool:
         refusals = (*self.turn.so_far.refused, *self.report.tally.refused)

@@ -10,7 +10,7 @@ from fuzzer.limits import MIB
 MOST_BYTES = 800 * MIB
 # A card's runtime can take more than that before any case has run.
 _LEAST_GROWTH_BYTES = 400 * MIB
-_SECONDS_BETWEEN_LOOKS = 0.02
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class Wear:

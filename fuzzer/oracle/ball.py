@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzer.dtypes import Array
 from fuzzer.oracle.precision import Format
 
 # As an error: anything may come out, NaN included. It survives all arithmetic, even a product with zero.
@@ -26,19 +27,29 @@ class Ball:
     pending: bool = False
     # As a result, it must be exactly the rounded value. `error` holds only once more arithmetic can mix with it.
     settled: bool = False
-    _measures: tuple[Tensor, float, bool] | None = None
+    _measures: tuple[Array, float, bool] | None = None
+    _size: Tensor | None = None
 
-    def _measure(self) -> tuple[Tensor, float, bool]:
-        size = self.value.abs()
-        top = largest(size)
-        special = not math.isfinite(top)
-        self._measures = size, largest(size.nan_to_num_(0.0, 0.0)) if special else top, special
+    @classmethod
+    def of_arrays(cls, value: Array, error: Array) -> "Ball":
+        """An op's result, still to be rounded."""
+        return cls(torch.from_numpy(np.asarray(value)), torch.from_numpy(np.asarray(error)), pending=True)
+
+    def _measure(self) -> tuple[Array, float, bool]:
+        self._measures = measure(self.value.numpy())
         return self._measures
+
+    @property
+    def sizes(self) -> Array:
+        """`size`, for NumPy."""
+        return (self._measures or self._measure())[0]
 
     @property
     def size(self) -> Tensor:
         """Magnitudes, with 0 for NaN and infinities, so that a NaN in an error only ever means UNKNOWN."""
-        return (self._measures or self._measure())[0]
+        if self._size is None:
+            self._size = torch.from_numpy(self.sizes)
+        return self._size
 
     @property
     def peak(self) -> float:
@@ -51,20 +62,34 @@ class Ball:
 
     def rounded(self, into: Format, exact_in: torch.dtype | None = None) -> "Ball":
         """After a rounding that may or may not happen. Sure values that fit `exact_in` are left alone."""
-        error = self.size.clamp(max=into.underflow).add_(self.size, alpha=into.unit)
+        sizes, carried = self.sizes, None if self.error is None else self.error.numpy()
+        error = np.asarray(np.minimum(sizes, into.underflow))
+        error += sizes * into.unit
         if exact_in is not None:
-            error.masked_fill_(fits(self.value, exact_in) & ~self.doubtful(), 0.0)
-        if self.error is not None:
-            error += self.error
-        if not self.peak + largest(error) < into.largest:
-            reach = self.size if self.error is None else self.size + self.error
-            error.masked_fill_(by_numpy(np.greater, reach, into.largest), UNKNOWN)
-        return Ball(self.value, error, _measures=self._measures)
+            error[(fits(self.value, exact_in) & ~self.doubtful()).numpy()] = 0.0
+        if carried is not None:
+            error += carried
+        if not self.peak + _greatest(error) < into.largest:
+            error[(sizes if carried is None else sizes + carried) > into.largest] = UNKNOWN
+        return Ball(self.value, torch.from_numpy(error), _measures=self._measures, _size=self._size)
 
     def doubtful(self) -> Tensor:
         if self.error is None:
             return torch.zeros((), dtype=torch.bool)
         return by_numpy(np.not_equal, self.error, 0.0)
+
+
+def measure(values: Array) -> tuple[Array, float, bool]:
+    """The magnitudes, with 0 for NaN and infinities; the greatest of them; and whether there were any such."""
+    sizes = np.asarray(np.abs(values))
+    if math.isfinite(top := _greatest(sizes)):
+        return sizes, top, False
+    sizes[~np.isfinite(sizes)] = 0
+    return sizes, _greatest(sizes), True
+
+
+def _greatest(sizes: Array) -> float:
+    return float(np.maximum.reduce(sizes, None)) if sizes.size else 0.0
 
 
 def widen(tensor: Tensor) -> Tensor:
@@ -73,18 +98,18 @@ def widen(tensor: Tensor) -> Tensor:
 
 
 def by_numpy(function: Any, *operands: Tensor | float) -> Tensor:
-    """NumPy compares, selects and takes float64 logarithms and exponentials several times as fast as torch."""
+    """NumPy is several times as fast as torch on small arrays, and at comparisons and float64 functions on any."""
     arrays = [operand.numpy() if isinstance(operand, Tensor) else operand for operand in operands]
     return torch.from_numpy(np.asarray(function(*arrays)))
 
 
 def largest(sizes: Tensor) -> float:
     """The greatest of some magnitudes, NaN if one is NaN, 0 if there are none."""
-    return float(sizes.max()) if sizes.numel() else 0.0
+    return _greatest(sizes.numpy())
 
 
 def anywhere(mask: Tensor) -> bool:
-    return bool(mask.numpy().any())
+    return bool(np.count_nonzero(mask.numpy()))
 
 
 def fits(value: Tensor, dtype: torch.dtype) -> Tensor:

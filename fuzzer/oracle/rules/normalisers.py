@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.ball import Ball, by_numpy, largest, total, unknown_part, unknown_where
+from fuzzer.dtypes import Array
+from fuzzer.oracle.ball import UNKNOWN, Ball, by_numpy, largest, measure, total, unknown_part
 from fuzzer.oracle.call import Call, Rule, rules
 from fuzzer.oracle.precision import Precision, format_of
 from fuzzer.oracle.rules.arithmetic import DIVISION_ROUNDINGS
@@ -104,13 +105,18 @@ def _logsumexp(call: Call) -> Any:
 
 
 class _Moments(NamedTuple):
+    """In NumPy, since most of the steps are on one number a row."""
+
     operand: Ball
-    mean: Ball
-    centred: Tensor
-    variance: Ball  # The mean square of `centred`.
+    mean: Array
+    mean_error: Array
+    centred: Array
+    variance: Array  # The mean square of `centred`.
+    variance_size: Array
+    variance_error: Array
 
 
-def _mean_roundings(call: Call, operand: Ball, mean: Ball, deviation: Tensor, count: int) -> Tensor | float:
+def _mean_roundings(call: Call, operand: Ball, mean_size: Array, deviation: Array, count: int) -> Array | float:
     """A row is summed by a tree, a tile at a time. One long chain loses more, and that is left to the lenient run."""
     if call.precision.lenient:
         return count + COMMON
@@ -123,34 +129,35 @@ def _mean_roundings(call: Call, operand: Ball, mean: Ball, deviation: Tensor, co
     ):
         return roundings
     # Short floats that all lie within half of their mean add up exactly, so only the division rounds.
-    close = deviation * (2 * math.sqrt(count)) <= mean.size
-    return torch.where(close, DIVISION_ROUNDINGS, roundings)
+    close = deviation * (2 * math.sqrt(count)) <= mean_size
+    return np.where(close, DIVISION_ROUNDINGS, roundings)
 
 
 def _moments(call: Call, dims: Any) -> _Moments:
     operand, precision = call.read(call.args[0]), call.precision
+    (unit, underflow, limit), half_unit = precision.format, precision.half_unit
     count = reduced_count(operand.value, dims)
-    mean = Ball(operand.value.mean(dims, keepdim=True), pending=True)
-    centred = operand.value - mean.value
-    variance = Ball(torch.linalg.vector_norm(centred, dim=dims, keepdim=True).square_() / count, pending=True)
-    deviation = variance.size.sqrt()
-    mass = mean.size + deviation  # At least the mean magnitude.
-    offset = mass * (
-        _mean_roundings(call, operand, mean, deviation, count) * precision.format.unit + precision.half_unit
-    )
-    offset += mass.clamp(max=count * precision.format.underflow)
+
+    def mean_square(terms: Tensor) -> Array:
+        norm: Array = torch.linalg.vector_norm(terms, dim=dims, keepdim=True).numpy()
+        return norm * norm / count
+
+    # torch does the sums: NumPy's lose more digits along any axis but the last.
+    mean = operand.value.sum(dims, keepdim=True).numpy() / count
+    centred = np.asarray(operand.value.numpy() - mean)
+    variance = mean_square(torch.from_numpy(centred))
+    mean_size, size = measure(mean)[0], measure(variance)[0]
+    deviation = np.sqrt(size)
+    mass = mean_size + deviation  # At least the mean magnitude.
+    offset = mass * (_mean_roundings(call, operand, mean_size, deviation, count) * unit + half_unit)
+    offset += np.minimum(mass, count * underflow)
     if operand.error is not None:
-        offset += torch.linalg.vector_norm(operand.error, dim=dims, keepdim=True) / math.sqrt(count)
-    relative = _positive_sum_error(count, precision) + 3 * precision.half_unit
-    error = (
-        offset * (2 * deviation + offset)
-        + variance.size * relative
-        + variance.size.clamp(max=precision.format.underflow)
-    )
-    limit = precision.format.largest / max(count, 1)
-    mean.error = offset + unknown_where(mass > limit)
-    variance.error = error + unknown_where((mass > limit) | (variance.size + error > limit))
-    return _Moments(operand, mean, centred, variance)
+        offset += np.sqrt(mean_square(operand.error))
+    relative = _positive_sum_error(count, precision) + 3 * half_unit
+    error = offset * (2 * deviation + offset) + size * relative + np.minimum(size, underflow)
+    overflows = mass > limit / count
+    error = np.where(overflows | (size + error > limit / count), UNKNOWN, error)
+    return _Moments(operand, mean, np.where(overflows, UNKNOWN, offset), centred, variance, size, error)
 
 
 def _variance(call: Call) -> Any:
@@ -160,16 +167,15 @@ def _variance(call: Call) -> Any:
     freedom = count - (1 if call["correction"] is None else call["correction"])
     if freedom <= 0 or not count:
         return call.native()
-    _, mean, _, variance = _moments(call, dims)
-    assert variance.error is not None and mean.error is not None
-    value, error = variance.value * (count / freedom), variance.error * (count / freedom)
+    moments = _moments(call, dims)
+    value, error = moments.variance * (count / freedom), moments.variance_error * (count / freedom)
     if call.name.startswith("std"):
-        size = Ball(value).size
-        value, error = value.sqrt(), (size + error).sqrt() - (size - error).clamp_(min=0.0).sqrt()
-    shape = value.shape if call["keepdim"] else value.sum(dims).shape
-    spread = Ball(value.reshape(shape), error.reshape(shape), pending=True)
+        size = measure(value)[0]
+        value, error = np.sqrt(value), np.sqrt(size + error) - np.sqrt(np.maximum(size - error, 0.0))
+    shape = np.shape(value if call["keepdim"] or not operand.ndim else value.squeeze(tuple(dims)))
+    spread = Ball.of_arrays(value.reshape(shape), error.reshape(shape))
     if call.name.endswith("mean"):
-        return spread, Ball(mean.value.reshape(shape), mean.error.reshape(shape), pending=True)
+        return spread, Ball.of_arrays(moments.mean.reshape(shape), moments.mean_error.reshape(shape))
     return spread
 
 
@@ -177,37 +183,36 @@ def _layer_norm(call: Call) -> Any:
     if not call.args[0].numel():
         return call.native()
     precision, eps = call.precision, call["eps"]
-    operand, mean, centred, variance = _moments(call, list(range(-len(call["normalized_shape"]), 0)))
-    assert variance.error is not None and mean.error is not None
-    scale = Ball((variance.value + eps).rsqrt(), pending=True)
-    middle, most = (variance.size + eps).rsqrt(), ((variance.size - variance.error).clamp_(min=0.0) + eps).rsqrt()
-    least = (variance.size + variance.error + eps).rsqrt()
-    relative = torch.maximum(most - middle, middle - least) / middle + COMMON * precision.unit + 4 * precision.half_unit
-    scale.error = relative * middle
-    normal = Ball(centred.mul_(scale.value))
-    error = torch.addcmul(mean.error * most, normal.size, relative)
+    dims = list(range(-len(call["normalized_shape"]), 0))
+    operand, mean, mean_error, value, variance, size, doubt = _moments(call, dims)
+    scale, middle = (variance + eps) ** -0.5, (size + eps) ** -0.5
+    most, least = (np.maximum(size - doubt, 0.0) + eps) ** -0.5, (size + doubt + eps) ** -0.5
+    relative = np.maximum(most - middle, middle - least) / middle + (COMMON * precision.unit + 4 * precision.half_unit)
+    value *= scale
+    normal, peak, _ = measure(value)
+    error = normal * relative
+    error += mean_error * most
     if operand.error is not None:
-        error.addcmul_(operand.error, most)
-    value = normal.value
+        error += operand.error.numpy() * most
     if call["weight"] is not None:
         weight = call.read(call["weight"])
-        if weight.special or normal.peak * weight.peak >= precision.format.largest:
-            sign_in_doubt = weight.value.isinf() & (normal.size <= error)
-            error += unknown_where(sign_in_doubt | (normal.size * weight.size >= precision.format.largest))
-        error = (
-            error.mul_(weight.size)
-            if weight.error is None
-            else error * weight.size + (normal.size + error) * weight.error
-        )
-        value = value.mul_(weight.value)
+        gain = weight.value.numpy()
+        if weight.special or peak * weight.peak >= precision.format.largest:
+            sign_in_doubt = np.isinf(gain) & (normal <= error)
+            error[sign_in_doubt | (normal * weight.sizes >= precision.format.largest)] = UNKNOWN
+        if weight.error is None:
+            error *= weight.sizes
+        else:
+            error = error * weight.sizes + (normal + error) * weight.error.numpy()
+        value *= gain
     if call["bias"] is not None:
         bias = call.read(call["bias"])
-        value = value.add_(bias.value)
-        error.add_(bias.size, alpha=2 * precision.unit).add_(0.0 if bias.error is None else bias.error)
+        value += bias.value.numpy()
+        error += bias.sizes * (2 * precision.unit) + (0.0 if bias.error is None else bias.error.numpy())
     # The statistics stay in full precision, as a kernel would keep them for its backward pass.
-    statistics = torch.promote_types(call.dtype, torch.float32)
-    publish = call.trace.shadows.publish
-    return Ball(value, error, pending=True), publish(mean, statistics), publish(scale, statistics)
+    dtype = torch.promote_types(call.dtype, torch.float32)
+    statistics = Ball.of_arrays(mean, mean_error), Ball.of_arrays(scale, relative * middle)
+    return Ball.of_arrays(value, error), *(call.trace.shadows.publish(each, dtype) for each in statistics)
 
 
 def _attention_weights(call: Call) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:

@@ -30,7 +30,7 @@ def summation_error(result: Ball, mass: Tensor, count: int, precision: Precision
         return mass * ((count + 2 * LENIENCE) * unit)
     if count <= WANDER**2:
         return mass * (count * unit)
-    return (mass * (WANDER * math.sqrt(count) * unit)).add_(result.size, alpha=count / 2 * unit)
+    return by_numpy(lambda mass: mass * (WANDER * math.sqrt(count) * unit) + result.sizes * (count / 2 * unit), mass)
 
 
 def _finish(result: Ball, error: Tensor, carried: Tensor | None, mass: Tensor, into: Format) -> Ball:
@@ -41,15 +41,14 @@ def _finish(result: Ball, error: Tensor, carried: Tensor | None, mass: Tensor, i
     return result
 
 
-def _quantum(values: Tensor) -> float:
+def _quantum(ball: Ball) -> float:
     """The largest power of two of which all finite values are multiples, or 0 if they span more than 52 bits."""
-    sizes = Ball(values)
-    if not sizes.peak:
+    if not ball.peak:
         return math.inf
-    step = math.ldexp(1.0, math.frexp(sizes.peak)[1] - 52)
-    scaled = sizes.size.numpy() / step
+    step = math.ldexp(1.0, math.frexp(ball.peak)[1] - 52)
+    scaled = ball.sizes / step
     whole = scaled.astype(np.int64)
-    if (whole != scaled).any():
+    if np.count_nonzero(whole != scaled):
         return 0.0
     bits = int(np.bitwise_or.reduce(whole, axis=None))
     return step * (bits & -bits)
@@ -67,10 +66,10 @@ def _never_rounds(call: Call, factors: list[tuple[Tensor, Ball]], result: Ball, 
     step = max(largest(mass) * into.unit, precision.format.underflow)
     if not step < into.largest * into.unit or not mass.numel():
         return False
-    sample = float(result.value.reshape(-1)[0])
-    if math.isfinite(sample) and sample % math.ldexp(0.5, math.frexp(step)[1]):  # A quick test that most data fails.
+    sample = float(result.sizes.flat[0])
+    if sample % math.ldexp(0.5, math.frexp(step)[1]):  # A quick test that most data fails.
         return False
-    if not math.prod(_quantum(ball.value) for _, ball in factors) >= step:
+    if not math.prod(_quantum(ball) for _, ball in factors) >= step:
         return False
     halves = [(tensor, ball) for tensor, ball in factors if ball.error is not None and tensor.dtype.itemsize < 4]
     return not any(anywhere(~fits(ball.size, tensor.dtype)) for tensor, ball in halves)
