@@ -18,7 +18,7 @@ def simplicity(case: Case) -> tuple[float, ...]:
     """
     tensors = [tensor for name, tensor in case.tensors.items() if name not in case.derived]
     layouts = np.sum([(0, 0), *map(_layout_cost, tensors)], axis=0)
-    values = np.sum([(0, 0, 0), *(_value_cost(tensor.values) for tensor in tensors)], axis=0)
+    values = np.sum([(0, 0, 0), *(value_cost(tensor.values) for tensor in tensors)], axis=0)
     return (case.elements, *layouts.tolist(), *values.tolist())
 
 
@@ -31,7 +31,7 @@ def _layout_cost(tensor: TensorData) -> tuple[int, int]:
     return features + 4 * (layout.far is not None), sum(layout.gaps) + layout.offset
 
 
-def _value_cost(values: Array) -> tuple[float, float, float]:
+def value_cost(values: Array) -> tuple[float, float, float]:
     numbers = widened(values).ravel()
     nonzero = (numbers != 0) | np.signbit(numbers)
     others = numbers[nonzero & (numbers != 1)]

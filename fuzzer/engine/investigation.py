@@ -14,11 +14,12 @@ from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.probe import RERUNS, Probe, is_timeout
 from fuzzer.engine.recurrence import COLD, Recurrence
-from fuzzer.engine.shrinker import Shrinker
+from fuzzer.engine.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.survey import survey
 from fuzzer.faults import Blame, Fault, Kind
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, second opinions too.
+_VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
 _SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first second opinion.
 
 
@@ -160,7 +161,8 @@ class Investigation:
 
     def _shrinker(self, fails: Callable[[Case], bool]) -> Shrinker:
         wary = self.fault.kind is Kind.MISMATCH
-        return Shrinker(self.case, self.outline, self.lab.fit, fails, self.probe.has_time, wary)
+        tries = _VALUE_TRIES_FOR_ADVICE if self.fault.kind is Kind.IMPRECISE else MOST_VALUE_TRIES
+        return Shrinker(self.case, self.outline, self.lab.fit, fails, self.probe.has_time, wary, tries)
 
     def _ruling(self, case: Case) -> Ruling:
         seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
@@ -206,7 +208,9 @@ class Investigation:
         around = (
             Survey() if self.probe.is_cold or fault.fatal else survey(self.probe, self.outline, case, self.seen_first)
         )
-        rate = self.recurrence = recurrence.from_cold(self.probe, case, self.recurrence)
+        if fault.kind is not Kind.IMPRECISE:
+            self.recurrence = recurrence.from_cold(self.probe, case, self.recurrence)
+        rate = self.recurrence
         said += [f"with it, {other.summary}" for other in others] + rate.remarks()
         keeps_texts = ruling.blame is not Blame.KERNEL or rate.returns < rate.reruns
         fault = self._marked(

@@ -129,7 +129,14 @@ class Ledger:
         stored = [
             None if self._owner(each.bucket) else self._store_provisionally(lab, each) for each in report.sightings
         ]
-        self._settle(lab, list(zip(report.sightings, stored, strict=True)), report.hits, search_seconds)
+        # Advice comes last, since it is often a faint showing of a failure beside it.
+        for is_advice in (False, True):
+            sightings = [
+                each for each in zip(report.sightings, stored, strict=True) if _is_advice(each[0].bucket) is is_advice
+            ]
+            hits = Counter({bucket: count for bucket, count in report.hits.items() if _is_advice(bucket) is is_advice})
+            if sightings or hits or not is_advice:
+                self._settle(lab, sightings, hits, search_seconds)
 
     def _settle(
         self, lab: Lab, sightings: Sequence[tuple[Sighting, str | None]], hits: Counter[Bucket], search_seconds: float
@@ -272,6 +279,10 @@ class Ledger:
         soc, environment = lab.crew.main.settings.soc, self.books.environment | lab.crew.main.environment()
         case, fault = conclusion.case, conclusion.fault
         return Reproducer(case, fault, self.file.path, self.source, soc, environment, conclusion.survey)
+
+
+def _is_advice(bucket: Bucket) -> bool:
+    return bucket.symptom.kind is Kind.IMPRECISE
 
 
 def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:

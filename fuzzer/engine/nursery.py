@@ -27,6 +27,8 @@ from typing import NoReturn
 from fuzzer.errors import BackendUnavailable
 
 _FOLDER_VARIABLE = "NPUFUZZ_NURSERY"
+# Collecting garbage during the imports takes half a second and finds none.
+_START = "import gc; gc.disable(); import fuzzer.engine.worker; fuzzer.engine.worker.main()"
 _DYING_SECONDS = 0.4
 _ENVIRONMENT = {
     "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # Or torch imports torch_npu, which fails without CANN.
@@ -55,7 +57,7 @@ class Nursery:
         folders = {_FOLDER_VARIABLE: self._folder.name, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")}
         with theirs, (self.folder / "nursery.log").open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fuzzer.engine.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
                 env={**os.environ, **_ENVIRONMENT, **folders},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

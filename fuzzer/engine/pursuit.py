@@ -20,6 +20,7 @@ from fuzzer.engine.probe import IMPATIENCE
 from fuzzer.engine.supervisor import Died, Stopped
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.errors import TargetError
+from fuzzer.faults import Kind
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -29,6 +30,7 @@ _LONGEST_TURN_CASES = 4096
 _MOST_KEPT = 256
 _MOST_COVERAGE = 1 << 15  # With constexpr sizes every shape is a new variant, without end.
 _HOPELESS_SKIPS = 48
+_HOPELESS_WITHOUT_A_LAUNCH = 8
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
 # A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
 _FAVOUR = 4
@@ -214,6 +216,14 @@ class Pursuit:
         tally = self.tally
         if must_have_run and not (tally.cases or self.error or self.findings() or tally.excused == tally.attempts):
             self._fail(f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}")
+        # A few cases that the clock cut short may all be empty ones, for which a launcher rightly launches nothing.
+        has_had_its_chance = tally.cases and (self._cases_left <= 0 or tally.cases >= _HOPELESS_WITHOUT_A_LAUNCH)
+        is_explained = self.error or any(each.kind is not Kind.IMPRECISE for each in self.findings())
+        if must_have_run and has_had_its_chance and not (tally.kernels or is_explained):
+            self._fail(
+                f"its launcher launched no Triton kernel in {tally.cases:,} cases, so none was tested; "
+                "if it calls a library, that may have fallen back to torch"
+            )
         self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
         self.save(with_kept=False)
 

@@ -19,7 +19,7 @@ from fuzzer.engine.planner import Planner
 from fuzzer.engine.traits import bucket_of, dtypes_of
 from fuzzer.engine.trial import Trials
 from fuzzer.engine.wear import Wear
-from fuzzer.faults import Fault
+from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
 from fuzzer.targets.model import Target
 
@@ -117,12 +117,12 @@ class _Turn:
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.turn.transparent for fault in faults):
             faults = [*faults, *outcome.shadowed]
-        sighted = [self._hit(case, fault, outcome, execution) for fault in faults]
+        sighted = [fault for fault in faults if self._hit(case, fault, outcome, execution)]
         # When a background check finishes is a matter of timing, so it must not move the turn's end.
         for fault in late.values():
             self._hit(case, fault, outcome, execution)
         self.report.fatal = any(fault.fatal for fault in faults)
-        return any(sighted)
+        return any(fault.kind is not Kind.IMPRECISE for fault in sighted)  # Advice can wait for the turn's end.
 
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}

@@ -15,7 +15,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.domain import PLAIN_VALUES
 from fuzzer.cases.edits import Cut, Edit, Outline
 from fuzzer.cases.layouts import Arrangement
-from fuzzer.cases.simplicity import rounded, simplicity
+from fuzzer.cases.simplicity import rounded, simplicity, value_cost
 from fuzzer.dtypes import Array, bits, widened
 from fuzzer.engine.traits import SHORT_SIZE, drawn_tensors, integers
 from fuzzer.layout import Layout, simpler_layouts
@@ -24,6 +24,8 @@ Value = TypeVar("Value")
 
 _PLACES_TO_CUT = 6  # Besides an axis's two ends.
 _MOST_PIECES = 64  # A tensor's values are simplified in up to this many runs, and as many distinct values.
+# Where no value can be spared, as in a long sum's rounding error, trying them all takes thousands of cases.
+MOST_VALUE_TRIES = 500
 
 
 class Shrinker:
@@ -35,11 +37,12 @@ class Shrinker:
         fails: Callable[[Case], bool],
         has_time: Callable[[], bool],
         wary: bool = False,
+        value_tries: int = MOST_VALUE_TRIES,
     ) -> None:
         """A `wary` shrinker does not leap over sizes that pass, where a different bug of the same look may wait."""
         self.case, self.outline, self.wary = case, outline, wary
         self._fit, self._fails, self._has_time = fit, fails, has_time
-        self._key = self._rank(case)
+        self._key, self._value_tries = self._rank(case), value_tries
 
     def shrink(self) -> Case:
         self._until_stuck(self._sizes, self._layouts, self._options, self._values, self._floats)
@@ -150,23 +153,28 @@ class Shrinker:
                 self.case, self._key = rival.case, rival._key
 
     def _values(self) -> None:
-        for name in drawn_tensors(self.case):
-            size = self.case.tensors[name].values.size
-            pieces = 1
-            while pieces < 2 * min(size, _MOST_PIECES):
-                for run in np.array_split(np.arange(size), min(pieces, size)):
-                    self._take(self._setting(name, run, plain) for plain in PLAIN_VALUES[: 2 if pieces > 1 else 3])
-                pieces *= 2
+        """Coarse steps on every tensor come before fine ones on any, since the tries may run out."""
+        sizes = {name: tensor.values.size for name, tensor in drawn_tensors(self.case).items()}
+        for pieces in (1 << power for power in range(_MOST_PIECES.bit_length())):
+            for name, size in sizes.items():
+                for run in np.array_split(np.arange(size), min(pieces, size)) if pieces < 2 * size else ():
+                    self._take(self._settings(name, run, PLAIN_VALUES[: 2 if pieces > 1 else 3]))
+        for name in sizes:
             for value in _distinct(self.case.tensors[name].values):
                 places = np.flatnonzero(bits(self.case.tensors[name].values) == bits(value))
-                self._take(self._setting(name, places, number) for number in _simpler_numbers(widened(value).item()))
+                self._take(self._settings(name, places, _simpler_numbers(widened(value).item())))
 
-    def _setting(self, name: str, places: Array, number: float) -> Edit:
+    def _settings(self, name: str, places: Array, numbers: Iterable[float]) -> Iterator[Edit]:
+        """Puts each number in those places, if that is any simpler."""
         tensor = self.case.tensors[name]
-        values = tensor.values.copy()
-        with np.errstate(all="ignore"):
-            values.flat[places] = np.array(number).astype(values.dtype)
-        return Edit({name: Arrangement.of(tensor).arrange(values)})
+        before = value_cost(tensor.values.flat[places])
+        for number in itertools.takewhile(lambda _: self._value_tries, numbers):
+            values = tensor.values.copy()
+            with np.errstate(all="ignore"):
+                values.flat[places] = np.array(number).astype(values.dtype)
+            if value_cost(values.flat[places]) < before:
+                self._value_tries -= 1
+                yield Edit({name: Arrangement.of(tensor).arrange(values)})
 
     def _floats(self) -> None:
         for name, value in self._drawn(self.case, float).items():

@@ -116,8 +116,7 @@ class Worker:
                 if self.stop.is_set():
                     raise Stopped
             self._log.write_bytes(b"")
-            shutil.rmtree(self._cold_cache, ignore_errors=True)
-            settings = replace(self.settings, cache=self._cold_cache) if self.settings.cold else self.settings
+            settings = replace(self.settings, cache=self._empty_cache()) if self.settings.cold else self.settings
             self._child = self.nursery.fork(self._log)
             try:
                 self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file))
@@ -129,6 +128,15 @@ class Worker:
                 self.retire()
                 raise
         return self._child
+
+    def _empty_cache(self) -> Path:
+        """It holds no kernel, but it does get the emulator's own run-time library, which takes a second to build."""
+        shutil.rmtree(self._cold_cache, ignore_errors=True)
+        for library in toolchain.cache_root().glob("*/runtime-*.o"):
+            link = self._cold_cache / library.parent.name / library.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(library)
+        return self._cold_cache
 
     def _exchange(self, child: Child, message: object, patience: float | None = None) -> Any:
         if self.stop.is_set():

@@ -115,6 +115,7 @@ def serve(supervisor: Connection) -> None:
         supervisor.send(answer)
 
 
-if __name__ == "__main__":
+def main() -> None:
     gc.freeze()  # Or each worker's first collection copies all the pages that it shares with the nursery.
+    gc.enable()
     nursery.breed(Connection(int(sys.argv[1])), serve)
