@@ -1,6 +1,7 @@
-"""Fuzzes correct kernels: the repaired twins of the real bugs, and the bundled kernels outside kernels/ops.
+"""Fuzzes correct kernels: the repaired twins of the real bugs, and the bundled kernels.
 
     python benchmarks/false_alarms.py --cases 1000000 --share time
+    python benchmarks/false_alarms.py --cases 30000 --ops
     python benchmarks/false_alarms.py --cases 100000 --jobs 14 --backend cuda
 
 Exits 1 on any finding of a failing kind but the compiler bugs that ship triaged, or if under 95% of the outputs were
@@ -31,11 +32,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", type=int, default=1_000_000, help="in all")
     parser.add_argument("--share", choices=("cases", "time"), default="cases", help="what the targets get alike")
+    parser.add_argument("--ops", action="store_true", help="the table of ops instead, which is mostly compiles")
     parser.add_argument("--backend", default="emulator")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    paths = correct_targets(arguments.backend)
+    paths = [str(bundled.KERNELS / "ops")] if arguments.ops else correct_targets(arguments.backend)
     count = len(Watched(paths, arguments.backend, seed=0, cases=0).result.targets)
     budget = {"cases": -(-arguments.cases // count)} if arguments.share == "cases" else {"total": arguments.cases}
     run = Watched(paths, arguments.backend, seed=arguments.seed, jobs=arguments.jobs, **budget)

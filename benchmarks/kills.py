@@ -29,6 +29,9 @@ from fuzzer.errors import CorpusError
 
 NPUFUZZ = [sys.executable, "-m", "fuzzer"]
 KILLS_FOR_A_CORPUS = 10
+ANNOUNCEMENT = r"^\S+ \S+ ([0-9a-f]{12}) "
+# The random wait begins at the start, when the search does, or at a finding. So a slow machine tries all three too.
+CUES = ("", *["Fuzzing"] * 4, *[ANNOUNCEMENT] * 5)
 # More bugs than ten short runs can shrink, so that every kill may land on a write.
 TARGETS = """
 import torch, triton
@@ -69,10 +72,9 @@ def kill_one_run(folder: Path, backend: str, rng: random.Random, longest: float)
     with subprocess.Popen(
         [*NPUFUZZ, "run", folder / "ops.py", *options], stderr=subprocess.PIPE, text=True, env=env
     ) as run:
-        said = ""
-        if rng.random() < 0.9:  # The rest land in its start.
-            while "Fuzzing" not in said and run.poll() is None:
-                said += run.stderr.readline()
+        said, cue = "", rng.choice(CUES)
+        while not re.search(cue, said, re.MULTILINE) and run.poll() is None:
+            said += run.stderr.readline()
         time.sleep(rng.uniform(0, longest))
         assert run.poll() is None, said + run.stderr.read()
         run.kill()
@@ -80,7 +82,7 @@ def kill_one_run(folder: Path, backend: str, rng: random.Random, longest: float)
     deadline = time.monotonic() + 30
     while (is_left := bool(family_of(str(folder)))) and time.monotonic() < deadline:
         time.sleep(0.2)
-    return set(re.findall(r"^\S+ \S+ ([0-9a-f]{12}) ", said, re.MULTILINE)), is_left
+    return set(re.findall(ANNOUNCEMENT, said, re.MULTILINE)), is_left
 
 
 def series(seed: int, backend: str, longest: float) -> Counter[str]:
@@ -113,14 +115,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--at-once", type=int, default=1, help="corpora")
-    parser.add_argument("--longest", type=float, default=6, help="the most seconds of search before a kill")
+    parser.add_argument("--longest", type=float, default=4, help="the most seconds between a cue and its kill")
     parser.add_argument("--backend", default="emulator")
     arguments = parser.parse_args()
     seeds = range(-(-arguments.kills // KILLS_FOR_A_CORPUS))
+    counts = Counter[str]()
     with ThreadPoolExecutor(arguments.at_once) as pool:
-        counts = sum(pool.map(lambda seed: series(seed, arguments.backend, arguments.longest), seeds), Counter[str]())
-    for what, count in counts.items():
-        print(f"{what}: {count}")
+        for more in pool.map(lambda seed: series(seed, arguments.backend, arguments.longest), seeds):
+            counts += more
+            print(", ".join(f"{what}: {count}" for what, count in counts.items()), flush=True)
     return any(what.startswith("FAILED") for what in counts) or not 0 < counts["announced"] == counts["replayed"]
 
 
