@@ -1,6 +1,7 @@
 # Each goal does its own set-up. PYTHON names the interpreter; ARGS goes on to the command.
 VENV := .venv
 READY := $(VENV)/.ready
+LIBRARIES := $(VENV)/.libraries
 IS_311 := import sys; sys.exit(sys.version_info[:2] != (3, 11))
 CANDIDATES := python3.11 python3 python /usr/bin/python3.11 "$$HOME"/.pyenv/versions/3.11*/bin/python "$$(uv python find 3.11 2>/dev/null)"
 
@@ -9,7 +10,7 @@ CANDIDATES := python3.11 python3 python /usr/bin/python3.11 "$$HOME"/.pyenv/vers
 fuzz: $(READY)
 	$(VENV)/bin/npufuzz run $(ARGS)
 
-test: $(READY)
+test: $(READY) $(LIBRARIES)
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
@@ -27,3 +28,8 @@ $(READY): pyproject.toml constraints.txt
 	exit 2
 	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# Their own requirements would bring another Triton and torch. vllm-ascend's wheel needs glibc 2.34.
+$(LIBRARIES): examples/requirements.txt $(READY)
+	$(VENV)/bin/python -m pip install --quiet --no-deps --only-binary :all: --requirement $< && touch $@ \
+		|| echo "warning: could not install the libraries of examples/, so their tests will skip" >&2
