@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from fuzzer.backends.launches import recording
 from fuzzer.backends.seam import Call, Execution, Settings
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
+from fuzzer.faults import Kind
 
 
 class View(NamedTuple):
@@ -91,6 +92,15 @@ class HostBackend(ABC):
         """
 
     def execute(self, call: Call) -> Execution:
+        execution = self._execute(call)
+        kinds = {(fault.kind, fault.details.get("access")) for fault in execution.faults}
+        if call.poison and kinds >= {(Kind.OUT_OF_BOUNDS, "read"), (Kind.HANG, None)}:
+            # A loop whose bound is the poison from a bad read is no second fault, and ends when that reads as zero.
+            calm = self._execute(replace(call, poison=0))
+            return calm if calm.completed else execution
+        return execution
+
+    def _execute(self, call: Call) -> Execution:
         memory = Memory(call.poison)
 
         def place(name: str, data: TensorData) -> torch.Tensor:

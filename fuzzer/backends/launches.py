@@ -59,6 +59,7 @@ def instrument() -> None:
     _hook(JITFunction, "run", _launch)
     _hook(triton.compiler, "compile", _compile)
     _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
+    _hook(triton.compiler.CompiledKernel, "__getitem__", _relaunch)
     _hook(Autotuner, "_bench", _try_config)
     prune = Autotuner.prune_configs
     Autotuner.prune_configs = lambda tuner, kwargs: _order_configs(tuner, prune(tuner, kwargs))
@@ -91,6 +92,17 @@ def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: A
     if kernel is not None and kernel not in current.kernels:
         current.kernels.append(kernel)
     return kernel
+
+
+def _relaunch(current: _Recording, prepare: Any, kernel: Any, grid: Any, /) -> Any:
+    """A compiled kernel launched with no JIT: after a `warmup`, or by a library that keeps a cache of its own."""
+    function = getattr(kernel.src, "fn", None)  # One that was compiled from a file of IR has none.
+    constants = {str(name): _plain(value) for name, value in getattr(kernel.src, "constants", {}).items()}
+    name, source = (function.__name__, function.src) if function else (kernel.name, "")
+    current.execution.launches.append(Launch(name, _whole_numbers(grid), constants, source))
+    if kernel not in current.kernels:
+        current.kernels.append(kernel)
+    return prepare(kernel, grid)
 
 
 def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzzer.backends import cache_bounds, launches, toolchain
 from fuzzer.backends.device import presence
-from fuzzer.backends.seam import Backend, Settings
+from fuzzer.backends.seam import CARD_BACKENDS, Backend, Settings
 from fuzzer.errors import BackendUnavailable
 
 NAMES = ("auto", "npu", "emulator", "cuda", "interpreter")
@@ -44,6 +44,9 @@ def load(settings: Settings) -> Backend:
     if settings.cache:
         os.environ[toolchain.CACHE_VARIABLE] = str(settings.cache)
     cache_bounds.prune_hourly(toolchain.cache_root())
+    if settings.name not in CARD_BACKENDS:
+        # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.
+        os.environ.pop("TRITON_INTERPRET", None)
     builders = {"npu": _npu, "cuda": _cuda, "emulator": _emulator, "interpreter": _interpreter}
     if settings.name not in builders:
         raise BackendUnavailable(f"there is no back end {settings.name!r}: choose from {', '.join(builders)}")
@@ -69,7 +72,6 @@ def _prepare_interpreter(announce: Callable[[str], None]) -> None:
 def _emulator(settings: Settings) -> Backend:
     _require_llvmlite()
     toolchain.activate()
-    os.environ.pop("TRITON_INTERPRET", None)
     from fuzzer.backends.emulator.backend import EmulatorBackend
 
     return EmulatorBackend(settings)
@@ -94,8 +96,11 @@ def _npu(settings: Settings) -> Backend:
     if toolchain.triton_ascend_problem():
         toolchain.activate()
     from fuzzer.backends.device.npu import NpuBackend
+    from fuzzer.backends.standin import language
 
-    return NpuBackend(settings)
+    backend = NpuBackend(settings)
+    language.install()  # So that what was found on the emulator replays on a card that has 3.2.0.
+    return backend
 
 
 def _cuda(settings: Settings) -> Backend:

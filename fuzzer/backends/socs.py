@@ -23,6 +23,11 @@ class Soc:
     def vector_cores(self) -> int:
         return 2 * self.cube_cores
 
+    @property
+    def family(self) -> str:
+        """CANN's short name: Ascend910B, Ascend910_93 or Ascend910_95."""
+        return self.name[: -2 if "_" in self.name else -1]
+
 
 _A2 = {"910B1": 24, "910B2": 24, "910B3": 20, "910B4": 20}
 _A3 = {"910_9362": 20, "910_9372": 20, "910_9381": 24, "910_9382": 24, "910_9391": 24, "910_9392": 24}

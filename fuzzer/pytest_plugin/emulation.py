@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
@@ -16,7 +16,9 @@ from fuzzer.errors import NpufuzzError, Unsupported
 from fuzzer.faults import Fault, Kind
 
 if TYPE_CHECKING:
-    from fuzzer.backends.host import HostBackend
+    import torch
+
+    from fuzzer.backends.host import HostBackend, Memory
 
 _NO_CALL = Call(lambda inputs: None, {})
 
@@ -44,6 +46,7 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     config.add_cleanup(session.close)
     emulation = Emulation(cast("HostBackend", backend), warn_only)
     config.pluginmanager.register(emulation, "npufuzz-emulation")
+    sys.modules["torch.npu"].__dict__["confine_to_view"] = emulation.confine_to_view
     if not warn_only:
         CompiledKernel.launch_enter_hook = emulation.refuse_as_a_card_would
     if not config.pluginmanager.has_plugin("xdist"):
@@ -69,6 +72,9 @@ class Emulation:
     def __init__(self, backend: "HostBackend", warn_only: bool) -> None:
         self._backend, self._warn_only = backend, warn_only
         self._execution = Execution()
+        self._memory: Memory | None = None
+        self._confined: list[torch.Tensor] = []  # Kept alive, since their bounds are looked up by address.
+        self._kernels: set[str] = set()
 
     def pytest_report_header(self) -> str:
         return f"npufuzz: {', '.join(f'{name} {value}' for name, value in self._backend.environment().items())}"
@@ -95,6 +101,25 @@ class Emulation:
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         yield from self._checked(item)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """The names travel on the report, since under xdist another process prints the summary."""
+        report = yield
+        report.__dict__["npu_kernels"] = sorted({launch.kernel for launch in self._execution.launches})
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._kernels.update(getattr(report, "npu_kernels", ()))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.write_line(f"npufuzz: kernels launched: {', '.join(sorted(self._kernels)) or 'none'}")
+
+    def confine_to_view(self, name: str, tensor: "torch.Tensor") -> None:
+        """Until this phase of the test ends, kernels may touch the tensor's elements and no more of its storage."""
+        if self._memory:
+            self._confined.append(tensor)
+            self._memory.add_input(name, tensor, read_only=False)
+
     def refuse_as_a_card_would(self, launch: object) -> None:
         """With CANN a kernel that does not fit raises at its launch, which tests and autotuners rely on."""
         from triton.compiler.errors import MLIRCompilationError
@@ -108,10 +133,11 @@ class Emulation:
         from fuzzer.backends.host import Memory
 
         execution = self._execution = Execution()
+        self._memory, self._confined = Memory(_NO_CALL.poison), []
         try:
             with (
                 launches.recording(_NO_CALL, self._backend.settings, execution),
-                self._backend.checking(Memory(_NO_CALL.poison), execution),
+                self._backend.checking(self._memory, execution),
             ):
                 yield
                 execution.completed = True

@@ -3,15 +3,13 @@
 import functools
 import operator
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-import torch
 import triton.runtime
-from triton.backends.compiler import GPUTarget
 from triton.compiler.errors import MLIRCompilationError
 from triton.runtime.cache import get_cache_manager
 
@@ -22,20 +20,19 @@ from fuzzer.backends.emulator.limits import LimitChecker
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
+from fuzzer.backends.standin.driver import CardDriver
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault
 
 
-class Driver:
+class Driver(CardDriver):
     def __init__(self, soc: socs.Soc, cache: Path) -> None:
-        self.utils = self
+        super().__init__(soc)
         self.launcher_cls = functools.partial(_Launcher, self)
         self.machine = Machine(cache / f"runtime-{compiler.version()}.o")
         self.variants = Variants(cache)
         self.limits = LimitChecker(soc.name, cache)
         self.watchers: list[tuple[Memory, Execution]] = []
-        self._soc = soc
-        self._target = GPUTarget("npu", soc.name, 0)
 
     @contextmanager
     def checking(self, memory: Memory, execution: Execution) -> Iterator[None]:
@@ -46,50 +43,9 @@ class Driver:
         finally:
             self.watchers.pop()
 
-    # What Triton and its users ask of a driver and of its `utils`.
-
-    def get_current_target(self) -> GPUTarget:
-        return self._target
-
-    def get_current_device(self) -> int:
-        return 0
-
-    def set_current_device(self, device: int) -> None:
-        """There is only one."""
-
-    def get_current_stream(self, device: int | None = None) -> int:
-        return 0
-
-    def get_device_interface(self) -> Any:
-        return torch.npu  # type: ignore[attr-defined]
-
-    def get_empty_cache_for_benchmark(self) -> torch.Tensor:
-        return torch.zeros(1)
-
-    def get_benchmarker(self) -> Callable[..., Any]:
-        return _run_once
-
-    def get_device_properties(self, device: object) -> dict[str, int]:
-        return {"max_shared_mem": 1, "num_aicore": self._soc.cube_cores, "num_vectorcore": self._soc.vector_cores}
-
-    def get_arch(self) -> str:
-        return self._soc.name
-
-    def get_aicore_num(self) -> int:
-        return self._soc.cube_cores
-
-    def get_aivector_core_num(self) -> int:
-        return self._soc.vector_cores
-
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[Kernel, Kernel, int, int]:
         kernel = Kernel(binary)
         return kernel, kernel, 0, 0
-
-
-def _run_once(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
-    """An autotuner's trial really runs. Its time here says nothing of a card's, so all configs tie."""
-    trial()
-    return [1.0] * len(quantiles) if quantiles else 1.0
 
 
 class _Launcher:

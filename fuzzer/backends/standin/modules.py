@@ -4,28 +4,29 @@ What a library needs to import or ask goes into the table in `install`, under th
 """
 
 import contextlib
-import importlib.machinery
 import sys
 import time
 from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 
+from fuzzer.backends.standin.registry import register
 from fuzzer.errors import Unsupported
 
 card = SimpleNamespace(soc=None)
 
 # A plausible size for launchers that plan by it. Nothing enforces it.
 _MEMORY_BYTES = 64 * 2**30
+_MEMORY_COUNTERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 
 
 def _nothing(*args: object, **kwargs: object) -> None:
     """Stands for a setting that changes nothing here, or a wait for work that is already done."""
 
 
-def _no_context(*args: object) -> contextlib.nullcontext[None]:
+def _no_context(*args: object, **kwargs: object) -> contextlib.nullcontext[None]:
     return contextlib.nullcontext()
 
 
@@ -89,16 +90,6 @@ def _missing_from_profiler(name: str) -> NoReturn:
     raise Unsupported("torch_npu.profiler needs a card")
 
 
-def _register(name: str, members: dict[str, Any]) -> None:
-    module = sys.modules[name] = ModuleType(name)
-    # Libraries ask `importlib.util.find_spec` whether torch_npu is there.
-    module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
-    module.__dict__.update(members, __path__=[])
-    parent, _, child = name.rpartition(".")
-    if parent:
-        setattr(sys.modules[parent], child, module)
-
-
 def install() -> None:
     stream = Stream()
     utils = {
@@ -127,10 +118,15 @@ def install() -> None:
         # Tensors "on the card" draw from the CPU's generator.
         "manual_seed": torch.default_generator.manual_seed,
         "manual_seed_all": torch.default_generator.manual_seed,
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
+        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "is_current_stream_capturing": lambda: False,
         "mem_get_info": lambda device=None: (_MEMORY_BYTES, _MEMORY_BYTES),
         "config": SimpleNamespace(allow_internal_format=False),
         "matmul": SimpleNamespace(allow_hf32=False),
         "conv": SimpleNamespace(allow_hf32=True),
+        **dict.fromkeys(_MEMORY_COUNTERS, lambda device=None: 0),
+        **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), _nothing),
         **dict.fromkeys(("init", "empty_cache", "set_compile_mode", "set_option", "set_op_timeout_ms"), _nothing),
     }
     table: dict[str, dict[str, Any]] = {
@@ -143,5 +139,5 @@ def install() -> None:
         "torch_npu.profiler": {"__getattr__": _missing_from_profiler},
     }
     for name, members in table.items():
-        _register(name, members)
+        register(name, members)
     torch.__dict__["npu"] = sys.modules["torch.npu"] = sys.modules["torch_npu.npu"]

@@ -118,6 +118,23 @@ def _accepting_card(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _autocasting_card(initialise: Callable[..., None]) -> Callable[..., None]:
+    """The CPU's autocast stands for the card's, whose default type is float16."""
+
+    @functools.wraps(initialise)
+    def start(self: object, device_type: str, dtype: torch.dtype | None = None, *args: Any, **kwargs: Any) -> None:
+        if _names_card(device_type):
+            device_type, dtype = "cpu", dtype or torch.float16
+        initialise(self, device_type, dtype, *args, **kwargs)
+
+    return start
+
+
+def _asking_autocast(question: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function whose first parameter is `device_type`. `torch.amp.custom_fwd` asks these."""
+    return lambda *args: question("cpu", *args[1:]) if args and _names_card(args[0]) else question(*args)
+
+
 def _impersonate(original: type, construct: Callable[..., object]) -> type:
     """A class that passes for one of torch's, whose constructor cannot be wrapped."""
 
@@ -156,6 +173,9 @@ def install() -> None:
         (torch.nn.Module, "npu", lambda self, device=None: self),
         (torch._C._nn, "_parse_to", _accepting_card(torch._C._nn._parse_to)),  # For `Module.to`.
         (torch, "set_default_device", _accepting_card(torch.set_default_device)),
+        (torch.autocast, "__init__", _autocasting_card(torch.autocast.__init__)),
+        (torch, "is_autocast_enabled", _asking_autocast(torch.is_autocast_enabled)),
+        (torch, "get_autocast_dtype", _asking_autocast(torch.get_autocast_dtype)),
         (torch, "Generator", _impersonate(torch.Generator, _accepting_card(torch.Generator))),
         (torch, "device", _impersonate(_Device, _device)),
     ]

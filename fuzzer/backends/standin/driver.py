@@ -1,0 +1,69 @@
+"""What Triton and its users ask of a driver and of its `utils`, answered alike on the emulator and the interpreter."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from triton.backends.compiler import GPUTarget
+
+from fuzzer.backends.socs import Soc
+from fuzzer.backends.standin.placement import CARD
+
+
+class CardDriver:
+    def __init__(self, soc: Soc) -> None:
+        self.utils = self
+        self._soc = soc
+        self._target = GPUTarget("npu", soc.name, 0)
+
+    def get_current_target(self) -> GPUTarget:
+        return self._target
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: int) -> None:
+        """There is only one."""
+
+    def get_active_torch_device(self) -> torch.device:
+        return CARD
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_device_interface(self) -> Any:
+        return torch.npu  # type: ignore[attr-defined]
+
+    def get_empty_cache_for_benchmark(self) -> torch.Tensor:
+        return torch.zeros(1)
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return _run_once
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        return {"max_shared_mem": 1, "num_aicore": self._soc.cube_cores, "num_vectorcore": self._soc.vector_cores}
+
+    def get_arch(self) -> str:
+        return self._soc.name
+
+    def get_aicore_num(self) -> int:
+        return self._soc.cube_cores
+
+    def get_aivector_core_num(self) -> int:
+        return self._soc.vector_cores
+
+
+class GpuDriver(CardDriver):
+    """For upstream Triton's interpreter, which gives a second opinion on launchers that were written for a GPU."""
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", 90, 32)
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        return super().get_device_properties(device) | {"max_shared_mem": self._soc.ub_bytes}
+
+
+def _run_once(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
+    """An autotuner's trial really runs. Its time here says nothing of a card's, so all configs tie."""
+    trial()
+    return [1.0] * len(quantiles) if quantiles else 1.0
