@@ -12,16 +12,29 @@ import numpy as np
 import torch
 
 from fuzzer.cases.case import Alias, Case, TensorData
+from fuzzer.cases.describing import describe_input
 from fuzzer.cases.domain import Domain, domain_of
 from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, share_memory, to_numpy
+from fuzzer.cases.upstream import upstream_forms
 from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import DTYPES
 from fuzzer.errors import TargetError
 from fuzzer.layout import Layout
 from fuzzer.limits import MIB
 from fuzzer.targets.expressions import Expression
+from fuzzer.targets.gradients import DIFFERENTIABLE_NAMES
 from fuzzer.targets.loading import describe_error
-from fuzzer.targets.model import BatchInput, ChoiceInput, Function, LayoutInput, NumberInput, Target, TensorInput
+from fuzzer.targets.model import (
+    UPSTREAM,
+    BatchInput,
+    ChoiceInput,
+    Function,
+    LayoutInput,
+    NumberInput,
+    Target,
+    TensorInput,
+    UpstreamInput,
+)
 
 Shape = tuple[int, ...]
 
@@ -68,6 +81,8 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
     derived = frozenset(name for name, spec in target.inputs.items() if isinstance(spec, Function))
     broken = tuple(name for name, rule in target.rules.items() if assembly.holds(rule, f"rule '{name}'"))
     unsupported = target.unsupported is not None and assembly.holds(target.unsupported, "unsupported")
+    if target.gradients and not broken:
+        assembly.add_upstream()
     return Case(assembly.inputs, seed, derived, broken, unsupported)
 
 
@@ -104,12 +119,31 @@ class _Assembly:
                 value = self.supplier.batch(name)
             case LayoutInput():
                 value = self.supplier.layout(name, spec)
+            case UpstreamInput():
+                return
             case TensorInput():
                 value = self._tensor(name, spec)
             case Function():
                 value = self._derive(spec)
         self.inputs[name] = value
         self.numbers[name] = value.values.item() if isinstance(value, TensorData) and value.values.size == 1 else value
+
+    def add_upstream(self) -> None:
+        spec = self.target.inputs[UPSTREAM]
+        assert isinstance(spec, UpstreamInput)
+        for name in self.target.gradients:
+            self._check_variable(name)
+        for name, (shape, dtype) in upstream_forms(self.target, self.inputs, self.seed).items():
+            self.supplier.weigh(0, math.prod(shape) * DTYPES[dtype].itemsize)
+            domain = self._domain(name, spec, shape, dtype)
+            self.inputs[name] = self.supplier.tensor(name, spec, shape, domain, may_overlap=True)
+
+    def _check_variable(self, name: str) -> None:
+        value = self.inputs[name]
+        if isinstance(self.target.inputs[name], Function) and value is not None:
+            dtype = value.values.dtype.name if isinstance(value, TensorData) else getattr(value, "dtype", None)
+            if dtype not in DIFFERENTIABLE_NAMES or not isinstance(value, TensorData | Alias):
+                raise TargetError(f"gradients names '{name}', which is {describe_input(value)} and no tensor of floats")
 
     def holds(self, condition: Function, role: str) -> bool:
         with _users_code(role):
@@ -152,15 +186,19 @@ class _Assembly:
         if name not in self.forms:
             self._settle_forms()
         shape, dtype = self.forms[name]
+        domain = self._domain(name, spec, shape, dtype)
+        return self.supplier.tensor(name, spec, shape, domain, may_overlap=name not in self.target.overwritten)
+
+    def _domain(self, name: str, spec: TensorInput, shape: Shape, dtype: str) -> Domain:
         low, high = (bound and self._bound(bound) for bound in (spec.low, spec.high))
         domain = domain_of(dtype, low, high, tuple(map(self._bound, spec.also)), tuple(map(self._bound, spec.exclude)))
         if 0 not in shape and (domain.low > domain.high or not domain.edges.size):
             raise Rejected(f"no {dtype} value fits the bounds of '{name}'")
-        return self.supplier.tensor(name, spec, shape, domain, may_overlap=name not in self.target.overwritten)
+        return domain
 
     def _settle_forms(self) -> None:
         for name, spec in self.target.inputs.items():
-            if isinstance(spec, TensorInput) and name not in self.forms and spec.needs <= self.numbers.keys():
+            if type(spec) is TensorInput and name not in self.forms and spec.needs <= self.numbers.keys():
                 dtype = dtype_name(str(self.inputs[spec.dtype])) if spec.dtype_is_drawn else spec.dtype
                 if not dtype:
                     raise TargetError(f"'{spec.dtype}' is {self.inputs[spec.dtype]!r}, which is no dtype")

@@ -8,6 +8,24 @@ import numpy as np
 from fuzzer.dtypes import Array
 
 
+def upstream_name(output: str) -> str:
+    """The name, among a case's inputs, of the gradient that the backward pass is given for an output."""
+    return f"upstream({output})"
+
+
+def is_upstream(name: str) -> bool:
+    return name.startswith("upstream(")
+
+
+def gradient_name(variable: str) -> str:
+    """The name, among the outputs, of an input's gradient."""
+    return f"{variable}.grad"
+
+
+def is_gradient(output: object) -> bool:
+    return str(output).endswith(".grad")
+
+
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     """Row-major strides, as torch gives them."""
     strides = [1] * len(shape)
@@ -57,7 +75,7 @@ class Alias:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    # In the order of the target's `inputs`: TensorData, Alias, or a plain Python value.
+    # In the order of the target's `inputs`: TensorData, Alias, or a plain Python value. Upstream gradients are last.
     inputs: dict[str, object]
     # Seeds whatever else is random: `Derived` functions, the poison, which config an autotuner picks.
     seed: int = 0
@@ -73,4 +91,4 @@ class Case:
 
     @property
     def elements(self) -> int:
-        return sum(tensor.values.size for tensor in self.tensors.values())
+        return sum(tensor.values.size for name, tensor in self.tensors.items() if not is_upstream(name))

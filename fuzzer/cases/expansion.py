@@ -15,7 +15,7 @@ from fuzzer.cases.numbers import Landmarks, pick_float, pick_integer
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.values import fill
 from fuzzer.layout import Layout, draw_layout
-from fuzzer.targets.model import LayoutInput, Target, TensorInput
+from fuzzer.targets.model import UPSTREAM, LayoutInput, Target, TensorInput, UpstreamInput
 
 # One size keeps the length that was picked for it while the case stays within this many budgets.
 _LONG_AXIS_ALLOWANCE = 8
@@ -134,6 +134,7 @@ class _RecipeSupplier:
     def tensor(
         self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
     ) -> TensorData | None:
+        name = UPSTREAM if isinstance(spec, UpstreamInput) else name
         style, seed = self.recipe.pick(name)
         if spec.optional and seed % 4 == 0:
             return None

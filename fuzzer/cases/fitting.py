@@ -13,7 +13,7 @@ from fuzzer.cases.encoding import portable
 from fuzzer.cases.layouts import Arrangement, allows
 from fuzzer.dtypes import Array
 from fuzzer.layout import Layout
-from fuzzer.targets.model import ChoiceInput, LayoutInput, Target, TensorInput
+from fuzzer.targets.model import ChoiceInput, LayoutInput, Target, TensorInput, UpstreamInput
 
 
 @lru_cache(maxsize=256)
@@ -72,6 +72,8 @@ class _CaseSupplier:
         self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
     ) -> TensorData | None:
         old = self.inputs.get(name)
+        if old is None and isinstance(spec, UpstreamInput):  # An edit of the case or the target has added an output.
+            old = TensorData.dense(np.ones(shape, domain.dtype))
         if old is None and spec.optional:
             return None
         if not isinstance(old, TensorData):

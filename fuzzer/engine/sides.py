@@ -8,9 +8,11 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fuzzer.backends.seam import Execution
-from fuzzer.cases.case import Alias, Case, TensorData
-from fuzzer.cases.storage import as_integers, lay_out, materialize, share_memory, to_numpy, to_torch, view_of
+from fuzzer.cases.case import Alias, Case, TensorData, gradient_name, is_upstream
+from fuzzer.cases.copies import host_copies
+from fuzzer.cases.storage import as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
 from fuzzer.dtypes import Array, bits
+from fuzzer.engine.passes import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
 from fuzzer.oracle.verdict import Outputs
 from fuzzer.targets.loading import describe_error
@@ -23,29 +25,38 @@ class Sides:
     def __init__(self, target: Target, case: Case) -> None:
         self.target, self.case = target, case
         self._bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
-        self.writable = frozenset(self._sharing_memory((*target.writes, *target.scratch)))
+        # Many backward kernels work in place on the gradient that they are given.
+        self._upstream = list(filter(is_upstream, case.inputs)) if target.gradients else []
+        self._scratch = (*target.scratch, *self._upstream)
+        self.writable = frozenset(self._sharing_memory((*target.writes, *self._scratch)))
         # A written view is compared with all of its base, so that a write beside it shows.
         owners = {self._bases.get(name, name) for name in target.writes} - set(target.scratch)
         self._compared = [name for name in case.inputs if name in (*target.writes, *owners)]
         self._scratch_views = [name for name in target.scratch if name in self._bases]
         self._launchers_result: object = None
+        self.passes = Passes(None, {})  # The launcher's last, if the target has gradients.
 
     def host_inputs(self) -> dict[str, Any]:
-        def place(name: str, data: TensorData) -> torch.Tensor:
-            return lay_out(data) if name in self._bases.values() else to_torch(data.values.copy())
+        return host_copies(self.case.inputs)
 
-        return materialize(self.case.inputs, place)
+    def launch(self, inputs: dict[str, Any]) -> object:
+        return through_launcher(self.target, inputs) if self.target.gradients else self.target.launcher(inputs)
 
     def of_launcher(self, execution: Execution) -> Outputs:
         wanted = [*self._compared, *(self.target.compare.needs if self.target.compare else ())]
         after = {name: to_torch(self._after(name, execution)) for name in wanted if name in execution.after}
-        self._launchers_result = execution.result
-        return self._outputs(execution.result, {**self.case.inputs, **after})
+        if isinstance(execution.result, Passes):
+            self.passes = execution.result
+        self._launchers_result = self.passes.result if self.target.gradients else execution.result
+        return self._outputs(self._launchers_result, {**self.case.inputs, **after}, self.passes.gradients)
 
     def of_reference(self, inputs: dict[str, Any]) -> Outputs:
         scratch = {name: inputs[name].clone() for name in self._scratch_views}
         try:
-            result = self.target.reference(inputs)
+            if self.target.gradients:
+                result, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
+            else:
+                result, gradients = self.target.reference(inputs), {}
         except SystemExit as error:
             raise TargetError(f"the reference raised {describe_error(error)}") from error
         for name, before in scratch.items():
@@ -56,7 +67,7 @@ class Sides:
             result = None
         elif result is None and len(written) == 1 and isinstance(self._launchers_result, torch.Tensor):
             result = written[0]
-        outputs = self._outputs(result, inputs)
+        outputs = self._outputs(result, inputs, gradients)
         for leaf in tree_leaves(outputs):
             if not isinstance(leaf, _RESULTS):
                 raise TargetError(f"the reference returned a {type(leaf).__name__}, which is no tensor or number")
@@ -65,7 +76,7 @@ class Sides:
     def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
         """The first changed element of each input that must stay as it was."""
         for name, data in self.case.tensors.items():
-            if name not in (*self._compared, *self.target.scratch):
+            if name not in (*self._compared, *self._scratch):
                 changed = bits(self._after(name, execution)) != bits(data.values)
                 if changed.any():
                     yield name, [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
@@ -86,13 +97,22 @@ class Sides:
             as_integers(view_of(after, view)).copy_(as_integers(view_of(before, view)))
         return to_numpy(after)
 
-    def _outputs(self, result: object, inputs: dict[str, Any]) -> Outputs:
+    def _outputs(self, result: object, inputs: dict[str, Any], gradients: dict[str, torch.Tensor | None]) -> Outputs:
         if self.target.compare:
             try:
                 result = self.target.compare({**inputs, "result": result})
             except Exception as error:
                 raise TargetError(f"compare raised {describe_error(error)}") from error
-        return {"result": result, **{name: inputs[name] for name in self._compared}}
+        outputs = {"result": result, **{name: inputs[name] for name in self._compared}}
+        for name, gradient in gradients.items() if self._upstream else ():
+            outputs[gradient_name(name)] = self._zeros_like(name) if gradient is None else gradient.to_dense()
+        return outputs
+
+    def _zeros_like(self, name: str) -> torch.Tensor:
+        """What autograd means by a gradient of None."""
+        data = self.case.inputs[name]
+        assert isinstance(data, TensorData | Alias)
+        return to_torch(np.zeros(data.shape, data.dtype if isinstance(data, Alias) else data.values.dtype))
 
 
 def _is_view_of(value: object, tensors: list[torch.Tensor]) -> bool:

@@ -9,11 +9,11 @@ import torch
 
 from fuzzer.backends.poison import POISONS
 from fuzzer.backends.seam import Backend, Call, Execution
-from fuzzer.cases.case import Case
+from fuzzer.cases.case import Case, gradient_name
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.fitting import outline
 from fuzzer.corpus.records import Picture
-from fuzzer.engine import contract
+from fuzzer.engine import backward, contract
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import VARIES, Outcome
 from fuzzer.engine.moved import first_moved
@@ -21,6 +21,7 @@ from fuzzer.engine.sides import Sides
 from fuzzer.engine.traits import dtypes_of, integers
 from fuzzer.errors import TargetError, Unsupported
 from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.oracle.gradients import judge_with_gradients
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.picture import draw
 from fuzzer.oracle.ulp import worst_ulp
@@ -47,6 +48,9 @@ class Trials:
         try:
             trial = _Trial(self, target, case, measure)
             outcome, execution = trial.run()
+            if target.gradients and backward.may_hide_forward(case, outcome):
+                alone, _ = _Trial(self, target, backward.without_upstream(case), measure=False).run()
+                backward.add_forward_faults(outcome, alone)
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}"), Execution()
         if picture:
@@ -62,7 +66,7 @@ class _Trial:
         self.wrong: dict[str, Wrong] = {}  # By output.
         # Two poisons take turns, since either is the right answer to some unwritten output.
         self.call = Call(
-            target.launcher,
+            self.sides.launch,
             case.inputs,
             writable=self.sides.writable,
             poison=POISONS[case.seed % 2],
@@ -98,11 +102,14 @@ class _Trial:
             with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
                 outcome.worst_ulp = worst_ulp(self._question(got))
         # Later outputs are computed from earlier ones as a rule. Where not, some case gets only the later one wrong.
-        wrong = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)[:1]
+        ranked = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)
+        wrong = backward.told_apart(ranked, self.case, self.sides.passes.seen) if self.target.gradients else ranked[:1]
         poisoned = self._dependence_on_poison(execution, got, bool(wrong))
         if self.varies:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
+        if self.target.gradients and not outcome.faults:
+            outcome.skipped = backward.why_not_run(self.case, self.sides.passes.seen)
         return outcome, execution
 
     def picture(self, outcome: Outcome) -> Picture | None:
@@ -134,11 +141,12 @@ class _Trial:
         return execution
 
     def _question(self, got: Outputs) -> Question:
-        return Question(self.sides.host_inputs, self._references_outputs, got, self.target.tolerance)
+        gradients = {gradient_name(name): name for name in self.target.gradients}
+        return Question(self.sides.host_inputs, self._references_outputs, got, self.target.tolerance, gradients)
 
     def _judge(self, got: Outputs) -> Verdict:
         try:
-            return judge(self._question(got))
+            return (judge_with_gradients if self.target.gradients else judge)(self._question(got))
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"

@@ -12,6 +12,7 @@ import torch
 from fuzzer.dtypes import Array
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Fault
+from fuzzer.oracle import slopes
 from fuzzer.oracle.ball import Ball, widen
 from fuzzer.oracle.call import Trace, tensors_in
 from fuzzer.oracle.comparison import Expectation, flat
@@ -58,8 +59,16 @@ def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (),
                 kept = torch.as_tensor(~subnormal(tensor, precision))
                 tensor.detach().copy_(widen(tensor.detach()) * kept)
     numbers = [number for number in inputs.values() if isinstance(number, float) and math.isfinite(number)]
-    trace = Trace(replace(precision, rigour=rigour), numbers, earlier_decisions=iter(decisions))
-    items = pairs(question.got, _run_reference(question, inputs, Tracer(trace)), trace.widened)
+    trace = Trace(
+        replace(precision, rigour=rigour), numbers, earlier_decisions=iter(decisions), blurred=question.blurred
+    )
+    if question.blurred:
+        slopes.blur(inputs, question.gradients.values(), trace.shadows)
+    expected = _run_reference(question, inputs, Tracer(trace))
+    for name in question.gradients:
+        if isinstance(gradient := expected.get(name), torch.Tensor):
+            expected[name] = slopes.open_unless_finite(gradient, trace.shadows)
+    items = pairs(question.got, expected, trace.widened)
     outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
     return Evaluation(trace, [item for item in items if isinstance(item, Fault)], outputs)
 

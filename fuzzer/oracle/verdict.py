@@ -1,6 +1,6 @@
 """What the oracle is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from fuzzer.faults import Fault
 
 # "auto", "strict", "exact", "vendor", or {"rtol": ..., "atol": ...}.
 Tolerance = str | Mapping[str, float]
-# By name: "result" for what the function returned, and each input in `writes`. Values nest as results do.
+# By name: "result" for what the function returned, each input in `writes`, and each gradient. Values nest.
 Outputs = dict[str, object]
 
 
@@ -22,6 +22,8 @@ class Question:
     reference: Callable[[dict[str, Any]], Outputs]
     got: Outputs  # The launcher's side, on the CPU.
     tolerance: Tolerance = "auto"
+    gradients: Mapping[str, str] = field(default_factory=dict)  # For each output that is one, the input that it is for.
+    blurred: bool = False  # Whether those inputs stand for all the points close by.
 
 
 class Wrong(NamedTuple):
@@ -39,6 +41,7 @@ class Verdict:
     elements: int = 0  # Of all outputs.
     judged: int = 0  # Those on which a wrong value would have been noticed.
     wrong: dict[str, Wrong] = field(default_factory=dict, compare=False)  # By output, for each fault of values.
+    ops: Collection[str] = field(default=(), compare=False)  # The reference's, if it was followed.
 
 
 class ReferenceFailed(Exception):

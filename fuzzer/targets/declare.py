@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from fuzzer.errors import TargetError, suggestion
+from fuzzer.targets.gradients import check_variables, read_upstream
 from fuzzer.targets.inputs import bind, read_inputs, refuse_misspelt
 from fuzzer.targets.model import Function, Input, Target, TensorInput
 from fuzzer.targets.specs import Spec
@@ -23,6 +24,8 @@ def target(
     *,
     writes: Iterable[str] = (),
     scratch: Iterable[str] = (),
+    gradients: Iterable[str] = (),
+    upstream: Mapping[str, object] | None = None,
     compare: Callable[..., object] | None = None,
     assume: Callable[..., object] | None = None,
     rejects: Callable[..., object] | Mapping[str, Callable[..., object]] | None = None,
@@ -33,9 +36,11 @@ def target(
     """Marks a launcher for fuzzing against `reference`, over `inputs`. The launcher stays callable as it was.
 
     Every function receives, by keyword, the inputs that its parameters name. `writes` names the tensors that both
-    sides change in place, and `scratch` those that the launcher may overwrite. `compare` maps each side's `result` to
-    what is compared. Cases for which `assume` is false are not run. Where a rule of `rejects` is true the launcher must
-    raise, and nowhere else. Where `unsupported` is true the compiler may refuse the kernel. See docs/targets.md.
+    sides change in place, and `scratch` those that the launcher may overwrite. The `gradients` of the named
+    tensors are compared too, for a drawn upstream gradient whose bounds and layout `upstream` may set. `compare` maps
+    each side's `result` to what is compared. Cases for which `assume` is false are not run. Where a rule of `rejects`
+    is true the launcher must raise, and nowhere else. Where `unsupported` is true the compiler may refuse the kernel.
+    See docs/targets.md.
     """
 
     def read(launcher: Launcher) -> Target:
@@ -58,7 +63,10 @@ def target(
             raise TargetError("compare must take a parameter named 'result'")
         named_rules = rejects if isinstance(rejects, Mapping) else {} if rejects is None else {"rejects": rejects}
         rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
-        users: list[Input] = [*functions.values(), *rules.values(), *drawn.values()]
+        variables = _tensor_names(gradients, "gradients", drawn)
+        check_variables(variables, drawn, {role: functions[role] for role in ("the launcher", "the reference")})
+        implied = read_upstream(upstream, drawn, has_gradients=bool(variables))
+        users: list[Input] = [*functions.values(), *rules.values(), *drawn.values(), *implied.values()]
         used = {name for user in users for name in user.needs}
         notes += [_unused(name, functions) for name in drawn if name not in used]
         written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
@@ -67,7 +75,7 @@ def target(
         return Target(
             functions["the launcher"],
             functions["the reference"],
-            drawn,
+            drawn | implied,
             written,
             overwritten,
             functions.get("compare"),
@@ -76,6 +84,7 @@ def target(
             functions.get("unsupported"),
             _tolerance(tolerance),
             tuple(notes),
+            variables,
         )
 
     def declare(launcher: Launcher) -> Launcher:
@@ -110,12 +119,14 @@ def _unused(name: str, functions: Mapping[str, Function]) -> str:
 
 
 def _tensor_names(written: Iterable[str], keyword: str, inputs: Mapping[str, Input]) -> tuple[str, ...]:
+    if not isinstance(written or (), Iterable):
+        raise TargetError(f'{keyword} takes the names of inputs, as in {keyword}=("x",), not {written!r}')
     names = (written,) if isinstance(written, str) else tuple(written or ())
     tensors = [name for name, drawn in inputs.items() if isinstance(drawn, TensorInput | Function)]
     for name in names:
         if name not in tensors:
             raise TargetError(f"{keyword} names {name!r}, which is no tensor in inputs{suggestion(name, tensors)}")
-    return names
+    return tuple(dict.fromkeys(names))
 
 
 def _tolerance(written: object) -> str | Mapping[str, float]:

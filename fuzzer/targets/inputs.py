@@ -28,7 +28,7 @@ def read_inputs(specs: Mapping[str, object]) -> tuple[dict[str, Input], list[str
             if isinstance(spec, Derived):
                 inputs[name] = bind(spec.function, "its function", {*specs, *undeclared})
         for name in specs:
-            _check_names(inputs[name], inputs)
+            check_names(inputs[name], inputs)
     except TargetError as error:
         raise TargetError(f"input '{name}': {error}") from None
     notes = [
@@ -84,11 +84,11 @@ def _read(spec: object, specs: Mapping[str, object]) -> Input:
                 raise TargetError(f"max_size must be a whole number from 1 up, not {max_size!r}")
             return LayoutInput(max_size, overlapping)
         case Tensor():
-            return _read_tensor(spec, specs)
+            return read_tensor(spec, specs)
     raise TargetError(f"{spec!r} is no spec, such as Int or Tensor; for a constant, use Choice(value)")
 
 
-def _read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
+def read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
     refuse_misspelt(spec.misspelt, Tensor)
     if spec.layout not in LAYOUTS:
         raise TargetError(f"there is no layout {spec.layout!r}{suggestion(spec.layout, LAYOUTS)}")
@@ -137,7 +137,7 @@ def _undeclared_sizes(inputs: Iterable[Input], declared: Collection[str]) -> dic
     }
 
 
-def _check_names(checked: Input, inputs: Mapping[str, Input]) -> None:
+def check_names(checked: Input, inputs: Mapping[str, Input]) -> None:
     for name in sorted(checked.needs):
         if name not in inputs:
             raise TargetError(f"'{name}' is not in inputs{suggestion(name, inputs)}")

@@ -7,6 +7,9 @@ from typing import Any
 
 from fuzzer.targets.expressions import Expression, Size
 
+# The key in a target's inputs of the spec that its upstream gradients share. No parameter can have such a name.
+UPSTREAM = "upstream()"
+
 
 @dataclass(frozen=True)
 class Function:
@@ -72,6 +75,11 @@ class TensorInput:
         return self.size_names.union(*(value.names for value in values), [self.dtype] if self.dtype_is_drawn else [])
 
 
+@dataclass(frozen=True)
+class UpstreamInput(TensorInput):
+    """Its shape and dtype are an output's. A case holds one tensor for each, all in one layout and pattern."""
+
+
 Input = NumberInput | ChoiceInput | BatchInput | LayoutInput | TensorInput | Function
 
 
@@ -88,6 +96,7 @@ class Target:
     unsupported: Function | None
     tolerance: str | Mapping[str, float]
     notes: tuple[str, ...]  # What the run should say about how it read the declaration.
+    gradients: tuple[str, ...] = ()
 
     @cached_property
     def sizes(self) -> frozenset[str]:

@@ -46,10 +46,21 @@ def _compare(call: Call) -> Any:
         doubt = by_numpy(lambda gap, error: ((gap <= error) & (error > 0)) | ~np.isfinite(error), gap, error)
         if left.error is not None and right.error is not None:
             # The same value with the same error is one quantity, as in `x == x.max()`.
-            doubt &= ~((gap == 0) & torch.isclose(left.error, right.error, rtol=1e-3, atol=0.0))
+            same = (gap == 0) & torch.isclose(left.error, right.error, rtol=1e-3, atol=0.0)
+            doubt &= ~(_first_to_meet(same, left.value, right.value) if call.trace.blurred else same)
         return Ball(value, doubt.double() if call.trace.note_doubt(doubt, left.value) else None)
 
     return call.trace.decide(decide)
+
+
+def _first_to_meet(same: Tensor, *operands: Tensor) -> Tensor:
+    """Of the elements that equal a broadcast one, such as their row's maximum, only one can be that very quantity."""
+    shape = min(operands, key=Tensor.numel).shape
+    axes = [axis for axis in range(-same.ndim, 0) if axis < -len(shape) or shape[axis] < same.shape[axis]]
+    if not (axes and same.numel()):
+        return torch.zeros_like(same)
+    places = torch.arange(same.numel()).reshape(same.shape).masked_fill_(~same, same.numel())
+    return same & (places == places.amin(axes, keepdim=True))
 
 
 def _search(call: Call) -> Any:

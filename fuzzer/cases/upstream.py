@@ -1,0 +1,46 @@
+"""Which upstream gradients a case needs. Only a forward pass can tell their shapes, so the reference makes one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import torch
+
+from fuzzer.cases.autograd import DIFFERENTIABLE, Tape
+from fuzzer.cases.case import TensorData, upstream_name
+from fuzzer.cases.copies import host_copies
+from fuzzer.cases.storage import NUMPY_DTYPES, TORCH_DTYPES
+from fuzzer.targets.model import Target
+
+Forms = dict[str, tuple[tuple[int, ...], str]]
+
+
+def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> Forms:
+    """The shape and dtype of each, by its name. There are none if the reference fails, which the oracle will report."""
+    dtypes = [TORCH_DTYPES[each.values.dtype] for each in inputs.values() if isinstance(each, TensorData)]
+    floats = [dtype for dtype in dtypes if dtype in DIFFERENTIABLE]
+    for is_widened in (False, True):  # The oracle runs some ops that torch's CPU lacks in half precision.
+        copies = host_copies(inputs)
+        if is_widened:
+            copies |= {name: each.float() for name, each in copies.items() if _is_narrow(each)}
+        tape = Tape(target, copies)
+        if not tape.gradients:
+            break
+        torch.default_generator.manual_seed(seed)
+        with suppress(Exception, SystemExit):
+            return _forms(tape.outputs(tape.run_reference()), floats)
+    return {}
+
+
+def _is_narrow(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.itemsize < 4
+
+
+def _forms(outputs: dict[str, torch.Tensor], floats: list[torch.dtype]) -> Forms:
+    """In the narrowest dtype about, so that both sides get the same values even if the reference's is wider."""
+    forms, seen = {}, set()
+    for name, output in outputs.items():
+        if id(output) not in seen:
+            seen.add(id(output))
+            dtype = min(output.dtype, *floats, key=lambda each: each.itemsize) if floats else output.dtype
+            forms[upstream_name(name)] = tuple(output.shape), NUMPY_DTYPES[dtype].name
+    return forms
