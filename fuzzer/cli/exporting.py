@@ -9,7 +9,7 @@ import typer
 
 from fuzzer.cli.options import CorpusFile, FindingId
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
-from fuzzer.errors import NpufuzzError
+from fuzzer.reports import documents
 from fuzzer.reports.console import console, say
 
 commands = typer.Typer()
@@ -34,17 +34,12 @@ def export(
     """Write a finding as one Python file that needs only torch and Triton, or as a bug report."""
     from fuzzer.reports.export import markdown, script
 
-    with closing(Corpus.existing(corpus, [identifier])) as store:
+    with closing(Corpus.existing(corpus, [identifier], read_only=True)) as store:
         finding, reproducer = store.look_up(identifier)
-    is_report = form is Format.MARKDOWN or (form is None and output.suffix == ".md")
+    is_report = form is Format.MARKDOWN or (form is None and output.suffix.lower() in (".md", ".markdown"))
     built = script.build(finding, reproducer, corpus, markdown.FILE_NAME if is_report else output.name, current)
-    if output.exists() and any(each.exists() and output.samefile(each) for each in (corpus, *built.files)):
-        raise NpufuzzError(f"{output} is what the export is made from: give --output another file")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes((markdown.report(finding, reproducer, built) if is_report else built.text).encode())
-    except OSError as error:
-        raise NpufuzzError(f"cannot write {output}: {error.strerror}") from None
+    text = markdown.report(finding, reproducer, built) if is_report else built.text
+    documents.save(output, text, made_from=[corpus, *built.files])
     say(console(), f"Wrote {output}." if is_report else f"Wrote {output}. With no card, run: {built.command}")
     for remark in (*built.caveats, *built.provenance):
         say(console(), remark)

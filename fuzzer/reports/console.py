@@ -1,29 +1,36 @@
-"""Prints so that names, notes and compiler messages stay text: no markup, and no control characters."""
+"""Prints so that names, notes and compiler messages stay text: no markup, and no control characters.
 
-import re
+rich is imported on first use, since it would be a sixth of the start of a command that prints only JSON.
+"""
+
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from fuzzer.reports.inert import printable
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
 _UNWRAPPED = 10_000  # Columns, when the output goes to a file or a pipe: one row is one line.
 
 
 def console(stderr: bool = False) -> Console:
+    from rich.console import Console
+
     made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not made.is_terminal:
         made.width = _UNWRAPPED
     return made
 
 
-def inert(value: object) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
-
-
 def text(value: object, style: str = "") -> Text:
-    return Text(inert(value), style=style)
+    from rich.text import Text
+
+    return Text(printable(str(value)), style=style)
 
 
 def one_line(value: object) -> str:
@@ -38,6 +45,9 @@ def say(to: Console, line: object = "", style: str = "") -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """A heading that starts with ">" is of a column of numbers. The last column gives way on a narrow terminal."""
+    from rich.table import Table
+    from rich.text import Text
+
     made = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         is_last = heading is headings[-1]

@@ -1,12 +1,14 @@
-"""The JSON that commands print. Its keys are public: add to them, and never change one."""
+"""What commands print as JSON or save as a file. The keys are public: add to them, and never change one."""
 
 import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from fuzzer.corpus.records import Finding, Reproducer, fault_to_json
+from fuzzer.errors import NpufuzzError
 
 _FINDINGS_PER_WRITE = 500
 
@@ -23,6 +25,16 @@ def emit_findings(findings: Sequence[str], total: int) -> None:
         lines = [line if line.isascii() else json.dumps(json.loads(line)) for line in some]
         sys.stdout.write((",\n" if start else "\n") + ",\n".join(lines))
     sys.stdout.write("\n]}\n")
+
+
+def save(output: Path, text: str, made_from: Sequence[Path]) -> None:
+    try:
+        if output.exists() and any(each.exists() and output.samefile(each) for each in made_from):
+            raise NpufuzzError(f"{output} is what the output is made from: give --output another file")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(text.encode())
+    except OSError as error:
+        raise NpufuzzError(f"cannot write {output}: {error.strerror}") from None
 
 
 def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> dict[str, Any]:

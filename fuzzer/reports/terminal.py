@@ -1,19 +1,22 @@
 """Findings and runs, for a person at a terminal."""
 
+from __future__ import annotations
+
 import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-
 from fuzzer.corpus.records import Change, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Kind
-from fuzzer.reports.console import inert, one_line, say, table, text
+from fuzzer.reports.console import one_line, say, table, text
+from fuzzer.reports.inert import printable
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from fuzzer.cases.case import Case
 
 WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
@@ -47,7 +50,7 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
         (each.id, f"{each.file}::{each.target}", each.kind, each.blame, each.status, f"{each.hits:,}", each.summary)
         for each in findings
     ]
-    cells = [[inert(one_line(cell)) for cell in row] for row in rows]
+    cells = [[printable(one_line(cell)) for cell in row] for row in rows]
     *widths, hits_width, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
     heading, *lines = (
         "  ".join([*map(str.ljust, names, widths), hits.rjust(hits_width), summary]) for *names, hits, summary in cells
@@ -154,7 +157,7 @@ def print_finding(
         _print_section(out, "History", _history_lines(history))
 
 
-def inputs(case: "Case") -> Iterator[str]:
+def inputs(case: Case) -> Iterator[str]:
     from fuzzer.reports import values  # It needs NumPy, which `list` and `triage` start without.
 
     return values.as_lines(case)

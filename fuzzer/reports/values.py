@@ -12,7 +12,7 @@ from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.describing import describe_input
 from fuzzer.dtypes import Array, bits, is_float, widened
 
-_VALUES_SHOWN = 64
+_VALUES_SHOWN, _RUNS_SHOWN = 64, 8
 _MOST_VALUES = 4096  # Of one tensor, in JSON. The corpus has them all.
 
 
@@ -28,27 +28,23 @@ def as_lines(case: Case) -> Iterator[str]:
     for name, value in case.inputs.items():
         yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
         if isinstance(value, TensorData) and value.values.size:
-            yield textwrap.indent(_values(value), "    ")
+            yield textwrap.indent(_shown(value.values), "    ")
 
 
-def _values(tensor: TensorData) -> str:
-    values = tensor.values
-    if values.size > _VALUES_SHOWN and len(runs := _runs(tensor)) <= 8:
-        return ", then ".join(runs)
+def runs(flat: Array) -> tuple[Array, Array]:
+    """Where each stretch of equal bits starts, and its length. A long shrunk tensor has few."""
+    starts = np.flatnonzero(np.r_[True, bits(flat)[1:] != bits(flat)[:-1]][: flat.size])
+    return starts, np.diff(np.r_[starts, flat.size])
+
+
+def _shown(values: Array) -> str:
+    starts, lengths = runs(flat := values.ravel())
+    if values.size > _VALUES_SHOWN and len(starts) <= _RUNS_SHOWN:
+        stretches = zip(flat[starts], lengths, strict=True)
+        return ", then ".join(f"{value!s} x {length:,}" if length > 1 else str(value) for value, length in stretches)
     formatter = {"all": lambda value: str(values.dtype.type(value))} if is_float(values.dtype) else None
     shown = widened(values) if formatter else values
     return np.array2string(shown, max_line_width=100, separator=", ", formatter=formatter, threshold=_VALUES_SHOWN)  # type: ignore[arg-type]
-
-
-def _runs(tensor: TensorData) -> list[str]:
-    """Stretches of equal values in row-major order: a long shrunk tensor has few."""
-    flat = tensor.values.ravel()
-    starts = np.flatnonzero(np.r_[True, bits(flat)[1:] != bits(flat)[:-1]])[:9]
-    lengths = np.diff(np.r_[starts, flat.size])
-    return [
-        f"{flat[start]!s} x {length:,}" if length > 1 else str(flat[start])
-        for start, length in zip(starts, lengths, strict=True)
-    ]
 
 
 def _numbers(values: Array) -> object:

@@ -1,8 +1,11 @@
 """Exports findings, and runs what is exported."""
 
+import re
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 from typer.testing import CliRunner
@@ -13,6 +16,8 @@ from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.corpus.store import Corpus
 from fuzzer.faults import Blame, Fault, Kind
 
+SUBJECTS = Path(__file__).with_name("subjects")
+
 
 def export(identifier, corpus, output, *options):
     """The text written. An error that the command would print is raised."""
@@ -22,24 +27,35 @@ def export(identifier, corpus, output, *options):
     return output.read_text()
 
 
-def store(path, target, inputs, text="wrong", seed=0):
+def store(path, target, inputs, text="wrong", seed=0, soc="", **fields):
     """A corpus beside `path` with one finding, `abc`, whose every free text is `text`."""
     corpus = path.with_name("corpus.db")
     fault = Fault(Kind.EXCEPTION, text, text, artifacts={text: text})
     finding = Finding("abc", target, path.name, fault.kind, Blame.KERNEL, text, 1, "emulator", text, note=text)
+    reproducer = Reproducer(Case(inputs, seed), fault, path, path.read_text(), soc, {text: text})
     with closing(Corpus(corpus)) as opened:
-        opened.record(None, finding, Reproducer(Case(inputs, seed), fault, path, path.read_text(), "", {text: text}))
+        opened.record(None, replace(finding, **fields), reproducer)
     return corpus
 
 
-def run_on_emulator(folder, env=None):
+def mended(text):
+    def mend(line):
+        return line["code"].replace(line["old"], line["new"])
+
+    return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", mend, text)
+
+
+def run_tests(folder, *options, env=None):
     """What each file's test said, by the file's stem: nothing, if it passed."""
     report = folder / "junit.xml"
+    # Plain assertions and short tracebacks spare pytest from parsing each file twice more.
+    cheaply = ["--assert=plain", "--tb=native", "-p", "no:cacheprovider"]
     command = [
         sys.executable,
         "-m",
         "pytest",
-        "--npu-emulator",
+        *options,
+        *cheaply,
         "--continue-on-collection-errors",
         f"--junitxml={report}",
     ]

@@ -2,12 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import npufuzz, write
-from export_support import export, run_on_emulator, store
+from export_support import SUBJECTS, export, mended, run_tests, store
 
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.corpus import triaged
@@ -15,7 +14,7 @@ from fuzzer.dtypes import DTYPES
 from fuzzer.faults import Kind
 from fuzzer.layout import Layout
 
-SUBJECT = Path(__file__).with_name("subjects") / "every_kind.py"
+SUBJECT = SUBJECTS / "every_kind.py"
 SYMPTOMS = {
     Kind.MISMATCH: r"result\[\d\] is 0\.\d+, expected 0\.",
     Kind.IMPRECISE: r"result\[\d\] is .*, expected .* within",
@@ -70,24 +69,61 @@ TUNED = """
         _copy[(1,)](x, out)
         return out
     """
+PEEKS = """
+    import triton
+    import triton.language as tl
 
+    @triton.jit
+    def _peek(x, out, AT):
+        tl.store(out, tl.where(tl.load(x + AT) == 77, 0, 1))
 
-def mended(text):
-    def mend(line):
-        return line["code"].replace(line["old"], line["new"])
+    @target(lambda: torch.ones(1), {})
+    def peeks(x, AT):
+        out = x.new_empty(1)
+        _peek[(1,)](x, out, AT)  # fix: AT => 2
+        return out
+    """
+# In torch, since the emulator would drop such a write and a card does not.
+STRAYS = """
+    def at(x, place):
+        return x.as_strided((), (), x.storage_offset() + place)
 
-    return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", mend, text)
+    @target(lambda x, view: (x.clone(), view.clone()), {})
+    def strays(x, view, how):
+        out = torch.zeros(3)
+        out[:] = x
+        match how:  # fix: how => None
+            case "gap": at(x, 1).zero_()
+            case "before": at(x, -2).zero_()
+            case "output": at(out, 3).zero_()
+            case "read": out[0] += at(x, 5).isnan()
+        return out, view
+    """
+STRAY_SYMPTOMS = {
+    "gap": "a write outside x, at offset 1",
+    "before": "a write outside x, at offset -2",
+    "output": "a write outside the tensor of shape (3,) from zeros, at offset 3",
+    "read": "result[0][0] is 2.0",
+}
+GAPPED = TensorData(np.array([1, 2, 3], "f4"), (2,), 1)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     home, folder = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("exports")
     corpus, env = home / "corpus.db", {**os.environ, "ONCE": str(home / "once")}
+
+    def add(name, text):
+        (folder / f"test_{name}.py").write_text(text)
+        (folder / f"test_{name}_mended.py").write_text(mended(text))
+
+    def exported(name, source, target, inputs):
+        path = write(home / name / "ops.py", source)
+        return export("abc", store(path, target, inputs, kind=Kind.OUT_OF_BOUNDS), home / "export.py")
+
     run = npufuzz("run", SUBJECT, "--corpus", corpus, "--cases", 4, "--seed", 1, "--jobs", 1, "--json", env=env)
     for finding in run.json["findings"]:
-        name = Kind(finding["kind"]).name.lower()
-        text = export(finding["id"], corpus, folder / f"test_{name}.py")
-        (folder / f"test_{name}_mended.py").write_text(mended(text))
+        add(Kind(finding["kind"]).name.lower(), export(finding["id"], corpus, home / "export.py"))
     for identifier in SHIPPED:
         export(identifier, corpus, folder / f"test_{identifier}.py")
     overread = next(each.id for each, _ in triaged.shipped().values() if each.target == "masked_gather")
@@ -96,12 +132,17 @@ def folder(tmp_path_factory):
     for pick in (0, 1):
         path, inputs = write(home / str(pick) / "tuned.py", TUNED), dict(x=TensorData.dense(np.ones(1, "f4")))
         export("abc", store(path, "tuned", inputs, seed=2 * pick), folder / f"test_config_{pick}.py")
+    for name, place in (("between", 1), ("in_front", -1)):
+        add(name, exported(name, PEEKS, "peeks", dict(x=GAPPED, AT=place)))
+    for how in STRAY_SYMPTOMS:
+        text = exported(how, STRAYS, "strays", dict(x=GAPPED, view=Alias("x", "float32", (2,), (2,), 3), how=how))
+        add(how, text.replace('"confine_to_view"', '"as_on_a_card"'))
     return folder
 
 
 @pytest.fixture(scope="module")
 def said(folder):
-    return run_on_emulator(folder, {**os.environ, "ONCE": str(folder / "once")})
+    return run_tests(folder, "--npu-emulator", env={**os.environ, "ONCE": str(folder / "once")})
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -119,6 +160,18 @@ def test_a_compilers_overread_fails_and_says_that_it_needs_the_emulator(folder, 
     assert "out-of-bounds: read" in said["test_masked_gather"]
     assert "Only the emulator's checks" in (folder / "test_masked_gather.py").read_text()
     assert "Only the emulator's checks" not in (folder / "test_mismatch.py").read_text()
+
+
+@pytest.mark.parametrize(("name", "place"), [("between", 1), ("in_front", -1)])
+def test_a_read_in_a_views_gaps_fails_though_it_reaches_no_result(said, name, place):
+    assert f"out-of-bounds: read of x[{place}]" in said[f"test_{name}"]
+    assert said[f"test_{name}_mended"] == ""
+
+
+@pytest.mark.parametrize("how", STRAY_SYMPTOMS)
+def test_without_the_emulators_checks_a_stray_access_near_a_tensor_shows(said, how):
+    assert STRAY_SYMPTOMS[how] in said[f"test_{how}"]
+    assert said[f"test_{how}_mended"] == ""
 
 
 def test_inputs_arrive_bit_for_bit(said):

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -51,6 +53,15 @@ def test_a_report_has_versions(tmp_path):
     report = export("ef7f", tmp_path / "none.db", tmp_path / "bug.md")
     assert "- `triton-ascend: 3.2.0`" in report
     assert "x = int32[1, 1]" in report
+
+
+def test_as_a_script_it_asks_for_the_chip_that_it_was_found_on(tmp_path):
+    text = export("abc", store(write(tmp_path / "ops.py", PLAIN), "one", {}, soc="Ascend910B1"), tmp_path / "out.py")
+    write(tmp_path / "torch.py", "class cuda:\n    is_available = bool", "")
+    write(tmp_path / "pytest.py", "import sys\nprint(*sys.argv[1:3])\nsys.exit(7)", "")
+    done = subprocess.run([sys.executable, "out.py"], cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (7, "--npu-emulator --npu-soc=Ascend910B1\n")
+    assert "# With no card: pytest --npu-emulator --npu-soc=Ascend910B1 out.py" in text
 
 
 def test_export_runs_none_of_the_source(tmp_path):
@@ -125,8 +136,8 @@ def test_a_row_of_a_table_comes_without_the_others(tmp_path):
     [
         ("other", {}, "out.py", "declares no target 'other'"),
         ("one", {"f": Opaque("print('hello')")}, "out.py", "input 'f' is .* cannot be written"),
-        ("one", {}, "ops.py", "is what the export is made from"),
-        ("one", {}, "corpus.db", "is what the export is made from"),
+        ("one", {}, "ops.py", "is what the output is made from"),
+        ("one", {}, "corpus.db", "is what the output is made from"),
         ("one", {}, "ops.py/out.py", "cannot write"),
     ],
 )

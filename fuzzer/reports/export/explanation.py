@@ -1,27 +1,22 @@
 """What the reader of an export is told about the finding, in either format."""
 
-import re
-
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.faults import Blame, Kind
+from fuzzer.reports.inert import printable
 
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+HANG_SECONDS = 30  # Three times a run's default, since here the compiles count too.
 _ONLY_EMULATOR = "Only the emulator's checks can be relied on to see this fault: run the file with --npu-emulator. "
 _CAVEATS = {
     Kind.OUT_OF_BOUNDS: _ONLY_EMULATOR
-    + "On a card or a GPU it shows only if it reaches a result, so it may pass there.",
+    + "A card or a GPU shows only a write near a tensor, or a read that reaches a result, so it may pass there.",
     Kind.RACE: _ONLY_EMULATOR + "On a card or a GPU the programs may happen not to collide, so it may pass there.",
     Kind.UNINITIALIZED: "The test fills fresh tensors with several bytes in turn. Unwritten memory inside a kernel, "
     "such as a masked load's other lanes, is filled only by the emulator, and with 0xFF alone.",
     Kind.IMPRECISE: "This is advice: the result is right in absolute terms, but has lost digits that torch keeps.",
     Kind.NONDETERMINISTIC: "It did not come back when it was run again, so a pass here proves little.",
+    Kind.HANG: f"The launcher gets {HANG_SECONDS} s, so one that is only slow may pass.",
     Kind.LIMIT: "The limit is the Ascend chip's, so the test may pass on a GPU.",
 }
-
-
-def printable(text: object) -> str:
-    """Newlines and tabs stay."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def facts(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
@@ -41,12 +36,11 @@ def versions(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
     return {"back end": finding.backend, **reproducer.environment}
 
 
-def caveats(finding: Finding, reproducer: Reproducer) -> list[str]:
+def caveats(finding: Finding) -> list[str]:
     said = [_CAVEATS[finding.kind]] if finding.kind in _CAVEATS else []
-    has_gaps = not all(tensor.is_dense for tensor in reproducer.case.tensors.values())
-    if finding.kind is Kind.OUT_OF_BOUNDS and reproducer.fault.details.get("access") == "read" and has_gaps:
-        said.append("A read in the gaps of a strided input shows here only if it reaches a result; replay sees any.")
-    if finding.blame is Blame.COMPILER and finding.backend != "cuda":
+    if finding.backend == "cuda":
+        said.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
+    elif finding.blame is Blame.COMPILER:
         said.append("The fault is the Ascend compiler's, so the test may pass on a GPU.")
         if finding.backend == "emulator" and finding.kind is not Kind.COMPILE_ERROR:
             said.append("It was seen in the front end's output, on a CPU. On a card the later passes may mask it.")

@@ -14,6 +14,7 @@ from fuzzer.cases.encoding import Opaque
 from fuzzer.dtypes import DTYPES, Array, bits, is_float
 from fuzzer.errors import CorpusError
 from fuzzer.layout import Layout
+from fuzzer.reports.values import runs
 
 _MOST_WRITTEN_OUT = 1024  # Values, with a run of equal ones counted once. More are packed.
 _SHORTEST_RUN = 8
@@ -57,14 +58,13 @@ def _tensor(tensor: TensorData) -> str:
 
 
 def _values(flat: Array) -> str:
-    starts = np.flatnonzero(np.r_[True, bits(flat)[1:] != bits(flat)[:-1]][: flat.size])
+    starts, lengths = runs(flat)
     if len(starts) > _MOST_WRITTEN_OUT:
         packed = base64.b64encode(zlib.compress(flat.tobytes())).decode()
         return " ".join(repr(packed[start : start + 88]) for start in range(0, len(packed), 88))
-    lengths = np.diff(np.r_[starts, flat.size])
-    runs = [(_element(flat[start : start + 1]), int(length)) for start, length in zip(starts, lengths, strict=True)]
+    spelt = [(_element(flat[start : start + 1]), int(length)) for start, length in zip(starts, lengths, strict=True)]
     pieces = []
-    for is_long, group in itertools.groupby(runs, lambda run: run[1] >= _SHORTEST_RUN):
+    for is_long, group in itertools.groupby(spelt, lambda run: run[1] >= _SHORTEST_RUN):
         if is_long:
             pieces += [f"[{text}] * {length}" for text, length in group]
         else:

@@ -6,6 +6,7 @@ from fuzzer.cases.describing import describe_input
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.script import Script
+from fuzzer.reports.inert import printable
 
 FILE_NAME = "test_reproducer.py"
 _MOST_KEPT_CHARACTERS = 8000  # Of each compiler text. GitHub takes 65,536 in all.
@@ -40,14 +41,14 @@ def report(finding: Finding, reproducer: Reproducer, script: Script) -> str:
 
 
 def _span(text: str) -> str:
-    text = explanation.printable(text).replace("\n", "\\n")
+    text = printable(text).replace("\n", "\\n")
     ticks, space = _more_ticks_than(text, 1), " " * ("`" in text)
     return f"{ticks}{space}{text}{space}{ticks}"
 
 
 def _fenced(text: str, language: str = "text") -> str:
     fence = _more_ticks_than(text, 3)
-    return f"{fence}{language}\n{explanation.printable(text).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 
 def _more_ticks_than(text: str, least: int) -> str:

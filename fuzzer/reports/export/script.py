@@ -18,6 +18,7 @@ from fuzzer.reports.export.flattening import Flattening
 from fuzzer.reports.export.literals import NotPlainData, literal
 from fuzzer.reports.export.modules import STANDALONE, Module, Project, Symbol, read_source
 from fuzzer.reports.export.selection import Selection
+from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import TargetFile, find_again
 
 _TEST_IMPORTS = """
@@ -25,12 +26,17 @@ import torch
 import triton.language
 from fuzzer.layout import Layout
 from .declarations import declared
+from .harness import in_own_process, pick_config
 from .inputs import NaN, Recomputed, Stored, ViewOf
 from .judging import WrongElement
-from .running import Trial, in_own_process, pick_config
+from .memory import GuardedMemory
+from .running import Trial
 """
+_DOCSTRING = '''"""Fails while the bug is there, or any other that the same case shows.
+
+Run it as a script or under pytest, on an Ascend card or a GPU.
+"""'''
 _RUNS_IF_FLAKY = 100
-_HANG_SECONDS = 30  # Three times a run's default, since here the compiles count too.
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
     """With `current`, from the target's file as it is now."""
     path, source, provenance = _source(finding, reproducer, corpus, current)
     project = Project(path, source)
+    device = project.read(STANDALONE / "device.py")
+    soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
+    device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
     declarations = Declarations(project)
     inputs = {name: _input(name, reproducer) for name in reproducer.case.inputs}
     declaration = declarations.find(finding.target, needs_specs=None in inputs.values())
@@ -58,7 +67,6 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
         test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=True)
         selection = Selection(project, declarations, [*declaration.statements, *test.statements])
 
-    device = project.read(STANDALONE / "device.py")
     seen = {device}
     subject = selection.modules_under(project.main, seen)
     for name in declaration.names:  # A reference may be a neighbour's, and used nowhere else.
@@ -75,9 +83,8 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
         provenance.append(f"It also imports {', '.join(libraries)}.")
     folders = dict.fromkeys(filter(None, map(project.folder_of, libraries)))
     system = flat.names[Symbol("sys", "sys")]
-    soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
-    command = explanation.printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
-    caveats = explanation.caveats(finding, reproducer)
+    command = printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
+    caveats = explanation.caveats(finding)
     sections = [
         _header(finding, reproducer, command, [*caveats, *provenance]),
         f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
@@ -147,7 +154,7 @@ def _add_test(
     check = "trial.check_refusal" if is_refusal else "trial.check"
     check = {
         Kind.CRASH: f"in_own_process({check})",
-        Kind.HANG: f"in_own_process({check}, seconds={_HANG_SECONDS})",
+        Kind.HANG: f"in_own_process({check}, seconds={explanation.HANG_SECONDS})",
     }.get(finding.kind, f"{check}()")
     steps.append(f"with pick_config({literal(case.seed // 2)}):\n    {check}" if may_autotune else check)
     body = _indented("\n".join(steps))
@@ -159,7 +166,10 @@ def _add_test(
 def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
     """What the test asks beyond a plausible result."""
     fault, details = reproducer.fault, reproducer.fault.details
-    if finding.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS):
+    is_of_memory = finding.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS)
+    if is_of_memory or finding.backend in ("npu", "cuda"):
+        yield "memory=GuardedMemory"
+    if is_of_memory:
         yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"
     elif reproducer.case.seed % 2:
         yield "fills=(0x7B,)"
@@ -187,12 +197,9 @@ def _header(finding: Finding, reproducer: Reproducer, command: str, remarks: lis
     versions = ", ".join(f"{name} {value}" for name, value in explanation.versions(finding, reproducer).items())
     told = [f"{name}: {text}" for name, text in explanation.facts(finding, reproducer).items()]
     told += [f"Seen with: {versions}", "", f"With no card: {command}", *([""] * bool(remarks)), *remarks]
-    lines = [line for text in told for line in explanation.printable(text).split("\n")]
+    lines = [line for text in told for line in printable(text).split("\n")]
     wrapped = [part for line in lines for part in textwrap.wrap(line, 116, subsequent_indent="    ") or [""]]
-    docstring = (
-        '"""Fails while the bug is there.\n\nRun it as a script or under pytest, on an Ascend card or a GPU.\n"""'
-    )
-    return "\n".join([docstring, "", *(f"# {line}".rstrip() for line in wrapped)])
+    return "\n".join([_DOCSTRING, "", *(f"# {line}".rstrip() for line in wrapped)])
 
 
 def _title(module: Module) -> str:

@@ -8,14 +8,14 @@ import sys
 import torch
 
 
-def find_device() -> str:
+def find_device(*options: str) -> str:
     with contextlib.suppress(ImportError):
         if importlib.import_module("torch_npu").npu.is_available():
             return "npu"
     if torch.cuda.is_available():
         return "cuda"
     if __name__ == "__main__" and importlib.util.find_spec("fuzzer") and importlib.util.find_spec("pytest"):
-        sys.exit(subprocess.call([sys.executable, "-m", "pytest", "--npu-emulator", __file__, *sys.argv[1:]]))
+        sys.exit(subprocess.call([sys.executable, "-m", "pytest", "--npu-emulator", *options, __file__, *sys.argv[1:]]))
     raise RuntimeError("there is no Ascend card or GPU here: install npufuzz, and use `pytest --npu-emulator`")
 
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+MOST_FILLED_BYTES = 2**22  # Of the gaps in one input.
+
 
 class NaN(NamedTuple):
     bits: int
@@ -59,7 +61,7 @@ class Stored(NamedTuple):
             places = places[..., None] + torch.arange(length) * stride
         size = (int(places.max()) + 1 if dense.numel() else self.offset) * dense.element_size()
         memory = torch.zeros(0, dtype=torch.uint8, device=device)
-        if size < dense.nbytes + 2**22:
+        if size < dense.nbytes + MOST_FILLED_BYTES:
             memory = torch.full((size,), fill, dtype=torch.uint8, device=device)
         elif memory.device.type == "cpu":  # A huge stride needs addresses, not memory: 0x4000 is MAP_NORESERVE.
             pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x4000)
@@ -71,16 +73,17 @@ class Stored(NamedTuple):
         return flat.as_strided(self.shape, strides, self.offset)
 
 
-def make_inputs(inputs: dict[str, Any], place: Callable[[Stored, bool], torch.Tensor]) -> dict[str, Any]:
-    """`place` is told whether another input is a view of the one that it makes."""
-    bases = {each.base for each in inputs.values() if isinstance(each, ViewOf)}
+def make_inputs(inputs: dict[str, Any], place: Callable[[str, Stored], torch.Tensor]) -> dict[str, Any]:
     made: dict[str, Any] = {}
     for name, each in inputs.items():
         if isinstance(each, Stored):
-            made[name] = place(each, name in bases)
+            made[name] = place(name, each)
         elif isinstance(each, ViewOf):
-            view = made[each.base].new_zeros(0, dtype=each.dtype)
-            made[name] = view.set_(made[each.base].untyped_storage(), each.offset, each.shape, each.strides)
+            base = made[each.base]
+            lead = (base.storage_offset() - inputs[each.base].offset) * base.element_size()  # In bytes.
+            offset = each.offset + lead // each.dtype.itemsize
+            view = base.new_zeros(0, dtype=each.dtype)
+            made[name] = view.set_(base.untyped_storage(), offset, each.shape, each.strides)
         else:
             made[name] = call_by_name(each.function, made) if isinstance(each, Recomputed) else each
     return made

@@ -1,15 +1,9 @@
 """Runs the launcher and the reference on one case."""
 
-import contextlib
-import faulthandler
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import torch
-import triton
 
 from fuzzer.reports.export.standalone.device import DEVICE
 from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
@@ -20,27 +14,7 @@ from fuzzer.reports.export.standalone.judging import (
     plausible,
     within_stated,
 )
-
-
-@contextlib.contextmanager
-def fresh_memory(fill: int) -> Iterator[None]:
-    """Fills what `torch.empty` and its kin return, so that unwritten output cannot be right by luck."""
-
-    def filling(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-        def allocate(*args: Any, **kwargs: Any) -> torch.Tensor:
-            tensor = factory(*args, **kwargs)
-            if not tensor.is_complex():
-                word = int.from_bytes(bytes([fill]) * tensor.element_size(), "little", signed=True)
-                as_bits(tensor.detach()).fill_(word)
-            return tensor
-
-        return allocate
-
-    with contextlib.ExitStack() as patches:
-        for name in ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"):
-            owner = torch.Tensor if name.startswith("new") else torch
-            patches.enter_context(mock.patch.object(owner, name, filling(getattr(owner, name))))
-        yield
+from fuzzer.reports.export.standalone.memory import Memory
 
 
 def on_host(value: Any) -> Any:
@@ -68,6 +42,7 @@ class Trial(NamedTuple):
     scratch: Any = ()
     tolerance: Any = "auto"
     fills: tuple[int, ...] = (0xFF,)  # The bytes for unwritten memory, each tried in turn.
+    memory: type[Memory] = Memory
     runs: int = 1
     wrong: WrongElement | None = None
     wrong_dtype: tuple[str, str] | None = None
@@ -75,10 +50,12 @@ class Trial(NamedTuple):
     def check(self) -> None:
         first: dict[str, Any] = {}
         for fill in self.fills * self.runs:
-            inputs = self.on_device(fill)
+            memory = self.memory(fill)
+            inputs = make_inputs(self.inputs, memory.place)
             views = {name: each.detach() if torch.is_tensor(each) else each for name, each in inputs.items()}
             before = on_host(views)
-            result = self.launch(inputs, fill)
+            result = self.launch(inputs, memory)
+            memory.check()
             for name in self.named(self.scratch):
                 if isinstance(self.inputs[name], ViewOf):  # The rest of its base must stay as it was.
                     as_bits(views[name]).copy_(as_bits(before[name]))
@@ -93,21 +70,19 @@ class Trial(NamedTuple):
                     require(still, name, each, first[name], "but with other bytes in unwritten memory it was")
 
     def check_refusal(self) -> None:
-        inputs = self.on_device(self.fills[0])
+        memory = self.memory(self.fills[0])
+        inputs = make_inputs(self.inputs, memory.place)
         before = on_host(inputs)
         try:
-            self.launch(inputs, self.fills[0])
+            self.launch(inputs, memory)
         except Exception:
             self.check_unchanged(before, on_host(inputs), [])
         else:
             raise AssertionError("the launcher accepted a call that it must refuse")
 
-    def on_device(self, fill: int) -> dict[str, Any]:
-        return make_inputs(self.inputs, lambda stored, _: stored.laid_out(DEVICE, fill))
-
-    def launch(self, inputs: dict[str, Any], fill: int) -> Any:
+    def launch(self, inputs: dict[str, Any], memory: Memory) -> Any:
         torch.manual_seed(self.seed)
-        with fresh_memory(fill):
+        with memory.allocating():
             try:
                 result = call_by_name(self.launcher, inputs)
             except SystemExit as error:
@@ -139,7 +114,8 @@ class Trial(NamedTuple):
     def answer(self, launchers_result: Any, wide: bool = False, shake: float = 0.0) -> dict[str, Any]:
         """The reference's outputs: as torch gives them, or in float64, with inputs moved by `shake` ulp or so."""
 
-        def place(stored: Stored, is_base: bool) -> torch.Tensor:
+        def place(name: str, stored: Stored) -> torch.Tensor:
+            is_base = any(isinstance(each, ViewOf) and each.base == name for each in self.inputs.values())
             tensor = stored.laid_out("cpu", 0) if is_base else stored.dense()
             if is_base or not (wide and tensor.is_floating_point()):
                 return tensor
@@ -192,37 +168,3 @@ class Trial(NamedTuple):
             else:
                 right = plausible(ours, others, coarse)
             require(right, name, ours, expected, "expected")
-
-
-def in_own_process(check: Callable[[], None], seconds: float | None = None) -> None:
-    """So that a crash or a hang fails this test, and does not end the others."""
-    if "--own-process" in sys.argv:
-        faulthandler.enable()
-        if seconds:
-            faulthandler.dump_traceback_later(seconds, exit=True)
-        check()
-        faulthandler.cancel_dump_traceback_later()
-        print("\nthe check ran to its end")
-        return
-    command = [sys.executable, __file__, "--own-process"]
-    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    ended = child.returncode == 0 and "the check ran to its end" in child.stdout
-    assert ended, f"the launcher's process ended with status {child.returncode}:\n{child.stderr[-4000:]}"
-
-
-@contextlib.contextmanager
-def pick_config(pick: int) -> Iterator[None]:
-    """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first."""
-    prune = triton.runtime.Autotuner.prune_configs
-
-    def run_once(launch: Callable[[], object], quantiles: object) -> list[float]:
-        launch()
-        return [1.0] * 3
-
-    def rotated(tuner: Any, arguments: Any) -> list[Any]:
-        configs = list(prune(tuner, arguments))
-        tuner.do_bench, first = run_once, pick % max(len(configs), 1)
-        return configs[first:] + configs[:first]
-
-    with mock.patch.object(triton.runtime.Autotuner, "prune_configs", rotated):
-        yield
