@@ -118,6 +118,9 @@ def triage(
     save: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write them there, as JSON for git.")] = None,
 ) -> None:
     """Set the status of one or many findings. If any ID is wrong, none is changed."""
+    if corpus == DEFAULT_PATH and not corpus.exists():  # A wrong ID, or the wrong folder, must not leave a new corpus.
+        with closing(Corpus.existing(corpus)) as trial:
+            trial.triage_all(identifiers, status, note, duplicate_of)
     with closing(Corpus(corpus) if corpus == DEFAULT_PATH else Corpus.existing(corpus)) as store:
         findings = store.triage_all(identifiers, status, note, duplicate_of)
         say(console(), "\n".join(map(terminal.headline, findings)))
@@ -137,10 +140,7 @@ def support_map(
     with closing(Corpus.existing(corpus, read_only=True)) as store:
         record, targets = store.run_results(run)
     if output:
-        try:
-            output.write_text(support.markdown(record, targets))
-        except OSError as error:
-            raise NpufuzzError(f"cannot write {output}: {error.strerror}") from None
+        documents.save(output, support.markdown(record, targets), made_from=[corpus])
     if as_json:
         documents.emit(support.document(record, targets))
     else:

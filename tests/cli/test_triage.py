@@ -14,7 +14,7 @@ from stocking import dump, hit, stock
 from fuzzer.cli.app import main
 from fuzzer.corpus.queries import GRAVEST_FIRST, Query
 from fuzzer.corpus.records import Status
-from fuzzer.corpus.store import Corpus
+from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.faults import Blame, Kind
 
 HOSTILE = "a\x1b[2J\x9b1m\u202e[red]\r\nforged"
@@ -52,6 +52,8 @@ def cli(corpus, monkeypatch, capsys):
         ("", "d4 c3 b2 a1 e5"),
         ("--kind limit,MISMATCH", "d4 b2 e5"),
         ("--kind mismatch --status new --status fixed", "d4"),
+        ("--status wontfix,new --kind mismatch,imprecise", "d4 a1 e5"),
+        ("--status fixed", ""),
         ("--target mul --target more.py", "c3 b2"),
         ("--target more.py::add", "c3"),
         ("--blame compiler", "c3"),
@@ -107,6 +109,38 @@ def test_bad_input_changes_nothing(cli, corpus, arguments, said):
     before, done = dump(corpus.path), cli(*arguments.split())
     assert (done.code, said in done.err) == (2, True), done.err
     assert dump(corpus.path) == before
+
+
+def test_a_refused_triage_leaves_no_new_corpus(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (cli("triage", "zz", "fixed", on=DEFAULT_PATH).code, DEFAULT_PATH.parent.exists()) == (2, False)
+    assert cli("triage", "ef7f", "wontfix", on=DEFAULT_PATH).code == 0
+    assert cli("show", "ef7f", "--json", on=DEFAULT_PATH).json["status"] == "wontfix"
+
+
+def test_the_support_map_is_not_saved_over_the_corpus(cli, corpus):
+    hit(corpus, "d4")
+    before = dump(corpus.path)
+    assert (cli("support", "--output", corpus.path).code, dump(corpus.path)) == (2, before)
+
+
+@pytest.mark.parametrize("state", ["write-protected", "left by a killed run", "empty"])
+def test_commands_that_read_leave_a_corpus_as_it_is(cli, corpus, tmp_path, state):
+    (folder := tmp_path / "copy").mkdir()
+    cli("triage", "ef7f", "wontfix"), hit(corpus, "d4")
+    if state != "left by a killed run":  # Which has all of that in its log.
+        corpus.close()
+    for file in tmp_path.glob("corpus.db*"):
+        (folder / file.name).write_bytes(b"" if state == "empty" else file.read_bytes())
+    if state == "write-protected":
+        (folder / "corpus.db").chmod(0o444), folder.chmod(0o555)
+
+    def files():
+        return {file.name: file.read_bytes() for file in folder.iterdir() if file.suffix != ".db-shm"}
+
+    before, out = files(), tmp_path / "out"
+    for arguments in (["list"], ["show", "ef7f"], ["export", "ef7f", "-o", out / "a.py"], ["report", "--output", out]):
+        assert (cli(*arguments, on=folder / "corpus.db").code, files()) == (0, before), arguments
 
 
 def test_control_characters_stay_inert(cli, corpus):
@@ -194,9 +228,11 @@ def test_merge_says_what_it_did(cli, tmp_path):
     assert cli("merge", other, "--json").json["merged"] == [{"corpus": str(other), "added": 0, "updated": 0, "runs": 0}]
 
 
-@pytest.mark.parametrize("arguments", ["list", "show d", "triage d fixed"])
-def test_no_torch_is_imported(corpus, arguments):
+@pytest.mark.parametrize(
+    ("arguments", "needed"), [("list --json", set()), ("show d", {"rich", "numpy"}), ("triage d fixed", {"rich"})]
+)
+def test_no_torch_is_imported_nor_any_other_slow_library_without_need(corpus, arguments, needed):
     command = [sys.executable, "-X", "importtime", "-m", "fuzzer", *arguments.split(), "--corpus", corpus.path]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in imports}
-    assert imported & {"torch", "triton", "sqlite3"} == {"sqlite3"}
+    assert imported & {"torch", "triton", "numpy", "rich", "sqlite_utils", "sqlite3"} == {"sqlite3", *needed}

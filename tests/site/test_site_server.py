@@ -87,6 +87,15 @@ def test_triage_through_the_api(client, corpus):
     assert answer["duplicate_of"] == "bb02"
 
 
+def test_a_write_protected_corpus_is_served_and_its_triage_refused(client, corpus):
+    corpus.chmod(0o444)
+    before = corpus.read_bytes()
+    for path in ("/", "/findings/aa01.html", "/runs/1.html", "/support.html", "/api/findings/aa"):
+        assert client.get(path).status_code == 200
+    assert "write-protected" in client.post(TRIAGE, json={"status": "fixed"}).json["error"]
+    assert [file.read_bytes() for file in corpus.parent.iterdir()] == [before]
+
+
 @pytest.mark.parametrize(
     "body",
     [
