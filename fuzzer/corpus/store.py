@@ -289,8 +289,9 @@ class Corpus:
 
 def _page(query: Query, limit: int | None, offset: int) -> tuple[str, list[object]]:
     where, values = query.where()
-    # A search reads every row, which is quicker in the order that they lie in.
-    clauses = f"{'NOT INDEXED' if query.text else ''} WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
+    if query.text:  # A search reads every row, which is quicker as they lie. The index still gives order and JSON.
+        where = f"+rowid IN (SELECT rowid FROM findings NOT INDEXED WHERE {where})"
+    clauses = f"WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
     return clauses, [*values, -1 if limit is None else limit, offset]
 
 

@@ -9,7 +9,7 @@ from importlib.util import decode_source
 
 from fuzzer.backends import selection
 from fuzzer.backends.seam import Settings
-from fuzzer.cases.case import Case
+from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, source_hash
@@ -47,13 +47,14 @@ def replay(
     note: Callable[[str], None],
     stop: threading.Event,
     device: int = 0,
+    lent: Nursery | None = None,
 ) -> Iterator[Replayed]:
     """Each in a fresh worker. Without a `backend`, each on the one where it was found."""
     choose = cache(lambda name: selection.choose(name, note))
     if backend:
         choose(backend)
     with ExitStack() as stack:
-        nursery = cache(lambda: stack.enter_context(closing(Nursery())))
+        nursery = cache(lambda: lent or stack.enter_context(closing(Nursery())))
         for finding, reproducer in stored:
             name, crew = backend or finding.backend, None
             try:
@@ -90,7 +91,7 @@ def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Repl
 def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
     backend = lab.crew.main.settings.name
     fitted = lab.fit_or_reason(reproducer.case, Edit())
-    if isinstance(fitted, str) or _drawn(fitted) != _drawn(reproducer.case):
+    if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
         reason = fitted if isinstance(fitted, str) else "a size, dtype, layout or value is outside today's specs"
         raise TargetError(f"its case no longer fits {finding.file}::{finding.target}: {reason}")
     tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
@@ -120,9 +121,12 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
 
 def _is_same(stored: Fault, now: Fault) -> bool:
     """A wrong result that is wrong in another way has not been mended."""
-    return resembles(stored, now) or stored.kind is now.kind is Kind.MISMATCH
+    in_one_pass = is_gradient(stored.details.get("output")) == is_gradient(now.details.get("output"))
+    return resembles(stored, now) or (stored.kind is now.kind is Kind.MISMATCH and in_one_pass)
 
 
-def _drawn(case: Case) -> bytes:
-    inputs = {name: value for name, value in sorted(case.inputs.items()) if name not in case.derived}
+def _drawn(case: Case, stored: Case) -> bytes:
+    """An upstream gradient that the target has come to need since is no change to the case."""
+    names = [name for name in sorted(case.inputs) if name in stored.inputs or not is_upstream(name)]
+    inputs = {name: case.inputs[name] for name in names if name not in case.derived}
     return fingerprint(replace(case, inputs=inputs, derived=frozenset()))

@@ -167,6 +167,7 @@ class Shrinker:
     def _settings(self, name: str, places: Array, numbers: Iterable[float]) -> Iterator[Edit]:
         """Puts each number in those places, if that is any simpler."""
         tensor = self.case.tensors[name]
+        places = places[places < tensor.values.size]  # Its size may be derived from values that have since shrunk.
         before = value_cost(tensor.values.flat[places])
         for number in itertools.takewhile(lambda _: self._value_tries, numbers):
             values = tensor.values.copy()

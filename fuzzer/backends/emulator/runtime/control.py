@@ -18,6 +18,8 @@ FUEL = 1 << 22
 # In milliseconds of this thread's CPU time. A loop is judged by what it did in each period but its first, and goes on
 # if something that it compares nears its bound fast enough to end within this.
 LONGEST_LOOP = 60_000
+# Once a check has fired, the bound may well be poison, and the report must get out before the case's time limit.
+LONGEST_SUSPECT_LOOP = 4_000
 PERIOD = 750
 # For a kernel that has hung before, since a search and its shrinking make it hang many times more.
 SHORT_PERIOD = 75
@@ -73,7 +75,10 @@ def is_due(state: State, since: int, trips_then: int, trips: int) -> bool:
 def is_closing(state: State, since: int, gap_then: int, gap: int) -> bool:
     """Whether a gap between two compared numbers will soon be gone, at the rate of the last period."""
     progress = gap_then - gap
-    return gap >= 0 and progress > 0 and gap // progress < LONGEST_LOOP * MILLISECOND // (state.clock - since)
+    longest = LONGEST_LOOP
+    if state.reported:
+        longest = LONGEST_SUSPECT_LOOP
+    return gap >= 0 and progress > 0 and gap // progress < longest * MILLISECOND // (state.clock - since)
 
 
 def is_endless(state: State, site: int, trips_then: int, trips: int, closing: int) -> bool:
