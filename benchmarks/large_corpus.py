@@ -65,14 +65,18 @@ def main() -> None:
         "list --kind limit --status fixed": ["list", "--kind", "limit", "--status", "fixed"],
         "list --search TEXT": ["list", "--search", "matches nothing"],
         "list --json": ["list", "--json"],
+        "list --json --search TEXT": ["list", "--json", "--search", "result"],
         "show ID": ["show", finding_id(0)[:9]],
         "triage ID confirmed": ["triage", finding_id(0)[:9], "confirmed"],
         "triage, 100 IDs": ["triage", *map(finding_id, range(100)), "wontfix", "--note", "in bulk"],
     }
     with tempfile.TemporaryDirectory() as folder:
+        # As when it is installed, whatever this shell says: the first command compiles the source for the others.
+        os.environ.update(PYTHONPYCACHEPREFIX=folder, PYTHONDONTWRITEBYTECODE="")
         corpus = options.corpus or Path(folder) / "corpus.db"
         if not corpus.exists():
             build(corpus, options.findings)
+        measure(commands["show ID"], corpus)
         print(f"{corpus.stat().st_size >> 20} MiB; medians of {options.repeats}; load {os.getloadavg()[0]:.1f}\n")
         print("| Command | Wall seconds | CPU seconds |\n| --- | --- | --- |")
         for name, arguments in commands.items():

@@ -72,10 +72,11 @@ def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[
             f"{each.judged:.1%}",
             each.seconds,
             each.ended_by,
+            ", ".join(each.kernels) or "none",
         )
         for each in targets
     ]
-    out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by"), rows))
+    out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by", "kernels launched"), rows))
     say(out)
     if not findings:
         say(out, "No findings.", "" if any(each.error for each in targets) else "green")

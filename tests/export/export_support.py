@@ -45,7 +45,7 @@ def mended(text):
     return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", mend, text)
 
 
-def run_tests(folder, *options, env=None):
+def run_tests(folder, *options):
     """What each file's test said, by the file's stem: nothing, if it passed."""
     report = folder / "junit.xml"
     # Plain assertions and short tracebacks spare pytest from parsing each file twice more.
@@ -59,7 +59,7 @@ def run_tests(folder, *options, env=None):
         "--continue-on-collection-errors",
         f"--junitxml={report}",
     ]
-    subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=900)
+    subprocess.run(command, cwd=folder, capture_output=True, timeout=900)
     return {
         case.get("classname") or case.get("name"): "".join(f"{each.get('message')}\n{each.text}" for each in case)
         for case in ElementTree.parse(report).iter("testcase")

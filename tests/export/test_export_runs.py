@@ -1,6 +1,5 @@
 """Exports of real findings fail as they are, and pass once the kernel in them is mended."""
 
-import os
 import re
 
 import numpy as np
@@ -69,6 +68,15 @@ TUNED = """
         _copy[(1,)](x, out)
         return out
     """
+# Stored by hand, since a run starts twenty processes before it calls a fault nondeterministic.
+SELDOM = """
+    CALLS = []
+
+    @target(lambda x: x, {})
+    def seldom(x):
+        CALLS.append(None)
+        return -x if len(CALLS) == 90 else x  # fix: 90 => 0
+    """
 PEEKS = """
     import triton
     import triton.language as tl
@@ -111,19 +119,20 @@ GAPPED = TensorData(np.array([1, 2, 3], "f4"), (2,), 1)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     home, folder = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("exports")
-    corpus, env = home / "corpus.db", {**os.environ, "ONCE": str(home / "once")}
+    corpus = home / "corpus.db"
 
     def add(name, text):
         (folder / f"test_{name}.py").write_text(text)
         (folder / f"test_{name}_mended.py").write_text(mended(text))
 
-    def exported(name, source, target, inputs):
+    def exported(name, source, target, inputs, kind=Kind.OUT_OF_BOUNDS):
         path = write(home / name / "ops.py", source)
-        return export("abc", store(path, target, inputs, kind=Kind.OUT_OF_BOUNDS), home / "export.py")
+        return export("abc", store(path, target, inputs, kind=kind), home / "export.py")
 
-    run = npufuzz("run", SUBJECT, "--corpus", corpus, "--cases", 4, "--seed", 1, "--jobs", 1, "--json", env=env)
+    run = npufuzz("run", SUBJECT, "--corpus", corpus, "--cases", 4, "--seed", 1, "--jobs", 1, "--json")
     for finding in run.json["findings"]:
         add(Kind(finding["kind"]).name.lower(), export(finding["id"], corpus, home / "export.py"))
+    add("nondeterministic", exported("seldom", SELDOM, "seldom", dict(x=GAPPED), Kind.NONDETERMINISTIC))
     for identifier in SHIPPED:
         export(identifier, corpus, folder / f"test_{identifier}.py")
     overread = next(each.id for each, _ in triaged.shipped().values() if each.target == "masked_gather")
@@ -137,12 +146,20 @@ def folder(tmp_path_factory):
     for how in STRAY_SYMPTOMS:
         text = exported(how, STRAYS, "strays", dict(x=GAPPED, view=Alias("x", "float32", (2,), (2,), 3), how=how))
         add(how, text.replace('"confine_to_view"', '"as_on_a_card"'))
+    text = export(
+        next(each.id for each, _ in triaged.shipped().values() if each.target == "acosh"), corpus, home / "export.py"
+    )
+    for name, value in (("wrong", 0.0), ("right", 46.7448)):
+        launcher = f"lambda x: torch.full_like(x, {value})"
+        (folder / f"test_overflow_{name}.py").write_text(
+            text.replace("**made.keywords", f"**dict(made.keywords, launcher={launcher})")
+        )
     return folder
 
 
 @pytest.fixture(scope="module")
 def said(folder):
-    return run_tests(folder, "--npu-emulator", env={**os.environ, "ONCE": str(folder / "once")})
+    return run_tests(folder, "--npu-emulator")
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -172,6 +189,11 @@ def test_a_read_in_a_views_gaps_fails_though_it_reaches_no_result(said, name, pl
 def test_without_the_emulators_checks_a_stray_access_near_a_tensor_shows(said, how):
     assert STRAY_SYMPTOMS[how] in said[f"test_{how}"]
     assert said[f"test_{how}_mended"] == ""
+
+
+def test_where_a_result_overflowed_not_every_finite_one_will_do(said):
+    assert "result[0] is 0.0, expected 46.7" in said["test_overflow_wrong"]
+    assert said["test_overflow_right"] == ""
 
 
 def test_inputs_arrive_bit_for_bit(said):

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 from fuzzer.cases.encoding import Opaque
 from fuzzer.corpus import triaged
+from fuzzer.engine.recurrence import COLD
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export import script
 
@@ -52,7 +53,18 @@ def test_stored_text_stays_text_in_markdown(tmp_path):
 def test_a_report_has_versions(tmp_path):
     report = export("ef7f", tmp_path / "none.db", tmp_path / "bug.md")
     assert "- `triton-ascend: 3.2.0`" in report
-    assert "x = int32[1, 1]" in report
+    assert "x = int32[1, 1]\n    [[-200]]" in report
+
+
+def test_a_fault_that_comes_and_goes_says_that_a_pass_proves_little(tmp_path):
+    finding, reproducer = triaged.shipped()["ef7f81e8424c"]
+    flaky = replace(finding, reruns=5, returns=1)
+    cold = replace(reproducer, fault=replace(reproducer.fault, details={**reproducer.fault.details, COLD: True}))
+    steady, unsteady = (
+        script.build(*each, tmp_path, "a.py", False).text for each in ((finding, reproducer), (flaky, cold))
+    )
+    for words in ("proves little", "fresh compile", "runs=100"):
+        assert (words in steady, words in unsteady) == (False, True)
 
 
 def test_as_a_script_it_asks_for_the_chip_that_it_was_found_on(tmp_path):

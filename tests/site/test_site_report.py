@@ -10,7 +10,7 @@ from commands import npufuzz
 from markdown_it import MarkdownIt
 from site_corpus import MARKUP, REPRODUCER, WRONG, add_many, result
 
-from fuzzer.corpus.records import Cell
+from fuzzer.corpus.records import Cell, Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.inert import printable
@@ -144,6 +144,16 @@ def test_an_id_cannot_name_a_file_outside_and_source_is_not_run(corpus, tmp_path
     report(corpus, tmp_path / "out")
     assert {path.name for path in tmp_path.iterdir()} == {"corpus.db", "out"}
     assert len(list(tmp_path.glob("out/findings/*"))) == 6
+
+
+def test_a_finding_that_ships_has_its_source_and_no_other_file_is_read(corpus, tmp_path):
+    (secret := tmp_path / "secret.py").write_text("def double(): return 'private'")
+    with closing(Corpus(corpus)) as store:
+        shipped = store.triage("ef7f", Status.CONFIRMED, None)
+        store.record(None, replace(WRONG, id="ff06"), replace(REPRODUCER, source="", path=secret))
+    report(corpus, tmp_path / "out")
+    assert "tl.argmax(" in Page((tmp_path / f"out/findings/{shipped.id}.html").read_text()).text
+    assert "private" not in (tmp_path / "out/findings/ff06.html").read_text()
 
 
 def test_a_damaged_reproducer_costs_only_its_own_details(corpus, tmp_path):

@@ -13,7 +13,6 @@ _CAVEATS = {
     Kind.UNINITIALIZED: "The test fills fresh tensors with several bytes in turn. Unwritten memory inside a kernel, "
     "such as a masked load's other lanes, is filled only by the emulator, and with 0xFF alone.",
     Kind.IMPRECISE: "This is advice: the result is right in absolute terms, but has lost digits that torch keeps.",
-    Kind.NONDETERMINISTIC: "It did not come back when it was run again, so a pass here proves little.",
     Kind.HANG: f"The launcher gets {HANG_SECONDS} s, so one that is only slow may pass.",
     Kind.LIMIT: "The limit is the Ascend chip's, so the test may pass on a GPU.",
 }
@@ -36,8 +35,19 @@ def versions(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
     return {"back end": finding.backend, **reproducer.environment}
 
 
-def caveats(finding: Finding) -> list[str]:
+def is_flaky(finding: Finding) -> bool:
+    return finding.kind is Kind.NONDETERMINISTIC or finding.returns < finding.reruns
+
+
+def caveats(finding: Finding, reproducer: Reproducer) -> list[str]:
     said = [_CAVEATS[finding.kind]] if finding.kind in _CAVEATS else []
+    if is_flaky(finding):
+        said.append("It did not always come back when it was run again, so a pass here proves little.")
+    if reproducer.fault.details.get("cold"):
+        said.append(
+            "It may need a fresh compile: run the file several times, each with an empty folder as NPUFUZZ_CACHE, "
+            "or as TRITON_CACHE_DIR on a card."
+        )
     if finding.backend == "cuda":
         said.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
     elif finding.blame is Blame.COMPILER:

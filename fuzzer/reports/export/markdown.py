@@ -2,8 +2,8 @@
 
 import re
 
-from fuzzer.cases.describing import describe_input
 from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.reports import values
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.script import Script
 from fuzzer.reports.inert import printable
@@ -15,7 +15,7 @@ _MOST_KEPT_CHARACTERS = 8000  # Of each compiler text. GitHub takes 65,536 in al
 def report(finding: Finding, reproducer: Reproducer, script: Script) -> str:
     facts = explanation.facts(finding, reproducer)
     versions = explanation.versions(finding, reproducer)
-    inputs = "\n".join(f"{name} = {describe_input(value)}" for name, value in reproducer.case.inputs.items())
+    inputs = "\n".join(values.as_lines(reproducer.case))
     blocks = [
         f"# {finding.kind.capitalize()} in {_span(finding.target)}",
         _fenced(facts.pop("Symptom", "")),

@@ -84,7 +84,7 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
     folders = dict.fromkeys(filter(None, map(project.folder_of, libraries)))
     system = flat.names[Symbol("sys", "sys")]
     command = printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
-    caveats = explanation.caveats(finding)
+    caveats = explanation.caveats(finding, reproducer)
     sections = [
         _header(finding, reproducer, command, [*caveats, *provenance]),
         f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
@@ -173,7 +173,7 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
         yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"
     elif reproducer.case.seed % 2:
         yield "fills=(0x7B,)"
-    if finding.kind is Kind.NONDETERMINISTIC or any(each.startswith("came back") for each in finding.conditions):
+    if explanation.is_flaky(finding):
         yield f"runs={_RUNS_IF_FLAKY}"
     try:
         if fault.signature.endswith(": dtype"):

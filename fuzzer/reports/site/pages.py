@@ -11,6 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fuzzer.corpus import triaged
 from fuzzer.corpus.queries import GRAVEST_FIRST, WORST_FIRST
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
 from fuzzer.corpus.store import Corpus
@@ -106,10 +107,11 @@ class Pages:
     def _evidence(self, finding: Finding) -> dict[str, Any]:
         reproducer = self._corpus.reproducer(finding.id)
         picture, grid = reproducer.survey.picture, reproducer.survey.grid
+        source = reproducer.source or _shipped_source(finding)
         return {
             "reproducer": reproducer,
             "inputs": "\n".join(terminal.inputs(reproducer.case)),
-            "listings": listings.listings(reproducer.source, finding.target, reproducer.fault.site),
+            "listings": listings.listings(source, finding.target, reproducer.fault.site),
             "error_map": picture and drawings.error_map(picture),
             "size_map": grid and drawings.size_map(grid),
             "history": self._corpus.history(finding.id),
@@ -131,6 +133,12 @@ def file_stem(identifier: str) -> str:
     """A corpus may come from anyone, so an ID names a file only if it looks like one of ours."""
     is_ours = re.fullmatch("[0-9a-f]{1,32}", identifier)
     return identifier if is_ours else hashlib.sha256(ascii(identifier).encode()).hexdigest()
+
+
+def _shipped_source(finding: Finding) -> str:
+    """A saved finding keeps no source. Only our own files stand in, since a corpus may name any path."""
+    shipped = triaged.shipped().get(finding.id)
+    return shipped[1].path.read_text("utf-8") if shipped else ""
 
 
 def _shown(value: object) -> object:

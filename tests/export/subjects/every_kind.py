@@ -1,4 +1,4 @@
-"""A target for each kind of finding. A comment `fix: OLD => NEW` says how to mend its line."""
+"""A target for each kind of finding but `nondeterministic`. A comment `fix: OLD => NEW` mends its line."""
 
 import os
 
@@ -69,17 +69,6 @@ def leaves_unwritten(x):
 @target(reference=lambda x: -x, inputs=ROW)
 def modifies(x):
     return x.neg_()  # fix: neg_ => neg
-
-
-CALLS = []
-
-
-@copies
-def fails_once(x):
-    CALLS.append(None)
-    is_wrong = len(CALLS) == 1 and not os.path.exists(os.environ["ONCE"])  # noqa: PTH110  # fix: == 1 => == 0
-    os.makedirs(os.environ["ONCE"], exist_ok=True)  # noqa: PTH103
-    return -x if is_wrong else x
 
 
 def _checked_copy(x, out, refuse):

@@ -52,6 +52,7 @@ class WrongElement(NamedTuple):
         was, expected = torch.tensor(self.was, dtype=kind), torch.tensor(self.expected, dtype=kind)
         reach, error = self.allowance, abs(self.was - self.expected)
         if reach and got.is_floating_point() and not self.strict:
+            coarse = coarse if math.isfinite(coarse) else abs(self.expected) / 2  # Or any number would do.
             reach = max(reach, min(coarse, error / 2) if math.isfinite(error) else coarse)
         right = identical(got, expected)
         if (reach or got.is_floating_point()) and math.isfinite(self.expected):

@@ -77,6 +77,13 @@ function searchOnServer(form) {
   for (const select of form.querySelectorAll("select")) select.addEventListener("change", go);
 }
 
+/** A table stays scrolled as it was. */
+function replace(part, next) {
+  const places = [...part.querySelectorAll(".flush")].map((box) => [box.scrollLeft, box.scrollTop]);
+  part.replaceWith(next);
+  next.querySelectorAll(".flush").forEach((box, number) => box.scrollTo(...(places[number] ?? [0, 0])));
+}
+
 /** Swaps in the parts of the page that changed. Forms are in none of them, so what is being typed stays. */
 async function refresh(pulse) {
   if (!document.hidden) {
@@ -86,7 +93,7 @@ async function refresh(pulse) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
         const next = fresh.getElementById(part.id);
-        if (next && !next.isEqualNode(part)) part.replaceWith(next);
+        if (next && !next.isEqualNode(part)) replace(part, next);
       }
       pulse.textContent = "live";
       pulse.className = "";
