@@ -71,7 +71,7 @@ class GuardedMemory(Memory):
         size, width = tensor.untyped_storage().nbytes(), tensor.element_size()
         if CONFINE or tensor.device.type != torch.device(DEVICE).type or size >= tensor.nbytes + MOST_FILLED_BYTES:
             return tensor
-        memory = torch.tensor([self.fill], dtype=torch.uint8, device=DEVICE).repeat(size + 2 * BAND_BYTES)
+        memory = torch.tensor([self.fill], dtype=torch.uint8).to(DEVICE).repeat(size + 2 * BAND_BYTES)
         if size:
             memory[BAND_BYTES:-BAND_BYTES] = tensor.as_strided((size // width,), (1,), 0).view(torch.uint8)
         offset = BAND_BYTES // width + tensor.storage_offset()
