@@ -21,10 +21,15 @@ def test_the_wheel_runs_its_bundled_kernels_beside_another_triton(tmp_path):
     other = write(site / "triton" / "__init__.py", "raise ImportError('the wrong Triton')")
 
     kernel = site / "fuzzer" / "_bundled" / "kernels" / "argmax.py"
-    done = npufuzz("run", kernel, "--cases", 5, "--json", cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)})
+    env = {**os.environ, "PYTHONPATH": str(site)}
+    done = npufuzz("run", kernel, "--cases", 5, "--json", cwd=tmp_path, env=env)
     assert done.code == 0
     assert {(each["file"], each["status"]) for each in done.json["findings"]} == {("kernels/argmax.py", "confirmed")}
     assert list(other.parent.iterdir()) == [other]
+
+    assert npufuzz("report", cwd=tmp_path, env=env).code == 0
+    assert {path.name for path in tmp_path.glob("reports/assets/*")} == {"npufuzz.css", "npufuzz.js"}
+    assert npufuzz("export", "ef7f", "--output", "bug.py", cwd=tmp_path, env=env).code == 0
 
 
 def test_the_example_target_is_clean(tmp_path):
