@@ -1,10 +1,10 @@
 """How soon each real bug is found, on one core and from a cold cache, beside what the baselines find.
 
-    pip install --no-deps --target upstream triton==3.6.0
+    pip install --no-deps --target upstream triton==3.6.0 "numpy<2.4"
     python benchmarks/discovery.py upstream
 
 The clock runs from before the first process starts until the finding is shrunk, blamed and stored. Exits 1 if any seed
-takes over 20 s.
+takes over 20 s. Under NumPy 2.4, upstream's interpreter cannot loop up to a run-time bound.
 """
 
 import argparse
@@ -36,11 +36,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("upstream", nargs="?", help="a folder that holds upstream Triton; without it, no baselines")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--bugs", nargs="+", default=[file.stem for file in KNOWN_BUGS], metavar="NAME")
     arguments = parser.parse_args()
     pin_to_one_core()
     print("| Bug | Seconds, by seed | Fixed-shape unit test | Hypothesis arrays, 20 s |\n| --- | --- | --- | --- |")
     slowest = 0.0
-    for file in KNOWN_BUGS:
+    for file in (file for file in KNOWN_BUGS if file.stem in arguments.bugs):
         times = [seconds_to_find(file, seed) for seed in range(1, arguments.seeds + 1)]
         slowest, others = max(slowest, *times), ["", ""]
         if upstream := arguments.upstream:

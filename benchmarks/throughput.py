@@ -1,6 +1,6 @@
 """Cases and input elements a second, warm and with all checks on, beside the Hypothesis baseline. All in CPU time.
 
-    pip install --no-deps --target upstream triton==3.6.0
+    pip install --no-deps --target upstream triton==3.6.0 "numpy<2.4"
     python benchmarks/throughput.py upstream
 
 Exits 1 if a ratio is under its goal, or our own overhead is over a quarter of the time.
