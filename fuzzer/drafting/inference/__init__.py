@@ -1,0 +1,1 @@
+"""From recorded calls to the text of a target. Nothing here runs the user's code, or imports torch."""

@@ -1,0 +1,146 @@
+"""The range of a tensor's values. An index stays below the size that it follows."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fuzzer.drafting.inference.columns import Column
+from fuzzer.drafting.inference.segments import LENGTHS
+from fuzzer.drafting.inference.sheet import literal
+from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, series_of
+from fuzzer.drafting.records import Elements
+
+_INDICES = re.compile(r"ind|idx|ids?$|label|target|pos|slot|perm|table|offs|start", re.IGNORECASE)
+_SORTED = re.compile(r"sorted|bound|edges|bins|offs|start", re.IGNORECASE)
+_IGNORED = re.compile("ignore|pad", re.IGNORECASE)
+# What was seen counts as no accident when a uniform draw would give it less often than this.
+_LOG_RARE = math.log(0.002)
+
+
+@dataclass
+class Bounds:
+    keywords: dict[str, str] = field(default_factory=dict)
+    remark: str = ""
+    guess: str = ""
+    limit: Size | None = None  # The size that it indexes.
+
+
+def of_floats(column: Column, is_written: bool) -> Bounds:
+    seen = [tensor.elements for tensor in column.tensors.values()]
+    if not (finite := [each for each in seen if each.lowest]):
+        return Bounds(remark="never filled")
+    least, most = min(each.lowest[0] for each in finite), max(each.highest[0] for each in finite)
+    reach = 10.0 ** math.ceil(math.log10(max(abs(least), abs(most)) or 1))
+    guess = ""
+    if least == most == 0:
+        low, high = (0.0, 0.0) if is_written else (-1.0, 1.0)
+        guess = f"{column.name} must start as zeros, as it did in every call." * is_written
+    elif least == most:  # Ones, as for a weight or a variance.
+        low, high = sorted((least / 10, least * 10))
+    elif least >= 0 or most <= 0:
+        near = min(abs(least), abs(most))
+        near = 10.0 ** math.floor(math.log10(near)) if near > reach / 1000 else 0.0
+        low, high = (near, reach) if least >= 0 else (-reach, -near)
+        guess = f"{column.name} is never {'negative' if least >= 0 else 'positive'}, as in every call."
+    else:
+        low, high = -reach, reach
+    keywords = {"low": _number(low), "high": _number(high)}
+    if specials := sorted({special for each in seen for special in each.specials}):
+        keywords["also"] = literal(tuple(map(float, specials)))
+    return Bounds(keywords, f"seen: {least:.3g}" + f" to {most:.3g}" * (least < most), guess)
+
+
+def _number(value: float) -> str:
+    return f"{value or 0:g}"
+
+
+def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bounds:
+    seen = {index: tensor.elements for index, tensor in column.tensors.items() if tensor.elements.lowest}
+    if not seen:
+        return Bounds({"low": "0", "high": "0"}, guess=f"{column.name} was always empty, so its range is unknown.")
+    ignored, spelling = _ignored(seen, options)
+    ordinary = {index: {*each.lowest, *each.highest} - {ignored.get(index)} for index, each in seen.items()}
+    tops = {index: int(max(values)) for index, values in ordinary.items() if values}
+    least, most = int(min(min(values) for values in ordinary.values() if values)), max(tops.values())
+    bounds = Bounds({"low": str(least), "high": str(most)}, f"seen: {least} to {most}")
+    is_index = least >= 0 and all(tensor.dtype in ("int32", "int64") for tensor in column.tensors.values())
+    if is_index and (size := _limit(column, tops, shapes, options)):
+        is_length = _holds_lengths(column, tops, size)
+        top = str(size) if is_length else f"{size}-1"
+        chance = sum(
+            seen[index].count * math.log((value + 1) / (size.series[index] + is_length))
+            for index, value in tops.items()
+        )
+        if chance > _LOG_RARE:
+            low = int(least > 0 and (is_length or _would_have_hit_zero(seen, size)))
+            bounds.keywords = {"low": str(low), "high": literal(top)}
+            bounds.guess, bounds.limit = f"{column.name} goes up to {top}, which it stayed within.", size
+        elif size not in shapes.of[column] or _INDICES.search(column.name):
+            bounds.keywords = {"low": str(min(least, 1)), "high": literal(f"min({most},{top})")}
+            bounds.guess = f"{column.name} stays within both the range seen and {top}."
+    if spelling:
+        bounds.keywords["also"] = f"({spelling},)"
+        bounds.guess = f"{bounds.guess} In {column.name}, {spelling} marks what is ignored.".strip()
+    return bounds
+
+
+def _would_have_hit_zero(seen: dict[int, Elements], size: Size) -> bool:
+    return -sum(each.count / (size.series.get(index) or 1) for index, each in seen.items()) < _LOG_RARE
+
+
+def _ignored(seen: dict[int, Elements], options: Sequence[Column]) -> tuple[dict[int, float], str]:
+    """The label that stands apart, by call, and how to spell it."""
+    if not any(len(each.lowest) > 1 for each in seen.values()):
+        return {}, ""
+    for option in options:
+        is_named = option.is_whole and None not in option.values and _IGNORED.search(option.name)
+        if is_named and any(option.values[index] in (each.lowest[0], each.highest[0]) for index, each in seen.items()):
+            return dict(enumerate(option.values)), literal(option.name)
+    negative = {value for each in seen.values() for value in each.lowest if value < 0}
+    return (dict.fromkeys(seen, min(negative)), str(min(negative))) if len(negative) == 1 else ({}, "")
+
+
+def _holds_lengths(column: Column, tops: dict[int, int], size: Size) -> bool:
+    return bool(LENGTHS.search(column.name)) or any(size.series[index] == top for index, top in tops.items())
+
+
+def _limit(column: Column, tops: dict[int, int], shapes: Shapes, options: Sequence[Column]) -> Size | None:
+    """The tightest size that the values never passed. Another tensor's goes before the column's own."""
+    numbers = [each for each in options if each.is_whole and not (SETTING.search(each.name) or TILE.search(each.name))]
+    sizes = [*shapes.sizes, *(Size(each.name, series_of(each)) for each in numbers if None not in each.values)]
+    fitting = [each for each in sizes if all(each.series.get(index, 0) >= max(top, 1) for index, top in tops.items())]
+
+    def looseness(size: Size) -> tuple[bool, bool, int]:
+        is_reached = any(size.series[index] == top for index, top in tops.items())
+        is_too_tight = is_reached and not LENGTHS.search(column.name)  # An index never reaches its size.
+        return is_too_tight, size in shapes.of[column], sum(size.series[index] for index in tops)
+
+    return min(fitting, key=looseness, default=None)
+
+
+def is_sorted(column: Column) -> bool:
+    """By design: not by chance, and not because `arange` is a quick way to make test data."""
+    seen = [tensor.elements for tensor in column.tensors.values() if tensor.elements.count > 1]
+    steps = [each.steps for each in seen if each.steps]
+    if not seen or len(steps) < len(seen):
+        return False
+    is_uneven = any(not math.isclose(least, most, rel_tol=0.05) for least, most in steps)
+    return bool(_SORTED.search(column.name)) or (
+        is_uneven and -sum(math.lgamma(each.count + 1) for each in seen) < _LOG_RARE
+    )
+
+
+def is_unique(column: Column, limit: Size) -> bool:
+    """Whether it had no duplicate, where chance would have made one."""
+    seen = {index: tensor.elements for index, tensor in column.tensors.items() if tensor.elements.count}
+    if not all(
+        each.are_distinct and 0 <= each.lowest[0] <= each.highest[0] < limit.series.get(index, 0)
+        for index, each in seen.items()
+    ):
+        return False
+    ways = (
+        math.lgamma(limit.series[index] + 1) - math.lgamma(limit.series[index] - each.count + 1)
+        for index, each in seen.items()
+    )
+    return sum(ways) - sum(each.count * math.log(limit.series[index]) for index, each in seen.items()) < _LOG_RARE

@@ -1,0 +1,130 @@
+"""The arguments that are no tensors. Each is worked out from the sizes, or else is a Choice of what was seen."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from fuzzer.drafting.inference import relations
+from fuzzer.drafting.inference.columns import Column
+from fuzzer.drafting.inference.segments import Lengths
+from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal, seen
+from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, agree, series_of, varies
+from fuzzer.drafting.inference.tensors import Dtypes
+from fuzzer.drafting.records import Device, Dtype, Opaque, Origin
+
+_MOST_OPTIONS = 8  # More numbers than these make a range.
+_COUNT = re.compile("^(top_?)?k$", re.IGNORECASE)
+
+
+class Options:
+    def __init__(self, sheet: Sheet, shapes: Shapes, lengths: Sequence[Lengths]) -> None:
+        self._sheet, self._shapes, self._lengths = sheet, shapes, lengths
+        self._always = [each for each in shapes.of if None not in each.values]
+        self.entries: dict[str, Entry] = {}
+
+    def formula(self, column: Column) -> str:
+        """The code that gives it from the sizes, if any does."""
+        if column.is_defaulted or None in column.values:
+            return ""
+        found = [*self._strides(column), *self._formulas(column)] if column.is_whole else self._shapes_like(column)
+        return next(iter(found), "")
+
+    def follow_sizes(self, column: Column) -> bool:
+        """Whether it does. Then it has its spec."""
+        code = self.formula(column)
+        guess = f"{column.name} is {code}, as in every call."
+        if ".stride(" in code:
+            column.spelling = code  # Of the tensor on the card, which no Derived sees.
+            self._sheet.guesses.append(guess)
+        elif code:
+            self.entries[column.name] = Entry(derived(code), guess=guess)
+        return bool(code)
+
+    def _strides(self, column: Column) -> Iterator[str]:
+        for tensor in sorted(self._always, key=lambda each: each.name not in column.name.replace("stride", "")):
+            rank = min(len(each.shape) for each in tensor.tensors.values())
+            for axis in range(-rank, 0) if "stride" in column.name.lower() else ():
+                if column.values == [each.strides[axis] for each in tensor.tensors.values()]:
+                    yield f"{tensor.name}.stride({axis})"
+
+    def _formulas(self, column: Column) -> Iterator[str]:
+        series, sizes = series_of(column), self._shapes.sizes
+        if TILE.search(column.name) and all(value.bit_count() == 1 for value in series.values()):
+            for size in sorted(reversed(sizes), key=lambda size: bool(size.text)):
+                if agree(series, {index: 1 << (each - 1).bit_length() for index, each in size.series.items()}):
+                    yield f"triton.next_power_of_2({size})"
+            return
+        if (SETTING.search(column.name) and not varies(series)) or set(series.values()) == {1}:
+            return
+        yield from (f"int({each.name}.max())" for each in self._lengths if agree(each.longest, series))
+        yield from (str(size) for size in sizes if agree(size.series, series))
+        for tensor in self._always:
+            if column.values == [math.prod(each.shape) for each in tensor.tensors.values()]:
+                yield f"{tensor.name}.numel()"
+            if column.values == [math.prod(each.shape[:-1]) for each in tensor.tensors.values()]:
+                yield f"{tensor.name}.shape[:-1].numel()"
+        if varies(series):
+            free = [size for size in sizes if not size.text]
+            yield from relations.products(series, free)
+            yield from relations.lines(series, free)
+
+    def _shapes_like(self, column: Column) -> Iterator[str]:
+        """As `normalized_shape` is."""
+        if SETTING.search(column.name) or not all(isinstance(each, tuple | list) and each for each in column.values):
+            return
+        given, kind = [tuple(each) for each in column.values], type(column.values[0]).__name__
+        for tensor in self._always:
+            shapes = [each.shape for each in tensor.tensors.values()]
+            if given == shapes:
+                yield f"{kind}({tensor.name}.shape)"
+            elif given == [shape[-len(given[0]) :] for shape in shapes]:
+                yield f"{kind}({tensor.name}.shape[-{len(given[0])}:])"
+
+    def choose(self, column: Column, dtypes: Dtypes) -> None:
+        options = list({repr(value): value for value in column.values}.values())
+        if unwritable := next((each for each in options if isinstance(each, Opaque)), None):
+            column.spelling = "" if column.is_defaulted else "..."
+            self._sheet.gaps += [f"Replace the ... with {column.name}, a {unwritable.what}."] * bool(column.spelling)
+        elif options == [None]:
+            column.spelling = "" if column.is_defaulted else "None"
+        elif Device() in options:
+            column.spelling = f"{self._always[0].name}.device" if self._always else literal("npu")
+        elif shared := all(isinstance(each, Dtype) for each in options) and self._shared_dtype(column, dtypes):
+            column.spelling = f"getattr(torch, {shared})"
+        elif any(isinstance(each, Origin | Dtype | list) for each in options):
+            self._look_up(column, options)
+        else:
+            self.entries[column.name] = self._plain(column, options)
+
+    def _shared_dtype(self, column: Column, dtypes: Dtypes) -> str | None:
+        return dtypes.shared_with({index: value.name for index, value in enumerate(column.values)})
+
+    def _look_up(self, column: Column, options: list[object]) -> None:
+        """A Choice holds only plain values, so it chooses a key."""
+        spellings = [self._spelt(each) for each in options]
+        if len(options) == 1:
+            column.spelling = spellings[0]
+            return
+        keys = [literal(each.removeprefix("torch.")) for each in spellings]
+        self.entries[column.name] = Entry(f"Choice({', '.join(keys)})")
+        column.spelling = f"{{{', '.join(map('{}: {}'.format, keys, spellings))}}}[{column.name}]"
+
+    def _spelt(self, value: object) -> str:
+        if isinstance(value, Origin):
+            return self._sheet.imported(value)
+        return f"torch.{value.name}" if isinstance(value, Dtype) else literal(value)
+
+    def _plain(self, column: Column, options: list[object]) -> Entry:
+        numbers = [each for each in options if isinstance(each, int | float) and math.isfinite(each)]
+        if len(numbers) == len(options):
+            options = [*sorted(numbers, key=abs)]
+        if column.is_whole and _COUNT.search(column.name) and len(numbers) == len(options):
+            series = series_of(column)
+            limits = [each for each in self._shapes.sizes if all(each.series.get(i, 0) >= k for i, k in series.items())]
+            if limits:
+                spec = f"Int(1, {literal(f'min({max(numbers)},{limits[-1]})')})"
+                return Entry(spec, seen(numbers), f"{column.name} is at most {limits[-1]}.")
+        if len(numbers) == len(options) > _MOST_OPTIONS and not TILE.search(column.name):
+            return Entry(f"{'Int' if column.is_whole else 'Float'}({min(numbers)}, {max(numbers)})", "as seen")
+        remark = "its default" if column.is_defaulted else "no other was seen" if len(options) == 1 else ""
+        return Entry(f"Choice({', '.join(map(literal, options))})", remark)

@@ -1,0 +1,114 @@
+"""Settles what each of the reference's parameters is given: by the values seen, else by name, else by position."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fuzzer.drafting.inference.columns import Column, Node, walk
+from fuzzer.drafting.inference.sheet import Sheet, literal
+from fuzzer.drafting.records import Call, Callee, Dtype, Group, Kind, Origin, Parameter, TensorSeen, leaves
+
+
+@dataclass
+class Pairing:
+    given: dict[str, Node] = field(default_factory=dict)  # By the reference's parameter.
+    constants: dict[str, str] = field(default_factory=dict)  # What the tests passed it besides.
+
+    def spellings(self) -> dict[str, str]:
+        return {name: node.spelling for name, node in self.given.items()} | self.constants
+
+    @property
+    def columns(self) -> list[Column]:
+        return [node for node in walk(self.given) if isinstance(node, Column)]
+
+
+def pair(
+    nodes: dict[str, Node], calls: Sequence[Call], reference: Callee, its_calls: Sequence[Call], sheet: Sheet
+) -> Pairing:
+    pairing, partners = Pairing(), _partners(calls, its_calls)
+    by_name = {node.name: node for node in walk(nodes)} | nodes
+    named = [each for each in reference.parameters if not each.is_starred]
+    for parameter in named:
+        alike = _with_its_values(parameter, list(walk(nodes)), partners)
+        alike.sort(key=lambda node: (node is not by_name.get(parameter.name), node in pairing.given.values()))
+        if found := next(iter(alike), by_name.get(parameter.name)):
+            pairing.given[parameter.name] = found
+    for parameter in named:
+        if parameter.name not in pairing.given and not _keep_constant(parameter, its_calls, pairing, sheet):
+            spare = [node for node in nodes.values() if node.spelling and node not in pairing.given.values()]
+            if found := _similar(parameter, spare, is_watched=bool(partners)):
+                pairing.given[parameter.name] = found
+            elif not parameter.has_default:
+                pairing.constants[parameter.name] = "..."
+                sheet.gaps.append(f"Replace the ... with what {reference.name} takes as {parameter.name}.")
+    if not named and reference.parameters:  # It says nothing of them, so it gets the tensors in order.
+        pairing.given = {name: node for name, node in nodes.items() if _holds_tensors(node.values)}
+    if renamed := [f"{node.name} as {name}" for name, node in pairing.given.items() if by_name.get(name) is not node]:
+        sheet.guesses.append(f"The reference takes {', '.join(renamed)}.")
+    return pairing
+
+
+def _partners(calls: Sequence[Call], its_calls: Sequence[Call]) -> list[tuple[int, Call]]:
+    """Each call of the reference, with the nearest of the launcher's that had most of the same tensors."""
+    holders: dict[int, set[int]] = defaultdict(set)
+    for index, call in enumerate(calls):
+        for tensor in call.tensors:
+            holders[tensor.digest].add(index)
+    partners = []
+    for call in its_calls:
+        shared = [holders[tensor.digest] for tensor in call.tensors]
+        ranks = {
+            i: (-sum(i in each for each in shared), abs(calls[i].serial - call.serial)) for i in set().union(*shared)
+        }
+        partners += [(min(ranks, key=ranks.__getitem__), call)] if ranks else []
+    return partners
+
+
+def _comparable(value: object) -> object:
+    if isinstance(value, Group):
+        return [_comparable(item) for _, item in value.items]
+    return ("tensor", value.digest) if isinstance(value, TensorSeen) else repr(value)
+
+
+def _with_its_values(parameter: Parameter, nodes: list[Node], partners: list[tuple[int, Call]]) -> list[Node]:
+    values = [call.arguments.get(parameter.name) for _, call in partners]
+    # Two options that were both left at False, or at -1, need not be one.
+    is_left = all(parameter.name in call.defaulted for _, call in partners)
+    if is_left or (all(value is None or isinstance(value, bool) for value in values) and len(set(values)) == 1):
+        return []
+    wanted = list(map(_comparable, values))
+    return [node for node in nodes if [_comparable(node.values[index]) for index, _ in partners] == wanted]
+
+
+def _keep_constant(parameter: Parameter, its_calls: Sequence[Call], pairing: Pairing, sheet: Sheet) -> bool:
+    values = [call.arguments.get(parameter.name) for call in its_calls]
+    if len(set(map(repr, values))) != 1 or parameter.name in its_calls[0].defaulted:
+        return False
+    if isinstance(value := values[0], Dtype | Origin):
+        pairing.constants[parameter.name] = (
+            sheet.imported(value) if isinstance(value, Origin) else f"torch.{value.name}"
+        )
+    elif isinstance(value, int | float | str | tuple | list | None):
+        pairing.constants[parameter.name] = literal(value)
+    return parameter.name in pairing.constants
+
+
+def _similar(parameter: Parameter, spare: list[Node], is_watched: bool) -> Node | None:
+    """One with a name like it, as `eps` is like `epsilon`, or else the next in order."""
+    wanted = parameter.name.lower()
+    for node in spare:
+        short, long = sorted((wanted, node.name.lower()), key=len)
+        if (len(short) > 2 and short in long) or difflib.SequenceMatcher(None, short, long).ratio() > 0.75:
+            return node
+    if not parameter.has_default:
+        return next(iter(spare), None)
+    # An optional tensor, such as a bias. A number might as well be a tile size.
+    is_by_position = (
+        parameter.kind is not Kind.KEYWORD_ONLY and not is_watched and parameter.name not in ("out", "dtype")
+    )
+    return next((node for node in spare if is_by_position and _holds_tensors(node.values)), None)
+
+
+def _holds_tensors(values: Sequence[object]) -> bool:
+    return any(isinstance(leaf, TensorSeen) for value in values for leaf in leaves(value))

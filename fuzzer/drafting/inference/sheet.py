@@ -1,0 +1,101 @@
+"""The draft as it grows: its names, inputs, imports and remarks, and how a value is spelt in it."""
+
+import ast
+import itertools
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fuzzer.drafting.records import Origin
+
+# What the draft's own code and the expressions in specs use.
+_RESERVED = "torch triton sys Path script Choice Derived Float Int Tensor result written value min max inf nan"
+_BUILT_IN = "dict float getattr int len list range tuple zip"
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Entry:
+    spec: str
+    remark: str = ""  # What was seen.
+    guess: str = ""
+
+
+@dataclass
+class Sheet:
+    inputs: dict[str, Entry] = field(default_factory=dict)
+    keywords: dict[str, Entry] = field(default_factory=dict)
+    assumptions: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)  # Those that belong to no one line.
+    gaps: list[str] = field(default_factory=list)  # What the user must write before the draft can run.
+    imports: dict[Origin, str] = field(default_factory=dict)  # Of a module's global, with its name here.
+    _taken: set[str] = field(default_factory=lambda: {*_RESERVED.split(), *_BUILT_IN.split()})
+
+    def name(self, *wishes: str) -> str:
+        """The first that is free, or else the first with a number."""
+        legal = [_identifier(wish) for wish in wishes]
+        numbered = (f"{legal[0]}_{number}" for number in itertools.count(2))
+        free = next(each for each in itertools.chain(legal, numbered) if each not in self._taken)
+        self._taken.add(free)
+        return free
+
+    def imported(self, origin: Origin) -> str:
+        """An expression for it."""
+        if not origin.module:
+            return f"({origin.path})"
+        if origin.module.partition(".")[0] in ("torch", "triton"):
+            return f"{origin.module}.{origin.path}"
+        head, dot, rest = origin.path.partition(".")
+        key = Origin(origin.module, head, origin.file, origin.folder)
+        if key not in self.imports:
+            # `target` is no reserved name, since many a launcher has such a parameter.
+            self.imports[key] = self.name(*[head] * (head != "target"), f"{origin.module.rpartition('.')[2]}_{head}")
+        return f"{self.imports[key]}{dot}{rest}"
+
+    def needs(self, code: str) -> list[str]:
+        """The inputs that this code uses."""
+        used = names_in(code)
+        return [name for name in self.inputs if name in used]
+
+    def all_guesses(self) -> list[str]:
+        return [*self.guesses, *(each.guess for each in (*self.inputs.values(), *self.keywords.values()) if each.guess)]
+
+
+def names_in(code: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+
+
+def derived(code: str) -> str:
+    """The spec that computes this from the inputs that it names."""
+    needs = sorted(names_in(code) - {"torch", "triton", *_BUILT_IN.split()})
+    return f"Derived(lambda {', '.join(needs)}: {code})"
+
+
+def _identifier(wish: str) -> str:
+    name = "".join(each if f"_{each}".isidentifier() else "_" for each in unicodedata.normalize("NFKC", wish))
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
+
+
+def literal(value: object) -> str:
+    """Of a plain value. Whatever a string holds, it stays a string."""
+    if isinstance(value, tuple | list):
+        return sequence(map(literal, value), isinstance(value, list))
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return f'"{repr(value)[1:-1]}"' if isinstance(value, str) and not re.search("['\"]", value) else repr(value)
+
+
+def sequence(items: Iterable[str], is_list: bool = False) -> str:
+    parts = list(items)
+    return f"[{', '.join(parts)}]" if is_list else f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+
+
+def seen(values: Iterable[object]) -> str:
+    """A remark on the numbers that were seen."""
+    distinct = sorted({value for value in values if isinstance(value, int | float)})
+    if len(distinct) > _MOST_SHOWN:
+        return f"seen: {distinct[0]} to {distinct[-1]}"
+    return f"seen: {', '.join(map(str, distinct))}"

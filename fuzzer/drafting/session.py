@@ -1,0 +1,122 @@
+"""One `npufuzz init`, from the command line's words to a file that has been tried."""
+
+import ast
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzer.backends.seam import Settings
+from fuzzer.drafting import trying
+from fuzzer.drafting.choosing import Subject, choose
+from fuzzer.drafting.inference.draft import Draft, infer, target_name
+from fuzzer.drafting.inference.ranges import Range
+from fuzzer.drafting.records import Job, Observation, dotted
+from fuzzer.drafting.writing import render
+from fuzzer.engine.lab import Crew
+from fuzzer.errors import NpufuzzError
+from fuzzer.reports.terminal import counted
+from fuzzer.targets.locate import TargetFile
+
+
+@dataclass(frozen=True)
+class Drafted:
+    path: Path
+    target: str
+    calls: int
+    guesses: list[str]
+    gaps: list[str]
+    trial: trying.Trial
+
+
+def job_for(source: str, launcher: str, reference: str, arguments: list[str], settings: Settings) -> Job:
+    """Refuses what it can before anything is run."""
+    written, separator, node = source.partition("::")
+    path = Path(written).expanduser().resolve()
+    if not written or not path.exists():
+        raise NpufuzzError(f"{written or source}: no such file. Write: npufuzz init FILE LAUNCHER --reference NAME")
+    if not path.is_dir() and path.suffix != ".py":
+        raise NpufuzzError(f"{written}: not a Python file")
+    is_test = path.is_dir() or _holds_tests(path)
+    if node and not launcher and not (is_test and node.lower().startswith("test")):
+        launcher, separator, node = node, "", ""
+    if node and not is_test:
+        raise NpufuzzError(f"{written} holds no tests, so it has no '{node}' to select")
+    if reference.strip().startswith(("lambda ", "lambda:")):
+        if not isinstance(getattr(_parsed(reference.strip(), "--reference").body[0], "value", None), ast.Lambda):
+            raise NpufuzzError("--reference must be a name, or one lambda")
+    elif reference:
+        _require_name(reference, "--reference")
+        if (file := reference.replace("::", ":").rpartition(":")[0]).endswith(".py") and not Path(file).is_file():
+            raise NpufuzzError(f"--reference: {file}: no such file")
+    if launcher:
+        _require_name(launcher, "the launcher")
+    return Job(path, separator + node, is_test, tuple(arguments), launcher, reference, settings)
+
+
+def _require_name(written: str, role: str) -> None:
+    if not dotted(written).rpartition(".")[2].isidentifier():
+        raise NpufuzzError(f"{role}: {written!r} is no name: write it as softmax, Softmax.apply or ops.py::softmax")
+
+
+def _parsed(source: str | bytes, name: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise NpufuzzError(f"{name} is not valid Python: {error}") from None
+
+
+def _holds_tests(path: Path) -> bool:
+    """A script may define a `test_...` too, and call it itself."""
+    body = _parsed(path.read_bytes(), path.name).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    tests = {name for name in names if name.lower().startswith("test")}
+    called = {getattr(each.func, "id", "") for node in body for each in ast.walk(node) if isinstance(each, ast.Call)}
+    return bool(tests) and (path.stem.startswith("test") or path.stem.endswith("_test") or not tests & called)
+
+
+def require_free(output: Path, force: bool, sources: list[Path | None]) -> None:
+    if output.suffix != ".py" or output.is_dir():
+        raise NpufuzzError(f"{output}: a target file's name must end in .py")
+    if output.exists() and any(each and each.exists() and output.samefile(each) for each in sources):
+        raise NpufuzzError(f"{output} is what the draft is made from: give --output another file")
+    if (output.exists() or output.is_symlink()) and not force:
+        raise NpufuzzError(f"{output} exists: give --output another file, or --force to overwrite it")
+
+
+def write_draft(
+    job: Job, seen: Observation, output: Path | None, force: bool, crew: Crew, cases: int, note: Callable[[str], None]
+) -> Drafted:
+    subject = choose(job, seen)
+    note(
+        f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}"
+        + f" ({seen.trouble})" * bool(seen.trouble)
+    )
+    draft = infer(subject)
+    output = output or Path(f"{target_name(subject.launcher)}.py")
+    require_free(output, force, [job.path, *(origin.file for origin in draft.sheet.imports)])
+    output.parent.mkdir(parents=True, exist_ok=True)
+    folder, is_tried = output.parent.resolve(), cases and not draft.sheet.gaps
+    if is_tried:
+        note("Trying the draft")
+        draft = _narrowed(draft, subject, job, folder, crew)
+    with output.open("w" if force else "x", encoding="utf-8") as file:
+        file.write(render(draft, subject, job.path, folder))
+    trial = (
+        trying.check(crew, TargetFile(output.resolve(), output.name), draft.name, cases) if is_tried else trying.Trial()
+    )
+    return Drafted(output, draft.name, draft.calls, draft.sheet.all_guesses(), draft.sheet.gaps, trial)
+
+
+def _narrowed(draft: Draft, subject: Subject, job: Job, folder: Path, crew: Crew) -> Draft:
+    def probe(draft: Draft) -> dict[str, Range]:
+        # Beside the output, where its imports mean the same.
+        with tempfile.NamedTemporaryFile(dir=folder, prefix="npufuzz_draft_", suffix=".py", buffering=0) as file:
+            file.write(render(draft, subject, job.path, folder).encode())
+            return trying.probe_sizes(crew, TargetFile(Path(file.name), "the draft"), draft)
+
+    narrowed = probe(draft)
+    stuck = [name for name, within in narrowed.items() if within.step == 0]
+    if len((tied := infer(subject, {}, stuck)).free) < len(draft.free):
+        narrowed = probe(tied)
+    return infer(subject, narrowed, stuck)

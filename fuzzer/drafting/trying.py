@@ -1,0 +1,125 @@
+"""Runs a draft: to learn which sizes the launcher and the reference refuse, and to see that it works."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from fuzzer.backends.seam import statement_at
+from fuzzer.cases.case import Case
+from fuzzer.cases.describing import describe_case
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.recipe import Pick, Recipe
+from fuzzer.drafting.inference.draft import Draft
+from fuzzer.drafting.inference.ranges import Range, widest
+from fuzzer.drafting.inference.sizes import Size
+from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
+from fuzzer.engine.messages import Address, Expand, Knowledge, Tally, Turn
+from fuzzer.engine.supervisor import Died
+from fuzzer.errors import NpufuzzError, TargetError
+from fuzzer.faults import Fault, Kind
+from fuzzer.targets.locate import TargetFile
+
+_CHECK_SECONDS = 15
+_PROBE_SECONDS = 60
+_ON_PURPOSE = re.compile(r"^(assert|raise)\b|static_assert")
+
+
+@dataclass(frozen=True)
+class Trial:
+    cases: int = 0
+    failure: str = ""  # Of the first case that failed.
+    error: str = ""  # Why the target cannot run.
+
+
+def probe_sizes(crew: Crew, file: TargetFile, draft: Draft) -> dict[str, Range]:
+    """Moves each size alone from a call that was seen. Only a refusal narrows it: any other failure is a finding."""
+    lab, deadline = Lab(crew, Address(file.path, draft.name)), time.monotonic() + _PROBE_SECONDS
+    if not (draft.free and (base := _as_seen(lab, file, draft))) or _refusal(lab, base):
+        return {}
+
+    @cache
+    def refusal(name: str, length: int) -> str:
+        case = lab.fit(base, Edit({name: length})) if time.monotonic() < deadline else None
+        return _refusal(lab, case) if case else ""
+
+    found = {size.name: narrow(size, refusal) for size in draft.free}
+    return {name: within for name, within in found.items() if within.why}
+
+
+def narrow(size: Size, refusal: Callable[[str, int], str]) -> Range:
+    """`refusal` gives the reason for which a length is refused, if it is."""
+    within, least, most = widest(size), min(size.series.values()), max(size.series.values())
+    common, why = math.gcd(*size.series.values()), ""
+    for step in (each for each in range(1, common + 1) if common % each == 0):
+        # The odd multiples on either side of the least, which no coarser rule allows. One may be past a limit.
+        count = least // step
+        beside = [each * step for each in ((count + 1) | 1, (count - 2) | 1) if each > bool(count)]
+        if not all(refusal(size.name, length) for length in beside):
+            break
+        why = why or refusal(size.name, beside[0])
+    else:
+        return replace(within, step=0, why=why) if why else within
+    within = replace(within, low=within.low * step, high=within.high // step * step, step=step, why=why)
+    if reason := refusal(size.name, step):
+        within = replace(within, low=least, why=within.why or reason)
+    if reason := refusal(size.name, within.high):
+        within = replace(within, high=most, why=within.why or reason)
+    return replace(within, step=0) if within.low == within.high else within
+
+
+def _as_seen(lab: Lab, file: TargetFile, draft: Draft) -> Case | None:
+    """A case with the sizes of the smallest call that had them all, and no size of 0 or 1 if there is such a call."""
+    calls = set.intersection(*(set(size.series) for size in draft.free))
+    lengths = {index: {size.name: size.series[index] for size in draft.free} for index in calls}
+    index = min(calls, key=lambda i: (min(lengths[i].values()) < 2, math.prod(lengths[i].values())), default=None)
+    if index is None:
+        return None
+    batches = {name: series.get(index, ()) for name, series in draft.batches.items()}
+    try:
+        firsts = dict.fromkeys(load(lab.crew.main, file)[draft.name].outline.choices, Pick("", 0))
+        with outside_any_case():
+            return lab.crew.main.ask(Expand(lab.target, Recipe(firsts, {}, 1 << 40, 1, lengths[index] | batches)))
+    except NpufuzzError:  # The check says what is wrong.
+        return None
+
+
+def _refusal(lab: Lab, case: Case) -> str:
+    outcome = lab.run(case)
+    if "the reference raised" in outcome.skipped:
+        return outcome.skipped.rpartition(", with ")[0]
+    return next((f"the launcher gave {fault.summary}" for fault in outcome.faults if _is_on_purpose(fault)), "")
+
+
+def _is_on_purpose(fault: Fault) -> bool:
+    is_raised = fault.kind in (Kind.EXCEPTION, Kind.COMPILE_ERROR)
+    return bool(is_raised and fault.site and _ON_PURPOSE.search(statement_at(fault.site)))
+
+
+def check(crew: Crew, file: TargetFile, name: str, cases: int) -> Trial:
+    """Stops at the first failure, which it neither shrinks nor stores: the draft has yet to be read."""
+    tally, deadline = Tally(), time.monotonic() + _CHECK_SECONDS
+    try:
+        load(crew.main, file)
+        for seed in range(cases):
+            left = (cases - tally.attempts, deadline - time.monotonic())
+            turn = Turn(Address(file.path, name), seed, *left, tally, Knowledge(), Counter(), [], frozenset())
+            try:
+                report = crew.main.ask(turn)
+            except Died as death:
+                outcome = death.outcome()
+                failure = "".join(f"{fault.kind}: {fault.summary}" for fault in outcome.faults)
+                return Trial(tally.cases + death.beat.cases + bool(failure), failure, outcome.skipped)
+            tally.add(report.tally)
+            for _, fault, case in report.sightings:
+                if fault.kind is not Kind.IMPRECISE:
+                    return Trial(tally.cases, f"{fault.kind}: {fault.summary}, with {describe_case(case)}")
+            if tally.attempts >= cases or time.monotonic() > deadline:
+                break
+    except TargetError as error:
+        return Trial(tally.cases, error=str(error))
+    reasons = [*tally.skipped, *(why for _, why in tally.refused)]
+    return Trial(tally.cases, error="" if tally.cases else f"no case could be run: {reasons[0]}")

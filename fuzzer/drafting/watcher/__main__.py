@@ -1,0 +1,57 @@
+"""Runs one job. Each record is written at once, so that a crash or a time limit loses none."""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from fuzzer.backends import launches, selection
+from fuzzer.backends.seam import Call, Execution
+from fuzzer.drafting.records import Ending, Job
+from fuzzer.errors import NpufuzzError
+
+_NO_CALL = Call(lambda inputs: None, {})
+
+
+def watch(job: Job, records: Path) -> None:
+    file = records.open("ab", buffering=0)
+
+    def record(what: object) -> None:
+        file.write(pickle.dumps(what))
+
+    try:
+        backend = selection.load(job.settings)
+    except (NpufuzzError, ImportError) as error:
+        record(Ending(f"the {job.settings.name} back end cannot start: {error}"))
+        return
+    # These import torch, which had to wait for the toolchain.
+    from fuzzer.backends import host, poison
+    from fuzzer.backends.standin import placement
+    from fuzzer.drafting.watcher.running import run_script, run_tests
+    from fuzzer.drafting.watcher.tracing import Tracer
+
+    execution = Execution()
+    tracer = Tracer(job, execution.launches, record)
+    trouble = "a kernel was stopped"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(launches.recording(_NO_CALL, replace(job.settings, on_compile=tracer.pause), execution))
+        # Or a recycled buffer might already hold what a launcher writes to it.
+        stack.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, _NO_CALL.poison)))
+        if isinstance(backend, host.HostBackend):
+            placement.presume_host()
+            # A fault goes unremarked, since a launcher with a bug is just the one to draft a target for.
+            stack.enter_context(backend.checking(host.Memory(), execution))
+        stack.enter_context(tracer.tracing())
+        trouble = (run_tests if job.is_test else run_script)(job, tracer.references.namespaces)
+    tracer.seek_reference(may_import=True)
+    record(Ending(trouble))
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    watch(pickle.load(sys.stdin.buffer), Path(sys.argv[1]))
+    sys.stdout.flush()
+    os._exit(0)  # Skips exit hooks and the user's threads: torch_npu's waits for a card that may be hung.

@@ -1,0 +1,166 @@
+"""Drafts from one watched test run. Each is held to what it must say, and then run."""
+
+import shutil
+import threading
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fuzzer.backends.seam import Settings
+from fuzzer.drafting import session, watching
+from fuzzer.drafting.choosing import choose
+from fuzzer.drafting.records import Callee, Origin, Parameter
+from fuzzer.engine.lab import local_crew
+from fuzzer.engine.nursery import Nursery
+from fuzzer.errors import NpufuzzError
+from fuzzer.limits import Limits
+
+SETTINGS = Settings("emulator")
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    root = shutil.copytree(Path(__file__).with_name("project"), tmp_path_factory.mktemp("a project") / "it's here")
+    tests = (root / "checks" / "watched.py").rename(root / "checks" / "test_watched.py")
+    with pytest.MonkeyPatch.context() as patch, closing(Nursery()) as nursery:
+        patch.chdir(root)
+        job = session.job_for(str(tests), "", "torch.abs", [], SETTINGS)
+        crew = local_crew(nursery, SETTINGS, Limits(), threading.Event())
+        yield job, watching.watch(job, 300, threading.Event()), crew
+        crew.retire()
+
+
+def as_found(reference, seen):
+    """As the watcher would have it, for any reference but the one that it was asked for."""
+    if reference.startswith("lambda"):
+        names = reference.removeprefix("lambda ").partition(":")[0].split(", ")
+        return Callee(reference, "", Origin("", reference), tuple(map(Parameter, names)))
+    return seen.reference if reference else None
+
+
+def draft(watched, launcher, reference, output=None):
+    job, seen, crew = watched
+    job, seen = replace(job, launcher=launcher, reference=reference), replace(seen, reference=as_found(reference, seen))
+    drafted = session.write_draft(job, seen, output, False, crew, 12, print)
+    return drafted, drafted.path.read_text()
+
+
+DRAFTS = {
+    "bias_add": (
+        "",
+        'T=Choice("float32", "float16")',
+        'x=Tensor("*batch M N", "T", low=-10, high=10)',
+        'bias=Tensor("N", "T", low=-10, high=10, optional=True)',
+        "scale=Choice(0.5, 2.0)",
+        "BLOCK=Choice(64)",
+        "return plain_bias_add(scale, bias, x, wide=True)",
+        "2 calls raised",
+    ),
+    "ops.gated": ("lambda a, b: a[:, : len(b)] * b", 'Tensor("M 2*n", "float32", layout="rows"', "gated(x, weight, n)"),
+    "shop.ops.flat_pick": ("lambda x, rows: x.flatten(0, 1) + rows[:, None]", 'rows=Tensor("B*M"'),
+    "shop/ops.py::padded": (
+        "lambda x, edges: x + edges[1:]",
+        'edges=Tensor("N+1", "float32", low=0.01, high=1)',
+        "count=Derived(lambda x: x.numel())",
+        "triton.next_power_of_2(N)",
+    ),
+    "grouped": ("lambda x, weight, groups: x.view(len(x), groups, -1).flip(1).flatten(1) * weight", "groups * K"),
+    "pick_labels": (
+        "lambda x, y: x.gather(1, y.clamp(min=0)[:, None])[:, 0] * (y >= 0)",
+        'target=Tensor("M", "int64", low=0, high="N-1", also=("ignore_index",))',
+    ),
+    "segment_firsts": (
+        "lambda values, offsets: values[offsets[:-1].long()]",
+        'lengths=Tensor("B", "int32", low=1, high=8)',
+        "N=Derived(lambda lengths: int(lengths.sum()))",
+        "longest=Derived(lambda lengths: int(lengths.max()))",
+    ),
+    "scatter": (
+        "lambda table, slots, rows: table.index_copy(0, slots, rows)",
+        "torch.randperm(M, dtype=torch.int64)[:K]",
+        "assume=lambda K, M: K <= M",
+        'writes=("table",)',
+    ),
+    "buckets": ("lambda x, edges: torch.bucketize(x, edges)", "unsorted_boundaries.sort().values"),
+    "small_ints": ("lambda x: x + 1", 'Tensor("N", "int32", low=2, high=5)'),
+    "add_into": ("lambda x, y: x + y", 'writes=("out",)', "x if out_is_x else own_out", "return out.copy_("),
+    "spoils": ("", 'scratch=("x",)', "return negated(x)"),
+    "gram": ("lambda x: x * 0", "y=Derived(lambda x: x.mT)", "gram(x, y, x.stride(-2))"),
+    "in_tiles": ("lambda x: -x", "M=Int(1, 40)", "16 * N_by_16", "too many rows"),
+    "halves": ("lambda x, weight: x.view(len(weight), 2)[:, 0] * weight", 'x=Tensor("2*K"', "K=Int(1, 4096)"),
+    "nested": ("", "Extras(shift=extras_shift, factor=extras_factor)", '**{"odd key": options_odd_key}', "Act.NEG"),
+    "labelled": ("lambda x, label: x * len(label)", r"""'"); import os; os._exit(3) #', "a\nb\\", "{x}'\u202e", "")"""),
+    "scale": ("lambda x, weight: x * weight", 'gradients=("x", "weight")', "return Scale.apply(x, weight, flip)"),
+    "Shifter": ("lambda x, amount: x + amount", "Shifter.__call__(Shifter(amount=amount), x)"),
+    "Shifter.negate": ("lambda x: -x", "return Shifter.negate(x)"),
+    "triple": ("lambda x: 3 * x", "from shop.ops import triple"),
+    "absolute": ("torch.abs", "return decorated(x)", "return torch.abs(x)"),
+    "own_launcher": ("lambda x: x + 2", 'Path(__file__).parent / "checks"', "from test_watched import own_launcher"),
+}
+
+
+@pytest.mark.parametrize("launcher", DRAFTS)
+def test_a_draft_says_what_was_seen_and_passes_on_a_correct_launcher(watched, launcher):
+    reference, *parts = DRAFTS[launcher]
+    drafted, text = draft(watched, launcher, reference)
+    assert [part for part in parts if part not in text] == [], text
+    assert (drafted.gaps, drafted.trial.error, drafted.trial.failure, drafted.trial.cases) == ([], "", "", 12), text
+    comments = " ".join(line.partition("# ")[2] for line in text.splitlines())
+    assert all(" ".join(guess.split()) in comments for guess in drafted.guesses)
+
+
+def test_a_wrong_launcher_fails_and_narrows_nothing(watched):
+    drafted, text = draft(watched, "triple", "lambda x: 3 * x + (len(x) != 4)", Path("far/away/wrong.py"))
+    assert drafted.trial.failure.startswith("mismatch") and "N=Int(1, 4096)" in text
+
+
+def test_a_reference_that_cannot_run_is_an_error_and_the_file_is_kept(watched):
+    drafted, _ = draft(watched, "triple", "lambda x: x.no_such_method()", Path("broken.py"))
+    assert "the reference raised AttributeError" in drafted.trial.error
+
+
+def test_what_cannot_be_written_down_is_left_to_the_user(watched):
+    drafted, text = draft(watched, "with_a_handle", "")
+    assert ["handle, a lock" in drafted.gaps[0], "--reference" in drafted.gaps[1]] == [True, True]
+    assert "with_a_handle(x, ...)" in text and not drafted.trial.cases
+
+
+def test_an_existing_file_is_left_alone(watched):
+    Path("mine.py").write_text("# Mine")
+    with pytest.raises(NpufuzzError, match="exists"):
+        draft(watched, "triple", "lambda x: x", Path("mine.py"))
+    assert Path("mine.py").read_text() == "# Mine"
+    assert not [*Path().rglob("npufuzz_draft_*"), *Path().rglob(".pytest_cache")]
+
+
+@pytest.mark.parametrize("name", ["Scale", "Scale.apply", "Scale.forward", "shop.Scale.apply"])
+def test_an_autograd_function_goes_by_any_of_its_names(watched, name):
+    job, seen, _ = watched
+    assert choose(replace(job, launcher=name), seen).launcher.name == "Scale.apply"
+
+
+@pytest.mark.parametrize(
+    ("launcher", "words"),
+    [
+        ("bias_ad", "'bias_ad' was never called; did you mean 'bias_add'?"),
+        ("Other.apply", "'Other.apply' was never called"),
+        ("falls_back", "launched no Triton kernel, in 1 call"),
+        ("local", "defined inside a function"),
+        ("", "name the launcher after the file: .*gated"),
+    ],
+)
+def test_a_launcher_that_cannot_be_drafted_is_refused_with_the_cause(watched, launcher, words):
+    job, seen, _ = watched
+    with pytest.raises(NpufuzzError, match=f"(?s){words}.*1 failed"):
+        choose(replace(job, launcher=launcher), seen)
+
+
+def test_a_reference_that_launches_or_is_missing_is_refused(watched):
+    job, seen, _ = watched
+    kernel = choose(replace(job, launcher="gated"), seen).launcher
+    with pytest.raises(NpufuzzError, match="launches a Triton kernel"):
+        choose(replace(job, launcher="triple"), replace(seen, reference=kernel))
+    with pytest.raises(NpufuzzError, match="did you mean 'negated'"):
+        choose(replace(job, launcher="triple", reference="negate"), replace(seen, reference=None))
