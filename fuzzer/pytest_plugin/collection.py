@@ -1,0 +1,110 @@
+"""`--npu-fuzz`: each `@target` function is a test."""
+
+import io
+import os
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+from fuzzer.corpus.records import Finding
+from fuzzer.errors import NpufuzzError
+from fuzzer.faults import Kind
+from fuzzer.pytest_plugin.bench import Bench
+from fuzzer.pytest_plugin.settings import read_settings
+from fuzzer.reports import terminal
+from fuzzer.reports.inert import printable
+
+# Other files are not imported: a repository's scripts would run.
+_IMPORTS_FUZZER = re.compile(rb"^(\xef\xbb\xbf)?\s*(from fuzzer import|import fuzzer\b(?!\.))", re.MULTILINE)
+_REMARKS = "npufuzz"  # The name of a report's property, which is how they get from xdist's workers to the summary.
+
+
+class Fuzzing:
+    def __init__(self, config: pytest.Config) -> None:
+        worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+        self._bench = Bench(read_settings(config), config.getini("pythonpath"), worker)
+        config.add_cleanup(self._bench.close)
+        self._targets, self._remarks = 0, list[str]()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        others = yield
+        is_source = file_path.suffix == ".py" and file_path.name not in ("conftest.py", "setup.py", "__main__.py")
+        if not (is_source and _IMPORTS_FUZZER.search(file_path.read_bytes())):
+            return others
+        # pytest would import any file that is named on its command line, and this process may have no Triton.
+        if not any(map(file_path.match, parent.config.getini("python_files"))):
+            others = [each for each in others if not isinstance(each, pytest.Module)]
+        return [*others, TargetFile.from_parent(parent, path=file_path, bench=self._bench)]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" and "npu_fuzz" in report.keywords:
+            self._targets += 1
+            self._remarks += [str(value) for name, value in report.user_properties if name == _REMARKS]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not terminalreporter.config.option.collectonly:
+            terminalreporter.section("npufuzz")
+            for line in (*self._remarks, f"{terminal.counted(self._targets, 'target')} ran as tests"):
+                terminalreporter.write_line(printable(line))
+
+
+class TargetFile(pytest.File):
+    def __init__(self, *, bench: Bench, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._bench = bench
+
+    def collect(self) -> Iterator["TargetItem"]:
+        try:
+            names = self._bench.names(self.path)
+        except NpufuzzError as error:
+            raise self.CollectError(printable(str(error))) from None
+        return (TargetItem.from_parent(self, name=name, bench=self._bench) for name in names)
+
+
+class TargetItem(pytest.Item):
+    def __init__(self, *, bench: Bench, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._bench = bench
+        self.add_marker("npu_fuzz")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+    def runtest(self) -> None:
+        try:
+            result = self._bench.fuzz(self.path, self.name, fail_fast=self.config.getoption("maxfail") == 1)
+            [target] = result.targets
+            result, remarks = (result, []) if target.error else self._bench.replay_the_rest(result)
+        except NpufuzzError as error:
+            raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
+        alarming = [each for each in result.findings if each.is_alarming]
+        known = [each for each in result.findings if not each.is_alarming and each.kind is not Kind.IMPRECISE]
+        remarks += [terminal.headline(each) for each in result.findings if not each.is_alarming]
+        remarks += terminal.warnings(result.targets, result.findings, [])
+        self.user_properties += [(_REMARKS, remark) for remark in remarks]
+        if alarming or target.error:
+            self._fail(alarming, target.error)
+        if known:
+            # It leaves the exit code alone, as in `npufuzz run`, but a test that reproduces a bug has not passed.
+            pytest.xfail(printable("; ".join(f"{each.id} {each.kind}, {each.status}" for each in known)))
+            self._fail(known)  # Under --runxfail.
+        if not (target.cases or self._bench.corpus.known(target.file, target.name)):
+            pytest.skip("no case was run, and no finding is stored")
+
+    def _fail(self, findings: list[Finding], error: str | None = None) -> None:
+        corpus, text = self._bench.corpus, io.StringIO()
+        out = Console(file=text, color_system=None, force_terminal=False)
+        nearby = Path(os.path.relpath(corpus.path, self.config.invocation_params.dir))
+        for finding in findings:
+            shown = corpus.path if nearby.parts[0] == ".." else nearby
+            terminal.print_finding(out, finding, corpus.reproducer(finding.id), shown)
+            out.print()
+        ending = error or f"The search had --npu-fuzz-seed={self._bench.settings.seed}."
+        pytest.fail(text.getvalue() + printable(ending), pytrace=False)
