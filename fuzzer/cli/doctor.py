@@ -1,27 +1,99 @@
 """The `doctor` command."""
 
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuzzer.cli.options import AsJson
+from fuzzer.cli.options import BACKENDS, AsJson, indices, stop_on_signals
+from fuzzer.errors import NpufuzzError
+from fuzzer.limits import Limits
 from fuzzer.reports import documents
-from fuzzer.reports.console import console, say, text
+from fuzzer.reports.console import console, one_line, say, text
+
+if TYPE_CHECKING:
+    from fuzzer.selftest.steps import Result
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+_NAME_WIDTH = 22
 
 
-def doctor(as_json: AsJson = False) -> None:
-    """Name each missing or clashing piece of the installation, and its remedy. Exits 2 if `run` cannot work."""
+def doctor(
+    backend: Annotated[
+        str | None, typer.Option(metavar=BACKENDS, help="Self-test this one. If not given, npu if there is a card.")
+    ] = None,
+    devices: Annotated[str, typer.Option(metavar="LIST", help="The cards to test, as in 0,2,4-7.")] = "",
+    provoke: Annotated[
+        bool, typer.Option("--provoke", help="Also fault a card on purpose, and see that it recovers.")
+    ] = False,
+    no_self_test: Annotated[bool, typer.Option("--no-self-test", help="Launch nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the installation and name remedies. With a card, run a self-test too. Exits 2 if `run` cannot work."""
+    from fuzzer.backends import selection
+    from fuzzer.backends.device import presence
     from fuzzer.backends.health import Status, diagnose_installation
 
-    styles = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "red"}
-    checks, out = diagnose_installation(), console()
+    selection.require_known(backend or "auto")
+    cards, out = indices(devices), console(stderr=as_json)
+
+    def show(status: str, name: str, detail: str) -> None:
+        if not as_json:
+            out.print(text(f"{status:<9}", _STYLES[status]) + text(f"{name:<{_NAME_WIDTH}}  {detail}"), soft_wrap=True)
+
+    checks = diagnose_installation()
+    for check in checks:
+        show(check.status, check.name, check.detail)
+        if check.remedy and not as_json:
+            say(out, f"{'':<{_NAME_WIDTH + 11}}Remedy: {check.remedy}")
+    is_sound = all(check.status is not Status.PROBLEM for check in checks)
+    document: dict[str, object] = {"checks": [asdict(check) for check in checks]}
+    if not no_self_test and (backend or cards or provoke or (is_sound and presence.cards("npu").names)):
+        from fuzzer.selftest import summary
+
+        results, facts = _self_test(backend or "auto", cards, provoke, show, lambda line: say(out, line))
+        is_sound = all(result.status is not Status.PROBLEM for result in results) and (is_sound or bool(backend))
+        document["self_test"] = {"environment": facts, "steps": [asdict(result) for result in results]}
+        if not as_json:
+            say(
+                out,
+                f"\nThe self-test {'passed' if is_sound else 'failed'}. Please send us all of this output.\n",
+                "bold",
+            )
+            say(out, "\n".join(summary.lines(facts, results)))
     if as_json:
-        documents.emit({"checks": [asdict(check) for check in checks]})
-    else:
-        width = max(len(check.name) for check in checks)
-        for check in checks:
-            status = text(f"{check.status:<9}", styles[check.status])
-            out.print(status + text(f"{check.name:<{width}}  {check.detail}"), soft_wrap=True)
-            if check.remedy:
-                say(out, f"{'':<{width + 11}}Remedy: {check.remedy}")
-    raise typer.Exit(2 if any(check.status is Status.PROBLEM for check in checks) else 0)
+        documents.emit(document)
+    raise typer.Exit(0 if is_sound else 2)
+
+
+def _self_test(
+    backend: str, cards: list[int], provoke: bool, show: Callable[[str, str, str], None], note: Callable[[str], None]
+) -> tuple[list["Result"], dict[str, str]]:
+    from fuzzer.backends import selection
+    from fuzzer.backends.seam import CARD_BACKENDS, Settings
+    from fuzzer.engine.supervisor import Stopped
+    from fuzzer.engine.workforce import hire
+    from fuzzer.selftest import steps, summary
+
+    backend, results, environment = selection.choose(backend, note), [], dict[str, str]()
+    jobs = None if backend in CARD_BACKENDS else 1
+    with closing(hire(Settings(backend), Limits(), stop_on_signals(threading.Event()), note, jobs, cards)) as workforce:
+        crews = workforce.recruits()
+        note(f"\nSelf-test of the {backend} back end")
+        try:
+            for result in steps.self_test(crews, provoke):
+                results.append(result)
+                show(
+                    result.status,
+                    f"{result.place} {result.name}".strip(),
+                    f"{one_line(result.detail)} ({result.seconds} s)",
+                )
+            for crew in crews:
+                with suppress(NpufuzzError):  # Its step has said why it cannot start.
+                    environment = environment or crew.main.environment()
+        except Stopped:
+            raise NpufuzzError("interrupted") from None
+    return results, summary.facts({"backend": backend, **environment})

@@ -1,0 +1,109 @@
+"""Runs the self-test's targets, and holds what comes of each to what should."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzzer.backends.health import Status
+from fuzzer.cases.recipe import Pick, Recipe
+from fuzzer.engine.lab import Crew, Lab, outside_any_case
+from fuzzer.engine.messages import Address, Expand, Outcome
+from fuzzer.errors import NpufuzzError
+from fuzzer.faults import Kind
+
+_TARGETS = Path(__file__).with_name("subjects") / "targets.py"
+_MOST_LOG_LINES = 30
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    target: str
+    claim: str
+    kind: Kind | None = None  # Of the fault that it must give.
+    recipes: tuple[Recipe, ...] = (Recipe({}, {}, 1 << 20, 1),)
+    backends: tuple[str, ...] = ()  # The only ones on which it means anything.
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    place: str
+    status: Status
+    detail: str
+    seconds: float
+    logs: dict[str, str] = field(default_factory=dict)  # What the compiler or the card said, in its own words.
+
+
+def _each(picks: list[dict[str, Pick]], pattern: str = "ordinary") -> tuple[Recipe, ...]:
+    return tuple(Recipe(each, dict.fromkeys("xy", pattern), 1 << 20, seed) for seed, each in enumerate(picks))
+
+
+_LAUNCH = Step("launch", "copy", "a kernel compiles, runs and gives the right values")
+_STEPS = (
+    Step(
+        "layouts",
+        "strided",
+        "gaps, offsets and zero strides reach the kernel",
+        recipes=_each([{"x": Pick(style, 1)} for style in ("padded", "broadcast", "offset")]),
+    ),
+    Step(
+        "values",
+        "special_values",
+        "four dtypes add as on the host, with NaN, infinities and extremes",
+        recipes=_each([{"T": Pick("", index)} for index in range(4)], "edges"),
+    ),
+    Step("dot", "dot", "a float16 tl.dot is within the oracle's allowance"),
+    Step("wrong result", "wrong", "a planted wrong result is caught", Kind.MISMATCH),
+    Step("unwritten output", "unwritten", "a planted gap in an output is caught", Kind.UNINITIALIZED),
+    Step("overrun", "overrun", "a planted write past the end is caught", Kind.OUT_OF_BOUNDS),
+    Step(
+        "buffer limit",
+        "too_large",
+        "a tile too large for the chip is named so",
+        Kind.LIMIT,
+        backends=("npu", "emulator"),
+    ),
+)
+_PROVOKING = (
+    Step("device fault", "wild", "a write far outside any tensor is named so", Kind.OUT_OF_BOUNDS),
+    Step("recovery", "copy", "the card works again after that"),
+)
+
+
+def self_test(crews: list[Crew], provoke: bool) -> Iterator[Result]:
+    """Every card gets a launch, and the first that passes gets the rest."""
+    sound = []
+    for crew in crews:
+        yield (result := _take(_LAUNCH, crew))
+        sound += [crew] * (result.status is Status.OK)
+        if crew not in sound[:1]:
+            crew.retire()
+    for step in (*_STEPS, *_PROVOKING * provoke) if sound else ():
+        if sound[0].main.settings.name in step.backends or not step.backends:
+            yield _take(step, sound[0])
+
+
+def _take(step: Step, crew: Crew) -> Result:
+    lab, started = Lab(crew, Address(_TARGETS, step.target)), time.monotonic()
+    try:
+        with outside_any_case():
+            cases = [crew.main.ask(Expand(lab.target, recipe)) for recipe in step.recipes]
+        status, detail, logs = verdict(step, [lab.run(case, wait=step.kind is Kind.LIMIT) for case in cases])
+    except NpufuzzError as error:
+        status, detail, logs = Status.PROBLEM, str(error), {}
+    return Result(step.name, crew.place, status, detail, round(time.monotonic() - started, 1), logs)
+
+
+def verdict(step: Step, outcomes: list[Outcome]) -> tuple[Status, str, dict[str, str]]:
+    faults = [fault for outcome in outcomes for fault in outcome.faults if fault.kind is not Kind.IMPRECISE]
+    texts = {name: text for fault in faults for name, text in fault.artifacts.items() if name in ("log", "traceback")}
+    logs = {name: "\n".join(text.splitlines()[-_MOST_LOG_LINES:]) for name, text in texts.items()}
+    skipped = next((outcome.skipped for outcome in outcomes if outcome.skipped), "")
+    if step.kind in [fault.kind for fault in faults] or not (step.kind or faults or skipped):
+        return Status.OK, step.claim, logs
+    if not faults and skipped.startswith("unsupported"):  # A run counts such cases, and passes none of them.
+        return Status.WARNING, f"not shown that {step.claim}: {skipped}", logs
+    got = f"{faults[0].kind}: {faults[0].summary}" if faults else skipped or "no fault"
+    return Status.PROBLEM, f"expected that {step.claim}, but got {got}", logs
