@@ -7,11 +7,11 @@ from functools import lru_cache
 import hypothesis
 from hypothesis import strategies
 
-from fuzzer.cases.layouts import STYLE_ODDS, UPSTREAM_STYLE_ODDS
+from fuzzer.cases.layouts import STYLE_ODDS
 from fuzzer.cases.numbers import AIM_ODDS
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.cases.values import PATTERN_ODDS
-from fuzzer.targets.model import ChoiceInput, Function, Input, Target, TensorInput, UpstreamInput
+from fuzzer.targets.model import ChoiceInput, Function, Input, Target, TensorInput
 
 # A case has a fixed cost of about that of 2**15 elements, so smaller ones save little and try fewer rows of values.
 # The rare large ones are for long loops and long sums.
@@ -102,8 +102,6 @@ def _odds(spec: Input) -> tuple[Sequence[str], int]:
     """The aims that an input's pick may have, and the number of its seeds."""
     if isinstance(spec, ChoiceInput):
         return ("option",), len(spec.options)
-    if isinstance(spec, UpstreamInput) and spec.layout != "contiguous":
-        return UPSTREAM_STYLE_ODDS, _SEEDS
     if isinstance(spec, TensorInput):
         return (("dense",), 1 + 3 * spec.optional) if spec.layout == "contiguous" else (STYLE_ODDS, _SEEDS)
     return AIM_ODDS, _SEEDS

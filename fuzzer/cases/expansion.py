@@ -139,4 +139,6 @@ class _RecipeSupplier:
         if spec.optional and seed % 4 == 0:
             return None
         values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), _VALUES, self.recipe.constants)
-        return draw_arrangement(style, spec.layout, shape, may_overlap, seed).arrange(values)
+        arrangement = draw_arrangement(style, spec.layout, shape, may_overlap, seed)
+        # Autograd hands over a broadcast after `sum`, a transpose, or a slice after `cat`, but no huge stride.
+        return (replace(arrangement, far=None) if name == UPSTREAM else arrangement).arrange(values)

@@ -78,6 +78,7 @@ class _CaseSupplier:
             return None
         if not isinstance(old, TensorData):
             raise Rejected(f"it has no tensor '{name}'")
+        old = _less_an_axis(old, shape)
         values = self._resized(old.values, shape)
         if spec.high and spec.high.names & self.edit.inputs.keys():
             values = self._following_the_cut(values)
@@ -113,3 +114,12 @@ class _CaseSupplier:
         start, removed = self.edit.cut.start, self.edit.cut.length - size
         wide = values.astype(np.int64)
         return np.where(wide >= start, np.maximum(wide - removed, start), wide)
+
+
+def _less_an_axis(data: TensorData, shape: Shape) -> TensorData:
+    """When a `*name` loses a size, the other axes keep their values and strides, which the bug may need."""
+    for axis, size in enumerate(data.shape if len(data.shape) == len(shape) + 1 else ()):
+        if size and (*data.shape[:axis], *data.shape[axis + 1 :]) == shape:
+            values, strides = np.asarray(data.values.take(0, axis)), (*data.strides[:axis], *data.strides[axis + 1 :])
+            return TensorData.dense(values) if data.is_dense else TensorData(values, strides, data.offset)
+    return data

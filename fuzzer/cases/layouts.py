@@ -14,8 +14,6 @@ WRAP = 1 << 31  # Where a 32-bit offset wraps.
 _LONGEST_FAR_AXIS = 512
 STYLES = ("dense", "permuted", "padded", "stepped", "broadcast", "offset", "far", "mixed")
 STYLE_ODDS = (*STYLES, "dense", "dense", "permuted", "padded")
-# Autograd hands over a broadcast after `sum`, a transpose, or a slice after `cat`, but nothing that lies far apart.
-UPSTREAM_STYLE_ODDS = tuple("broadcast" if style == "far" else style for style in STYLE_ODDS)
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ class _Trial:
         faults = []
         for name, index in self.sides.changes(execution):
             before, after = self.case.tensors[name].values[*index], execution.after[name][*index]
-            summary = f"{name}{index or ''} was {before} and is now {after}, but {name} is not in writes"
+            summary = f"{name}{index or ''} was {before!s} and is now {after!s}, but {name} is not in writes"
             fault = Fault(Kind.INPUT_MODIFIED, name, summary, details={"input": name, "element": index})
             leads = [lead for lead in execution.leads if lead.details.get("input") == name]
             faults.append(_with_lead(fault, leads, Kind.INPUT_MODIFIED))
@@ -180,7 +180,7 @@ class _Trial:
             self.varies |= any(first_moved(outputs, self._outputs_under(byte)) for outputs, byte in again)
             if moved and not self.varies:
                 self.wrong = {moved.output: moved.wrong} if moved.wrong else {}
-                summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one} or {moved.other}"
+                summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one!s} or {moved.other!s}"
                 details: dict[str, object] = {"output": moved.output, "element": moved.element}
                 fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)
                 return [_with_lead(fault, execution.leads, Kind.UNINITIALIZED)]

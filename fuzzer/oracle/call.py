@@ -37,7 +37,7 @@ class Trace:
     exact_sums: bool = False  # Whether a result may be settled for no other reason than its sum's terms.
     may_tie: bool = False  # Whether a decision was left open that a sharp run might settle.
     blurred: bool = False  # Whether inputs stand for all the points close by, so that no tie is exact.
-    ops: set[str] = field(default_factory=set)  # The names of those that looked at values.
+    has_steps: bool = False  # Whether it compares, orders or rounds floats, so that its gradient may jump.
 
     def read(self, tensor: Tensor) -> Ball:
         """A tensor as the next op receives it."""

@@ -11,17 +11,14 @@ import numpy as np
 
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
-from fuzzer.oracle.call import COMPARISONS
 from fuzzer.oracle.comparison import Expectation, describe, flat
 from fuzzer.oracle.evaluation import evaluate
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.precision import Rigour
-from fuzzer.oracle.rules import order
 from fuzzer.oracle.verdict import Question, Verdict, Wrong
 
 # A gradient jumps if the blur widens its allowance by more than this share of it, which no slope of a float32 explains.
 JUMP = 2.0**-20
-_KINKED = frozenset([*order.RULES, *COMPARISONS, "abs", "sign", "sgn"])
 
 
 def judge_with_gradients(question: Question) -> Verdict:
@@ -29,7 +26,7 @@ def judge_with_gradients(question: Question) -> Verdict:
     accused = verdict.wrong.keys() & question.gradients.keys()
     if question.tolerance not in ("auto", "strict"):
         return _without_jumps(verdict, accused, question) if accused else verdict
-    if not accused and _KINKED.isdisjoint(verdict.ops):
+    if not (accused or verdict.has_steps):  # Without a fault, the second run is for an honest count of what is judged.
         return verdict
     second = judge(replace(question, blurred=True))
     seconds = {fault.details["output"]: fault for fault in second.faults}

@@ -47,7 +47,7 @@ def _judge_derived(question: Question) -> Verdict:
     ]
     elements = sum(got.numel() for got, _ in first.outputs.values())
     judged = sum(count_judged(expected) for _, expected in first.outputs.values())
-    return Verdict(first.faults + faults, elements, judged, worst, first.trace.ops)
+    return Verdict(first.faults + faults, elements, judged, worst, first.trace.has_steps)
 
 
 def _evaluate_firmly(question: Question, *, flush: bool) -> Evaluation:

@@ -98,7 +98,6 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _evaluate(self, call: Call) -> Any:
-        self._trace.ops.add(call.name)
         if not call.tensors:
             return functions.ramp(call) if call.name in functions.RAMPS else call.native()
         if call.name in ("polar", "complex") or any(tensor.is_complex() for tensor in call.tensors):

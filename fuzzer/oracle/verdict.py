@@ -1,6 +1,6 @@
 """What the oracle is asked, and what it answers."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class Verdict:
     elements: int = 0  # Of all outputs.
     judged: int = 0  # Those on which a wrong value would have been noticed.
     wrong: dict[str, Wrong] = field(default_factory=dict, compare=False)  # By output, for each fault of values.
-    ops: Collection[str] = field(default=(), compare=False)  # The reference's, if it was followed.
+    has_steps: bool = False  # Whether the reference was seen to compare, order or round floats.
 
 
 class ReferenceFailed(Exception):

@@ -51,6 +51,8 @@ def _extreme_index(call: Call, native: Tensor) -> Any:
         value, error = -ball.value.double() if "min" in call.name else ball.value.double(), ball.error
         if error is None:
             return Ball(native.clone())
+        if call.trace.blurred:  # Equal infinities tie too.
+            value = value.nan_to_num(torch.nan)
         if dim is None or not value.ndim:
             value, error, dim = value.reshape(-1), error.reshape(-1), 0
         best = value.argmax(dim, keepdim=True)
@@ -89,7 +91,22 @@ def _ranked_indices(call: Call, native: Tensor) -> Tensor:
     return call.trace.shadows.defer(native, ball, settled=False)
 
 
+def _pooled_indices(call: Call, native: Tensor) -> Any:
+    """Which of a window's equal maxima gets the gradient is a kernel's choice."""
+    ball = call.read(call.args[0]) if call.trace.blurred and native.numel() else None
+    if ball is None or ball.error is None:
+        return native
+    axes = -3 if "3d" in call.name else -2
+    value, error = ball.value.nan_to_num().flatten(axes), ball.error.flatten(axes)
+    # Each winner at its least against the others at their greatest, and of two equal winners the later one ahead.
+    signs = torch.ones_like(value).scatter_(-1, native.flatten(axes), -1.0)
+    lead = (value.abs() + 2.0**-149) * torch.linspace(0, 2.0**-26, value.shape[-1], dtype=torch.float64)
+    rivals = call.apply([(value + signs * error + lead).reshape(ball.value.shape)])[1]
+    return Ball(native.clone(), unknown_where((rivals != native) | ~error.isfinite().all()))
+
+
 def _order(call: Call) -> Any:
+    call.trace.has_steps |= call.args[0].is_floating_point()
     native = call.native()
     if call.name in ("argmax", "argmin"):
         return _extreme_index(call, native)
@@ -100,7 +117,7 @@ def _order(call: Call) -> Any:
         return values, _values(call, native[1], 1)
     if call.name in ("max", "min"):
         return values, _extreme_index(call, native[1])
-    return values, native[1] if "pool" in call.name else _ranked_indices(call, native[1])
+    return values, (_pooled_indices if "pool" in call.name else _ranked_indices)(call, native[1])
 
 
 RULES: dict[str, Rule] = rules(

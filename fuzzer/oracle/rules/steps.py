@@ -23,6 +23,7 @@ def step(call: Call, operand: Ball, function: Callable[[Tensor], Tensor]) -> Bal
 
 
 def _unary(call: Call) -> Any:
+    call.trace.has_steps = True
     if call["decimals"]:
         scale = 10.0 ** call["decimals"]
         with call.spelling_out():
@@ -33,6 +34,7 @@ def _unary(call: Call) -> Any:
 
 
 def _compare(call: Call) -> Any:
+    call.trace.has_steps = True
     if call.is_exact and (isinstance(call.args[1], Tensor) or not call.scalar(call.args[1])[1]):
         return call.native()
 
@@ -45,6 +47,9 @@ def _compare(call: Call) -> Any:
         gap = (left.value - right.value).abs_()
         doubt = by_numpy(lambda gap, error: ((gap <= error) & (error > 0)) | ~np.isfinite(error), gap, error)
         if left.error is not None and right.error is not None:
+            if call.trace.blurred:  # Equal infinities tie too, as in a row that is masked whole.
+                gap = distance(left.value, right.value)
+                doubt |= (gap == 0) & left.value.isinf()
             # The same value with the same error is one quantity, as in `x == x.max()`.
             same = (gap == 0) & torch.isclose(left.error, right.error, rtol=1e-3, atol=0.0)
             doubt &= ~(_first_to_meet(same, left.value, right.value) if call.trace.blurred else same)

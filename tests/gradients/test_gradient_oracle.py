@@ -1,0 +1,78 @@
+"""No correct backward pass is accused, most of it is judged, and a slightly wrong one is caught."""
+
+import statistics
+
+import pytest
+import torch
+from commands import draw
+from gradient_gallery import KINKED, SIZES, SMOOTH, Entry
+from gradient_support import fused, make, outcomes
+
+from fuzzer import Int, Tensor
+from fuzzer.cases.case import Case, TensorData
+
+GALLERY = SMOOTH | KINKED
+
+
+def target_of(entry, backward, **keywords):
+    launchers = lambda x: fused(entry.reference, backward, x), lambda x, w: fused(entry.reference, backward, x, w)
+    tensors = dict(zip("xw", entry.specs, strict=False))
+    variables = [name for name, spec in tensors.items() if spec.dtype == "T"]
+    inputs = SIZES | {"N": Int(1, 40)} | tensors
+    return make(launchers[len(tensors) - 1], entry.reference, inputs, gradients=variables, **keywords)
+
+
+def outcome_at(entry, values, **keywords):
+    x = TensorData.dense(torch.tensor([values]).numpy())
+    upstream = TensorData.dense(torch.ones_like(entry.reference(torch.tensor([values]))).numpy())
+    return outcomes(
+        target_of(entry, entry.backward, **keywords), [Case({"T": "float32", "x": x, "upstream(result)": upstream})]
+    )[0]
+
+
+@pytest.mark.parametrize("name", GALLERY)
+def test_a_correct_backward_pass_is_clean_and_a_skewed_one_is_not(name):
+    entry = GALLERY[name]
+    target = target_of(entry, entry.backward)
+    cases = draw(target, 9)
+    results = outcomes(target, cases)
+    assert not [(each.faults, each.skipped) for each in results if each.faults or each.skipped]
+    assert statistics.median(each.judged / each.outputs for each in results) >= entry.judged
+
+    def skewed(*tensors):
+        gradients = entry.backward(*tensors)
+        return (gradients[0] * 1.05, *gradients[1:]) if isinstance(gradients, tuple) else gradients * 1.05
+
+    wrong = target_of(entry, skewed)
+    faults = (fault for case in cases for fault in outcomes(wrong, [case])[0].faults)
+    assert any((fault.kind, fault.signature) == ("mismatch", "x.grad: values") for fault in faults)
+
+
+@pytest.mark.parametrize("tolerance", ["auto", "strict", "exact", "vendor", {"atol": 1e-3}])
+def test_a_kink_excuses_only_its_own_element(tolerance):
+    assert not outcome_at(KINKED["relu"], [0.0, 1.0, -1.0], tolerance=tolerance).faults
+    leaky = Entry(KINKED["relu"].reference, lambda g, y, x: torch.where(x >= 0, g, g / 8))
+    (fault,) = outcome_at(leaky, [0.0, 1.0, -1.0], tolerance=tolerance).faults
+    assert (fault.kind, fault.details["index"], fault.details["wrong"]) == ("mismatch", [0, 2], 1)
+
+
+@pytest.mark.parametrize("slope", [lambda x: x / x.abs(), lambda x: torch.where(x == 0, 3, x.sign())])
+def test_a_kink_does_not_excuse_what_is_no_slope_of_either_side(slope):
+    entry = Entry(lambda x: x.abs(), lambda g, y, x: g * slope(x))
+    assert [fault.kind for fault in outcome_at(entry, [0.0, 1.0]).faults] == ["mismatch"]
+
+
+def test_a_row_that_is_masked_whole_is_a_tie():
+    assert not any(outcome_at(KINKED[name], [-torch.inf] * 3).faults for name in ("amax", "max", "topk", "pool"))
+
+
+def test_a_masked_logit_has_a_gradient_of_zero():
+    entry = Entry(lambda x: x.softmax(-1), lambda g, y, x: y * (g - (g * y).sum()) + 0 * x, (Tensor("M N", "T"),))
+    (fault,) = outcome_at(entry, [-torch.inf, 1.0]).faults
+    assert (fault.kind, fault.details["got"], fault.details["expected"]) == ("mismatch", "nan", 0)
+
+
+@pytest.mark.parametrize(("name", "values"), [("relu", [0.0, 1.0]), ("sqrt", [0.0, 1.0])])
+def test_a_gradient_that_is_not_defined_does_not_count_as_judged(name, values):
+    outcome = outcome_at(KINKED[name], values)
+    assert outcome.outputs == 4 and outcome.judged in (2, 3)
