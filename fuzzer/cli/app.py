@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from fuzzer.cli import doctor, exporting, fuzzing, publishing, reading, sharing
+from fuzzer.cli import compiling, doctor, drafting, exporting, fuzzing, publishing, reading, sharing
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.console import console, say
 
@@ -17,7 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(drafting.init)
 app.command()(fuzzing.run)
+app.command()(compiling.compiler)
 app.command()(fuzzing.replay)
 app.command("list")(reading.list_findings)
 app.command()(reading.show)

@@ -1,18 +1,17 @@
 """The commands that run kernels: `run` and `replay`. They import the engine late, so that the others start at once."""
 
-import math
-import secrets
 import sys
 import threading
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from fuzzer import bundled
 from fuzzer.backends import socs
+from fuzzer.cli import options
 from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, indices, stop_on_signals
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
@@ -21,35 +20,24 @@ from fuzzer.limits import MIB, Limits
 from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
 
-DEFAULT_SECONDS = 60
-
 
 def run(
     paths: Annotated[
         list[str] | None,
         typer.Argument(metavar="[PATH[::NAME]]...", help="Target files or folders. Without any, the bundled kernels."),
     ] = None,
-    backend: Annotated[str, typer.Option(metavar=BACKENDS, help="Where the kernels run.")] = "auto",
-    time: Annotated[
-        float | None,
-        typer.Option(
-            parser=duration,
-            metavar="SECONDS",
-            help="The search's budget, for all targets together: 90s, 10m, 8h, forever.",
-        ),
-    ] = None,
+    backend: options.Backend = "auto",
+    time: options.Time = None,
     cases: Annotated[int | None, typer.Option(min=1, help="The number of cases for each target.")] = None,
-    seed: Annotated[int | None, typer.Option(min=-(2**63), max=2**63 - 1, help="Random if not given.")] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="The number of workers. One for each card or core if not given.")
-    ] = None,
-    devices: Annotated[str, typer.Option(metavar="LIST", help="The cards to use, as in 0,2,4-7.")] = "",
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    devices: options.Devices = "",
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None,
-    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the progress lines there.")] = None,
+    log: options.Log = None,
     corpus: CorpusFile = DEFAULT_PATH,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first new finding, once shrunk.")] = False,
     as_json: AsJson = False,
-    soc: Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")] = socs.DEFAULT,
+    soc: options.Soc = socs.DEFAULT,
     case_time: CaseTime = Limits.case_seconds,
     case_memory: CaseMemory = Limits.case_bytes // MIB,
     shrink_time: Annotated[
@@ -58,7 +46,7 @@ def run(
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.seam import Settings
-    from fuzzer.cli.progress import Progress
+    from fuzzer.cli.progress import Progress, board, status
     from fuzzer.engine.campaign import Campaign
     from fuzzer.engine.plan import Plan
     from fuzzer.engine.workforce import hire
@@ -67,9 +55,7 @@ def run(
     progress, settings = Progress(log), Settings(backend, socs.find(soc).name)
     plan = Plan(
         select(paths or []),
-        seed=secrets.randbelow(10**6) if seed is None else seed,
-        seconds=time or (math.inf if cases else DEFAULT_SECONDS),
-        cases=cases or math.inf,
+        *options.budget(seed, time, cases),
         fail_fast=fail_fast,
         sampled=None if paths else bundled.OPS,
     )
@@ -81,7 +67,7 @@ def run(
     ):
         stop_on_signals(stop)  # After Ray, which sets a handler of its own.
         campaign = Campaign(plan, workforce, store, progress, stop)
-        with progress.following(campaign):
+        with progress.following(partial(status, campaign), partial(board, campaign)):
             result = campaign.run()
     if as_json:
         documents.emit(asdict(result))
@@ -101,6 +87,9 @@ def replay(
     backend: Annotated[
         str | None, typer.Option(metavar=BACKENDS, help="If not given, the one on which each was found.")
     ] = None,
+    shipped: Annotated[
+        bool, typer.Option("--shipped", help="Replay the compiler bugs that ship with npufuzz.")
+    ] = False,
     device: Annotated[int, typer.Option(min=0, metavar="N", help="The card to use.")] = 0,
     corpus: CorpusFile = DEFAULT_PATH,
     as_json: AsJson = False,
@@ -109,11 +98,14 @@ def replay(
 ) -> None:
     """Run stored reproducers on today's source, and mark those that are fixed. Exits 1 if one reproduces."""
     from fuzzer.cli.progress import Progress
+    from fuzzer.corpus import triaged
     from fuzzer.engine import replay as replaying
     from fuzzer.engine.supervisor import Stopped
 
     progress, limits, results = Progress(), Limits(case_memory * MIB, case_time), []
     out, stop = progress.console if as_json else console(), stop_on_signals(threading.Event())
+    if shipped:
+        ids = [*(ids or ()), *(each.id for each, _ in triaged.shipped().values() if not each.duplicate_of)]
     with closing(Corpus.existing(corpus, ids or ())) as store:
         stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
         try:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import secrets
 import signal
 import threading
 from pathlib import Path
@@ -11,6 +12,7 @@ import typer
 
 from fuzzer.errors import NpufuzzError
 
+DEFAULT_SECONDS = 60
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -37,6 +39,12 @@ def indices(text: str) -> list[int]:
     return list(found)
 
 
+def budget(seed: int | None, time: float | None, cases: int | None) -> tuple[int, float, float]:
+    """The three with their defaults."""
+    seconds = time or (math.inf if cases else DEFAULT_SECONDS)
+    return secrets.randbelow(10**6) if seed is None else seed, seconds, cases or math.inf
+
+
 def stop_on_signals(stop: threading.Event) -> threading.Event:
     """Ctrl-C, SIGTERM and a closed terminal set it, so that a command ends in order, with all that it found stored."""
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
@@ -46,6 +54,18 @@ def stop_on_signals(stop: threading.Event) -> threading.Event:
 
 
 BACKENDS = "auto|npu|emulator|cuda|interpreter"
+Backend = Annotated[str, typer.Option(metavar=BACKENDS, help="Where the kernels run.")]
+Time = Annotated[
+    float | None,
+    typer.Option(parser=duration, metavar="SECONDS", help="The whole search's budget: 90s, 10m, 8h, forever."),
+]
+Seed = Annotated[int | None, typer.Option(min=-(2**63), max=2**63 - 1, help="Random if not given.")]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="The number of workers. One for each card or core if not given.")
+]
+Devices = Annotated[str, typer.Option(metavar="LIST", help="The cards to use, as in 0,2,4-7.")]
+Log = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the progress lines there.")]
+Soc = Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")]
 CorpusFile = Annotated[Path, typer.Option("--corpus", metavar="FILE", help="The SQLite file that keeps the findings.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's ID, or the start of it.")]

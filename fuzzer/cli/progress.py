@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -48,23 +48,23 @@ class Progress:
         return line
 
     @contextmanager
-    def following(self, campaign: Campaign) -> Iterator[None]:
+    def following(self, status: Callable[[], str], board: Callable[[], RenderableType] | None = None) -> Iterator[None]:
         done, started = threading.Event(), time.monotonic()
 
         def report() -> None:
             while not done.wait(max(_SECONDS_BETWEEN_LINES, (time.monotonic() - started) / _SLOWING)):
-                (self._logged if self.console.is_terminal else self.note)(_status(campaign))
+                (self._logged if self.console.is_terminal else self.note)(status())
 
         threading.Thread(target=report, daemon=True).start()
-        board = Live(console=self.console, get_renderable=lambda: _board(campaign), transient=True)
+        live = Live(console=self.console, get_renderable=board or (lambda: text(status(), "bold")), transient=True)
         try:
-            with board if self.console.is_terminal else nullcontext():
+            with live if self.console.is_terminal else nullcontext():
                 yield
         finally:
             done.set()
 
 
-def _status(campaign: Campaign) -> str:
+def status(campaign: Campaign) -> str:
     if not campaign.pursuits:
         return "Starting workers"
     cases = sum(pursuit.tally.cases for pursuit in campaign.pursuits)
@@ -76,11 +76,11 @@ def _status(campaign: Campaign) -> str:
     return f"{campaign.spent:.0f}{budget} s: {cases:,} cases, {rate:,.0f} a second, {findings} found{doing}"
 
 
-def _board(campaign: Campaign) -> RenderableType:
+def board(campaign: Campaign) -> RenderableType:
     shown = sorted(campaign.pursuits, key=lambda pursuit: not pursuit.ledger.count)[:_MOST_ROWS]
     rows = [
         (each.name, f"{each.tally.cases:,}", f"{each.tally.cases / (each.seconds or 1):,.0f}", each.ledger.count)
         for each in shown
     ]
-    status = text(_status(campaign), "bold")
-    return Group(table(("target", ">cases", ">a second", ">findings"), rows), status) if rows else status
+    line = text(status(campaign), "bold")
+    return Group(table(("target", ">cases", ">a second", ">findings"), rows), line) if rows else line

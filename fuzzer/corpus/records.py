@@ -12,6 +12,9 @@ from fuzzer.faults import Blame, Fault, Kind, Site
 if TYPE_CHECKING:  # Findings are listed without NumPy.
     from fuzzer.cases.case import Case
 
+# In place of a file, for the findings of `npufuzz compiler`. Their reproducer's source is all that there is of them.
+GENERATED = "<generated>"
+
 
 class Status(StrEnum):
     NEW = "new"

@@ -7,7 +7,7 @@ from pathlib import Path
 from fuzzer.cases import encoding
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus.database import Database
-from fuzzer.corpus.records import Reproducer, Survey, fault_from_json, fault_to_json
+from fuzzer.corpus.records import GENERATED, Reproducer, Survey, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 
 
@@ -51,9 +51,12 @@ def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer
 
 
 def is_simpler(new: Reproducer, old: Reproducer) -> bool:
+    if str(new.path) == GENERATED:
+        return len(new.source) < len(old.source)
     return simplicity(new.case) < simplicity(old.case)
 
 
 def is_better(new: Reproducer, old: Reproducer) -> bool:
     """One for today's source is, however large: the old one may no longer fail."""
-    return (new.source, new.path) != (old.source, old.path) or is_simpler(new, old)
+    is_edited = str(new.path) != GENERATED and (new.source, new.path) != (old.source, old.path)
+    return is_edited or is_simpler(new, old)

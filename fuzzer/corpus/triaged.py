@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzer import bundled
 from fuzzer.cases import encoding
-from fuzzer.corpus.records import Finding, Reproducer, fault_from_json, fault_to_json
+from fuzzer.corpus.records import GENERATED, Finding, Reproducer, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 from fuzzer.targets.locate import project_root
 
@@ -20,7 +20,7 @@ _ID = re.compile("[0-9a-f]{1,64}")
 _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
     str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged"),
     int: ("elements", "reruns", "returns"),
-    list: ("needs", "conditions"),
+    list: ("needs", "conditions", "source"),
     dict: ("fault", "case", "bytes", "environment"),
     (str, NoneType): ("duplicate_of",),
 }
@@ -49,6 +49,7 @@ def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str |
     document = {
         **{name: value for name, value in asdict(finding).items() if name != "hits"},
         **({"triaged": triaged} if triaged else {}),
+        **({"source": reproducer.source.splitlines()} if finding.file == GENERATED else {}),
         "fault": fault_to_json(fault),
         "case": inputs,
         "bytes": {name: data.hex(" ", -_BYTES_PER_LINE).split() for name, data in elements.items()},
@@ -101,7 +102,8 @@ def _parsed(document: Any, path: Path) -> Saved:
         raise TypeError("the fault's details or the case's seed are of the wrong type")
     finding, file = replace(Finding.from_json(document), hits=0), _target_file(document["file"], path)
     moment = document.get("triaged") and datetime.fromisoformat(document["triaged"]).astimezone(UTC)
-    reproducer = Reproducer(case, fault, file, "", document["soc"], document["environment"])
+    source = "".join(f"{line}\n" for line in document["source"]) if finding.file == GENERATED else ""
+    reproducer = Reproducer(case, fault, file, source, document["soc"], document["environment"])
     return Saved(finding, reproducer, moment.isoformat(timespec="microseconds") if moment else None)
 
 
@@ -123,6 +125,8 @@ def _check(document: Any) -> None:
 
 def _target_file(label: str, saved_at: Path) -> Path:
     """In the checkout that holds the saved finding, or else in the one that we are in."""
+    if label == GENERATED:
+        return Path(label)
     if saved_at.parent == bundled.TRIAGED:
         return bundled.ROOT / label
     folders = (saved_at.resolve().parent, Path.cwd())

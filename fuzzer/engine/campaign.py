@@ -65,7 +65,7 @@ class Campaign:
             crew = self._crews[0]
             try:
                 examine(crew)
-                environment = {**_our_versions(), **crew.main.environment()}
+                environment = {**our_versions(), **crew.main.environment()}
                 targets = self._roster.load(crew.main)
                 break
             except Lost as loss:
@@ -189,7 +189,7 @@ class Campaign:
         self.observer.found(finding)
 
 
-def _our_versions() -> dict[str, str]:
+def our_versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
     for name in ("npufuzz", "torch", "numpy", "hypothesis"):
         versions[name] = next((each.version for each in metadata.distributions(name=name)), "not installed")

@@ -42,6 +42,9 @@ def _sizes(shrinker: Shrinker, probe: Probe) -> Iterator[str]:
             yield f"needs {name} > {size - 1}" if shrinker.is_threshold(name) else f"needs {name} such as {size}"
         elif size == 0 and (larger := probe.lab.fit(shrinker.case, Edit({name: 1}))) and not probe.fails(larger):
             yield f"needs {name} = 0"
+    for name, sizes in shrinker.case.inputs.items():
+        if isinstance(sizes, tuple) and sizes and name not in (*shrinker.outline.choices, *shrinker.case.derived):
+            yield f"needs *{name} such as {sizes}"
 
 
 def _tensors(case: Case, optional: frozenset[str]) -> Iterator[str]:

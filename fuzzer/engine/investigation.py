@@ -78,6 +78,7 @@ class Investigation:
                 return masked.conclude(is_known)
         self._cut_down_for_the_interpreter()
         start, first = self.case, self._ruling(self.case)
+        self.probe.renew()  # The interpreter may have taken all of the time.
         shrinker = self._shrinker(self._fails)
         if self.fault.kind in traits.VALUE_KINDS:
             shrinker.shrink_sizes()

@@ -12,7 +12,7 @@ from fuzzer.backends.seam import Settings
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import fingerprint
-from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, source_hash
+from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.checkup import examine
 from fuzzer.engine.lab import Lab, Lost, load, local_crew
@@ -23,6 +23,7 @@ from fuzzer.engine.recurrence import COLD, Recurrence
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
+from fuzzer.programs.vetting import written
 from fuzzer.targets.locate import TargetFile, find_again
 
 # `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
@@ -60,8 +61,11 @@ def replay(
             try:
                 name = choose(name)
                 crew = local_crew(nursery(), Settings(name, reproducer.soc, device), limits, stop)
-                file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
-                if file.path != reproducer.path:
+                if finding.file == GENERATED:
+                    file = TargetFile(written(reproducer.source, nursery().folder), GENERATED)
+                elif (
+                    file := find_again(TargetFile(reproducer.path, finding.file), corpus.path)
+                ).path != reproducer.path:
                     note(f"Replaying {finding.id} against {file.path}")
                 if finding.target not in load(crew.main, file):
                     raise TargetError(f"{file.label} no longer has a target '{finding.target}'")

@@ -19,6 +19,8 @@ from fuzzer.cases.expansion import expand
 from fuzzer.cases.fitting import fit, outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.engine import nursery
+from fuzzer.engine.compiler import bench
+from fuzzer.engine.compiler.requests import Draw, Try
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import Address, Description, Expand, Fit, Load, Outcome, Request, Run, Settle, Turn
 from fuzzer.engine.search import Search
@@ -40,6 +42,7 @@ class Service:
         self.search = Search(self.trials, self.heartbeat, limits)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
         self.loader = Loader()
+        self._folder = heartbeat_file.parent
         self._described: dict[Path, list[Description]] = {}
 
     def answer(self, request: Request[Any]) -> object:
@@ -61,6 +64,8 @@ class Service:
                     return str(reason)
             case Run(address, case):
                 return self._run(self._target(address), case, request)
+            case Draw() | Try():
+                return bench.answer(request, self.trials, self._folder)
         raise NotImplementedError(request)
 
     def _describe(self, path: Path) -> list[Description]:

@@ -62,6 +62,8 @@ class _Compiler(vendor.AscendBackend):  # type: ignore[misc]
 
 def install() -> None:
     os.environ["TRITON_DISABLE_LINE_INFO"] = "0"
+    # The tools have no symbols, and looking for them takes far longer than the crash.
+    os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
     backends["ascend"] = Backend(_Compiler, backends["ascend"].driver)
     # Compiled code names its source file, and Triton's key does not.
     source_hash = ASTSource.hash

@@ -15,8 +15,9 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,6 +62,26 @@ _HINT = r"tt\.divisibility = \d+ : i32"
 _IGNORED = re.compile(rf' \{{{_HINT}\}}|{_HINT}, |, {_HINT}|, mix_mode = "\w*"')
 _PASSED = re.compile(r"External hivmc run fails|\A\[ERROR\] Cannot find hivmc-a5(?s:(?!.*error:))")
 _TOO_SLOW = "too slow"
+_is_eager = ContextVar("is_eager", default=True)
+
+
+@contextlib.contextmanager
+def only_when_awaited() -> Iterator[None]:
+    """The programs first launched within this block are checked only if somebody asks for the result."""
+    token = _is_eager.set(False)
+    try:
+        yield
+    finally:
+        _is_eager.reset(token)
+
+
+class _OnDemand(Future[Fault | None]):
+    def __init__(self, ask: Callable[[], Future[Fault | None]]) -> None:
+        super().__init__()
+        self._ask = ask
+
+    def result(self, timeout: float | None = None) -> Fault | None:
+        return self._ask().result(timeout)
 
 
 @dataclass(frozen=True)
@@ -103,7 +124,8 @@ class LimitChecker:
         flags = [f"--{flag}={options[name]}" for name, flag in _FLAGS.items() if options.get(name) is not None]
         if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("1", "true"):
             flags.append("--enable-auto-blockify-loop")
-        return self._ask(linalg_text, (f"--target={self._soc.name}", *flags, *_PIPELINE))
+        ask = functools.partial(self._ask, linalg_text, (f"--target={self._soc.name}", *flags, *_PIPELINE))
+        return ask() if _is_eager.get() else _OnDemand(ask)
 
     def _submit(self, linalg: str, flags: tuple[str, ...]) -> Future[Fault | None]:
         question = _Question(linalg, flags)
@@ -186,6 +208,8 @@ class LimitChecker:
                 fault, blame=Blame.KERNEL, evidence="the refused operation is on float64, which Ascend lacks"
             )
         artifacts = {**fault.artifacts, "ttadapter": question.linalg}
+        if line:  # The log names only a line of a file that is gone.
+            artifacts["log"] = f"{log.rstrip()}\nThe line is: {_split_locations(line)[0].strip()}\n"
         return replace(fault, site=_site(question.linalg, line, kernel), artifacts=artifacts)
 
 

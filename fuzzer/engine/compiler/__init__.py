@@ -1,0 +1,1 @@
+"""Fuzzes the compiler with generated programs: `npufuzz compiler`."""

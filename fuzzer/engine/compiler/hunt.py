@@ -1,0 +1,170 @@
+"""A run of `npufuzz compiler`: each crew, from a thread of its own, draws programs and tries them."""
+
+import math
+import random
+import statistics
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzer.backends.seam import CARD_BACKENDS
+from fuzzer.corpus.records import GENERATED, Finding, Sample, TargetResult
+from fuzzer.corpus.runs import MOST_SAMPLES
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine.campaign import our_versions
+from fuzzer.engine.checkup import examine
+from fuzzer.engine.compiler.casebook import Casebook
+from fuzzer.engine.compiler.inquiry import attempt
+from fuzzer.engine.compiler.requests import Draw, Try
+from fuzzer.engine.compiler.symptoms import failure_in
+from fuzzer.engine.lab import Crew, Lost, outside_any_case
+from fuzzer.engine.ledger import Books
+from fuzzer.engine.messages import Outcome, Tally
+from fuzzer.engine.plan import Observer, Plan
+from fuzzer.engine.supervisor import Stopped
+from fuzzer.engine.workforce import Workforce
+from fuzzer.errors import BackendUnavailable
+from fuzzer.faults import Kind
+from fuzzer.programs.drawing import Drawn
+from fuzzer.programs.edits import Specimen
+from fuzzer.programs.rendering import KERNEL, line_count
+from fuzzer.programs.target_file import case_of
+from fuzzer.programs.vetting import TARGET
+
+# The vendor's later passes take several times as long as all the rest, so on the emulator they see one program in:
+LATER_PASSES_EVERY = 25
+
+
+@dataclass(frozen=True)
+class HuntResult:
+    backend: str
+    seed: int
+    targets: list[TargetResult]  # One, whose cases are the programs.
+    findings: list[Finding]
+    programs: dict[str, float]
+
+
+class Hunt:
+    def __init__(
+        self, plan: Plan, workforce: Workforce, corpus: Corpus, observer: Observer, stop: threading.Event, folder: Path
+    ) -> None:
+        """`folder` is for the files of reduced programs."""
+        self.plan, self.workforce, self.corpus, self.observer, self.stop = plan, workforce, corpus, observer, stop
+        self.tally, self.casebook = Tally(), None
+        self._folder, self._lock = folder, threading.Lock()
+        self._lines: Counter[int] = Counter()
+        self._begun = self._inputs = 0
+        self._crews = workforce.recruits()
+        self._searching = self._reducing = 0.0  # Seconds, for each crew on average.
+        self._started = self._next_sample = time.monotonic()
+
+    @property
+    def spent(self) -> float:
+        """Reducing is free until it has taken as long as the budget, so a run ends within about twice that."""
+        return self._searching + max(0, self._reducing - self.plan.seconds)
+
+    def status(self) -> str:
+        if not self.casebook:
+            return "Starting workers"
+        budget = f" of {self.plan.seconds:.0f}" if self.plan.seconds < math.inf else ""
+        rate = self.tally.cases / self._searching if self._searching else 0
+        found = f"{len(self.casebook.hits)} found{'; reducing a program' * bool(self.casebook.inquiries)}"
+        return f"{self.spent:.0f}{budget} s: {self.tally.cases:,} programs, {rate:.1f} a second, {found}"
+
+    def run(self) -> HuntResult:
+        with suppress(Stopped):
+            self.casebook = casebook = self._open()
+            with ThreadPoolExecutor(len(self._crews)) as pool:
+                losses = list(pool.map(lambda crew: self._drive(crew, casebook), self._crews))
+            self._save(casebook)
+            self.corpus.finish_run(casebook.books.run)
+            if all(losses):
+                raise BackendUnavailable(f"no worker is left: {losses[-1]}")
+        lines = statistics.median(self._lines.elements()) if self._lines else 0
+        figures = {"median_lines": lines, "inputs": self._inputs, "reducing_seconds": round(self._reducing, 2)}
+        findings = self.casebook.findings() if self.casebook else []
+        return HuntResult(self.workforce.settings.name, self.plan.seed, [self._result()], findings, figures)
+
+    def _open(self) -> Casebook:
+        settings, observer = self.workforce.settings, self.observer
+        environment = {**our_versions(), **self._crews[0].main.environment()}
+        run = self.corpus.start_run(settings.name, self.plan.seed, environment)
+        observer.note(f"Fuzzing the compiler on {environment.get('device')}, with seed {self.plan.seed}")
+        books = Books(self.corpus, run, settings.name, 1, environment, observer.found, observer.note)
+        return Casebook(books, self._folder, settings.soc)
+
+    def _drive(self, crew: Crew, casebook: Casebook) -> str:
+        """Returns why the crew was lost, if it was."""
+        try:
+            examine(crew)
+            crew.main.environment()
+            while (number := self._next_program()) is not None:
+                self._take_turn(crew, casebook, number)
+        except Stopped:
+            pass
+        except (Lost, BackendUnavailable) as loss:
+            self.observer.note(f"warning: {loss}")
+            return str(loss)
+        except BaseException:
+            self.stop.set()
+            raise
+        return ""
+
+    def _next_program(self) -> int | None:
+        with self._lock:
+            if self._begun >= self.plan.cases or self.spent >= self.plan.seconds:
+                return None
+            self._begun += 1
+            return self._begun
+
+    def _take_turn(self, crew: Crew, casebook: Casebook, number: int) -> None:
+        started, rng, books = time.monotonic(), random.Random(f"{self.plan.seed} {number}"), casebook.books
+        with outside_any_case():
+            drawn = crew.main.ask(Draw(rng.getrandbits(64), "triton" not in books.environment, casebook.avoided(rng)))
+        later_passes = books.backend not in CARD_BACKENDS and number % LATER_PASSES_EVERY == 0
+        outcomes = attempt(crew, Try(drawn.program, [each for _, each in drawn.runs], later_passes))
+        tried = time.monotonic()
+        with self._lock:
+            self._count(drawn, outcomes)
+            self._searching += (tried - started) / len(self._crews)
+        failures = [(inputs, failure_in(each)) for (inputs, _), each in zip(drawn.runs, outcomes, strict=False)]
+        # Only a stray read lets a program go on to its next input, so the last failure is the gravest.
+        for inputs, failure in [(inputs, failure) for inputs, failure in failures if failure][-1:]:
+            is_late = later_passes and failure.fault.kind is Kind.COMPILE_ERROR and outcomes[-1].outputs > 0
+            casebook.enter(crew, Specimen(drawn.program, inputs), failure, is_late)
+        with self._lock:
+            self._reducing += (time.monotonic() - tried) / len(self._crews)
+            if time.monotonic() > self._next_sample:
+                self._save(casebook)
+
+    def _count(self, drawn: Drawn, outcomes: list[Outcome]) -> None:
+        tally = self.tally
+        if reason := outcomes[-1].skipped:
+            tally.skipped[reason] += 1
+            return
+        tally.cases += 1
+        self._lines[line_count(drawn.program)] += 1
+        for (_, evaluation), outcome in zip(drawn.runs, outcomes, strict=False):
+            self._inputs += 1
+            tally.elements += case_of(evaluation.arguments).elements
+            tally.outputs, tally.judged = tally.outputs + outcome.outputs, tally.judged + outcome.judged
+        tally.cells["any"].count({fault.kind for outcome in outcomes for fault in outcome.faults})
+
+    def _save(self, casebook: Casebook) -> None:
+        seconds, run = time.monotonic() - self._started, casebook.books.run
+        self._next_sample = time.monotonic() + max(1, seconds / MOST_SAMPLES * 4)
+        self.corpus.save_progress(run, self._result(), [])
+        self.corpus.add_sample(run, Sample(round(seconds, 2), self.tally.cases, 0, len(casebook.hits)))
+
+    def _result(self) -> TargetResult:
+        tally = self.tally
+        judged = math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0
+        ended_by = "an interrupt" if self.stop.is_set() else "--cases" if self._begun >= self.plan.cases else "--time"
+        return TargetResult(
+            *(TARGET, GENERATED, tally.cases, tally.elements, judged, round(self._searching, 2)),
+            *({}, dict(tally.skipped), 0, [KERNEL], dict(tally.cells), ended_by, None),
+        )

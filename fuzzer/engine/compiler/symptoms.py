@@ -1,0 +1,58 @@
+"""How a generated program failed, in words that do not depend on the program."""
+
+import re
+from typing import NamedTuple
+
+from fuzzer.engine.messages import Outcome
+from fuzzer.faults import Fault, Kind
+from fuzzer.programs.rendering import KERNEL
+
+# One wrong address is a wrong value, a stray access or a read of poison, as the buffers happen to lie.
+WRONG_RESULT = "wrong result"
+WRITE_OUTSIDE, READ_OUTSIDE = "write outside a tensor", "read outside a tensor"
+_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
+# These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
+_VAGUE = re.compile(r"fatal signal|^SIG|assertion .* in \w+\.h\b|materialization|no reason given|does not finish")
+# The front end prints the op that it cannot analyse, just before it gives up.
+_DUMPED_OP = re.compile(r'^(?:%[\w:]+ = "?([a-z_]+\.[\w.]+)|<(block argument)>)', re.MULTILINE)
+_LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
+
+
+class Failure(NamedTuple):
+    symptom: str
+    fault: Fault
+
+    @property
+    def names_its_cause(self) -> bool:
+        """An assertion or a diagnostic is one place in the compiler, by whatever way a program gets there."""
+        return self.fault.kind is Kind.COMPILE_ERROR and not _VAGUE.search(self.symptom)
+
+    @property
+    def buffer(self) -> str | None:
+        found = (self.fault.details.get(key) for key in ("output", "input", "argument"))
+        return next((str(name) for name in found if name), None)
+
+
+def failure_in(outcome: Outcome) -> Failure | None:
+    """The gravest. A limit of the chip is no fault of the compiler's."""
+    faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
+    return min(map(_failure, faults), key=_lightness, default=None)
+
+
+def _failure(fault: Fault) -> Failure:
+    if fault.kind in _WRONG_KINDS:
+        return Failure(WRONG_RESULT, fault)
+    if fault.kind is Kind.OUT_OF_BOUNDS:
+        return Failure(READ_OUTSIDE if fault.details.get("access") == "read" else WRITE_OUTSIDE, fault)
+    if fault.kind in (Kind.RACE, Kind.HANG):
+        return Failure(str(fault.kind), fault)
+    symptom = fault.signature.removeprefix(f"{KERNEL}: ")
+    if "unreachable" in symptom and (dumped := _DUMPED_OP.search(fault.artifacts.get("log", ""))):
+        symptom += f" ({dumped[1] or dumped[2]})"
+    if "unregistered dialect" in symptom and (left := _LEFT_OP.search(fault.artifacts.get("log", ""))):
+        symptom = f"refused: the front end leaves {left[1]} unconverted"
+    return Failure(symptom, fault)
+
+
+def _lightness(failure: Failure) -> int:
+    return {WRONG_RESULT: 1, WRITE_OUTSIDE: 2, str(Kind.RACE): 3, READ_OUTSIDE: 4}.get(failure.symptom, 0)

@@ -1,0 +1,1 @@
+"""Generated kernels, for fuzzing the compiler. Nothing here imports torch or Triton."""

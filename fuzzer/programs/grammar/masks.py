@@ -1,0 +1,115 @@
+"""Masks and conditions."""
+
+from functools import reduce
+
+from fuzzer.programs.grammar.builder import MOST_LANES, Builder, leaf, production
+from fuzzer.programs.grammar.indices import line
+from fuzzer.programs.rules import along, cast, make, offset, spread
+from fuzzer.programs.tree import COMPARISONS, Expr, Type, const
+
+
+def bounded(b: Builder, lanes: Expr, comparisons: tuple[str, ...] = ("<",)) -> Expr:
+    """With a bound near the lanes' own values, so that some pass and some do not."""
+    size = lanes.type.lanes
+    bound = b.index(()) if b.may("computed bounds", 30) else b.number(0 if b.chance(30) else size // 2, size + 3)
+    return make(b.pick(comparisons), lanes, bound)
+
+
+def _range(b: Builder, size: int) -> Expr:
+    lanes = b.chance(50) and b.known("index", lambda other: other.shape == (size,))
+    return lanes or (make("+", line(b, size), b.index(())) if b.chance(40) else line(b, size))
+
+
+def _along_axes(b: Builder, type_: Type, comparisons: tuple[str, ...]) -> Expr:
+    shape, rank = type_.shape, len(type_.shape)
+    if not shape:
+        return make(b.pick(COMPARISONS), b.index(()), b.number(0, 4))
+    parts = []
+    for axis in [axis for axis in range(rank) if b.chance(75)] or [b.below(rank)]:
+        lanes = _range(b, shape[axis])
+        is_early = b.chance(50)
+        mask = bounded(b, lanes if is_early else along(lanes, axis, rank), comparisons)
+        parts.append(along(mask, axis, rank) if is_early else mask)
+    return spread(reduce(lambda one, other: make("&", one, other), parts), shape)
+
+
+@leaf("mask")
+def _below_a_bound(b: Builder, type_: Type) -> Expr:
+    return _along_axes(b, type_, ("<",))
+
+
+@production("mask", weight=5)
+def _against_a_bound(b: Builder, type_: Type) -> Expr:
+    return _along_axes(b, type_, (*COMPARISONS, ">=", "=="))
+
+
+@production("mask", weight=2)
+def _window(b: Builder, type_: Type) -> Expr:
+    return make("&", _along_axes(b, type_, (">=", ">=", ">")), _along_axes(b, type_, ("<", "<=")))
+
+
+@production("mask", weight=3)
+def _of_an_index(b: Builder, type_: Type) -> Expr:
+    mask = bounded(b, b.index(type_.shape), COMPARISONS)
+    return make(mask.op, *mask.args[::-1]) if b.chance(25) else mask
+
+
+@production("mask", weight=2)
+def _between_indices(b: Builder, type_: Type) -> Expr:
+    rank = len(type_.shape)
+    if rank != 2:
+        return make(b.pick(COMPARISONS), b.index(type_.shape), b.index(type_.shape))
+    return make(b.pick(COMPARISONS), *(along(_range(b, type_.shape[axis]), axis, rank) for axis in b.shuffled(rank)))
+
+
+@production("mask")
+def _periodic(b: Builder, type_: Type) -> Expr:
+    lanes = b.index(type_.shape)
+    return make(b.pick(("==", "!=")), make("%", lanes, const(b.pick((2, 3)), lanes.dtype)), const(0))
+
+
+@production("mask", weight=2)
+def _of_values(b: Builder, type_: Type) -> Expr:
+    dtype = b.dtype()
+    other = const(b.below(3), dtype) if b.chance(60) else b.value(dtype, b.part_of(type_.shape))
+    return make(b.pick(COMPARISONS), b.value(dtype, type_.shape), other)
+
+
+@production("mask", weight=5)
+def _combined(b: Builder, type_: Type) -> Expr:
+    parts = [b.mask(type_.shape), b.mask(b.pick((type_.shape, type_.shape, b.part_of(type_.shape), ())))]
+    logical = ("and", "or") if b.is_ascend or not type_.shape else ("&", "|")  # Upstream deprecates them for tiles.
+    return make(b.pick(("&", "&", "&", "&", "|", "|", "^", *logical)), *(parts[::-1] if b.chance(40) else parts))
+
+
+@production("mask")
+def _negated(b: Builder, type_: Type) -> Expr:
+    return make("~", b.mask(type_.shape))
+
+
+@production("mask", weight=2)
+def _same_in_all_lanes(b: Builder, type_: Type) -> Expr:
+    return spread(const(b.below(2), "bool") if b.chance(50) else b.mask(()), type_.shape)
+
+
+@production("mask")
+def _chosen_mask(b: Builder, type_: Type) -> Expr:
+    if b.chance(50):
+        return make("!=", make("where", b.mask(type_.shape), const(b.pick((1, 1, 2, 0))), const(b.below(2))), const(0))
+    return make("where", b.mask(b.part_of(type_.shape)), b.mask(type_.shape), b.mask(type_.shape))
+
+
+@production("mask", weight=2)
+def _loaded_mask(b: Builder, type_: Type) -> Expr:
+    if b.chance(30):
+        return cast(b.value(b.dtype(), type_.shape), "bool")
+    masked = [b.mask(type_.shape), const(b.below(2), "bool")] if b.chance(30) else []
+    return make("load", offset(b.buffer("bool"), b.index(type_.shape)), *masked)
+
+
+@production("mask")
+def _any_or_all(b: Builder, type_: Type) -> Expr | None:
+    shape, size = type_.shape, b.size()
+    if len(shape) == 3 or type_.lanes * size > MOST_LANES:
+        return None
+    return make("reduce", b.mask((*shape, size)), attrs=(b.pick(("any", "all")), len(shape), False, 0))

@@ -1,0 +1,109 @@
+"""The statements that write: stores, updates in place, and atomics. Their sort is "write"."""
+
+from fuzzer.programs.grammar import values
+from fuzzer.programs.grammar.blocks import block
+from fuzzer.programs.grammar.builder import Builder, production
+from fuzzer.programs.grammar.pointers import sink
+from fuzzer.programs.rules import cast, make, offset, spread
+from fuzzer.programs.tree import Effect, Expr, Type, const
+
+
+def emit(b: Builder, write: Expr) -> Expr:
+    b.body.append(Effect(write))
+    return write
+
+
+def maybe_mask(b: Builder, type_: Type, feature: str = "masked stores") -> list[Expr]:
+    return [b.mask(b.part_of(type_.shape))] if b.may(feature) else []
+
+
+def observe(b: Builder, value: Expr, mask: Expr | None = None) -> Expr:
+    """Stores it in an output of its own."""
+    pointer = sink(b, b.buffer(value.dtype, "output"), value.shape).pointer
+    return emit(b, make("store", pointer, value, *([mask] if mask else maybe_mask(b, value.type))))
+
+
+def write(b: Builder) -> None:
+    type_ = Type(b.dtype(), b.shape())
+    if b.chance(40) or not b.produce("write", type_):
+        observe(b, b.value(*type_[:2]))
+
+
+@production("write", weight=2)
+def _store_of_a_mask(b: Builder, type_: Type) -> Expr:
+    return observe(b, b.mask(type_.shape))
+
+
+@production("write", weight=2)
+def _broadcast_store(b: Builder, type_: Type) -> Expr:
+    value = values.literal(b, type_.dtype) if b.chance(40) else b.value(type_.dtype, b.part_of(type_.shape))
+    pointer = sink(b, b.buffer(type_.dtype, "output"), type_.shape).pointer
+    return emit(b, make("store", pointer, value, b.mask(b.part_of(type_.shape))))
+
+
+@production("write", weight=3)
+def _under_one_mask(b: Builder, type_: Type) -> Expr:
+    mask = b.bind("mask", b.mask(b.part_of(type_.shape)))
+    return observe(b, values.masked_load(b, b.source(*type_[:2]), mask), mask)
+
+
+@production("write", weight=3)
+def _in_place(b: Builder, type_: Type) -> Expr:
+    pointer = b.bind("sink", sink(b, b.buffer(type_.dtype), type_.shape, by_trip=b.chance(50)).pointer, False)
+    masks = [b.bind("mask", each) for each in maybe_mask(b, type_)]
+    old = b.bind("value", values.masked_load(b, pointer, *masks) if masks else make("load", pointer))
+    stored = emit(b, make("store", pointer, make(b.pick(("+", "-")), old, b.value(*type_[:2])), *masks))
+    if b.chance(60):
+        observe(b, b.pick((old, make("load", pointer), make("-", make("load", pointer), old))))
+    return stored
+
+
+@production("write", weight=3)
+def _block_store(b: Builder, type_: Type) -> Expr | None:
+    if not type_.shape:
+        return None
+    value, (pointer, checked) = b.value(*type_[:2]), block(b, *type_[:2], is_written=True)
+    return emit(b, make("block_store", pointer, value, attrs=(checked,)))
+
+
+@production("write", weight=2)
+def _interleaved_stores(b: Builder, type_: Type) -> Expr | None:
+    if not type_.shape:
+        return None
+    halves = values.pairs(b, type_.dtype, type_.lanes)[::-1] if len(type_.shape) == 1 and b.chance(60) else None
+    one, other = halves or (b.value(*type_[:2]), b.value(*type_[:2]))
+    pointer = sink(b, b.buffer(type_.dtype, "output"), type_.shape, spacing=2).pointer
+    masks = maybe_mask(b, type_)
+    emit(b, make("store", pointer, one, *masks))
+    return emit(b, make("store", offset(pointer, const(1)), other, *(masks if b.chance(70) else maybe_mask(b, type_))))
+
+
+@production("write", weight=6)
+def _atomic(b: Builder, type_: Type) -> Expr:
+    # The vendor's table has the others outside loops only, and add, max and min without int64.
+    how = b.pick(("add", "add", "max", "min", *(() if b.counters else ("and", "or", "xor", "xchg", "cas"))))
+    dtypes = {"add": ("float32", "float16"), "max": ("float32",), "min": ("float32",), "xchg": ("float32", "int64")}
+    dtype = b.dtype(("int32", *dtypes.get(how, ("int64",)), *["int16"] * b.is_ascend))
+    shape, uses_result = type_.shape, b.chance(50)
+    if uses_result or how in ("xchg", "cas") or dtype == "float16" or b.chance(40):
+        pointer = sink(b, b.buffer(dtype), shape, by_trip=b.chance(50)).pointer
+    else:
+        pointer = offset(b.buffer(dtype), b.index(shape))
+    if how == "cas":
+        expected = spread(const(1, dtype), shape) if b.chance(50) else cast(b.index(shape), dtype)
+        atomic = make("cas", pointer, expected, b.value(dtype, shape))
+    else:
+        operand = const(1, dtype) if b.chance(25) else b.value(dtype, shape)
+        masks = [b.bind("mask", each) for each in maybe_mask(b, type_, "masked atomics")]
+        atomic = make("atomic", pointer, operand, *masks, attrs=(how,))
+    return observe(b, b.bind("value", atomic)) if uses_result else emit(b, atomic)
+
+
+@production("write")
+def _matrix_product(b: Builder, type_: Type) -> Expr:
+    return observe(b, b.bind("value", values.product(b)))
+
+
+@production("write", weight=2)
+def _approximation(b: Builder, type_: Type) -> Expr:
+    return observe(b, values.approximation(b, b.pick(((), type_.shape))))

@@ -1,0 +1,133 @@
+"""Reduces a failing program and its inputs, towards the fewest traits and then the least text."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzer.programs import edits, retyping
+from fuzzer.programs.edits import Edit, Specimen
+from fuzzer.programs.evaluation import Evaluation, evaluate
+from fuzzer.programs.inputs import plain_pattern
+from fuzzer.programs.rules import checked
+from fuzzer.programs.slicing import sliced
+from fuzzer.programs.tidying import folded, outlined, renamed
+from fuzzer.programs.traits import Traits, traits
+from fuzzer.programs.tree import Invalid, statements, substituted
+
+# Those that take most away come first.
+_EDITS: tuple[Edit, ...] = (
+    edits.single_outputs,
+    edits.smaller_grids,
+    edits.fewer_variables,
+    edits.direct_stores,
+    edits.flatter_control,
+    retyping.fewer_axes,
+    retyping.plainer_dtypes,
+    edits.simpler_expressions,
+    edits.plainer_inputs,
+    retyping.smaller_tiles,
+)
+# A count and not a time, so that a seed gives the same findings on any machine.
+MOST_TRIES = 400
+_NODES_PER_TRAIT = 12
+
+
+class Candidate(NamedTuple):
+    specimen: Specimen
+    evaluation: Evaluation
+    traits: Traits
+
+
+def examined(specimen: Specimen) -> Candidate:
+    """Raises Invalid."""
+    program = sliced(checked(replace(specimen.program, body=substituted(specimen.program.body, folded))))
+    program = checked(program)
+    evaluation = evaluate(program, specimen.inputs, specimen.slack)
+    if not evaluation.expected:
+        raise Invalid("it writes nothing")
+    return Candidate(replace(specimen, program=program), evaluation, traits(program, evaluation.facts))
+
+
+def _cost(candidate: Candidate) -> tuple[float, ...]:
+    program, inputs = candidate.specimen.program, candidate.specimen.inputs
+    nodes, parameters = set(program.nodes()), program.parameters()
+    size = len(nodes) + sum(1 for _ in statements(program.body)) + len(parameters) + math.prod(program.grid)
+    unusual = sum(node.op not in ("+", "<", "const") and bool(node.args or node.op != "arange") for node in nodes)
+    options = sum(len(repr(node.attrs)) for node in nodes if node.args)
+    odd = [
+        inputs[each.name]
+        for each in parameters
+        if each.op == "buffer" and not np.array_equal(inputs[each.name], plain_pattern(each))
+    ]
+    numbers = [node.attrs[0] for node in nodes if node.op in ("const", "arange")]
+    numbers += [inputs[each.name] for each in parameters if each.op == "scalar"]
+    return (
+        size + _NODES_PER_TRAIT * len(candidate.traits),
+        unusual,
+        sum(node.type.lanes for node in nodes),
+        options,
+        len(odd),
+        sum(map(len, odd)),
+        sum(
+            float(np.nan_to_num(np.abs(np.asarray(each, float)), nan=1e9).clip(0, 1e9).max())
+            for each in [*odd, *numbers]
+        ),
+    )
+
+
+class Reducer:
+    def __init__(self, specimen: Specimen, fails: Callable[[Candidate], bool]) -> None:
+        self.best, self._fails = examined(specimen), fails
+        self.tries = 0
+        self._tried: set[int] = set()
+
+    def reduce(self, is_enough: Callable[[Candidate], bool]) -> bool:
+        """Returns whether it got as far as it can or need."""
+        idle = 0
+        for edit in itertools.cycle(_EDITS):
+            if idle == len(_EDITS) or is_enough(self.best):
+                return True
+            if self.tries >= MOST_TRIES:
+                break
+            idle = 1 if self._apply(edit, is_enough) else idle + 1
+        return False
+
+    def tidied(self) -> Candidate:
+        for specimen in (renamed(outlined(self.best.specimen)), renamed(self.best.specimen)):
+            if self._fails(candidate := examined(specimen)):
+                return candidate
+        return self.best
+
+    def _apply(self, edit: Edit, is_enough: Callable[[Candidate], bool]) -> bool:
+        """After a success it goes on from about the same place, since what failed before it will mostly fail again."""
+        start, has_gained = 0, False
+        while not is_enough(self.best):
+            cost = _cost(self.best)
+            offered = itertools.islice(enumerate(edit(self.best.specimen)), start, None)
+            place = next((place for place, specimen in offered if self._adopt(specimen, cost)), None)
+            if place is None:
+                break
+            start, has_gained = max(0, place - 2), True
+        return has_gained
+
+    def _adopt(self, specimen: Specimen, cost: tuple[float, ...]) -> bool:
+        if self.tries >= MOST_TRIES:
+            return False
+        try:
+            candidate = examined(specimen)
+        except Invalid:
+            return False
+        arguments = tuple(np.asarray(each).tobytes() for each in candidate.evaluation.arguments.values())
+        key = hash((candidate.specimen.program, arguments))
+        if key in self._tried or _cost(candidate) >= cost:
+            return False
+        self.tries += 1
+        if not self._fails(candidate):
+            self._tried.add(key)
+            return False
+        self.best = candidate
+        return True

@@ -1,0 +1,126 @@
+"""Edits that change a whole program at once: a dtype, a size, or the number of axes."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fuzzer.programs.edits import Specimen
+from fuzzer.programs.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
+
+_NOT_LANE_BY_LANE = (
+    "reshape",
+    "permute",
+    "split",
+    "join",
+    "interleave",
+    "dot",
+    "gather",
+    "insert_slice",
+    "extract_slice",
+)
+
+
+def _mapped(specimen: Specimen, change: Callable[[Expr], Expr]) -> Specimen:
+    def visit(node: Expr) -> Expr:
+        return change(node._replace(args=tuple(map(visit, node.args))))
+
+    return specimen.with_body(substituted(specimen.program.body, visit))
+
+
+def plainer_dtypes(specimen: Specimen) -> Iterator[Specimen]:
+    present = sorted({node.dtype for node in specimen.program.nodes()} - {"int32"})
+    groups = [[each for each in present if each != "bool"], *([each] for each in present)]
+    for old, new in ((old, new) for new in ("int32", "float32") for old in groups):
+        changes = {each: new for each in old if new == "int32" or each in FLOATS}
+        edited = _mapped(specimen, partial(_with_dtype, changes))
+        buffers = [each.name for each in specimen.program.parameters() if each.dtype in changes and new == "int32"]
+        with np.errstate(all="ignore"):
+            inputs = {name: np.nan_to_num(specimen.inputs[name]).astype(np.int32) for name in buffers}
+        yield replace(
+            edited,
+            inputs={**edited.inputs, **{name: each if each.ndim else int(each) for name, each in inputs.items()}},
+        )
+
+
+def _with_dtype(changes: dict[str, str], node: Expr) -> Expr:
+    if not (dtype := changes.get(node.dtype)):
+        return node
+    if node.dtype == "bool":
+        return node._replace(type=node.type._replace(dtype=dtype)) if node.op == "buffer" else node
+    if node.op == "const":
+        return const(node.attrs[0] if math.isfinite(node.attrs[0]) or dtype in FLOATS else 0, dtype)
+    attrs = (dtype,) if node.op in ("cast", "recast") else node.attrs
+    return Expr(node.op, node.type._replace(dtype=dtype), node.args, attrs)
+
+
+def smaller_tiles(specimen: Specimen) -> Iterator[Specimen]:
+    for old in sorted({size for node in specimen.program.nodes() for size in node.shape}, reverse=True):
+        for new in (2, 4, 8, 16):
+            if new < old or old == 1 or (old & old - 1 and new < 2 * old):
+                yield _mapped(specimen, partial(_with_size, old, new))
+
+
+def _with_size(old: int, new: int, node: Expr) -> Expr:
+    shape = tuple(new if size == old else size for size in node.shape)
+    if node.op == "arange":
+        return node._replace(type=Type("int32", shape))
+    return node._replace(attrs=(shape, *node.attrs[1:])) if node.op in SHAPED else node
+
+
+def fewer_axes(specimen: Specimen) -> Iterator[Specimen]:
+    """Keeps only the first lane along one axis of all the tiles of one rank."""
+    for rank in sorted({len(node.shape) for node in specimen.program.nodes()} - {0}, reverse=True):
+        for axis in range(rank):
+            with suppress(Invalid):
+                yield specimen.with_body(substituted(specimen.program.body, partial(_outermost, rank, axis)))
+
+
+def _outermost(rank: int, axis: int, node: Expr) -> Expr | None:
+    if node.op in ("reduce", "scan") and len(node.args[0].shape) == rank:
+        return _first_of_fold(node, axis)
+    return _first_lanes(node, axis) if len(node.shape) == rank else None
+
+
+def _without(items: tuple[Any, ...], place: int) -> tuple[Any, ...]:
+    return (*items[:place], *items[place + 1 :])
+
+
+def _renumbered(axes: Shape, dropped: int) -> Shape:
+    return tuple(each - (each > dropped) for each in axes if each != dropped)
+
+
+def _first_of_fold(node: Expr, axis: int) -> Expr:
+    how, along, *rest = node.attrs
+    args = tuple(_first_lanes(each, axis) for each in node.args)
+    return args[0] if along == axis else node._replace(args=args, attrs=(how, along and along - (along > axis), *rest))
+
+
+def _first_lanes(node: Expr, axis: int) -> Expr:
+    op, args, attrs, rank = node.op, node.args, node.attrs, len(node.shape)
+    if not rank:
+        return node
+    if op in _NOT_LANE_BY_LANE:
+        raise Invalid("its lanes are mixed")
+    if op == "arange":
+        return const(attrs[0])
+    if op == "reduce" and not attrs[2]:
+        return _first_of_fold(node, axis + (axis >= attrs[1]))
+    if op in ("reduce", "scan"):
+        return _first_of_fold(node, axis)
+    if op == "expand":
+        inner = _first_lanes(args[0], sum(attrs[0][:axis])) if attrs[0][axis] else args[0]
+        kept = _without(attrs[0], axis)
+        return node._replace(args=(inner,), attrs=(kept,)) if any(kept) and not all(kept) else inner
+    if op in ("block", "advance"):
+        args = (args[0], *(each for place, each in enumerate(args[1:]) if place % rank != axis))
+    args = tuple(_first_lanes(each, axis) for each in args)
+    if op in SHAPED:
+        attrs = (_without(attrs[0], axis), *(_renumbered(order, axis) for order in attrs[1:]))
+    elif op in ("block_load", "block_store"):
+        attrs = (_renumbered(attrs[0], axis), *attrs[1:])
+    return args[0] if op in ("full", "broadcast") and rank == 1 else node._replace(args=args, attrs=attrs)

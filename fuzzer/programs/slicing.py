@@ -1,0 +1,90 @@
+"""Cuts a program down to what some of its outputs depend on."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from fuzzer.programs.tree import (
+    WRITES,
+    Assign,
+    Body,
+    Branch,
+    Effect,
+    Expr,
+    Loop,
+    Program,
+    Return,
+    Statement,
+    roots,
+    statements,
+)
+
+Definitions = dict[str, list[Expr]]
+
+
+def definitions(program: Program) -> Definitions:
+    """All that each variable is ever set to."""
+    found = defaultdict(list)
+    for statement in statements(program.body):
+        if isinstance(statement, Assign):
+            found[statement.name].append(statement.value)
+    return found
+
+
+def bases(pointer: Expr, defined: Definitions) -> set[str]:
+    """The buffers that a pointer may be in."""
+    found, followed, pending = set(), set(), [pointer]
+    while pending:
+        node = pending.pop()
+        if node.op == "buffer":
+            found.add(node.name)
+        elif node.op == "var" and node.name not in followed:
+            followed.add(node.name)
+            pending += defined[node.name]
+        pending += (each for each in node.args if each.type.kind in ("pointer", "block"))
+    return found
+
+
+def outputs(program: Program) -> list[str]:
+    defined = definitions(program)
+    written = (sorted(_written(each, defined)) for each in statements(program.body))
+    return list(dict.fromkeys(name for names in written for name in names))
+
+
+def _written(statement: Statement, defined: Definitions) -> set[str]:
+    if isinstance(statement, Assign | Effect) and statement.value.op in WRITES:
+        return bases(statement.value.args[0], defined)
+    return set()
+
+
+def sliced(program: Program, wanted: Iterable[str] | None = None) -> Program:
+    """Without the statements that no `wanted` output depends on. By default all are wanted."""
+    defined, needed = definitions(program), set(outputs(program) if wanted is None else wanted)
+
+    def kept(body: Body) -> Body:
+        """Backwards, since what is needed is set before it is used, but for loops."""
+        result: list[Statement] = []
+        for statement in reversed(body):
+            if isinstance(statement, Branch):
+                statement = Branch(statement.condition, kept(statement.then), kept(statement.otherwise))
+                matters = bool(statement.then or statement.otherwise)
+            elif isinstance(statement, Loop):
+                statement = replace(statement, body=kept(statement.body))
+                matters = bool(statement.body)
+            elif isinstance(statement, Return):
+                matters = bool(result)
+            else:
+                is_used = isinstance(statement, Assign) and statement.name in needed
+                matters = is_used or not needed.isdisjoint(_written(statement, defined))
+                if matters and not is_used:
+                    statement = Effect(statement.value)
+            if matters:
+                result.append(statement)
+                nodes = (node for root in roots(statement) for node in root.walk())
+                needed.update(node.name for node in nodes if node.op in ("var", "buffer"))
+        return tuple(reversed(result))
+
+    while True:
+        count, body = len(needed), kept(program.body)
+        if len(needed) == count:
+            return replace(program, body=body)

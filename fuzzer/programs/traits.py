@@ -1,0 +1,240 @@
+"""Says in coarse words what a program does. What is left of them in a reduced program is what its bug needs.
+
+They are coarse so that two reductions of one bug agree: every address that is no sum of strided ranges is
+"irregular", and the arithmetic that merely holds a program together has no trait at all.
+"""
+
+from collections.abc import Iterator
+
+from fuzzer.programs.combiners import COMBINERS
+from fuzzer.programs.evaluation import Facts
+from fuzzer.programs.slicing import bases, definitions
+from fuzzer.programs.tree import (
+    ACCESSES,
+    APPROXIMATE,
+    COMPARISONS,
+    FLOATS,
+    WRITES,
+    Assign,
+    Body,
+    Branch,
+    Expr,
+    Loop,
+    Program,
+    Return,
+    bodies,
+    const,
+    roots,
+    statements,
+)
+
+Traits = frozenset[str]
+
+_LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
+_SPREADS = ("full", "expand", "broadcast")
+_GLUE = (*_LEAVES, *_SPREADS, *COMPARISONS, "+", "-", "*", "offset", "cast", "load", "store")
+_LANE_BY_LANE = (
+    "//",
+    "%",
+    "&",
+    "|",
+    "^",
+    "<<",
+    ">>",
+    "~",
+    "neg",
+    "abs",
+    "minimum",
+    "maximum",
+    "cdiv",
+    "where",
+    "choose",
+)
+_REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
+_NAMES = {
+    **dict.fromkeys(("block", "block_load", "block_store"), "block pointer"),
+    **dict.fromkeys(("minimum", "maximum"), "minimum or maximum"),
+    **dict.fromkeys(("&", "|", "^", "~", "and", "or"), "bitwise op"),
+    **dict.fromkeys(("<<", ">>"), "shift"),
+    **dict.fromkeys(("//", "%", "/", "cdiv"), "division"),
+    **dict.fromkeys(("join", "interleave"), "join"),
+    "choose": "where",
+    "cas": "atomic_cas",
+    "recast": "pointer: cast",
+    "via_integer": "pointer: from an integer",
+}
+
+
+def traits(program: Program, facts: Facts | None = None) -> Traits:
+    """With `facts`, also those of a run on some inputs."""
+    return frozenset(_Survey(program, facts or {}).found)
+
+
+class _Survey:
+    """An expression's role is "value", "address" or "mask". A scalar within a tile's address or mask is a value."""
+
+    def __init__(self, program: Program, facts: Facts) -> None:
+        self.facts, self.defined = facts, definitions(program)
+        self.found: set[str] = set()
+        self._followed: set[tuple[str, str]] = set()
+        self._set_within: dict[str, set[str]] = {}
+        self._control(program.body, set(), [])
+        for statement in statements(program.body):
+            if not isinstance(statement, Assign) or statement.value.op in WRITES:
+                for root in roots(statement):
+                    self._visit(root, "value")
+            if isinstance(statement, Assign) and statement.value.op in WRITES:
+                self.found.add("atomic: result used")
+
+    def _control(self, body: Body, known: set[str], around: list[str]) -> None:
+        for statement in body:
+            if isinstance(statement, Assign):
+                if statement.name in known and around:
+                    self._set_within.setdefault(statement.name, set()).add(around[-1])
+                known.add(statement.name)
+            elif isinstance(statement, Return):
+                self.found.add("early return")
+            elif isinstance(statement, Branch):
+                self.found.add("branch")
+                for arm in bodies(statement):
+                    self._control(arm, known, [*around, "set in a branch"])
+            elif isinstance(statement, Loop) and statement.style == "tl.static_range":
+                self.found.add("static loop")
+                self._control(statement.body, known, around)
+            elif isinstance(statement, Loop):
+                self.found.update(["loop"], ["while"] * (statement.style == "while"))
+                self.found.update(["nested loops"] * ("carried by a loop" in around))
+                self._control(statement.body, known, [*around, "carried by a loop"])
+
+    def _visit(self, node: Expr, role: str) -> None:
+        self.found.update(self.facts.get(node, ()), _of_type(node))
+        if node.op == "var":
+            return self._follow(node, role)
+        if node.op in ACCESSES:
+            return self._access(node, role)
+        if node.type.kind in ("pointer", "block"):
+            return self._pointer(node)
+        if role == "mask" and node.dtype == "bool":
+            return self._mask(node)
+        role = role if node.shape else "value"
+        if role != "value" and not self._is_linear(node, role):
+            self.found.add(f"{role}: irregular")
+        if role == "value" or node.op not in _LANE_BY_LANE:
+            self.found.update(_of_op(node, role))
+        for place, each in enumerate(node.args):
+            is_condition = node.op == "where" and place == 0
+            self._visit(each, "mask" if is_condition and each.shape else "value" if each.dtype == "bool" else role)
+        return None
+
+    def _follow(self, node: Expr, role: str) -> None:
+        if (node.name, role) not in self._followed:
+            self._followed.add((node.name, role))
+            what = "pointer" if node.type.kind != "value" else role if node.shape else "value"
+            self.found.update(f"{what}: {how}" for how in self._set_within.get(node.name, ()) if what != "value")
+            for each in self.defined[node.name]:
+                self._visit(each, role)
+
+    def _is_uniform(self, node: Expr) -> bool:
+        """Whether all its lanes are plainly equal."""
+        if node.op == "var" and node.shape:
+            return len(self.defined[node.name]) == 1 and self._is_uniform(self.defined[node.name][0])
+        return not node.shape or (
+            node.op in (*_SPREADS, "offset", "+", "*", "cast") and all(map(self._is_uniform, node.args))
+        )
+
+    def _is_linear(self, node: Expr, role: str) -> bool:
+        """In a mask, only a range that is moved by a scalar counts."""
+        uniform = list(map(self._is_uniform, node.args))
+        if node.op in ("arange", *_SPREADS) or (
+            node.op == "cast" and (node.args[0].dtype, node.dtype) == ("int32", "int64")
+        ):
+            return True
+        if role == "mask":
+            return node.op == "+" and any(uniform)
+        if (
+            node.op == "*"
+            and node.shape[-1] > 1
+            and any(each.op == "const" and each.attrs[0] in (-1, 2) for each in node.args)
+        ):
+            self.found.add("address: stride 2" if const(2) in node.args else "address: negative stride")
+        return node.op == "+" or (node.op == "*" and any(uniform)) or (node.op == "-" and uniform[1])
+
+    def _mask(self, node: Expr) -> None:
+        op, role = node.op, "mask"
+        if op == "const" or not node.shape:
+            self.found.add("mask: constant" if op == "const" else "mask: scalar")
+            role = "value"
+        elif op in ("<", "<=", ">=", "==") and self._is_uniform(node.args[1]) and "int" in node.args[0].dtype:
+            self.found.update(["mask: lower bound"] * (op == ">="), ["mask: =="] * (op == "=="))
+            self.found.update(["mask: scalar"] * self._is_uniform(node.args[0]))
+        elif op in ("&", "and"):
+            self.found.add("mask: and")
+        elif op not in _SPREADS:
+            self.found.update(["mask: irregular"], _of_op(node, role) if op not in _LANE_BY_LANE else ())
+            role = "value"
+        for each in node.args:
+            self._visit(each, role)
+
+    def _pointer(self, node: Expr) -> None:
+        op = node.op
+        if op == "block":
+            order = node.attrs[1]
+            self.found.update(["block: other order"] * (order != tuple(sorted(order, reverse=True))))
+            self.found.update(["block: base has an offset"] * (node.args[0].op != "buffer"))
+        if op in ("where", "choose"):
+            self.found.add("pointer: chosen")
+        elif op in _SPREADS or (op == "offset" and node.args[0].shape not in ((), node.shape)):
+            self.found.add("pointer: broadcast")
+        else:
+            self.found.update(_of_op(node, "pointer"), ["address: irregular"] * (op in _REARRANGEMENTS))
+        for each in node.args:
+            self._visit(each, "address" if op == "offset" else "value")
+
+    def _access(self, node: Expr, role: str) -> None:
+        pointer, *others = node.args
+        self.found.update(_of_op(node, role), ["pointer: two buffers"] * (len(bases(pointer, self.defined)) > 1))
+        if role != "value" and node.shape:
+            self.found.update([f"{role}: irregular"], ["address: loaded"] * (role == "address"))
+        self.found.update(["address: uniform"] * (node.type.lanes > 1 and self._is_uniform(pointer)))
+        self.found.update(["block: boundary check"] * (node.op.startswith("block") and bool(node.attrs[0])))
+        mask = {"load": 0, "store": 1, "atomic": 1}.get(node.op, len(others))
+        if others[mask:]:
+            self.found.add("masked load" if node.op == "load" else "masked write")
+        if node.op == "load" and others and others[1].op != "const":
+            self.found.add("other: tile" if others[1].shape else "other: computed")
+        self._visit(pointer, "address")
+        for place, each in enumerate(others):
+            if place == mask and not node.shape:
+                self.found.add("mask: on a scalar")
+            self._visit(each, "mask" if place == mask and node.shape else "value")
+
+
+def _of_type(node: Expr) -> Iterator[str]:
+    shape, dtype = node.shape, node.dtype
+    if len(shape) > 1:
+        yield from ("2-D", "3-D")[: len(shape) - 1]
+    if 1 in shape and node.op in ("arange", "full", "block", "reshape", "extract_slice", "reduce"):
+        yield "axis of 1"
+    if any(size & size - 1 for size in shape):
+        yield "odd size"
+    if node.op == "arange" and node.attrs[0]:
+        yield "range start"
+    if dtype in FLOATS:
+        yield from ("float", *[dtype] * (dtype != "float32"))
+    elif dtype in ("int8", "int16"):
+        yield "narrow integer"
+    elif dtype == "int64" or (dtype == "bool" and node.op == "buffer"):
+        yield dtype
+
+
+def _of_op(node: Expr, role: str) -> Iterator[str]:
+    op = node.op
+    if op in ("reduce", "scan"):
+        how, _, flag, _ = node.attrs
+        yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
+        yield from ["custom combiner"] * (how in COMBINERS) + ["two operands"] * (len(node.args) > 1)
+        yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")
+    elif op not in _GLUE and not (role != "value" and op in _REARRANGEMENTS):
+        yield _NAMES.get(op, op)
+        is_notable = op in (*APPROXIMATE, "div_rn", "sqrt_rn", "atomic", "cas", "clamp", "fma", "umulhi", "bitcast")
+        yield from ["on scalars"] * (is_notable and not node.shape)
