@@ -14,6 +14,7 @@ from fuzzer.targets.model import Target
 Forms = dict[str, tuple[tuple[int, ...], str]]
 
 
+@torch.enable_grad()
 def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> Forms:
     """The shape and dtype of each, by its name. There are none if the reference fails, which the oracle will report."""
     dtypes = [TORCH_DTYPES[each.values.dtype] for each in inputs.values() if isinstance(each, TensorData)]

@@ -30,7 +30,7 @@ def told_apart(ranked: list[Fault], case: Case, seen: Backward) -> list[Fault]:
     if not gradients or (may_follow and gradients[0] is not ranked[0]):
         return ranked[:1]
     gradient = gradients[0]
-    if gradient.details["output"] in map(gradient_name, seen.unreached):
+    if gradient.details["output"] in [gradient_name(name) for name in seen.unreached]:
         gradient = replace(gradient, summary=f"autograd gives the launcher no gradient, so {gradient.summary}")
     if may_follow:
         return [replace(gradient, details={**gradient.details, MAY_FOLLOW_FORWARD: True})]

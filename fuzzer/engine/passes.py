@@ -21,6 +21,7 @@ class Passes(NamedTuple):
     seen: Backward = Backward()
 
 
+@torch.enable_grad()  # Another target's file may have switched it off.
 def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
     tape = Tape(target, inputs)
     result = target.launcher(tape.inputs)
@@ -31,15 +32,13 @@ def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
     except TargetError:  # From `compare`, which will raise again where that is dealt with.
         outputs = {}
     given = [each for name, each in inputs.items() if isinstance(each, Tensor) and name not in target.overwritten]
-    storages = {id(storage): storage for storage in (each.untyped_storage() for each in given)}
-    builds_on_forward = not outputs or any(
-        id(each.untyped_storage()) not in storages for each in _saved(outputs.values())
-    )
+    builds_on_forward = not outputs or _holds_more_than(given, outputs.values())
     _backward(tape, outputs)
     unreached = [name for name, gradient in tape.gradients.items() if gradient is None]
     return Passes(kept, tape.gradients, Backward(list(outputs), list(tape.gradients), unreached, builds_on_forward))
 
 
+@torch.enable_grad()
 def through_reference(target: Target, inputs: dict[str, Any], seeded: Collection[str]) -> Passes:
     """An output that the launcher keeps off the graph, as it may a row's statistics, gets no gradient here either."""
     tape = Tape(target, inputs)
@@ -75,6 +74,14 @@ def _like(upstream: Tensor, output: Tensor) -> Tensor:
     with _disable_current_modes():
         memory = upstream.as_strided((span(upstream.shape, upstream.stride()),), (1,))
         return memory.to(output.dtype).as_strided(upstream.shape, upstream.stride())
+
+
+def _holds_more_than(given: list[Tensor], outputs: Collection[Tensor]) -> bool:
+    storages = {id(storage): storage for storage in (each.untyped_storage() for each in given)}
+    try:
+        return any(id(each.untyped_storage()) not in storages for each in _saved(outputs))
+    except RuntimeError:  # One has been changed in place. If the backward pass needs it, that will say so.
+        return True
 
 
 def _saved(outputs: Collection[Tensor]) -> Iterator[Tensor]:

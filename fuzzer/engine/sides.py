@@ -103,7 +103,10 @@ class Sides:
                 result = self.target.compare({**inputs, "result": result})
             except Exception as error:
                 raise TargetError(f"compare raised {describe_error(error)}") from error
-        outputs = {"result": result, **{name: inputs[name] for name in self._compared}}
+        outputs = {
+            "returned" if "result" in self._compared else "result": result,
+            **{name: inputs[name] for name in self._compared},
+        }
         for name, gradient in gradients.items() if self._upstream else ():
             outputs[gradient_name(name)] = self._zeros_like(name) if gradient is None else gradient.to_dense()
         return outputs

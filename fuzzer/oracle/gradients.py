@@ -15,6 +15,7 @@ from fuzzer.oracle.comparison import Expectation, describe, flat
 from fuzzer.oracle.evaluation import evaluate
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.precision import Rigour
+from fuzzer.oracle.stated import stated_expectation
 from fuzzer.oracle.verdict import Question, Verdict, Wrong
 
 # A gradient jumps if the blur widens its allowance by more than this share of it, which no slope of a float32 explains.
@@ -56,7 +57,9 @@ def _without_jumps(verdict: Verdict, accused: Collection[str], question: Questio
             size = np.nan_to_num(np.abs(flat(sharp.centre, places), dtype=np.float64))
             left = places[wide <= 2 * narrow + JUMP * size + np.finfo(np.float32).tiny]
             if left.size:
-                fault = describe(Kind.MISMATCH, name, got, Expectation(sharp.centre), left)
+                fault = describe(
+                    Kind.MISMATCH, name, got, stated_expectation(got, sharp.centre, question.tolerance), left
+                )
                 verdict = _amended(verdict, name, fault, Wrong(got.shape, left))
             else:
                 verdict = _amended(verdict, name, None, None)

@@ -23,7 +23,7 @@ def judge_stated(question: Question) -> Verdict:
     native = [item for item in items or () if isinstance(item, Pair)]
     missed = {pair.name: _wrong(pair.got, pair.expected, tolerance) for pair in native}
     if items is not None and len(native) == len(items) and not any(places.size for places in missed.values()):
-        judged = sum(count_judged(_expectation(pair.got, pair.expected, tolerance)) for pair in native)
+        judged = sum(count_judged(stated_expectation(pair.got, pair.expected, tolerance)) for pair in native)
         return Verdict([], sum(pair.got.numel() for pair in native), judged)
     golden = evaluate(question, Rigour.PLAIN)
     faults, elements, judged = list(golden.faults), 0, 0
@@ -32,7 +32,7 @@ def judge_stated(question: Question) -> Verdict:
         wrong = _wrong(got, exact.centre, tolerance)
         if name in missed:
             wrong = np.intersect1d(wrong, missed[name], assume_unique=True)
-        expected = _expectation(got, exact.centre, tolerance)
+        expected = stated_expectation(got, exact.centre, tolerance)
         if wrong.size:
             faults.append(describe(Kind.MISMATCH, name, got, expected, wrong))
             by_output[name] = Wrong(got.shape, wrong)
@@ -40,7 +40,7 @@ def judge_stated(question: Question) -> Verdict:
     return Verdict(faults, elements, judged, by_output)
 
 
-def _expectation(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Expectation:
+def stated_expectation(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Expectation:
     if tolerance == "exact" or (tolerance == "vendor" and not got.is_floating_point()):
         return Expectation(expected)
     if isinstance(tolerance, str):
@@ -52,7 +52,7 @@ def _expectation(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Expecta
 
 def _wrong(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Array:
     """As torch.testing.assert_close with NaNs equal. Only "exact" tells the zeros apart."""
-    allowance = _expectation(got, expected, tolerance).allowance
+    allowance = stated_expectation(got, expected, tolerance).allowance
     if not got.is_floating_point():
         return wrong_places(got, Expectation(expected, None, allowance))
     ours, value = (

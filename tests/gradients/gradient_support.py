@@ -1,5 +1,6 @@
 """Runs the trials of launchers that are modelled in torch, in the test's own process."""
 
+import random
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import torch
 import fuzzer
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.seam import Execution
+from fuzzer.cases.drawing import quick_recipe
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
 from fuzzer.engine.heartbeat import Heartbeat
 from fuzzer.engine.trial import Trials
@@ -33,6 +37,12 @@ def make(launcher, reference, inputs, **keywords):
     scope = {"declare": fuzzer.target(reference, inputs, **keywords), "launcher": launcher}
     exec("declare(launcher)", scope)
     return scope[declare.DECLARED][0]
+
+
+def draw(target, count):
+    """Without Hypothesis, which takes longer to start than these cases take to run."""
+    rng = random.Random(0)
+    return [expand(target, quick_recipe(target, rng), Landmarks(), 1 << 24).case for _ in range(count)]
 
 
 def outcomes(target, cases):

@@ -4,9 +4,8 @@ import statistics
 
 import pytest
 import torch
-from commands import draw
 from gradient_gallery import KINKED, SIZES, SMOOTH, Entry
-from gradient_support import fused, make, outcomes
+from gradient_support import draw, fused, make, outcomes
 
 from fuzzer import Int, Tensor
 from fuzzer.cases.case import Case, TensorData
@@ -54,6 +53,7 @@ def test_a_kink_excuses_only_its_own_element(tolerance):
     leaky = Entry(KINKED["relu"].reference, lambda g, y, x: torch.where(x >= 0, g, g / 8))
     (fault,) = outcome_at(leaky, [0.0, 1.0, -1.0], tolerance=tolerance).faults
     assert (fault.kind, fault.details["index"], fault.details["wrong"]) == ("mismatch", [0, 2], 1)
+    assert fault.details["allowance"] == {"vendor": 1e-4, "{'atol': 0.001}": 1e-3}.get(str(tolerance), 0)
 
 
 @pytest.mark.parametrize("slope", [lambda x: x / x.abs(), lambda x: torch.where(x == 0, 3, x.sign())])

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from commands import declare, draw
-from gradient_support import fused, make, outcomes
+from commands import declare
+from gradient_support import draw, fused, make, outcomes
 
 from fuzzer import Choice, Derived, Int, Tensor
-from fuzzer.cases.case import is_upstream
+from fuzzer.cases.case import Case, TensorData, is_upstream
 from fuzzer.cases.describing import describe_layout
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import decode, encode, fingerprint
@@ -73,6 +73,13 @@ def test_the_upstream_gradient_can_be_described_and_follows_an_edit():
     assert (fit(target, without_upstream(case), Edit(), 1 << 20).tensors["upstream(result)"].values == 1).all()
 
 
+def test_a_batch_that_loses_a_size_keeps_its_layout():
+    target = declare("x=Tensor('*batch 3', layout='any')")
+    case = Case({"batch": (1, 2), "x": TensorData(np.arange(6, dtype="float32").reshape(1, 2, 3), (8, 1, 2), 1)})
+    x = fit(target, case, Edit({"batch": (2,)}), 1 << 20).tensors["x"]
+    assert (x.values.tolist(), x.strides, x.offset) == ([[0, 1, 2], [3, 4, 5]], (1, 2), 1)
+
+
 def test_every_differentiable_part_of_a_nested_result_is_seeded():
     def nested(second):
         return lambda x: {"a": [2 * x, x.argmax()], "b": second(x).sum(0), "c": None}
@@ -84,6 +91,11 @@ def test_every_differentiable_part_of_a_nested_result_is_seeded():
 def test_an_output_that_either_side_keeps_off_the_graph_gets_no_gradient():
     kept, free = lambda x: (2 * x, x.sum(1).detach()), lambda x: (2 * x, x.sum(1))
     assert not signatures(kept, free) and not signatures(free, kept)
+
+
+def test_gradients_are_compared_though_a_file_has_switched_autograd_off():
+    with torch.no_grad():
+        assert signatures(lambda x: doubled(x, 3), lambda x: 2 * x) == {"x.grad: values"}
 
 
 def test_a_gradient_of_none_counts_as_zero():
@@ -144,6 +156,13 @@ def test_derived_inputs_and_aliases_have_gradients_of_their_own():
     inputs = {"a": Derived(lambda x: x[:, :1]), "b": Derived(lambda x: x.softmax(1))}
     assert not signatures(lambda x, a, b: doubled(a) * b * x, lambda x, a, b: 2 * a * b * x, inputs, ("x", "a", "b"))
     assert signatures(lambda a, b: doubled(a, 3) * b, lambda a, b: 2 * a * b, inputs, ("a", "b")) == {"a.grad: values"}
+
+
+def test_a_written_input_named_result_does_not_hide_what_is_returned():
+    def adding(number):
+        return lambda x, result: result.copy_(x).sum() + number
+
+    assert signatures(adding(1), adding(2), {"result": MATRIX}, (), writes="result") == {"returned: values"}
 
 
 def test_a_backward_pass_that_raises_hides_no_forward_bug():

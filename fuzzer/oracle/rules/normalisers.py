@@ -140,7 +140,7 @@ def _moments(call: Call, dims: Any) -> _Moments:
 
     def mean_square(terms: Tensor) -> Array:
         norm: Array = torch.linalg.vector_norm(terms, dim=dims, keepdim=True).numpy()
-        return norm * norm / count
+        return np.asarray(norm * norm / count)
 
     # torch does the sums: NumPy's lose more digits along any axis but the last.
     mean = operand.value.sum(dims, keepdim=True).numpy() / count
