@@ -87,10 +87,8 @@ def init(
     with closing(hire(settings, Limits(), stop, note, jobs=1)) as workforce:
         crew = workforce.recruits()[0]
         note(f"Running {source}{' with pytest' * job.is_test}")
-        seen = watching.watch(replace(job, settings=crew.main.settings), time, stop)
         try:
-            if stop.is_set():
-                raise Stopped
+            seen = watching.watch(replace(job, settings=crew.main.settings), time, stop)
             drafted = session.write_draft(job, seen, output, force, crew, cases, note)
         except Stopped:
             raise NpufuzzError("interrupted") from None

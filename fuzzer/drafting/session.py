@@ -88,10 +88,8 @@ def write_draft(
     job: Job, seen: Observation, output: Path | None, force: bool, crew: Crew, cases: int, note: Callable[[str], None]
 ) -> Drafted:
     subject = choose(job, seen)
-    note(
-        f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}"
-        + f" ({seen.trouble})" * bool(seen.trouble)
-    )
+    trouble = seen.trouble and f" ({seen.trouble})"
+    note(f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}{trouble}")
     draft = infer(subject)
     output = output or Path(f"{target_name(subject.launcher)}.py")
     require_free(output, force, [job.path, *(origin.file for origin in draft.sheet.imports)])
@@ -100,11 +98,10 @@ def write_draft(
     if is_tried:
         note("Trying the draft")
         draft = _narrowed(draft, subject, job, folder, crew)
+    text, written = render(draft, subject, job.path, folder), TargetFile(output.resolve(), output.name)
     with output.open("w" if force else "x", encoding="utf-8") as file:
-        file.write(render(draft, subject, job.path, folder))
-    trial = (
-        trying.check(crew, TargetFile(output.resolve(), output.name), draft.name, cases) if is_tried else trying.Trial()
-    )
+        file.write(text)
+    trial = trying.check(crew, written, draft.name, cases) if is_tried else trying.Trial()
     return Drafted(output, draft.name, draft.calls, draft.sheet.all_guesses(), draft.sheet.gaps, trial)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from fuzzer.drafting.records import Call, Callee, Ending, Job, Observation
+from fuzzer.engine.supervisor import Stopped
 
 _POLL_SECONDS = 0.05
 _OUTPUT_BYTES = 8000
@@ -46,13 +47,13 @@ def _wait(child: subprocess.Popen[bytes], job: Job, deadline: float, stop: threa
     """Returns what cut the run short, for when it does not say itself how it ended."""
     assert child.stdin
     try:
-        with child.stdin:
-            pickle.dump(job, child.stdin)
-        while child.poll() is None and not stop.wait(_POLL_SECONDS):
+        pickle.dump(job, child.stdin)  # It stays open, as the watcher's lifeline.
+        child.stdin.flush()
+        while child.poll() is None:
+            if stop.wait(_POLL_SECONDS):
+                raise Stopped
             if time.monotonic() > deadline:
                 return "the run was stopped at the time limit (see --time)"
-        if stop.is_set():
-            return "the run was interrupted"
         code = child.returncode
         return f"the process died: {signal.Signals(-code).name if code < 0 else f'exit code {code}'}"
     finally:
@@ -61,7 +62,7 @@ def _wait(child: subprocess.Popen[bytes], job: Job, deadline: float, stop: threa
             for process in [*watcher.children(recursive=True), watcher]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
-        child.wait()
+        child.communicate()
 
 
 def _read(records: Path) -> Iterator[object]:

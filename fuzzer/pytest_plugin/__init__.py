@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--npu-soc", metavar="NAME", help="the chip to stand for (default: Ascend910B3)")
     purpose = "collect @target functions as tests, which replay stored findings and then fuzz"
     group.addoption("--npu-fuzz", action="store_true", default=None, help=purpose)
-    group.addoption("--no-npu-fuzz", action="store_false", dest="npu_fuzz", help="do not, whatever the ini file says")
+    group.addoption("--no-npu-fuzz", action="store_false", dest="npu_fuzz", default=None, help="override the ini file")
     parser.addini("npu_fuzz", purpose, type="bool", default=False)
     for name, (metavar, meaning) in FUZZ_SETTINGS.items():
         group.addoption(f"--npu-fuzz-{name}", metavar=metavar, help=meaning)

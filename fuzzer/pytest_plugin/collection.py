@@ -51,7 +51,7 @@ class Fuzzing:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not terminalreporter.config.option.collectonly:
             terminalreporter.section("npufuzz")
-            for line in (*self._remarks, f"{terminal.counted(self._targets, 'target')} ran as tests"):
+            for line in (*dict.fromkeys(self._remarks), f"{terminal.counted(self._targets, 'target')} ran as tests"):
                 terminalreporter.write_line(printable(line))
 
 

@@ -26,7 +26,7 @@ def watched(tmp_path_factory):
     tests = (root / "checks" / "watched.py").rename(root / "checks" / "test_watched.py")
     with pytest.MonkeyPatch.context() as patch, closing(Nursery()) as nursery:
         patch.chdir(root)
-        job = session.job_for(str(tests), "", "torch.abs", [], SETTINGS)
+        job = session.job_for(str(tests), "", "torch.softmax", [], SETTINGS)
         crew = local_crew(nursery, SETTINGS, Limits(), threading.Event())
         yield job, watching.watch(job, 300, threading.Event()), crew
         crew.retire()
@@ -96,7 +96,7 @@ DRAFTS = {
     "Shifter": ("lambda x, amount: x + amount", "Shifter.__call__(Shifter(amount=amount), x)"),
     "Shifter.negate": ("lambda x: -x", "return Shifter.negate(x)"),
     "triple": ("lambda x: 3 * x", "from shop.ops import triple"),
-    "absolute": ("torch.abs", "return decorated(x)", "return torch.abs(x)"),
+    "normalised": ("torch.softmax", "return decorated(x)", "return torch.softmax(x, 0)"),
     "own_launcher": ("lambda x: x + 2", 'Path(__file__).parent / "checks"', "from test_watched import own_launcher"),
 }
 

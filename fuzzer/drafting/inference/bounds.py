@@ -40,9 +40,9 @@ def of_floats(column: Column, is_written: bool) -> Bounds:
         low, high = sorted((least / 10, least * 10))
     elif least >= 0 or most <= 0:
         near = min(abs(least), abs(most))
-        near = 10.0 ** math.floor(math.log10(near)) if near > reach / 1000 else 0.0
+        near = 10.0 ** math.floor(math.log10(near)) if near > reach / 100 else 0.0
         low, high = (near, reach) if least >= 0 else (-reach, -near)
-        guess = f"{column.name} is never {'negative' if least >= 0 else 'positive'}, as in every call."
+        guess = f"{column.name} keeps one sign{' and stays away from 0' * bool(near)}, as in every call."
     else:
         low, high = -reach, reach
     keywords = {"low": _number(low), "high": _number(high)}

@@ -9,6 +9,8 @@ from fuzzer.drafting.inference.columns import Column, Node, walk
 from fuzzer.drafting.inference.sheet import Sheet, literal
 from fuzzer.drafting.records import Call, Callee, Dtype, Group, Kind, Origin, Parameter, TensorSeen, leaves
 
+_MOST_PAIRS = 200  # Each may be compared with every call of the launcher.
+
 
 @dataclass
 class Pairing:
@@ -34,6 +36,7 @@ def pair(
         alike.sort(key=lambda node: (node is not by_name.get(parameter.name), node in pairing.given.values()))
         if found := next(iter(alike), by_name.get(parameter.name)):
             pairing.given[parameter.name] = found
+    its_calls = [call for _, call in partners] or its_calls
     for parameter in named:
         if parameter.name not in pairing.given and not _keep_constant(parameter, its_calls, pairing, sheet):
             spare = [node for node in nodes.values() if node.spelling and node not in pairing.given.values()]
@@ -42,6 +45,10 @@ def pair(
             elif not parameter.has_default:
                 pairing.constants[parameter.name] = "..."
                 sheet.gaps.append(f"Replace the ... with what {reference.name} takes as {parameter.name}.")
+    for parameter in named if partners else ():
+        node = pairing.given.get(parameter.name)
+        if node and _holds_tensors(node.values) and not _with_its_values(parameter, [node], partners):
+            sheet.guesses.append(f"The reference gets {node.name}, though the calls seen gave it other values there.")
     if not named and reference.parameters:  # It says nothing of them, so it gets the tensors in order.
         pairing.given = {name: node for name, node in nodes.items() if _holds_tensors(node.values)}
     if renamed := [f"{node.name} as {name}" for name, node in pairing.given.items() if by_name.get(name) is not node]:
@@ -50,19 +57,21 @@ def pair(
 
 
 def _partners(calls: Sequence[Call], its_calls: Sequence[Call]) -> list[tuple[int, Call]]:
-    """Each call of the reference, with the nearest of the launcher's that had most of the same tensors."""
+    """Each call of the reference, with the nearest of the launcher's that had most of the same values."""
     holders: dict[int, set[int]] = defaultdict(set)
     for index, call in enumerate(calls):
         for tensor in call.tensors:
             holders[tensor.digest].add(index)
-    partners = []
-    for call in its_calls:
-        shared = [holders[tensor.digest] for tensor in call.tensors]
-        ranks = {
-            i: (-sum(i in each for each in shared), abs(calls[i].serial - call.serial)) for i in set().union(*shared)
-        }
+    given, partners = list(map(_values, calls)), []
+    for call in its_calls[:_MOST_PAIRS]:
+        near, own = set().union(*(holders[tensor.digest] for tensor in call.tensors)), _values(call)
+        ranks = {index: (-len(given[index] & own), abs(calls[index].serial - call.serial)) for index in near}
         partners += [(min(ranks, key=ranks.__getitem__), call)] if ranks else []
     return partners
+
+
+def _values(call: Call) -> set[object]:
+    return {_comparable(leaf) for value in call.arguments.values() for leaf in leaves(value)}
 
 
 def _comparable(value: object) -> object:

@@ -5,6 +5,7 @@ import faulthandler
 import os
 import pickle
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,8 +51,17 @@ def watch(job: Job, records: Path) -> None:
     record(Ending(trouble))
 
 
+def _end_with(lifeline: int) -> None:
+    """Nothing more is ever sent on it, so the read returns only when the command has gone."""
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
     faulthandler.enable()
-    watch(pickle.load(sys.stdin.buffer), Path(sys.argv[1]))
+    asked = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    watch(asked, Path(sys.argv[1]))
     sys.stdout.flush()
     os._exit(0)  # Skips exit hooks and the user's threads: torch_npu's waits for a card that may be hung.

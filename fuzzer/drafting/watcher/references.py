@@ -1,6 +1,7 @@
 """Finds the reference that the user named, which the run may never call."""
 
 import ast
+import functools
 import inspect
 import pkgutil
 import sys
@@ -12,8 +13,21 @@ import torch
 
 from fuzzer.drafting.records import Callee, Origin
 from fuzzer.drafting.scripts import import_definitions
-from fuzzer.drafting.watcher.callees import parameters_of
+from fuzzer.drafting.watcher.callees import Known, parameters_of
 from fuzzer.drafting.watcher.origins import Namespace, added_folders, follow, is_users, origin_in, own_origin
+
+
+def _relay(function: Callable[..., object]) -> Callable[..., object]:
+    """torch's own functions are not traced, and most cannot be. This is, and shows which `dim` the tests pass."""
+
+    @functools.wraps(function)
+    def relay(*args: object, **kwargs: object) -> object:
+        return function(*args, **kwargs)
+
+    return relay
+
+
+RELAY = _relay(print).__code__
 
 
 class References:
@@ -21,13 +35,16 @@ class References:
         self.namespaces: list[Namespace] = []  # In which the name may mean something.
         self._written = written.strip()
 
-    def seek(self, may_import: bool) -> Callee | None:
+    def seek(self, may_import: bool) -> Known | None:
         """Gives it only once."""
         if not self._written or not (found := self._find(may_import)):
             return None
         function, origin = found
-        self._written = ""
-        return Callee(origin.path, origin.module, origin, parameters_of(_signature(function)), folders=added_folders())
+        self._written, signature = "", _signature(function)
+        if origin.module.partition(".")[0] == "torch" and inspect.isroutine(function) and "." not in origin.path:
+            setattr(sys.modules[origin.module], origin.path, _relay(function))
+        callee = Callee(origin.path, origin.module, origin, parameters_of(signature), folders=added_folders())
+        return Known(callee, signature)
 
     def _find(self, may_import: bool) -> tuple[Any, Origin] | None:
         if self._written.startswith(("lambda ", "lambda:")):
@@ -39,7 +56,7 @@ class References:
             name = f"{place}.{name}".lstrip(".")
             if may_import and not any(follow(each, name) for each in self.namespaces):
                 _import_along(name)
-            namespaces = [*self.namespaces, sys.modules]
+            namespaces = [*self.namespaces, sys.modules, {"F": torch.nn.functional}]
         holders = (each for each in namespaces if callable(follow(each, name)))
         return next((_placed(each, name) for each in holders), None)
 

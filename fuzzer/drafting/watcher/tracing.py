@@ -22,7 +22,7 @@ import torch
 from fuzzer.drafting.records import Call, Callee, Job, dotted
 from fuzzer.drafting.watcher import callees, values
 from fuzzer.drafting.watcher.origins import is_users, users_frames
-from fuzzer.drafting.watcher.references import References
+from fuzzer.drafting.watcher.references import RELAY, References
 
 MOST_CALLS = 2000  # Of one function. A training loop's later calls would teach nothing.
 _APPLY = torch.autograd.Function.apply.__func__.__code__  # type: ignore[attr-defined]
@@ -38,13 +38,14 @@ class Tracer:
         self.references = References(job.reference)
         self._launches, self._record = launches, record
         self._named = {dotted(name).rpartition(".")[2] for name in (job.launcher, job.reference)}
-        self._is_watched: dict[CodeType, bool] = {_APPLY: True}
+        self._is_watched: dict[CodeType, bool] = {_APPLY: True, RELAY: True}
         self._known: dict[object, callees.Known] = {}
         self._counts: Counter[object] = Counter()
         self._serials, self._open = itertools.count(), _Open()
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
+        self.seek_reference()
         threading.settrace(self._on_call)
         self.pause(False)
         try:
@@ -59,7 +60,8 @@ class Tracer:
     def seek_reference(self, may_import: bool = False) -> None:
         """Often, since the process may not live to the end."""
         if found := self.references.seek(may_import):
-            self._record(found)
+            self._known[RELAY, None] = found
+            self._record(found.callee)
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
@@ -71,7 +73,8 @@ class Tracer:
 
     def _enter(self, frame: FrameType) -> Any:
         given, code = frame.f_locals, frame.f_code
-        if not (code is _APPLY or code.co_name in self._named or any(map(values.holds_tensor, given.values()))):
+        is_relayed = code is _APPLY or code is RELAY  # Its arguments are in `args` and `kwargs`.
+        if not (is_relayed or code.co_name in self._named or any(map(values.holds_tensor, given.values()))):
             return None
         # A method is another function for each class that it is called on.
         key = (code, given["cls"] if isinstance(given.get("cls"), type) else None)
@@ -84,7 +87,7 @@ class Tracer:
             self.seek_reference()
         callee, signature = self._known[key]
         try:
-            bound = signature.bind(*given["args"], **given["kwargs"]) if code is _APPLY else None
+            bound = signature.bind(*given["args"], **given["kwargs"]) if is_relayed else None
         except TypeError:  # It is about to raise that itself.
             return None
         if bound:
@@ -95,9 +98,8 @@ class Tracer:
 
     def _begin(self, frame: FrameType, callee: Callee, arguments: dict[str, Any], defaulted: frozenset[str]) -> Any:
         reader, outer, launches = values.Reader(frame), list(users_frames(frame)), len(self._launches)
-        top_lines = [
-            (Path(each.f_code.co_filename), each.f_lineno) for each in outer if each.f_code.co_name == "<module>"
-        ]
+        tops = [each for each in outer if each.f_code.co_name == "<module>" and each.f_code.co_filename.endswith(".py")]
+        top_lines = [(Path(each.f_code.co_filename).absolute(), each.f_lineno) for each in tops]
         seen = {name: reader.read(value) for name, value in arguments.items()}
         call = Call(next(self._serials), callee, seen, defaulted, self._open.serials, tuple(top_lines))
         self._record(call)

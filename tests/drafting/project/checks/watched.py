@@ -8,7 +8,7 @@ import torch_npu  # noqa: F401
 import triton
 from shop import ops
 from shop.ops import Scale, launched
-from shop.ops import decorated as absolute
+from shop.ops import decorated as normalised
 
 scale = Scale.apply
 
@@ -23,7 +23,8 @@ def seeded():
 
 
 def test_failing_first():
-    absolute(rand(5))
+    x = rand(3, 5)
+    normalised(x), torch.softmax(x, 0)
     raise AssertionError
 
 

@@ -152,7 +152,7 @@ triple = _make(3)
 
 @logged
 def decorated(x):
-    return launched(x.abs())
+    return launched(x.softmax(0))
 
 
 def with_a_handle(x, handle):
