@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fuzzer.selftest.steps import Result
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
-_NAME_WIDTH = 22
+_NAME_WIDTH = 23
 
 
 def doctor(

@@ -1,11 +1,10 @@
 """What a person with a card should send us, besides the steps' results."""
 
 import os
-import platform
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
 
+from fuzzer.engine.campaign import our_versions
 from fuzzer.selftest.steps import Result
 
 # Those that change how kernels are compiled or queued. Named one by one, since others may hold secrets or paths.
@@ -16,12 +15,7 @@ _VARIABLES = (
 
 
 def facts(environment: Mapping[str, str]) -> dict[str, str]:
-    ours = {
-        "npufuzz": metadata.version("npufuzz"),
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-    }
-    return ours | dict(environment) | {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    return our_versions() | dict(environment) | {name: os.environ[name] for name in _VARIABLES if name in os.environ}
 
 
 def lines(known: Mapping[str, str], results: Sequence[Result]) -> Iterator[str]:
