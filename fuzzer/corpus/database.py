@@ -10,10 +10,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fuzzer.corpus.format import APPLICATION_ID, FORMAT
 from fuzzer.errors import CorpusError
 
-APPLICATION_ID = int.from_bytes(b"NPUF")
-FORMAT = 1  # The number of migrations in schema.py.
 MEMORY = Path(":memory:")
 MOST_WAL_BYTES = 16 << 20
 

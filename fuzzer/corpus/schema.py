@@ -1,13 +1,13 @@
 """The tables of a corpus, and the steps that bring an older file up to them.
 
-A released migration is never edited: add the next one, and raise FORMAT in database.py.
+A released migration is never edited: add the next one, and raise FORMAT in format.py.
 """
 
 import sqlite3
 
 from sqlite_utils import Database, Migrations
 
-from fuzzer.corpus.database import APPLICATION_ID
+from fuzzer.corpus.format import APPLICATION_ID
 from fuzzer.corpus.queries import AS_JSON, WORST_FIRST
 
 migrations = Migrations("npufuzz")
