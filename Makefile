@@ -17,6 +17,7 @@ lint: $(READY)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 $(READY): pyproject.toml constraints.txt
 	@for python in $(if $(PYTHON),"$(PYTHON)",$(CANDIDATES)); do \
