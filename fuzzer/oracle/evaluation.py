@@ -62,12 +62,11 @@ def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (),
     trace = Trace(
         replace(precision, rigour=rigour), numbers, earlier_decisions=iter(decisions), blurred=question.blurred
     )
-    if question.blurred:
-        slopes.blur(inputs, question.gradients.values(), trace.shadows)
+    lost = slopes.blur(inputs, question, trace) if question.blurred else 0.0
     expected = _run_reference(question, inputs, Tracer(trace))
     for name in question.gradients:
         if isinstance(gradient := expected.get(name), torch.Tensor):
-            expected[name] = slopes.open_unless_finite(gradient, trace.shadows)
+            expected[name] = slopes.opened(gradient, trace, lost)
     items = pairs(question.got, expected, trace.widened)
     outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
     return Evaluation(trace, [item for item in items if isinstance(item, Fault)], outputs)

@@ -15,6 +15,7 @@ from fuzzer.oracle.comparison import Expectation, describe, flat
 from fuzzer.oracle.evaluation import evaluate
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.precision import Rigour
+from fuzzer.oracle.slopes import HUGE, has_extremes
 from fuzzer.oracle.stated import stated_expectation
 from fuzzer.oracle.verdict import Question, Verdict, Wrong
 
@@ -27,7 +28,8 @@ def judge_with_gradients(question: Question) -> Verdict:
     accused = verdict.wrong.keys() & question.gradients.keys()
     if question.tolerance not in ("auto", "strict"):
         return _without_jumps(verdict, accused, question) if accused else verdict
-    if not (accused or verdict.has_steps):  # Without a fault, the second run is for an honest count of what is judged.
+    # Without a fault, the second run is for an honest count of what is judged.
+    if not (accused or verdict.has_steps or has_extremes(question.inputs())):
         return verdict
     second = judge(replace(question, blurred=True))
     seconds = {fault.details["output"]: fault for fault in second.faults}
@@ -55,7 +57,7 @@ def _without_jumps(verdict: Verdict, accused: Collection[str], question: Questio
             places = verdict.wrong[name].places
             narrow, wide = (_allowance(each, places) for each in (sharp, blurred))
             size = np.nan_to_num(np.abs(flat(sharp.centre, places), dtype=np.float64))
-            left = places[wide <= 2 * narrow + JUMP * size + np.finfo(np.float32).tiny]
+            left = places[wide <= 2 * narrow + JUMP * size + HUGE * np.finfo(np.float32).tiny]
             if left.size:
                 fault = describe(
                     Kind.MISMATCH, name, got, stated_expectation(got, sharp.centre, question.tolerance), left

@@ -53,7 +53,7 @@ def test_a_kink_excuses_only_its_own_element(tolerance):
     leaky = Entry(KINKED["relu"].reference, lambda g, y, x: torch.where(x >= 0, g, g / 8))
     (fault,) = outcome_at(leaky, [0.0, 1.0, -1.0], tolerance=tolerance).faults
     assert (fault.kind, fault.details["index"], fault.details["wrong"]) == ("mismatch", [0, 2], 1)
-    assert fault.details["allowance"] == {"vendor": 1e-4, "{'atol': 0.001}": 1e-3}.get(str(tolerance), 0)
+    assert fault.details["allowance"] == pytest.approx({"vendor": 1e-4, "{'atol': 0.001}": 1e-3}.get(str(tolerance), 0))
 
 
 @pytest.mark.parametrize("slope", [lambda x: x / x.abs(), lambda x: torch.where(x == 0, 3, x.sign())])
@@ -64,6 +64,19 @@ def test_a_kink_does_not_excuse_what_is_no_slope_of_either_side(slope):
 
 def test_a_row_that_is_masked_whole_is_a_tie():
     assert not any(outcome_at(KINKED[name], [-torch.inf] * 3).faults for name in ("amax", "max", "topk", "pool"))
+
+
+@pytest.mark.parametrize(
+    ("reference", "backward", "values"),
+    [
+        (lambda x: x.logsumexp(-1), SMOOTH["logsumexp"].backward, [torch.inf, 1.0]),
+        (lambda x: (x[:, 0] - x[:, 1]).abs(), lambda g, y, x: torch.tensor([[1.0, -1.0]]), [-torch.inf] * 2),
+        (lambda x: x * x / 1024, lambda g, y, x: 2 * x / 1024, [3e38]),
+    ],
+)
+def test_no_kernel_is_held_to_autograds_way_with_extreme_values(reference, backward, values):
+    outcome = outcome_at(Entry(reference, backward), values)
+    assert not outcome.faults and outcome.judged < outcome.outputs
 
 
 def test_a_masked_logit_has_a_gradient_of_zero():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.ball import Ball, by_numpy, distance, total, unknown_part
+from fuzzer.oracle.ball import Ball, by_numpy, distance, total, unknown_part, unknown_where
 from fuzzer.oracle.call import COMPARISONS, Call, Rule, rules
 
 
@@ -18,6 +18,8 @@ def step(call: Call, operand: Ball, function: Callable[[Tensor], Tensor]) -> Bal
         return Ball(value)
     above, below = function(operand.value + operand.error), function(operand.value - operand.error)
     error = total(torch.maximum(distance(above, value), distance(below, value)), unknown_part(operand.error))
+    if call.trace.blurred:
+        error = total(error, unknown_where(operand.value.isnan()))
     result = Ball(value, error)
     return result if call.trace.note_doubt(result.doubtful(), operand.value) else Ball(value)
 
@@ -46,6 +48,8 @@ def _compare(call: Call) -> Any:
             return Ball(value)
         gap = (left.value - right.value).abs_()
         doubt = by_numpy(lambda gap, error: ((gap <= error) & (error > 0)) | ~np.isfinite(error), gap, error)
+        if call.trace.blurred:
+            doubt |= left.value.isnan() | right.value.isnan()
         if left.error is not None and right.error is not None:
             if call.trace.blurred:  # Equal infinities tie too, as in a row that is masked whole.
                 gap = distance(left.value, right.value)

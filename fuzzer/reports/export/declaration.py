@@ -8,7 +8,7 @@ from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export.modules import STANDALONE, Module, Project, Statement, Symbol, Use
 from fuzzer.reports.export.scopes import identifiers
 
-_KEPT_KEYWORDS = ("reference", "compare", "writes", "scratch", "tolerance")
+_KEPT_KEYWORDS = ("reference", "compare", "writes", "scratch", "gradients", "tolerance")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzer.backends import socs
-from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.cases.case import is_gradient, is_upstream
+from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
 from fuzzer.faults import Kind
 from fuzzer.reports.export import explanation
@@ -25,6 +26,7 @@ _TEST_IMPORTS = """
 import torch
 import triton.language
 from fuzzer.layout import Layout
+from .backward import GradientTrial
 from .declarations import declared
 from .harness import in_own_process, pick_config
 from .inputs import NaN, Recomputed, Stored, ViewOf
@@ -101,6 +103,8 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
 
 
 def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:
+    if finding.file == GENERATED:  # Its stored source is all that there is of it.
+        return Path("/", GENERATED, "program.py"), reproducer.source, []
     is_stored = bool(reproducer.source) and not current
     try:
         path = find_again(TargetFile(reproducer.path, finding.file), corpus).path.resolve()
@@ -146,9 +150,12 @@ def _add_test(
         given = {"launcher": finding.target, **declaration.keywords}
         arguments = [f"{keyword}={aliases.get(text, text)}" for keyword, text in given.items()]
     written = {name: text or f"Recomputed(made.inputs[{literal(name)}].function)" for name, text in inputs.items()}
-    listed = "".join(f"{literal(name)}: {text},\n" for name, text in written.items())
+    listed = "".join(f"{literal(name)}: {text},\n" for name, text in written.items() if _is_needed(name, reproducer))
     arguments += [f"inputs={{\n{_indented(listed)}}}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
-    steps.append(f"trial = Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})")
+    has_gradients = any(map(is_upstream, case.inputs)) or "gradients" in (declaration.keywords or ())
+    steps.append(
+        f"trial = {'Gradient' * has_gradients}Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})"
+    )
 
     is_refusal = finding.kind is Kind.CONTRACT and re.match("accepts: |changes .*, then refuses", finding.signature)
     check = "trial.check_refusal" if is_refusal else "trial.check"
@@ -161,6 +168,12 @@ def _add_test(
     test = project.add(STANDALONE / "test.py", f"{_TEST_IMPORTS}\ndef {_test_name(finding)}():\n{body}\n")
     project.lend(test, aliases)
     return test
+
+
+def _is_needed(name: str, reproducer: Reproducer) -> bool:
+    """A wrong result needs no backward pass, where a second bug would keep the test failing."""
+    output = reproducer.fault.details.get("output")
+    return not is_upstream(name) or output is None or is_gradient(output)
 
 
 def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:

@@ -29,7 +29,7 @@ class Gated(torch.autograd.Function):
     @staticmethod
     def forward(context, x, w, bugs):
         y, gates, n = torch.empty_like(x), torch.empty_like(x), x.numel()
-        slip = 0.25 * ("gate" in bugs and n > 2)
+        slip = 0.25 * ("gate" in bugs and n > BLOCK)
         _forward[(triton.cdiv(n, BLOCK),)](x, w, y, gates, n, slip, BLOCK=BLOCK)
         context.save_for_backward(gates, w)
         context.bugs = bugs

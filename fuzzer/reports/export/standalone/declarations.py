@@ -8,7 +8,7 @@ from fuzzer.layout import Layout
 
 __all__ = ["Choice", "Derived", "Float", "Int", "Layout", "Layouts", "Tensor", "target"]
 
-KEPT_OPTIONS = ("compare", "writes", "scratch", "tolerance")
+KEPT_OPTIONS = ("compare", "writes", "scratch", "gradients", "tolerance")
 DECLARED: list[SimpleNamespace] = []
 
 

@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     compare: Callable[..., Any] | None = None
     writes: Any = ()
     scratch: Any = ()
+    gradients: Any = ()
     tolerance: Any = "auto"
     fills: tuple[int, ...] = (0xFF,)  # The bytes for unwritten memory, each tried in turn.
     memory: type[Memory] = Memory
@@ -59,7 +60,7 @@ class Trial(NamedTuple):
             for name in self.named(self.scratch):
                 if isinstance(self.inputs[name], ViewOf):  # The rest of its base must stay as it was.
                     as_bits(views[name]).copy_(as_bits(before[name]))
-            after = on_host(views)
+            after = on_host(inputs | views)
             self.check_unchanged(before, after, [*self.compared(), *self.named(self.scratch)])
             got = self.outputs(result, after)
             self.check_outputs(got, result, before)
@@ -84,11 +85,21 @@ class Trial(NamedTuple):
         torch.manual_seed(self.seed)
         with memory.allocating():
             try:
-                result = call_by_name(self.launcher, inputs)
+                result = self.call_launcher(inputs)
             except SystemExit as error:
                 raise RuntimeError("the launcher tried to end the process") from error
         getattr(torch, DEVICE).synchronize()
         return on_host(result)
+
+    def call_launcher(self, inputs: dict[str, Any]) -> Any:
+        return call_by_name(self.launcher, inputs)
+
+    def call_reference(self, inputs: dict[str, Any]) -> Any:
+        return call_by_name(self.reference, inputs)
+
+    def left_open(self, name: str, expected: torch.Tensor, result: Any) -> torch.Tensor | bool:
+        """The elements of an output that may hold anything."""
+        return False
 
     def named(self, names: Any) -> list[str]:
         return [names] if isinstance(names, str) else list(names or ())
@@ -108,7 +119,10 @@ class Trial(NamedTuple):
     def outputs(self, result: Any, inputs: dict[str, Any]) -> dict[str, Any]:
         if self.compare:
             result = call_by_name(self.compare, {**inputs, "result": result})
-        named = {"result": result, **{name: inputs[name] for name in self.compared()}}
+        named = {
+            "returned" if "result" in self.compared() else "result": result,
+            **{name: inputs[name] for name in self.compared()},
+        }
         return {name: leaf for key, value in named.items() for name, leaf in leaves(key, value)}
 
     def answer(self, launchers_result: Any, wide: bool = False, shake: float = 0.0) -> dict[str, Any]:
@@ -125,7 +139,7 @@ class Trial(NamedTuple):
         inputs = make_inputs(self.inputs, place)
         scratch = {name: inputs[name].clone() for name in self.named(self.scratch) if inputs[name] is not None}
         torch.manual_seed(self.seed)
-        result = call_by_name(self.reference, inputs)
+        result = self.call_reference(inputs)
         for name, before in scratch.items():
             if isinstance(self.inputs[name], ViewOf):
                 inputs[name].copy_(before)
@@ -167,4 +181,4 @@ class Trial(NamedTuple):
                 right = torch.stack([within_stated(ours, each, self.tolerance) for each in others]).any(0)
             else:
                 right = plausible(ours, others, coarse)
-            require(right, name, ours, expected, "expected")
+            require(right | self.left_open(name, expected, result), name, ours, expected, "expected")

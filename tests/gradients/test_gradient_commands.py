@@ -1,0 +1,70 @@
+"""Gradients, `compare`, `optional`, `*batch` and a nested result in one target, from a run to its exports."""
+
+import sys
+
+import pytest
+from commands import ROOT, fuzz, npufuzz
+from gradient_support import SUBJECTS
+
+sys.path.append(str(ROOT / "tests" / "export"))
+from export_support import export, mended, run_tests
+
+SOURCE = (SUBJECTS / "trained.py").read_text()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gradients")
+    (folder / "trained.py").write_text(SOURCE)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def done(folder):
+    path = folder / "trained.py"
+    return fuzz(f"{path}::right", folder / "corpus.db", f"{path}::wrong_twice", cases=30)
+
+
+@pytest.fixture(scope="module")
+def found(done):
+    findings = done.findings("wrong_twice")
+    assert len(findings) == 2
+    return {"backward" if ".grad" in each["summary"] else "forward": each for each in findings}
+
+
+def test_the_right_kernels_are_clean_and_judged(done):
+    assert not done.findings("right") and done.target("right")["judged"] > 0.99
+
+
+def test_each_pass_has_a_finding_of_its_own_shrunk_and_blamed(found):
+    assert {name: (each["kind"], each["blame"]) for name, each in found.items()} == {
+        "forward": ("mismatch", "kernel"),
+        "backward": ("mismatch", "kernel"),
+    }
+    assert found["forward"]["summary"].startswith("result['y']") and found["forward"]["elements"] <= 24
+    assert found["backward"]["summary"].startswith("x.grad[0] is 0.5, expected 0.25")
+    assert found["backward"]["elements"] == 2
+
+
+def test_an_export_fails_until_its_own_pass_is_mended(found, folder, tmp_path):
+    for name, other in (("forward", "backward"), ("backward", "forward")):
+        text = export(found[name]["id"], folder / "corpus.db", tmp_path / f"test_{name}.py")
+        (tmp_path / f"test_{name}_mended.py").write_text(mend(text, name))
+        (tmp_path / f"test_{name}_other.py").write_text(mend(text, other))
+    said = run_tests(tmp_path, "--npu-emulator")
+    assert said["test_forward_mended"] == said["test_backward_mended"] == ""
+    assert all("result['y']" in said[name] for name in ("test_forward", "test_forward_other"))
+    assert all("x.grad[0] is 0.5" in said[name] for name in ("test_backward", "test_backward_other"))
+
+
+def test_replay_tells_which_pass_is_mended(found, folder):
+    (folder / "trained.py").write_text(mend(SOURCE, "forward"))
+    replayed = npufuzz("replay", "--corpus", folder / "corpus.db", "--json").json["findings"]
+    assert {each["id"]: (each["reproduced"], each["status"]) for each in replayed} == {
+        found["forward"]["id"]: (False, "fixed"),
+        found["backward"]["id"]: (True, "new"),
+    }
+
+
+def mend(text, name):
+    return "\n".join(mended(line) if f"{name} mended" in line else line for line in text.split("\n"))
