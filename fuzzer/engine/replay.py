@@ -15,6 +15,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.checkup import examine
+from fuzzer.engine.compiler.symptoms import as_failure
 from fuzzer.engine.lab import Lab, Lost, load, local_crew
 from fuzzer.engine.messages import Address
 from fuzzer.engine.nursery import Nursery
@@ -108,7 +109,7 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
         if outcome.skipped:
             raise TargetError(outcome.skipped)
         faults = [*outcome.faults, *outcome.shadowed]
-        if same := next((fault for fault in faults if _is_same(reproducer.fault, fault)), None):
+        if same := next((fault for fault in faults if _is_same(finding, reproducer.fault, fault)), None):
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
             raise TargetError(f"the launcher now stops for another reason: {stopped.summary}")
@@ -123,8 +124,11 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
     return Replayed(finding, backend, remark=passes, is_gone=True)
 
 
-def _is_same(stored: Fault, now: Fault) -> bool:
+def _is_same(finding: Finding, stored: Fault, now: Fault) -> bool:
     """A wrong result that is wrong in another way has not been mended."""
+    if finding.file == GENERATED:
+        is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
+        return is_flaky_compile or as_failure(now).symptom in (finding.signature, as_failure(stored).symptom)
     in_one_pass = is_gradient(stored.details.get("output")) == is_gradient(now.details.get("output"))
     return resembles(stored, now) or (stored.kind is now.kind is Kind.MISMATCH and in_one_pass)
 

@@ -29,6 +29,7 @@ _INTERPRETER_SLOWNESS = 6
 _REFERENCE_SLOWNESS = 3
 _LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
 _LEAST_FREE_BYTES = 2 * MIB
+_WHILE_DRAWING = "running a Derived function or assume, or the reference of a target with gradients"
 _serial = itertools.count()
 
 
@@ -53,7 +54,7 @@ class Died(Exception):
         """What this says of the case in flight. Raises where it says that the target itself is broken."""
         phase, artifacts = self.beat.phase, {"log": self.log} if self.log else {}
         if phase in (Phase.LOADING, Phase.DRAWING):
-            doing = "importing it" if phase is Phase.LOADING else "running a Derived function or assume"
+            doing = "importing it" if phase is Phase.LOADING else _WHILE_DRAWING
             raise TargetError(f"the worker died while {doing}: {self.cause}")
         if self.out_of_memory or phase is Phase.WAITING:
             return Outcome(skipped=f"the worker was lost: {self.cause}")

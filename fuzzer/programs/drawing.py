@@ -16,7 +16,7 @@ from fuzzer.programs.inputs import TEMPERS, draw_inputs
 from fuzzer.programs.rendering import line_count
 from fuzzer.programs.slicing import outputs, sliced
 from fuzzer.programs.traits import Traits, traits
-from fuzzer.programs.tree import Invalid, Program
+from fuzzer.programs.tree import ACCESSES, Invalid, Program
 
 MOST_INPUTS = 4
 _LEAST_INPUTS = 2
@@ -41,6 +41,7 @@ _SETTINGS = hypothesis.settings(
 class Drawn(NamedTuple):
     program: Program
     runs: list[tuple[Inputs, Evaluation]]
+    traits: list[Traits]  # Behind each output, over all the runs.
 
 
 @strategies.composite
@@ -55,7 +56,7 @@ def programs(draw: strategies.DrawFn, is_ascend: bool) -> Program | None:
 def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
     """A program in which no output has all the traits of any of `avoided`."""
     rng = random.Random(seed)
-    for attempt, program in enumerate(_programs(rng, is_ascend)):
+    for attempt, program in enumerate(stream(rng, is_ascend)):
         program = _steered(program, avoided)
         if (_LEAST_LINES if attempt < _PATIENCE else 1) <= line_count(program) <= _MOST_LINES:
             drawn = _with_inputs(program, [needs for needs in avoided if needs & FACTS], rng)
@@ -64,7 +65,7 @@ def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
     raise AssertionError("the programs are endless")
 
 
-def _programs(rng: random.Random, is_ascend: bool) -> Iterator[Program]:
+def stream(rng: random.Random, is_ascend: bool) -> Iterator[Program]:
     found: list[Program | None] = []
     while True:
 
@@ -104,18 +105,21 @@ def _evaluated(program: Program, inputs: Inputs) -> Evaluation | None:
 def _with_inputs(program: Program, avoided: Sequence[Traits], rng: random.Random) -> Drawn:
     """Those of `avoided` that turn on the inputs are kept away by dropping inputs."""
     program, tame = _valid_part(program, small := draw_inputs(program, "small", rng))
-    parts = [sliced(program, [each]) for each in outputs(program)] if avoided else []
-    parts = [part for part in parts if (own := traits(part)) and any(needs - FACTS <= own for needs in avoided)]
-
-    def is_clear(evaluation: Evaluation) -> bool:
-        present = [traits(part, evaluation.facts) for part in parts]
-        return not any(needs <= each for each in present for needs in avoided)
-
-    runs = [(small, tame)] if tame and is_clear(tame) else []
-    for temper in TEMPERS:
-        evaluation = _evaluated(program, inputs := draw_inputs(program, temper, rng))
-        if evaluation and is_clear(evaluation):
+    parts = [sliced(program, [each]) for each in outputs(program)]
+    static = list(map(traits, parts))
+    sites = [[node for node in part.nodes() if node.op in (*ACCESSES, "reduce", "scan")] for part in parts]
+    met, runs = static, []
+    for temper in (None, *TEMPERS):
+        inputs = draw_inputs(program, temper, rng) if temper else small
+        if not (evaluation := _evaluated(program, inputs) if temper else tame):
+            continue
+        present = [
+            own.union(*(evaluation.facts.get(node, ()) for node in nodes))
+            for own, nodes in zip(static, sites, strict=True)
+        ]
+        if not any(needs <= each for each in present for needs in avoided):
             runs.append((inputs, evaluation))
+            met = list(map(frozenset.union, met, present))
         if len(runs) == MOST_INPUTS:
             break
-    return Drawn(program, runs)
+    return Drawn(program, runs, met)

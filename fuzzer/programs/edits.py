@@ -74,10 +74,22 @@ def single_outputs(specimen: Specimen) -> Iterator[Specimen]:
 def smaller_grids(specimen: Specimen) -> Iterator[Specimen]:
     grid = specimen.program.grid
     for axes in [range(3), *([axis] for axis in range(len(grid)) if grid[axis] > 1)]:
-        ids = {Expr("program_id", Type("int32"), (), (axis,)): const(0) for axis in axes}
+        ids = [Expr("program_id", Type("int32"), (), (axis,)) for axis in axes]
         smaller = tuple(1 if axis in axes else size for axis, size in enumerate(grid))
-        body = substituted(specimen.program.body, ids.get)
-        yield replace(specimen, program=Program(body, smaller if math.prod(smaller) > 1 else (1,)))
+        name = specimen.fresh("n")
+        for place, number in ((const(0), 0), (tree.scalar(name, "int32", 0, 2), 2)):
+            body = substituted(specimen.program.body, dict.fromkeys(ids, place).get)
+            program = Program(body, smaller if math.prod(smaller) > 1 else (1,))
+            yield replace(specimen, program=program, inputs={**specimen.inputs, name: number})
+
+
+def fewer_buffers(specimen: Specimen) -> Iterator[Specimen]:
+    """Those that are only read."""
+    written = outputs(specimen.program)
+    read = [each for each in specimen.program.parameters() if each.op == "buffer" and each.name not in written]
+    yield from (
+        specimen.with_expression(other, one) for one, other in itertools.pairwise(read) if one.type == other.type
+    )
 
 
 def flatter_control(specimen: Specimen) -> Iterator[Specimen]:
@@ -167,7 +179,8 @@ def _plain_forms(node: Expr) -> Iterator[Expr]:
         lanes, last = along(arange(shape[-1]), len(shape) - 1, len(shape)), shape[-1] - 1
         yield from (make(op, lanes, const(bound)) for op, bound in (("<", last or 1), (">", 0), ("!=", last)))
     elif dtype in INDICES and shape:
-        yield from (cast(each, dtype) for each in (row_major(shape), make("^", row_major(shape), const(1))))
+        lanes = row_major(shape)
+        yield from (cast(each, dtype) for each in (lanes, make("*", lanes, lanes), make("^", lanes, const(1))))
     if kind == "value" and dtype != "bool":
         yield const(0, dtype)
 

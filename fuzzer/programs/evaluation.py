@@ -19,11 +19,12 @@ from fuzzer.programs.tree import FLOATS, Assign, Body, Branch, Effect, Expr, Loo
 
 # A number for each scalar parameter, and for each buffer a pattern of values that it repeats.
 Inputs = Mapping[str, Any]
-Facts = dict[Expr, set[str]]  # What each access met, that the program's text does not show.
+Facts = dict[Expr, set[str]]  # What each access or fold met, that the program's text does not show.
 
 LARGE, NOT_FINITE, NO_LANE = "large values", "non-finite values", "mask: no lane"
 BEFORE, PAST, OVERLAP = "block: starts before its tensor", "block: starts past its tensor", "block: rows overlap"
 FACTS = frozenset([LARGE, NOT_FINITE, NO_LANE, BEFORE, PAST, OVERLAP])
+EVERY_OTHER = "address: stride 2"  # As a rule the text shows it too.
 _MOST_TRIPS = 64
 
 
@@ -122,7 +123,13 @@ class _Run:
             return _Block(args[0], numbers[:rank], numbers[rank : 2 * rank], numbers[2 * rank :])
         if node.op == "advance":
             return args[0]._replace(offsets=[old + int(by) for old, by in zip(args[0].offsets, args[1:], strict=True)])
+        if node.op in ("reduce", "scan"):
+            self._note_extremes(node, args[0])
         return apply(node, args)
+
+    def _note_extremes(self, node: Expr, values: Array) -> None:
+        if not ((values > -127) & (values < 127)).all():
+            self.facts[node].add(LARGE if np.isfinite(values).all() else NOT_FINITE)
 
     def _access(self, node: Expr, args: list[Any], uses_result: bool) -> Array:
         op, dtype, shape, memory = node.op, node.dtype, node.shape, self.memory
@@ -133,6 +140,8 @@ class _Run:
             addresses, active = args[0], _filled(masks[0] if masks else True, shape, "bool")
             if masks and masks[0].size > 1 and not active.any():
                 self.facts[node].add(NO_LANE)
+        if shape[-1:] > (1,) and addresses.item(1) - addresses.item(0) == 2 * DTYPES[dtype].itemsize:
+            self.facts[node].update([EVERY_OTHER] * (not np.diff(addresses, 2).any()))
         addresses = addresses[active]
         operands = (
             [_filled(each, shape, dtype)[active] for each in args[1 : 2 + (op == "cas")]] if "load" not in op else []
@@ -147,8 +156,7 @@ class _Run:
             result[active] = old = memory.load(addresses, dtype)
             if op == "cas":
                 memory.store(addresses, dtype, np.where(old == operands[0], operands[1], old))
-            if not ((old > -127) & (old < 127)).all():
-                self.facts[node].add(LARGE if np.isfinite(old).all() else NOT_FINITE)
+            self._note_extremes(node, old)
         return result
 
     def _lanes(self, node: Expr, block: _Block) -> tuple[Array, Array]:

@@ -28,6 +28,7 @@ _EDITS: tuple[Edit, ...] = (
     retyping.fewer_axes,
     retyping.plainer_dtypes,
     edits.simpler_expressions,
+    edits.fewer_buffers,
     edits.plainer_inputs,
     retyping.smaller_tiles,
 )

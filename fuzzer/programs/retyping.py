@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer.programs.edits import Specimen
+from fuzzer.programs.rules import cast
 from fuzzer.programs.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
 
 _NOT_LANE_BY_LANE = (
@@ -51,11 +52,21 @@ def _with_dtype(changes: dict[str, str], node: Expr) -> Expr:
     if not (dtype := changes.get(node.dtype)):
         return node
     if node.dtype == "bool":
-        return node._replace(type=node.type._replace(dtype=dtype)) if node.op == "buffer" else node
+        return _without_bool_memory(node, dtype)
     if node.op == "const":
         return const(node.attrs[0] if math.isfinite(node.attrs[0]) or dtype in FLOATS else 0, dtype)
     attrs = (dtype,) if node.op in ("cast", "recast") else node.attrs
     return Expr(node.op, node.type._replace(dtype=dtype), node.args, attrs)
+
+
+def _without_bool_memory(node: Expr, dtype: str) -> Expr:
+    if node.op == "buffer":
+        return node._replace(type=node.type._replace(dtype=dtype))
+    if node.op not in ("load", "store"):
+        return node
+    place = 2 if node.op == "load" else 1
+    node = node._replace(args=tuple(cast(each, dtype) if at == place else each for at, each in enumerate(node.args)))
+    return Expr("cast", node.type, (node,), ("bool",)) if node.op == "load" else node
 
 
 def smaller_tiles(specimen: Specimen) -> Iterator[Specimen]:
@@ -74,6 +85,9 @@ def _with_size(old: int, new: int, node: Expr) -> Expr:
 
 def fewer_axes(specimen: Specimen) -> Iterator[Specimen]:
     """Keeps only the first lane along one axis of all the tiles of one rank."""
+    for node in dict.fromkeys(specimen.program.nodes()):
+        if node.op == "expand":
+            yield specimen.with_expression(node, node.args[0])
     for rank in sorted({len(node.shape) for node in specimen.program.nodes()} - {0}, reverse=True):
         for axis in range(rank):
             with suppress(Invalid):

@@ -7,7 +7,7 @@ They are coarse so that two reductions of one bug agree: every address that is n
 from collections.abc import Iterator
 
 from fuzzer.programs.combiners import COMBINERS
-from fuzzer.programs.evaluation import Facts
+from fuzzer.programs.evaluation import EVERY_OTHER, FACTS, Facts
 from fuzzer.programs.slicing import bases, definitions
 from fuzzer.programs.tree import (
     ACCESSES,
@@ -30,6 +30,9 @@ from fuzzer.programs.tree import (
 
 Traits = frozenset[str]
 
+# A reduction that is left with these beside all the needs of a known bug has most likely not found another.
+INCIDENTAL = FACTS | {"2-D", "3-D", "float", "int64", "narrow integer", "bool", "odd size", "axis of 1", "range start"}
+
 _LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
 _SPREADS = ("full", "expand", "broadcast")
 _GLUE = (*_LEAVES, *_SPREADS, *COMPARISONS, "+", "-", "*", "offset", "cast", "load", "store")
@@ -51,6 +54,7 @@ _LANE_BY_LANE = (
     "choose",
 )
 _REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
+_STRIDES = {2: EVERY_OTHER, -1: "address: negative stride"}
 _NAMES = {
     **dict.fromkeys(("block", "block_load", "block_store"), "block pointer"),
     **dict.fromkeys(("minimum", "maximum"), "minimum or maximum"),
@@ -117,7 +121,7 @@ class _Survey:
         if role == "mask" and node.dtype == "bool":
             return self._mask(node)
         role = role if node.shape else "value"
-        if role != "value" and not self._is_linear(node, role):
+        if role != "value" and not (self._is_linear(node) if role == "address" else self._is_range(node)):
             self.found.add(f"{role}: irregular")
         if role == "value" or node.op not in _LANE_BY_LANE:
             self.found.update(_of_op(node, role))
@@ -142,36 +146,35 @@ class _Survey:
             node.op in (*_SPREADS, "offset", "+", "*", "cast") and all(map(self._is_uniform, node.args))
         )
 
-    def _is_linear(self, node: Expr, role: str) -> bool:
-        """In a mask, only a range that is moved by a scalar counts."""
+    def _is_linear(self, node: Expr) -> bool:
         uniform = list(map(self._is_uniform, node.args))
-        if node.op in ("arange", *_SPREADS) or (
-            node.op == "cast" and (node.args[0].dtype, node.dtype) == ("int32", "int64")
-        ):
-            return True
-        if role == "mask":
-            return node.op == "+" and any(uniform)
-        if (
-            node.op == "*"
-            and node.shape[-1] > 1
-            and any(each.op == "const" and each.attrs[0] in (-1, 2) for each in node.args)
-        ):
-            self.found.add("address: stride 2" if const(2) in node.args else "address: negative stride")
-        return node.op == "+" or (node.op == "*" and any(uniform)) or (node.op == "-" and uniform[1])
+        if node.op == "*" and node.shape[-1] > 1:
+            self.found.update(name for factor, name in _STRIDES.items() if const(factor) in node.args)
+        is_scaled = (node.op == "*" and any(uniform)) or (node.op == "-" and uniform[1])
+        return node.op in ("arange", "+", *_SPREADS) or is_scaled or _is_widening(node)
+
+    def _is_range(self, node: Expr) -> bool:
+        """Whether it is one range, or one number, that is only moved and spread."""
+        if node.op == "var" and node.shape:
+            return self._is_range(self.defined[node.name][0])
+        is_moved = node.op == "+" and any(map(self._is_uniform, node.args))
+        is_plain = node.op in ("arange", *_SPREADS) or is_moved or _is_widening(node)
+        return not node.shape or (is_plain and all(map(self._is_range, node.args)))
 
     def _mask(self, node: Expr) -> None:
         op, role = node.op, "mask"
-        if op == "const" or not node.shape:
+        is_bound = op in ("<", "<=", ">=", "==") and "int" in node.args[0].dtype and self._is_uniform(node.args[1])
+        if not node.shape:
             self.found.add("mask: constant" if op == "const" else "mask: scalar")
             role = "value"
-        elif op in ("<", "<=", ">=", "==") and self._is_uniform(node.args[1]) and "int" in node.args[0].dtype:
+        elif is_bound and self._is_range(node.args[0]):
             self.found.update(["mask: lower bound"] * (op == ">="), ["mask: =="] * (op == "=="))
             self.found.update(["mask: scalar"] * self._is_uniform(node.args[0]))
         elif op in ("&", "and"):
             self.found.add("mask: and")
         elif op not in _SPREADS:
             self.found.update(["mask: irregular"], _of_op(node, role) if op not in _LANE_BY_LANE else ())
-            role = "value"
+            role = "mask" if op in COMPARISONS else "value"
         for each in node.args:
             self._visit(each, role)
 
@@ -186,7 +189,7 @@ class _Survey:
         elif op in _SPREADS or (op == "offset" and node.args[0].shape not in ((), node.shape)):
             self.found.add("pointer: broadcast")
         else:
-            self.found.update(_of_op(node, "pointer"), ["address: irregular"] * (op in _REARRANGEMENTS))
+            self.found.update(_of_op(node, "pointer"), ["pointer: rearranged"] * (op in _REARRANGEMENTS))
         for each in node.args:
             self._visit(each, "address" if op == "offset" else "value")
 
@@ -209,11 +212,15 @@ class _Survey:
             self._visit(each, "mask" if place == mask and node.shape else "value")
 
 
+def _is_widening(node: Expr) -> bool:
+    return node.op == "cast" and (node.args[0].dtype, node.dtype) == ("int32", "int64")
+
+
 def _of_type(node: Expr) -> Iterator[str]:
     shape, dtype = node.shape, node.dtype
     if len(shape) > 1:
         yield from ("2-D", "3-D")[: len(shape) - 1]
-    if 1 in shape and node.op in ("arange", "full", "block", "reshape", "extract_slice", "reduce"):
+    if 1 in shape and node.op in ("arange", "full", "block", "reshape", "extract_slice", "reduce", "store"):
         yield "axis of 1"
     if any(size & size - 1 for size in shape):
         yield "odd size"
@@ -230,7 +237,8 @@ def _of_type(node: Expr) -> Iterator[str]:
 def _of_op(node: Expr, role: str) -> Iterator[str]:
     op = node.op
     if op in ("reduce", "scan"):
-        how, _, flag, _ = node.attrs
+        how, axis, flag, _ = node.attrs
+        yield from ["axis of 1"] * (node.args[0].shape[axis or 0] == 1)
         yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
         yield from ["custom combiner"] * (how in COMBINERS) + ["two operands"] * (len(node.args) > 1)
         yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")

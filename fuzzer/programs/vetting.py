@@ -27,6 +27,12 @@ _NOT_LANGUAGE = ("inline_asm_elementwise", "core", "extra", "math", "semantic", 
 _STATEMENTS = (ast.FunctionDef, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Return, ast.Pass)
 
 
+def kernel_and_launch(source: str) -> str:
+    """The part of a stored program that is worth reading."""
+    kernel = source.removeprefix(IMPORTS).partition("def reference(")[0]
+    return "\n\n".join([kernel.strip(), source.rstrip().rpartition("\n")[2].strip()])
+
+
 def written(source: str, folder: Path) -> Path:
     """A file for workers to import, in a new folder within this one."""
     vet(source)

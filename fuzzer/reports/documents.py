@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fuzzer.corpus.records import Finding, Reproducer, fault_to_json
+from fuzzer.corpus.records import GENERATED, Finding, Reproducer, fault_to_json
 from fuzzer.errors import NpufuzzError
 
 _FINDINGS_PER_WRITE = 500
@@ -51,4 +51,5 @@ def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> d
         "artifacts": reproducer.fault.artifacts,
         "survey": asdict(reproducer.survey),
         "replay": replay_command,
+        **({"source": reproducer.source} if finding.file == GENERATED else {}),
     }

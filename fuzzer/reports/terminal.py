@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fuzzer.corpus.records import Change, Finding, Reproducer, SizeGrid, TargetResult
+from fuzzer.corpus.records import GENERATED, Change, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Kind
+from fuzzer.programs.vetting import kernel_and_launch
 from fuzzer.reports.console import one_line, say, table, text
 from fuzzer.reports.inert import printable
 
@@ -130,6 +131,9 @@ def print_finding(
     title = f"{finding.id}  {finding.kind} in {finding.file}::{finding.target}"
     say(out, one_line(title), f"bold {style_of(finding)}")
     say(out, one_line(finding.summary))
+    if finding.file == GENERATED:
+        say(out, "\nKernel", "bold")
+        say(out, textwrap.indent(kernel_and_launch(reproducer.source), "  "))
     say(out, f"\nSmallest input ({counted(finding.elements, 'element')})", "bold")
     say(out, textwrap.indent("\n".join(inputs(reproducer.case)), "  "))
     say(out)
@@ -137,7 +141,9 @@ def print_finding(
     facts = {
         **{key: details.get(key) for key in ("got", "expected", "allowance", "needed", "available")},
         "line": site and f"{Path(site.file).name}:{site.line}, in {site.function}: {site.text}",
-        "conditions": "; ".join(finding.conditions) if finding.investigated else "not yet shrunk: run the target again",
+        "conditions": "; ".join(finding.conditions)
+        if finding.investigated or finding.conditions
+        else "not yet shrunk: run the target again",
         "blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
         "hit rate": hit_rate(finding),
         "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",

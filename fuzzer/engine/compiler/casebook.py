@@ -1,22 +1,17 @@
-"""Puts each failure of a generated program down to a cause, and keeps the corpus in step.
+"""Puts each failure of a generated program down to a cause, and keeps the corpus in step."""
 
-A cause is a symptom with the traits that a reduced program could not do without.
-"""
-
-import random
 import threading
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, finding_id
 from fuzzer.engine.blame import Ruling
 from fuzzer.engine.checkup import examine
+from fuzzer.engine.compiler.causes import Cause, Causes, most_particular
 from fuzzer.engine.compiler.inquiry import Inquiry, Verdict
-from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT, Failure
+from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, Failure
 from fuzzer.engine.lab import Crew
 from fuzzer.engine.ledger import Books
 from fuzzer.engine.recurrence import Recurrence
@@ -25,145 +20,131 @@ from fuzzer.programs.edits import Specimen
 from fuzzer.programs.reducer import Candidate, examined
 from fuzzer.programs.slicing import outputs, sliced
 from fuzzer.programs.target_file import case_of, target_source
-from fuzzer.programs.traits import Traits, traits
+from fuzzer.programs.traits import INCIDENTAL, Traits, traits
 from fuzzer.programs.vetting import TARGET
 
-# No program can be reduced to what such a failure needs, so all those with one symptom are one finding.
-FLAKY = "only in some compiles"
-# In the other programs a known cause is let be, so that its hits go on and a bug that needs more than it can show.
-_STEERING_CHANCE = 0.93
-_AUDITED_HITS = frozenset(4**power for power in range(2, 12))
-
-
-class Cause(NamedTuple):
-    symptom: str
-    needs: Traits
-
-    @classmethod
-    def of(cls, finding: Finding) -> "Cause":
-        return cls(finding.signature, frozenset(finding.needs))
-
-    def explains(self, symptom: str, present: Traits) -> bool:
-        """A wrong address may also go astray without reaching a result."""
-        is_faint = self.symptom == WRONG_RESULT and symptom in (READ_OUTSIDE, WRITE_OUTSIDE, Kind.RACE)
-        return (symptom == self.symptom or is_faint) and bool(self.needs) and self.needs <= present
+# No program can be reduced to what such a failure needs, so all those of one sort are one finding.
+_FLAKY = "in only some compiles"
+# Failures that a known cause explains are reduced all the same at these counts, in case another hides among them.
+_AUDITS = frozenset(4**power for power in range(2, 12))
+_AUDITS_IF_LOOSE = frozenset(2**power for power in range(24))
+_AUDITS_OF_READS = frozenset(8**power for power in range(2, 8))
 
 
 class Casebook:
     def __init__(self, books: Books, folder: Path, soc: str) -> None:
         self.books, self.corpus, self.folder, self.soc = books, books.corpus, folder, soc
         self.hits: Counter[str] = Counter()
-        self.inquiries = 0  # In progress.
-        self._lock = threading.RLock()
-        self._sightings: Counter[Cause] = Counter()
-        # What ships only names a cause once a run has come upon it. It never shapes a program.
-        shipped = [each for each, _ in triaged.shipped().values() if each.file == GENERATED]
-        self._shipped = {Cause.of(each): each for each in shipped if books.backend in ("emulator", "npu")}
+        self.inquiries: set[Inquiry] = set()  # In progress.
         stored = self.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, books.backend)
-        self._met = {Cause.of(each): each.id for each in stored if each.status is not Status.FIXED}
+        self.causes = Causes(each for each in stored if each.status is not Status.FIXED)
+        # What ships only names a cause that a run has come upon by itself. It never shapes a program.
+        shipped = [each for each, _ in triaged.shipped().values() if each.file == GENERATED]
+        self._shipped = {Cause.of(each): each for each in shipped if each.backend == books.backend}
         self._provisional: set[str] = set()
+        self._lock = threading.Lock()
 
     def findings(self) -> list[Finding]:
         return list(filter(None, map(self.corpus.finding, [*self.hits, *self._provisional])))
 
-    def avoided(self, rng: random.Random) -> list[Traits]:
-        """A read that reaches no result hides nothing, so no program is kept from one."""
-        with self._lock:
-            causes = [each for each in self._met if each.symptom != READ_OUTSIDE and each.needs]
-        return [each.needs for each in causes if rng.random() < _STEERING_CHANCE]
-
     def enter(self, crew: Crew, specimen: Specimen, failure: Failure, later_passes: bool) -> None:
-        seen = examined(specimen)
+        seen, inquiry = examined(specimen), Inquiry(crew, self.folder, failure, later_passes)
         suspects = _suspects(seen, failure)
-        with self._lock:
-            cause = _best(self._met, failure.symptom, suspects)
-            owner = self._met[cause] if cause else self._owner_by_name(failure, suspects)
-            self._sightings[key := cause or Cause(failure.symptom, frozenset())] += 1
+        cause = most_particular(self.causes, failure.symptom, suspects)
+        owner = self.causes[cause] if cause else self._owner_by_name(inquiry, suspects)
+        try:
+            if not owner or self._is_audit_due(cause, failure):
+                self.inquiries.add(inquiry)
+                owner = self._look_into(inquiry, seen, is_audit=bool(owner))
+        finally:
+            self.inquiries.discard(inquiry)
             if owner:
                 self._hit(owner)
-                # A known assertion is reduced again now and then, to learn another way to it that can be avoided.
-                due = self._sightings[key] * (1 if cause else 8)
-                if due not in _AUDITED_HITS or (cause and failure.names_its_cause):
-                    return
-            self.inquiries += 1
-        try:
-            self._look_into(crew, seen, failure, later_passes, owner)
-        finally:
-            self.inquiries -= 1
 
-    def _owner_by_name(self, failure: Failure, suspects: list[Traits]) -> str | None:
-        if not failure.names_its_cause:
+    def _owner_by_name(self, inquiry: Inquiry, suspects: list[Traits]) -> str | None:
+        if not inquiry.failure.names_its_cause:
             return None
-        if owner := next((each for cause, each in self._met.items() if cause.symptom == failure.symptom), None):
-            return owner
-        cause = _best(self._shipped, failure.symptom, suspects)
-        return self._adopt(self._shipped[cause]) if cause else None
+        symptom = inquiry.failure.symptom
+        owner = next((each for cause, each in list(self.causes.items()) if cause.symptom == symptom), None)
+        return owner or self._owner_of(most_particular(self._shipped, symptom, suspects), inquiry)
 
-    def _look_into(self, crew: Crew, seen: Candidate, failure: Failure, later_passes: bool, owner: str | None) -> None:
-        symptom, provisional = failure.symptom, None if owner else self._store_provisionally(seen, failure)
+    def _is_audit_due(self, cause: Cause | None, failure: Failure) -> bool:
+        """With no cause, it is a known assertion that was reached in another way, which can then be avoided too."""
+        self.causes.hits[counted := cause or Cause(failure.symptom)] += 1
+        count = self.causes.hits[counted]
+        if failure.names_its_cause:
+            return not cause and 4 * count in _AUDITS
+        if failure.symptom == READ_OUTSIDE:
+            return count in _AUDITS_OF_READS
+        return count in (_AUDITS_IF_LOOSE if self.causes.is_loose(counted) else _AUDITS)
+
+    def _look_into(self, inquiry: Inquiry, seen: Candidate, is_audit: bool) -> str:
+        """Returns the ID of its finding."""
+        symptom = inquiry.failure.symptom
+        provisional = None if is_audit else self._store_provisionally(seen, inquiry.failure)
 
         def known_causes(present: Traits) -> set[Cause]:
-            return {cause for cause in list(self._met) if cause.explains(symptom, present)}
+            return {cause for cause in list(self.causes) if cause.explains(symptom, present)}
 
         def is_known(present: Traits) -> bool:
-            return Cause(symptom, present) in self._met or Cause(symptom, present) in self._shipped
+            return Cause(symptom, present) in self.causes or Cause(symptom, present) in self._shipped
 
-        inquiry = Inquiry(crew, self.folder, failure, later_passes)
         reduced, rate, is_reduced = inquiry.reduce(seen, known_causes, is_known)
-        cause = Cause(symptom, reduced.traits)
-        is_settled = is_known(cause.needs) and self.books.backend != "npu"  # There the card may be to blame instead.
-        verdict = None if is_settled else inquiry.conclude(reduced, rate, is_reduced)
-        examine(crew)
-        with self._lock:
-            identifier = (
-                self._file(verdict, provisional)
-                if verdict
-                else self._met.get(cause) or self._adopt(self._shipped[cause])
-            )
-            if provisional:
-                self.corpus.discard(provisional, identifier)
-                self._provisional.discard(provisional)
-            if identifier != owner:
-                self._hit(identifier)
-
-    def _file(self, verdict: Verdict, provisional: str | None) -> str:
-        failure, blame = verdict.failure, verdict.ruling.blame
-        cause = Cause(failure.symptom, verdict.candidate.traits)
-        if verdict.is_flaky:
-            cause = Cause(
-                f"{'a failed compile' if failure.fault.kind is Kind.COMPILE_ERROR else cause.symptom}, {FLAKY}",
-                frozenset(),
-            )
-        elif not verdict.is_reduced and (known := _best(self._met, cause.symptom, [cause.needs])):
-            return self._met[known]
-        identifier = finding_id(GENERATED, cause.symptom, blame, [] if failure.names_its_cause else sorted(cause.needs))
-        shipped = triaged.shipped().get(identifier)
-        if shipped and shipped[0].duplicate_of:
-            identifier = self._adopt(shipped[0])
-        else:
-            self.corpus.record(self.books.run, *self._records(identifier, cause, verdict), provisional)
-        self._met[cause] = identifier
+        known = self._known_cause(inquiry.failure, reduced.traits, is_strict=is_audit and is_reduced)
+        identifier = self._owner_of(known, inquiry) if rate.returns == rate.reruns else None
+        identifier = identifier or self._file(inquiry, inquiry.conclude(reduced, rate, is_reduced), provisional)
+        if provisional:
+            self.corpus.discard(provisional, identifier)
+            self._provisional.discard(provisional)
         return identifier
 
-    def _adopt(self, shipped: Finding) -> str:
-        """Takes it in, or the finding of which it is another face."""
-        finding, reproducer = triaged.shipped()[shipped.duplicate_of or shipped.id]
-        self.corpus.record(self.books.run, finding, reproducer)
-        self._met[Cause.of(shipped)] = finding.id
+    def _known_cause(self, failure: Failure, needs: Traits, is_strict: bool) -> Cause | None:
+        """The one that it would have been put down to, had that been met first. An audit asks for a close fit."""
+        cause = most_particular([*self.causes, *self._shipped], failure.symptom, [needs])
+        is_close = cause and (needs - cause.needs <= INCIDENTAL or failure.symptom == READ_OUTSIDE)
+        return cause if is_close or not is_strict else None
+
+    def _file(self, inquiry: Inquiry, verdict: Verdict, provisional: str | None) -> str:
+        examine(inquiry.crew)
+        failure, cause = verdict.failure, Cause(verdict.failure.symptom, verdict.candidate.traits)
+        if verdict.is_flaky:
+            cause = Cause(f"{'a failure' if failure.fault.kind is Kind.COMPILE_ERROR else cause.symptom} {_FLAKY}")
+        needs = [] if failure.names_its_cause else sorted(cause.needs)
+        # Whether such a compile crashes or is refused, and so its blame, is chance too.
+        identifier = finding_id(GENERATED, cause.symptom, None if verdict.is_flaky else verdict.ruling.blame, needs)
+        face = next((each for each, finding in list(self._shipped.items()) if finding.id == identifier), None)
+        if not (owner := None if verdict.is_flaky else self._owner_of(face, inquiry)):
+            self.corpus.record(self.books.run, *self._records(identifier, cause, verdict), provisional)
+        self.causes[cause] = owner or identifier
+        return owner or identifier
+
+    def _owner_of(self, cause: Cause | None, inquiry: Inquiry) -> str | None:
+        """One that only ships is taken in, if this toolchain has it. All the faces of a bug lead to one finding."""
+        if cause in self.causes or not (cause and (face := self._shipped.get(cause))):
+            return self.causes.get(cause) if cause else None
+        finding, stored = triaged.shipped()[face.duplicate_of or face.id]
+        if finding.id not in self.causes.values():
+            if not (fault := inquiry.seen_again(finding, stored)):
+                self._shipped.pop(cause, None)
+                return None
+            self.corpus.record(
+                self.books.run, finding, replace(stored, fault=fault, environment=self.books.environment)
+            )
+        self.causes[cause] = finding.id
         return finding.id
 
     def _hit(self, identifier: str) -> None:
         books = self.books
-        self.corpus.add_hits(
-            books.run, {identifier: 1}, Occasion(f"run {books.run}", "", books.backend, books.environment)
-        )
-        self.hits[identifier] += 1
-        if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
-            books.announce(finding)
+        occasion = Occasion(f"run {books.run}", "", books.backend, books.environment)
+        self.corpus.add_hits(books.run, {identifier: 1}, occasion)
+        with self._lock:
+            self.hits[identifier] += 1
+            if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
+                books.announce(finding)
 
     def _store_provisionally(self, seen: Candidate, failure: Failure) -> str:
         verdict = Verdict(seen, failure, Ruling(failure.fault.blame, failure.fault.evidence), Recurrence())
-        finding, reproducer = self._records("", Cause(failure.symptom, frozenset()), verdict)
+        finding, reproducer = self._records("", Cause(failure.symptom), verdict)
         identifier = finding_id(GENERATED, reproducer.source)
         blame = Blame.UNKNOWN if finding.blame is Blame.KERNEL else finding.blame
         finding = replace(finding, id=identifier, blame=blame, investigated=False, hits=1)
@@ -193,11 +174,3 @@ def _suspects(seen: Candidate, failure: Failure) -> list[Traits]:
     parts = [sliced(program, [each]) for each in ([name] if name in names else names)]
     using = [part for part in parts if any(each.name == name for each in part.parameters())]
     return [traits(part, seen.evaluation.facts) for part in using or parts]
-
-
-def _best(causes: Iterable[Cause], symptom: str, suspects: list[Traits]) -> Cause | None:
-    """The most particular of those that explain it."""
-    fitting = [cause for cause in causes if any(cause.explains(symptom, each) for each in suspects)]
-    return max(
-        fitting, key=lambda cause: (cause.symptom == symptom, len(cause.needs), sorted(cause.needs)), default=None
-    )

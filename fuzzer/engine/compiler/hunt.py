@@ -20,7 +20,7 @@ from fuzzer.engine.checkup import examine
 from fuzzer.engine.compiler.casebook import Casebook
 from fuzzer.engine.compiler.inquiry import attempt
 from fuzzer.engine.compiler.requests import Draw, Try
-from fuzzer.engine.compiler.symptoms import failure_in
+from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, failure_in
 from fuzzer.engine.lab import Crew, Lost, outside_any_case
 from fuzzer.engine.ledger import Books
 from fuzzer.engine.messages import Outcome, Tally
@@ -124,22 +124,30 @@ class Hunt:
     def _take_turn(self, crew: Crew, casebook: Casebook, number: int) -> None:
         started, rng, books = time.monotonic(), random.Random(f"{self.plan.seed} {number}"), casebook.books
         with outside_any_case():
-            drawn = crew.main.ask(Draw(rng.getrandbits(64), "triton" not in books.environment, casebook.avoided(rng)))
+            drawn = crew.main.ask(
+                Draw(rng.getrandbits(64), "triton" not in books.environment, casebook.causes.avoided(rng))
+            )
         later_passes = books.backend not in CARD_BACKENDS and number % LATER_PASSES_EVERY == 0
         outcomes = attempt(crew, Try(drawn.program, [each for _, each in drawn.runs], later_passes))
         tried = time.monotonic()
         with self._lock:
             self._count(drawn, outcomes)
             self._searching += (tried - started) / len(self._crews)
-        failures = [(inputs, failure_in(each)) for (inputs, _), each in zip(drawn.runs, outcomes, strict=False)]
-        # Only a stray read lets a program go on to its next input, so the last failure is the gravest.
-        for inputs, failure in [(inputs, failure) for inputs, failure in failures if failure][-1:]:
-            is_late = later_passes and failure.fault.kind is Kind.COMPILE_ERROR and outcomes[-1].outputs > 0
-            casebook.enter(crew, Specimen(drawn.program, inputs), failure, is_late)
+        self._file(crew, casebook, drawn, outcomes, later_passes)
         with self._lock:
             self._reducing += (time.monotonic() - tried) / len(self._crews)
             if time.monotonic() > self._next_sample:
                 self._save(casebook)
+
+    def _file(self, crew: Crew, casebook: Casebook, drawn: Drawn, outcomes: list[Outcome], later_passes: bool) -> None:
+        tried = [(inputs, failure_in(outcome)) for (inputs, _), outcome in zip(drawn.runs, outcomes, strict=False)]
+        # Only a stray read lets a program go on to its next input, so the last failure is the gravest.
+        inputs, failure = next((each for each in reversed(tried) if each[1]), tried[0])
+        if not (outcomes[-1].skipped or (failure and failure.symptom != READ_OUTSIDE)):
+            casebook.causes.note_pass(drawn.traits)
+        if failure:
+            is_late = later_passes and failure.fault.kind is Kind.COMPILE_ERROR and outcomes[-1].outputs > 0
+            casebook.enter(crew, Specimen(drawn.program, inputs), failure, is_late)
 
     def _count(self, drawn: Drawn, outcomes: list[Outcome]) -> None:
         tally = self.tally

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.compiler.requests import Try
 from fuzzer.engine.compiler.symptoms import WRONG_RESULT, Failure, failure_in
@@ -78,8 +79,8 @@ class Inquiry:
             roomier = (examined(replace(candidate.specimen, slack=slack)) for slack in _SLACKS)
             candidate = next(filter(self._is_plain_mismatch, roomier), candidate)
         rate = rate if rate.reruns else self._recurrence(candidate)
-        path = written(target_source(candidate.specimen.program, candidate.evaluation), self.folder)
-        lab, case = Lab(self.crew, Address(path, TARGET)), case_of(candidate.evaluation.arguments)
+        case = case_of(candidate.evaluation.arguments)
+        lab = self._lab(target_source(candidate.specimen.program, candidate.evaluation))
         outcome = lab.run(case, wait=self.later_passes, artifacts=True)
         failure = self._same_in(outcome) or self.failure
         fault = self._as_reported(failure, outcome)
@@ -89,6 +90,16 @@ class Inquiry:
         if ruling.blame is Blame.KERNEL:
             ruling = Ruling(Blame.UNKNOWN, f"{ruling.evidence}; so {_UNCONFIRMED}")
         return Verdict(candidate, Failure(failure.symptom, fault), ruling, rate, is_reduced)
+
+    def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
+        """With the compiler's texts, if a finding that ships shows with this toolchain too."""
+        outcome = self._lab(stored.source).run(stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True)
+        if not (failure := failure_in(outcome)) or failure.symptom != finding.signature:
+            return None
+        return replace(stored.fault, artifacts={**outcome.artifacts, **failure.fault.artifacts})
+
+    def _lab(self, source: str) -> Lab:
+        return Lab(self.crew, Address(written(source, self.folder), TARGET))
 
     def _as_reported(self, failure: Failure, outcome: Outcome) -> Fault:
         """A wrong result that comes of a stray access is known by the access, as for any target."""

@@ -12,7 +12,16 @@ WRONG_RESULT = "wrong result"
 WRITE_OUTSIDE, READ_OUTSIDE = "write outside a tensor", "read outside a tensor"
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
-_VAGUE = re.compile(r"fatal signal|^SIG|assertion .* in \w+\.h\b|materialization|no reason given|does not finish")
+_VAGUE = re.compile(
+    r"fatal signal|^SIG|assertion .* in \w+\.h\b|materialization|not dominate|null types|no reason|not finish"
+)
+# Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
+_FAMILIES = {
+    "compiler crash: a fatal signal or a null value": re.compile(
+        r"compiler crash: (?:a fatal signal|.*non-existent value|.*null pointer|.* in Operation\.h)"
+    ),
+    "refused: an unresolved materialization": re.compile(r"refused: .*unresolved materialization"),
+}
 # The front end prints the op that it cannot analyse, just before it gives up.
 _DUMPED_OP = re.compile(r'^(?:%[\w:]+ = "?([a-z_]+\.[\w.]+)|<(block argument)>)', re.MULTILINE)
 _LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
@@ -36,10 +45,10 @@ class Failure(NamedTuple):
 def failure_in(outcome: Outcome) -> Failure | None:
     """The gravest. A limit of the chip is no fault of the compiler's."""
     faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
-    return min(map(_failure, faults), key=_lightness, default=None)
+    return min(map(as_failure, faults), key=_lightness, default=None)
 
 
-def _failure(fault: Fault) -> Failure:
+def as_failure(fault: Fault) -> Failure:
     if fault.kind in _WRONG_KINDS:
         return Failure(WRONG_RESULT, fault)
     if fault.kind is Kind.OUT_OF_BOUNDS:
@@ -47,6 +56,7 @@ def _failure(fault: Fault) -> Failure:
     if fault.kind in (Kind.RACE, Kind.HANG):
         return Failure(str(fault.kind), fault)
     symptom = fault.signature.removeprefix(f"{KERNEL}: ")
+    symptom = next((family for family, member in _FAMILIES.items() if member.match(symptom)), symptom)
     if "unreachable" in symptom and (dumped := _DUMPED_OP.search(fault.artifacts.get("log", ""))):
         symptom += f" ({dumped[1] or dumped[2]})"
     if "unregistered dialect" in symptom and (left := _LEFT_OP.search(fault.artifacts.get("log", ""))):

@@ -61,12 +61,14 @@ def _branch(b: Builder, carried: list[_Carried]) -> None:
 
 def _loop(b: Builder, carried: list[_Carried]) -> None:
     style = b.pick(("range", "range", "range", "while", "while", "tl.range", "tl.static_range"))
+    if style == "while" and not b.is_ascend and any(each.sort.endswith("block") for each in carried):
+        style = "range"  # Upstream says that it carries no block pointer through a `while`.
     start, end, step, most = _bounds(b, style)
     tile = next((each.node for each in carried if each.sort == "index" and each.node.shape), None)
     guard = None
     if style == "while" and b.chance(30):
         least = tile and make("reduce", tile, attrs=("min", None, False, 0))
-        guard = make("<", least, b.number(2, 12)) if least else b.mask(())
+        guard = make("<", least, b.number(2, 12)) if least else b.mask(()) if b.is_ascend else None
     loop = Loop(style, b.name("k"), start, end, step, (), guard)
     b.counters.append((Expr("counter", counter_type(loop), (), (loop.counter,)), most))
     with b.inner() as body:
@@ -89,6 +91,8 @@ def _bounds(b: Builder, style: str) -> tuple[Expr, Expr, Expr, int]:
     """And a bound on the counter."""
     if style == "tl.static_range":
         return const(0), const(2), const(1), 2
+    if style == "while" and not b.is_ascend:  # Upstream 3.6 crashes on one that it can tell is never entered.
+        return b.number(0, 1), b.number(2, 4), b.number(1, 2), 4
     match b.below(7) if b.has("loop bounds") else 0:
         case 1:
             return b.number(0, 2), b.number(2, 5), b.number(2, 3), 5

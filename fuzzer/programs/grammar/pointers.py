@@ -66,7 +66,7 @@ def _reinterpreted(b: Builder, type_: Type) -> Expr | None:
     wider = b.pick(INTEGERS[INTEGERS.index(type_.dtype) :])
     if wider == type_.dtype:
         return None
-    if b.chance(30):
+    if b.is_ascend and b.chance(30):  # Upstream 3.6 takes the narrower elements for adjacent, and loads wrong ones.
         return make("recast", b.source(wider, type_.shape), attrs=(type_.dtype,))
     base = b.source(wider, ()) if b.chance(50) else b.buffer(wider)
     return offset(make("recast", base, attrs=(type_.dtype,)), b.index(type_.shape))

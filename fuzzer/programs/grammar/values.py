@@ -123,6 +123,11 @@ def _from_numbers(b: Builder, type_: Type) -> Expr:
     return spread(cast(given, type_.dtype) if b.chance(60) else literal(b, type_.dtype), type_.shape)
 
 
+def arithmetic(b: Builder, type_: Type) -> Expr:
+    """Any op that works lane by lane."""
+    return b.pick((_float_op, _float_op, _integer_op, _extremum, _cast))(b, type_) or _arithmetic(b, type_)
+
+
 def _longer(b: Builder, shape: Shape) -> tuple[Shape, int | None, bool] | None:
     """A shape that reduces to this one, along which axis, and whether the axis is kept."""
     size = b.size()

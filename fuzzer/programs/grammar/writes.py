@@ -34,6 +34,11 @@ def _store_of_a_mask(b: Builder, type_: Type) -> Expr:
     return observe(b, b.mask(type_.shape))
 
 
+@production("write", weight=4)
+def _scalar_arithmetic(b: Builder, type_: Type) -> Expr:
+    return observe(b, values.arithmetic(b, Type(type_.dtype)))
+
+
 @production("write", weight=2)
 def _broadcast_store(b: Builder, type_: Type) -> Expr:
     value = values.literal(b, type_.dtype) if b.chance(40) else b.value(type_.dtype, b.part_of(type_.shape))

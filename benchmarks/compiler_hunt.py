@@ -1,0 +1,110 @@
+"""How soon `npufuzz compiler` finds the compiler's bugs, on one worker, with the findings that ship hidden from it.
+
+Time is the CPU time of all its processes, so an hour on two cores is 120 minutes. Afterwards each finding is put down
+to a shipped bug by its symptom and needs, and the faces of one bug count once. Exits 1 unless it ran 3 programs a
+second of a median 15 lines, met the causes of all of tests/known_bugs/compiler, and found 25 bugs, 10 of them silent.
+Ctrl-C ends it early.
+"""
+
+import argparse
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from fuzzer.backends.seam import Settings
+from fuzzer.cli.options import stop_on_signals
+from fuzzer.corpus import triaged
+from fuzzer.corpus.records import GENERATED, Finding
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine.compiler.causes import Cause, most_particular
+from fuzzer.engine.compiler.hunt import Hunt
+from fuzzer.engine.plan import Plan
+from fuzzer.engine.workforce import hire
+from fuzzer.faults import Kind
+from fuzzer.limits import Limits
+
+# The shipped finding that has the root cause of each.
+KNOWN_CASES: dict[str, str] = {}
+
+
+def cpu_seconds() -> float:
+    total = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+class TimedHunt(Hunt):
+    """Keeps the CPU time of reducing apart, and stops at a budget."""
+
+    def __init__(self, seed: int, minutes: float, corpus: Corpus, folder: Path) -> None:
+        self.found_at: list[tuple[float, Finding]] = []
+        self.reducing_cpu = self.total_cpu = 0.0
+        self._minutes, stop = minutes, stop_on_signals(threading.Event())
+        workforce = hire(Settings("emulator", cache=folder / "cache"), Limits(), stop, print, jobs=1)
+        super().__init__(Plan([], seed), workforce, corpus, self, stop, folder)
+
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
+    def found(self, finding: Finding) -> None:
+        self.found_at.append((cpu_seconds() / 60, finding))
+        self.note(f"{cpu_seconds() / 60:.2f} min, {self.tally.cases} programs: {finding.id} {finding.summary:.80}")
+
+    def _file(self, *arguments) -> None:
+        before = cpu_seconds()
+        try:
+            super()._file(*arguments)
+        finally:
+            self.total_cpu = max(before, cpu_seconds())
+            self.reducing_cpu += self.total_cpu - before
+        if self.total_cpu > 60 * self._minutes:
+            self.stop.set()
+
+
+def shipped_bug(finding: Finding) -> Finding | None:
+    shipped = {Cause.of(each): each for each, _ in triaged.shipped().values() if each.file == GENERATED}
+    cause = most_particular(shipped, finding.signature, [frozenset(finding.needs)])
+    face = next((each for each in shipped.values() if each.id == finding.id), shipped[cause] if cause else None)
+    return face and triaged.shipped()[face.duplicate_of or face.id][0]
+
+
+def verdict(found_at: list[tuple[float, Finding]]) -> bool:
+    bugs = [(minutes, shipped_bug(finding)) for minutes, finding in found_at]
+    first = {bug.id: (minutes, bug) for minutes, bug in reversed(bugs) if bug}
+    every = sorted(minutes for minutes, _ in first.values())
+    silent = sorted(minutes for minutes, bug in first.values() if bug.kind is not Kind.COMPILE_ERROR)
+    print(f"{len(bugs)} findings: {len(every)} bugs, {len(silent)} silent; {sum(not b for _, b in bugs)} not shipped")
+    goals = {"25 bugs": every[24:25], "10 silent bugs": silent[9:10]}
+    goals |= {name: list(first.get(identifier, ())[:1]) for name, identifier in KNOWN_CASES.items()}
+    for goal, minutes in goals.items():
+        print(f"{goal}: {f'after {minutes[0]:.1f} min' if minutes else 'not reached'}")
+    return all(goals.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--minutes", type=float, default=120, help="of CPU time")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--corpus", type=Path, help="a new file, to keep the findings in")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, closing(Corpus(arguments.corpus or Path(folder, "c.db"))) as corpus:
+        hunt = TimedHunt(arguments.seed, arguments.minutes, corpus, Path(folder))
+        with closing(hunt.workforce), mock.patch.object(triaged, "shipped", dict):
+            result = hunt.run()
+    programs, lines = result.targets[0].cases, result.programs["median_lines"]
+    rate, inputs = programs / (hunt.total_cpu - hunt.reducing_cpu), result.programs["inputs"] / programs
+    print(f"{programs} programs in {hunt.total_cpu / 60:.1f} min, of which reducing took {hunt.reducing_cpu / 60:.1f}")
+    print(f"{rate:.1f} a second of search, of a median {lines} lines and {inputs:.1f} inputs each")
+    print(f"not judged: {result.targets[0].skipped}")
+    return not (verdict(hunt.found_at) and rate >= 3 and lines >= 15)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
