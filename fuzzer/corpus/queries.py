@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
-from fuzzer.corpus.records import Finding, Status
+from fuzzer.corpus.records import OPEN, Finding, Status
 from fuzzer.faults import Kind
 
 # Silent damage first, then failures that announce themselves, then refusals, then advice.
@@ -23,7 +23,6 @@ GRAVEST_FIRST = (
     Kind.LIMIT,
     Kind.IMPRECISE,
 )
-_OPEN = (Status.REGRESSED, Status.NEW, Status.CONFIRMED)
 
 
 def _rank(column: str, values: Iterable[str]) -> str:
@@ -31,7 +30,7 @@ def _rank(column: str, values: Iterable[str]) -> str:
     return f"CASE {column} {cases} ELSE 99 END"
 
 
-WORST_FIRST = f"{_rank('status', _OPEN)} = 99, {_rank('kind', GRAVEST_FIRST)}, {_rank('status', _OPEN)}, hits DESC, id"
+WORST_FIRST = f"{_rank('status', OPEN)} = 99, {_rank('kind', GRAVEST_FIRST)}, {_rank('status', OPEN)}, hits DESC, id"
 
 _CONVERTED = {
     "needs": "json(needs)",

@@ -25,6 +25,10 @@ class Status(StrEnum):
     REGRESSED = "regressed"
 
 
+# Worst first. `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
+OPEN = (Status.REGRESSED, Status.NEW, Status.CONFIRMED)
+
+
 @dataclass(frozen=True)
 class Finding:
     id: str

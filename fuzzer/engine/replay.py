@@ -12,7 +12,7 @@ from fuzzer.backends.seam import Settings
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import fingerprint
-from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, source_hash
+from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.checkup import examine
 from fuzzer.engine.compiler.symptoms import as_failure
@@ -27,9 +27,6 @@ from fuzzer.limits import Limits
 from fuzzer.programs.vetting import written
 from fuzzer.targets.locate import TargetFile, find_again
 
-# `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
-_OPEN = (Status.NEW, Status.CONFIRMED, Status.REGRESSED)
-
 
 @dataclass(frozen=True)
 class Replayed:
@@ -39,6 +36,7 @@ class Replayed:
     remark: str = ""  # What happened instead, or how it shows now.
     error: str | None = None  # Why it could not be replayed, which is never taken for a fix.
     is_gone: bool = False
+    is_hidden: bool = False  # Its case fails in another way.
 
 
 def replay(
@@ -87,7 +85,7 @@ def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Repl
     finding = replayed.finding
     if replayed.reproduced and finding.status is Status.FIXED:
         finding = corpus.change_status(finding, Status.REGRESSED, occasion)
-    elif replayed.is_gone and finding.status in _OPEN:
+    elif replayed.is_gone and finding.status in OPEN:
         finding = corpus.change_status(finding, Status.FIXED, occasion)
     said = f"; it is now {finding.status}" * (finding.status is not replayed.finding.status)
     return replace(replayed, finding=finding, remark=replayed.remark + said)
@@ -112,10 +110,12 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
         if same := next((fault for fault in faults if _is_same(finding, reproducer.fault, fault)), None):
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
-            raise TargetError(f"the launcher now stops for another reason: {stopped.summary}")
+            error = f"cannot replay {finding.id}: the launcher now stops for another reason: {stopped.summary}"
+            return Replayed(finding, backend, error=error, is_hidden=True)
         other = other or next((fault for fault in faults if fault.kind is not Kind.IMPRECISE), None)
     if other:
-        return Replayed(finding, backend, remark=f"it now gives {other.kind}, which may hide it: {other.summary}")
+        remark = f"it now gives {other.kind}, which may hide it: {other.summary}"
+        return Replayed(finding, backend, remark=remark, is_hidden=True)
     passes = f"it passes {tries} tries on {backend}"
     if backend != finding.backend:
         return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")

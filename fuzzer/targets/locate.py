@@ -10,7 +10,7 @@ from fuzzer.errors import TargetError
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 # Importing these would run a program.
-_NOT_IMPORTED = ("setup.py", "conftest.py", "__main__.py")
+NOT_IMPORTED = ("setup.py", "conftest.py", "__main__.py")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _files(path: Path) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir()):
-        if child.name.startswith(".") or child.name in _NOT_IMPORTED or (child / "pyvenv.cfg").exists():
+        if child.name.startswith(".") or child.name in NOT_IMPORTED or (child / "pyvenv.cfg").exists():
             continue
         if (child.is_dir() and not child.is_symlink()) or (child.suffix == ".py" and child.is_file()):
             yield from _files(child)
