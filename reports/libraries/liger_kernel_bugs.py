@@ -1,0 +1,106 @@
+"""The bugs of liger-kernel 0.8.7's Ascend ops in ../liger-kernel.md, shown with plain torch. Each test fails while its
+bug stands, and each first passes a neighbouring case, which shows that the comparison is fair.
+
+    pytest --npu-emulator reports/libraries/liger_kernel_bugs.py    # On a card, leave the option out.
+"""
+
+import torch
+import torch.nn.functional as F
+import torch_npu  # noqa: F401
+from liger_kernel import ops
+from liger_kernel.ops.backends._ascend.ops.group_norm import _group_norm_forward_single_task_kernel
+from liger_kernel.ops.utils import get_npu_core_count
+
+
+def close(got, expected, tolerance=1e-3):
+    return torch.allclose(got.cpu().double(), expected.double(), rtol=tolerance, atol=tolerance)
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def test_group_norm_writes_past_its_output():
+    programs = 2 * get_npu_core_count()
+
+    def stray_writes(groups):
+        """The launch of `group_norm_forward` for one channel of 4 pixels a group, on buffers with room to spare."""
+        x, y = noise(2 * programs, 4).npu(), torch.full((2 * programs, 4), 7.0).npu()
+        mean, rstd, weight, bias = (torch.ones(2 * programs).npu() for _ in range(4))
+        launch = _group_norm_forward_single_task_kernel[(min(groups, programs),)]
+        launch(y, x, mean, rstd, weight, bias, groups, groups, 4, 1, 1e-6, BLOCK_H=4, BLOCK_CH=1)
+        return int((y[groups:] != 7).sum())
+
+    assert stray_writes(programs) == 0, "control"
+    assert stray_writes(programs + 1) == 0
+
+
+def poly_norm_gradients(x):
+    """For the weights: Liger's, and those in float64."""
+    weights, wide = torch.ones(3, dtype=x.dtype).npu().requires_grad_(), x.double()
+    y = ops.LigerPolyNormFunction.apply(x.npu(), weights, torch.zeros((), dtype=x.dtype).npu(), 1e-6, False)
+    y.backward(torch.ones_like(y))
+    return weights.grad, torch.stack([F.rms_norm(wide**power, x.shape[1:], eps=1e-6).sum() for power in (3, 2, 1)])
+
+
+def test_poly_norm_keeps_one_programs_weight_gradient():
+    assert close(*poly_norm_gradients(torch.ones(2, 2048))), "control"
+    got, expected = poly_norm_gradients(torch.ones(2, 2049))
+    assert close(got, expected), (got, expected)
+
+
+def test_poly_norm_saves_its_statistics_in_half_precision():
+    assert close(*poly_norm_gradients(torch.full((1, 4), 100.0)), 0.003), "control"
+    got, expected = poly_norm_gradients(torch.full((1, 4), 100.0).half())
+    assert close(got, expected, 0.003), (got, expected)
+
+
+def test_softmax_does_not_compile_for_long_rows():
+    for x in (noise(1, 8192), noise(1, 8193)):
+        assert close(ops.LigerSoftmaxFunction.apply(x.npu()), x.softmax(-1), 1e-6)
+
+
+def cross_entropies(x, label, cap=None):
+    labels = torch.tensor([label])
+    got = ops.LigerCrossEntropyFunction.apply(x.npu(), labels.npu(), None, -100, 0.0, 0.0, "mean", cap)[0]
+    return got, F.cross_entropy(cap * torch.tanh(x.double() / cap) if cap else x.double(), labels)
+
+
+def test_cross_entropy_is_nan_when_the_first_block_is_masked():
+    def with_masked(count):
+        return cross_entropies(torch.zeros(1, 32000).masked_fill(torch.arange(32000) < count, -torch.inf), 31999)
+
+    assert close(*with_masked(100)), "control"
+    got, expected = with_masked(16384)
+    assert close(got, expected), (got, expected)
+
+
+def test_capped_cross_entropy_counts_its_padding():
+    assert close(*cross_entropies(torch.full((1, 256), -50.0), 0, cap=30.0)), "control"
+    got, expected = cross_entropies(torch.full((1, 2), -50.0), 0, cap=30.0)
+    assert close(got, expected), (got, expected)
+
+
+def rows_near_100(width):
+    return 100 + noise(64, width) / 100
+
+
+def test_layer_norm_loses_the_variance_of_a_large_mean():
+    def both(x):
+        weight, bias = torch.ones(x.shape[1]).npu(), torch.zeros(x.shape[1]).npu()
+        return ops.LigerLayerNormFunction.apply(x.npu(), weight, bias, 1e-6), F.layer_norm(x, x.shape[1:], eps=1e-6)
+
+    assert close(*both(rows_near_100(63)), 0.02), "control"
+    got, expected = both(rows_near_100(64))
+    assert close(got, expected, 0.02), f"{int(got.isnan().any(1).sum())} of 64 rows are NaN"
+
+
+def test_group_norm_loses_the_variance_of_a_large_mean():
+    def both(x):
+        got = ops.LigerGroupNormFunction.apply(x.npu(), torch.ones(1).npu(), torch.zeros(1).npu(), 1, 1, 1e-6)
+        return got, F.group_norm(x.double(), 1, eps=1e-6)
+
+    x = rows_near_100(64)[:16, None]
+    assert close(*both(x - 100), 0.02), "control"
+    got, expected = both(x)
+    assert close(got, expected, 0.02), f"the largest is {got.abs().max():.3g}, not {expected.abs().max():.3g}"

@@ -1,0 +1,78 @@
+"""Real libraries, unchanged, under `npufuzz run` and `pytest --npu-emulator`."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from commands import ROOT, fuzz
+
+HERE = Path(__file__).parent
+needs_libraries = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ("liger_kernel", "vllm_ascend"))),
+    reason="run `pip install --no-deps -r examples/requirements.txt`",
+)
+
+
+def on_the_emulator(folder, *arguments):
+    """pytest's output, and the message of each test that did not pass."""
+    options = ["-p", "no:xdist", "-p", "no:cacheprovider", "--npu-emulator", "--tb=line", "--junitxml=report.xml"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, *arguments], cwd=folder, capture_output=True, text=True
+    )
+    cases = ElementTree.parse(folder / "report.xml").iter("testcase")
+    return done.stdout, {case.get("name"): end.get("message") for case in cases for end in case}
+
+
+def test_the_plugin_answers_for_the_chosen_chip_and_lists_its_kernels(tmp_path):
+    output, _ = on_the_emulator(tmp_path, "--npu-soc=910_9579", HERE / "host_suite.py")
+    assert " passed" in output and "failed" not in output and "error" not in output, output
+    assert "npufuzz: kernels launched: swap_halves\n" in output
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return fuzz(HERE / "library_like.py", tmp_path_factory.mktemp("run") / "corpus.db", "--soc", "910B1", cases=6)
+
+
+def test_the_launch_of_a_precompiled_kernel_counts(run):
+    assert (run.target("precompiled")["kernels"], run.target("precompiled")["error"]) == (["_second_half"], None)
+    assert not run.findings("precompiled")
+
+
+def test_a_loop_whose_bound_is_read_out_of_bounds_is_no_hang(run):
+    finding = run.only("bound_from_past_the_end")
+    assert (finding["kind"], finding["blame"]) == ("out-of-bounds", "kernel")
+
+
+@needs_libraries
+def test_every_example_runs_its_librarys_ascend_kernels(tmp_path):
+    subprocess.run([sys.executable, HERE / "examples_worker.py", ROOT / "examples", tmp_path / "out"], check=True)
+    results = json.loads((tmp_path / "out").read_text())
+    for name, result in results.items():
+        assert result["judged"] and not result["faults"], (name, result)
+        assert result["modules"] and all(any("_ascend." in each for each in some) for some in result["modules"]), name
+    assert sum(name.startswith("liger") and result["gradients"] for name, result in results.items()) >= 12
+
+
+@needs_libraries
+def test_the_published_bugs_stand(tmp_path):
+    expected = {
+        "group_norm_writes_past_its_output": "assert 316 == 0",
+        "poly_norm_keeps_one_programs_weight_gradient": "tensor([2048.99",
+        "poly_norm_saves_its_statistics_in_half_precision": "tensor([4.0547",
+        "softmax_does_not_compile_for_long_rows": "'dtype' object is not callable",
+        "cross_entropy_is_nan_when_the_first_block_is_masked": "tensor(nan)",
+        "capped_cross_entropy_counts_its_padding": "tensor(3.531",
+        "layer_norm_loses_the_variance_of_a_large_mean": "rows are NaN",
+        "group_norm_loses_the_variance_of_a_large_mean": "the largest is",
+        "swiglu_quant_reads_past_its_cumulative_group_list": "assert 1 == 4",
+        "q_rms_overflows_in_float16": "assert 0.0 == 1",
+    }
+    output, messages = on_the_emulator(tmp_path, *sorted((ROOT / "reports" / "libraries").glob("*.py")))
+    assert messages.keys() == {f"test_{name}" for name in expected}, output
+    for name, words in expected.items():
+        assert words in messages[f"test_{name}"]
