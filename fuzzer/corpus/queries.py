@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
-from fuzzer.corpus.records import OPEN, Finding, Status
+from fuzzer.corpus.records import OPEN, Finding
 from fuzzer.faults import Kind
 
 # Silent damage first, then failures that announce themselves, then refusals, then advice.
