@@ -7,10 +7,12 @@ from typing import NamedTuple
 from fuzzer.cases.case import Case, gradient_name, is_gradient, is_upstream
 from fuzzer.engine.messages import Outcome, Symptom
 from fuzzer.engine.traits import VALUE_KINDS
-from fuzzer.faults import Fault
+from fuzzer.faults import Fault, Kind
 
 # Among the details of a wrong gradient, if a bug of the forward pass could have made it so.
 MAY_FOLLOW_FORWARD = "may follow forward"
+# Among them too: the gradients that come before it, which the same bug may make wrong on other values.
+MAY_FOLLOW = "may follow"
 
 
 class Backward(NamedTuple):
@@ -32,9 +34,26 @@ def told_apart(ranked: list[Fault], case: Case, seen: Backward) -> list[Fault]:
     gradient = gradients[0]
     if gradient.details["output"] in [gradient_name(name) for name in seen.unreached]:
         gradient = replace(gradient, summary=f"autograd gives the launcher no gradient, so {gradient.summary}")
+    names = [gradient_name(name) for name in seen.variables]
+    if earlier := names[: names.index(str(gradient.details["output"]))]:
+        gradient = replace(gradient, details={**gradient.details, MAY_FOLLOW: earlier})
     if may_follow:
         return [replace(gradient, details={**gradient.details, MAY_FOLLOW_FORWARD: True})]
     return [*[fault for fault in ranked if fault not in gradients][:1], gradient]
+
+
+def may_be_a_consequence(fault: Fault) -> bool:
+    return MAY_FOLLOW_FORWARD in fault.details or MAY_FOLLOW in fault.details
+
+
+def may_come_of(fault: Fault, other: Fault) -> bool:
+    """Whether a wrong gradient may be all that showed of the bug behind `other`, which a case like its own shows."""
+    output, earlier = other.details.get("output"), fault.details.get(MAY_FOLLOW)
+    if other.kind not in (Kind.MISMATCH, fault.kind):
+        return False
+    if is_gradient(output):
+        return isinstance(earlier, list) and output in earlier
+    return MAY_FOLLOW_FORWARD in fault.details
 
 
 def may_hide_forward(case: Case, outcome: Outcome) -> bool:

@@ -6,23 +6,32 @@ import pytest
 from commands import ROOT, fuzz, npufuzz
 from gradient_support import SUBJECTS
 
+from fuzzer.backends.device import presence
+
 sys.path.append(str(ROOT / "tests" / "export"))
 from export_support import export, mended, run_tests
 
 SOURCE = (SUBJECTS / "trained.py").read_text()
 
 
+@pytest.fixture(scope="module", params=["emulator", "cuda"])
+def backend(request):
+    if request.param == "cuda" and not presence.cards("cuda").names:
+        pytest.skip("needs an NVIDIA GPU")
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, backend):
     folder = tmp_path_factory.mktemp("gradients")
     (folder / "trained.py").write_text(SOURCE)
     return folder
 
 
 @pytest.fixture(scope="module")
-def done(folder):
+def done(folder, backend):
     path = folder / "trained.py"
-    return fuzz(f"{path}::right", folder / "corpus.db", f"{path}::wrong_twice", cases=30)
+    return fuzz(f"{path}::right", folder / "corpus.db", f"{path}::wrong_twice", "--backend", backend, cases=30)
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +55,12 @@ def test_each_pass_has_a_finding_of_its_own_shrunk_and_blamed(found):
     assert found["backward"]["elements"] == 2
 
 
-def test_an_export_fails_until_its_own_pass_is_mended(found, folder, tmp_path):
+def test_an_export_fails_until_its_own_pass_is_mended(found, folder, tmp_path, backend):
     for name, other in (("forward", "backward"), ("backward", "forward")):
         text = export(found[name]["id"], folder / "corpus.db", tmp_path / f"test_{name}.py")
         (tmp_path / f"test_{name}_mended.py").write_text(mend(text, name))
         (tmp_path / f"test_{name}_other.py").write_text(mend(text, other))
-    said = run_tests(tmp_path, "--npu-emulator")
+    said = run_tests(tmp_path, *["--npu-emulator"] * (backend == "emulator"))
     assert said["test_forward_mended"] == said["test_backward_mended"] == ""
     assert all("result['y']" in said[name] for name in ("test_forward", "test_forward_other"))
     assert all("x.grad[0] is 0.5" in said[name] for name in ("test_backward", "test_backward_other"))

@@ -12,7 +12,7 @@ from fuzzer.cases.describing import describe_layout
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import decode, encode, fingerprint
 from fuzzer.cases.fitting import fit
-from fuzzer.engine.backward import MAY_FOLLOW_FORWARD, without_upstream
+from fuzzer.engine.backward import may_be_a_consequence, may_come_of, without_upstream
 from fuzzer.errors import TargetError
 
 MATRIX = Tensor("M N", low=-4, high=4)
@@ -177,8 +177,18 @@ def test_a_wrong_gradient_stands_beside_a_wrong_result_only_if_it_cannot_follow_
 
     assert ("result: values", "x.grad: values") in faults(lambda x: x * x + x)
     assert faults(lambda x: (x * x).exp()) == {("result: values",)}
-    target = make(doubled, lambda x: x + x.detach(), INPUTS, gradients="x")
-    assert all(MAY_FOLLOW_FORWARD in f.details for each in outcomes(target, draw(target, 5)) for f in each.faults)
+
+
+def test_a_gradient_may_be_put_down_to_the_result_or_an_earlier_gradient():
+    def fault(launcher):
+        target = make(launcher, lambda x, w: (x * w).exp(), INPUTS | {"w": MATRIX}, gradients=("x", "w"))
+        return next(fault for each in outcomes(target, draw(target, 5)) for fault in each.faults)
+
+    result, x, w = map(
+        fault, [lambda x, w: x + w, lambda x, w: (x.detach() * w).exp(), lambda x, w: (x * w.detach()).exp()]
+    )
+    assert may_come_of(x, result) and may_come_of(w, result) and may_come_of(w, x)
+    assert not (may_come_of(x, w) or may_come_of(w, w) or may_be_a_consequence(result))
 
 
 def test_a_call_that_must_be_refused_has_no_backward_pass():
