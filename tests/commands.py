@@ -23,6 +23,8 @@ ROOT = Path(__file__).parents[1]
 KNOWN_BUGS = ROOT / "tests" / "known_bugs"
 NPUFUZZ = [sys.executable, "-P", "-m", "fuzzer"]
 HEADER = "import torch\nfrom fuzzer import *\n"
+# For a launcher whose point is its Python, since one that launches nothing is an error.
+WITH_A_KERNEL = f"{HEADER}import triton\n@triton.jit\ndef idle(): pass\n"
 
 
 @dataclass

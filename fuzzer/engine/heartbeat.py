@@ -41,6 +41,7 @@ class Heartbeat:
             self._page = mmap.mmap(file.fileno(), _SIZE)
         self._phase, self._entered = Phase.LOADING, time.thread_time()
         self._spent: defaultdict[Phase, float] = defaultdict(float)
+        self._imported: set[str] = set()
 
     def enter(self, phase: Phase) -> None:
         # Not `pack_into`, which zeroes its place first: the supervisor would see a phase begun at time 0.
@@ -48,6 +49,12 @@ class Heartbeat:
         if phase is not self._phase:
             self._charge()
             self._phase = phase
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """On `sys.meta_path`. A launcher may import its library on first use, so each new module restarts the clock."""
+        if name not in self._imported:
+            self._imported.add(name)
+            self.enter(self._phase)
 
     def _charge(self) -> None:
         now = time.thread_time()  # A system call, unlike the monotonic clock.

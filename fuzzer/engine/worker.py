@@ -40,6 +40,7 @@ class Service:
             raise BackendUnavailable(f"the {settings.name} back end cannot start: {error}") from None
         self.trials = Trials(self.backend, self.heartbeat)
         self.search = Search(self.trials, self.heartbeat, limits)
+        sys.meta_path.insert(0, self.heartbeat)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
         self.loader = Loader()
         self._folder = heartbeat_file.parent

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import typer
-from commands import KNOWN_BUGS, NPUFUZZ, ROOT, fuzz, npufuzz, write
+from commands import KNOWN_BUGS, NPUFUZZ, ROOT, WITH_A_KERNEL, fuzz, npufuzz, write
 
 from fuzzer.cli.options import duration
 from fuzzer.corpus import triaged
@@ -39,7 +39,13 @@ def no_values(x): return x
 def endless_reference(x): return x
 
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4")))
-def sound(x): return x
+def sound(x):
+    import slow_0, slow_1, slow_2, slow_3  # Together they outlast the time limit, and that is no hang.
+    idle[(1,)]()
+    return x
+
+@target(reference=lambda x: x, inputs=dict(x=Tensor("4")))
+def launches_nothing(x): return x
 """
 
 
@@ -111,7 +117,9 @@ def test_the_tour_reaches_every_kernel_and_names_the_ops_that_it_does_not(tmp_pa
 
 
 def test_broken_targets_are_named_while_the_others_run(tmp_path):
-    done = fuzz(write(tmp_path / "ops.py", BROKEN), tmp_path / "corpus.db", "--case-time", 1)
+    for number in range(4):
+        write(tmp_path / f"slow_{number}.py", "import time; time.sleep(0.4)")
+    done = fuzz(write(tmp_path / "ops.py", BROKEN, WITH_A_KERNEL), tmp_path / "corpus.db", "--case-time", 1)
     assert (done.code, done.json["findings"], done.target("sound")["cases"]) == (2, [], 100)
     for name, said in {
         "bad_reference": "the reference raised RuntimeError: mat1 and mat2 shapes",
@@ -122,9 +130,11 @@ def test_broken_targets_are_named_while_the_others_run(tmp_path):
         "bad_derived": "input 'y': its function raised IndexError",
         "no_values": "no int8 value fits the bounds of 'x'",
         "endless_reference": "the reference was stopped",
+        "launches_nothing": "launched no Triton kernel in 100 cases",
     }.items():
         *_, line = [line for line in done.err.splitlines() if f"ops.py: target '{name}': " in line]
         assert said in line
+    assert (done.target("sound")["kernels"], done.target("sound")["error"]) == (["idle"], None)
     assert "x=float32[2, 3]" in done.target("bad_reference")["error"]
 
 

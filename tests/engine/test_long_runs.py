@@ -10,7 +10,7 @@ from contextlib import closing
 
 import psutil
 import pytest
-from commands import NPUFUZZ, Job, cases_so_far, fuzz, npufuzz, wait_for, write
+from commands import NPUFUZZ, WITH_A_KERNEL, Job, cases_so_far, fuzz, npufuzz, wait_for, write
 
 from fuzzer.backends import cache_bounds
 from fuzzer.cli.options import indices
@@ -78,12 +78,13 @@ def test_a_leaking_worker_is_replaced_before_it_holds_a_gigabyte(tmp_path):
 
     @target(reference=lambda: 0, inputs={{}})
     def leaks():
+        idle[(1,)]()
         HOARD.append(b"x" * (20 << 20))
         with open({str(tmp_path / "held")!r}, "a") as held:
             print(psutil.Process().memory_info().rss, file=held)
         return 0
     """
-    done = fuzz(write(tmp_path / "ops.py", source), tmp_path / "corpus.db", cases=70)
+    done = fuzz(write(tmp_path / "ops.py", source, WITH_A_KERNEL), tmp_path / "corpus.db", cases=70)
     assert (done.code, done.target("leaks")["cases"]) == (0, 70)
     assert max(map(int, (tmp_path / "held").read_text().split())) < 10**9
 

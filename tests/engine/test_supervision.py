@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from commands import NPUFUZZ, fuzz, npufuzz, wait_for, write
+from commands import NPUFUZZ, WITH_A_KERNEL, fuzz, npufuzz, wait_for, write
 
 SUBJECTS = Path(__file__).with_name("subjects")
 # Wrong on its first case. Its shrinking, which tries one element, then blocks until the test lets it go on.
@@ -71,11 +71,12 @@ def test_a_seed_gives_the_same_cases_in_ci_or_out(tmp_path):
 
     @target(reference=lambda x: x, inputs=dict(x=Tensor("*b N", layout="any")))
     def logs(x):
+        idle[(1,)]()
         with open(os.environ["CASE_LOG"], "a") as log:
             print(x.shape, x.stride(), hashlib.sha1(x.numpy().tobytes()).hexdigest(), file=log)
         return x
     """
-    file, logs = write(tmp_path / "ops.py", source), []
+    file, logs = write(tmp_path / "ops.py", source, WITH_A_KERNEL), []
     outside = {name: value for name, value in os.environ.items() if name != "CI"}
     for index, (seed, env) in enumerate([(5, outside), (5, {**outside, "CI": "true"}), (6, {**outside, "CI": "true"})]):
         log = tmp_path / f"{index}.log"
