@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fuzzer.cases.case import Case, is_gradient
+from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.corpus.records import Survey
-from fuzzer.engine import recurrence, traits
-from fuzzer.engine.backward import MAY_FOLLOW_FORWARD
+from fuzzer.engine import backward, recurrence, traits
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.conditions import conditions
 from fuzzer.engine.lab import Lab
@@ -70,8 +69,8 @@ class Investigation:
         return (self.recurrence.returns and self._pursue(is_known, is_last_try=True)) or self._unconfirmed()
 
     def _pursue(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
-        if forward := self._masked_in_the_forward_pass():
-            return forward.conclude(is_known)
+        if earlier := self._masked_by_values():
+            return earlier.conclude(is_known)
         if self.fault.kind is Kind.MISMATCH:
             self._find_needs()
             if masked := self._masked_by_layout():
@@ -131,14 +130,13 @@ class Investigation:
                 self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
                 self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
 
-    def _masked_in_the_forward_pass(self) -> "Investigation | None":
-        """A weight of 0 hides a wrong forward pass from its result, but not from a gradient. Other values show it."""
-        if MAY_FOLLOW_FORWARD not in self.fault.details:
+    def _masked_by_values(self) -> "Investigation | None":
+        """A weight of 0 hides a bug from the result and from some gradients, but not from all. Other values show it."""
+        if not backward.may_be_a_consequence(self.fault):
             return None
         varied = self.lab.fit(self.case, Edit(traits.perturbed(self.case)))
-        kinds = (Kind.MISMATCH, self.fault.kind)
         for fault in self.lab.run(varied).faults if varied else ():
-            if varied and fault.kind in kinds and not is_gradient(fault.details.get("output")):
+            if varied and backward.may_come_of(self.fault, fault):
                 return Investigation(self.lab, self.outline, varied, fault)
         return None
 

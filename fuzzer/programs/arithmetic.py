@@ -102,7 +102,7 @@ def _require_whole_sum(op: str, result: Array, one: Array, other: Array) -> None
 
 def _particular(node: Expr, x: Array, *rest: Array) -> Any:
     dtype, y = node.dtype, rest[0] if rest else x
-    match node.op, *node.attrs:
+    match node.form:
         case ("offset", sign):
             return x + y.astype(np.int64) * DTYPES[dtype].itemsize * (1 if sign == "+" else -1)
         case ("expand" | "reshape", _):

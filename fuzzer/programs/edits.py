@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from fuzzer.dtypes import Array
 from fuzzer.programs import tree
 from fuzzer.programs.evaluation import Inputs, evaluate
 from fuzzer.programs.inputs import plain_pattern
@@ -233,7 +234,7 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
         yield make("+", *args)
 
 
-def _as_it_was(specimen: Specimen, node: Expr, values: np.ndarray) -> Iterator[Specimen]:  # type: ignore[type-arg]
+def _as_it_was(specimen: Specimen, node: Expr, values: Array) -> Iterator[Specimen]:
     """Keeps its last value, and drops how that came about."""
     dtype, first = node.dtype, values.flat[0].item()
     if (values == first).all() and not (dtype in FLOATS and math.isnan(first)):

@@ -23,7 +23,8 @@ Facts = dict[Expr, set[str]]  # What each access or fold met, that the program's
 
 LARGE, NOT_FINITE, NO_LANE = "large values", "non-finite values", "mask: no lane"
 BEFORE, PAST, OVERLAP = "block: starts before its tensor", "block: starts past its tensor", "block: rows overlap"
-FACTS = frozenset([LARGE, NOT_FINITE, NO_LANE, BEFORE, PAST, OVERLAP])
+AGAINST = "block: strides against its order"
+FACTS = frozenset([LARGE, NOT_FINITE, NO_LANE, BEFORE, PAST, OVERLAP, AGAINST])
 EVERY_OTHER = "address: stride 2"  # As a rule the text shows it too.
 _MOST_TRIPS = 64
 
@@ -41,6 +42,7 @@ class _Block(NamedTuple):
     sizes: list[int]
     strides: list[int]
     offsets: list[int]
+    order: Shape
 
 
 def evaluate(program: Program, inputs: Inputs, slack: int = 0, watching: bool = False) -> Evaluation:
@@ -120,7 +122,7 @@ class _Run:
         if node.op == "block":
             numbers, rank = list(map(int, args[1:])), len(node.shape)
             require(min(numbers[: 2 * rank]) >= 0, "a block's tensor has a negative size or stride")
-            return _Block(args[0], numbers[:rank], numbers[rank : 2 * rank], numbers[2 * rank :])
+            return _Block(args[0], numbers[:rank], numbers[rank : 2 * rank], numbers[2 * rank :], node.attrs[1])
         if node.op == "advance":
             return args[0]._replace(offsets=[old + int(by) for old, by in zip(args[0].offsets, args[1:], strict=True)])
         if node.op in ("reduce", "scan"):
@@ -169,8 +171,12 @@ class _Run:
             active &= inside
             facts.update([BEFORE] * (start < 0), [PAST] * (start >= size))
         steps = sorted(zip(block.strides, block.sizes, strict=True))
-        if not steps[0][0] or any(inner * size > outer for (inner, size), (outer, _) in itertools.pairwise(steps)):
+        if not steps[0][0] or any(
+            inner * max(size, 2) > outer for (inner, size), (outer, _) in itertools.pairwise(steps)
+        ):
             facts.add(OVERLAP)
+        elif [block.strides[axis] for axis in block.order] != sorted(block.strides):
+            facts.add(AGAINST)
         return addresses, active
 
 

@@ -24,7 +24,20 @@ _NARROW = ("bool", "int8", "int16", "float16", "bfloat16")
 # Releases differ in whether these widen a narrow type.
 _MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip")
 # Given only Python numbers, the others would compute as Python does, or not at all.
-_TAKE_NUMBERS = ("+", "-", "*", *COMPARISONS, "where", "minimum", "maximum", "cast", "full", "offset", "load", "store")
+_TAKE_NUMBERS: tuple[str, ...] = (
+    "+",
+    "-",
+    "*",
+    *COMPARISONS,
+    "where",
+    "minimum",
+    "maximum",
+    "cast",
+    "full",
+    "offset",
+    "load",
+    "store",
+)
 _TAKE_NUMBERS += ("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element", "clamp")
 
 
@@ -116,7 +129,7 @@ def _operands(node: Expr) -> list[str]:
 
 def _call(node: Expr, args: list[str]) -> str:
     listed, dtype = ", ".join(args), _dtype(node.dtype)
-    match node.op, *node.attrs:
+    match node.form:
         case ("const", _):
             return _number(node) if node.is_static else f"tl.full((), {_number(node)}, {dtype})"
         case ("var" | "counter" | "buffer" | "scalar", name, *_):
@@ -191,7 +204,7 @@ def _fold(node: Expr, args: list[str]) -> str:
 
 
 def _access(node: Expr, args: list[str]) -> str:
-    match node.op, *node.attrs:
+    match node.form:
         case ("load",):
             return f"tl.load({args[0]}, mask={args[1]}, other={args[2]})" if args[1:] else f"tl.load({args[0]})"
         case ("store" | "atomic", *how):

@@ -4,6 +4,7 @@ They are coarse so that two reductions of one bug agree: every address that is n
 "irregular", and the arithmetic that merely holds a program together has no trait at all.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fuzzer.programs.combiners import COMBINERS
@@ -22,6 +23,7 @@ from fuzzer.programs.tree import (
     Loop,
     Program,
     Return,
+    Statement,
     bodies,
     const,
     roots,
@@ -54,6 +56,7 @@ _LANE_BY_LANE = (
     "choose",
 )
 _REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
+_CARRIED = "carried by a loop"
 _STRIDES = {2: EVERY_OTHER, -1: "address: negative stride"}
 _NAMES = {
     **dict.fromkeys(("block", "block_load", "block_store"), "block pointer"),
@@ -81,7 +84,7 @@ class _Survey:
         self.facts, self.defined = facts, definitions(program)
         self.found: set[str] = set()
         self._followed: set[tuple[str, str]] = set()
-        self._set_within: dict[str, set[str]] = {}
+        self._set_within: defaultdict[str, set[str]] = defaultdict(set)
         self._control(program.body, set(), [])
         for statement in statements(program.body):
             if not isinstance(statement, Assign) or statement.value.op in WRITES:
@@ -91,10 +94,15 @@ class _Survey:
                 self.found.add("atomic: result used")
 
     def _control(self, body: Body, known: set[str], around: list[str]) -> None:
+        carried: set[str] = set()  # By the loops of this body so far.
         for statement in body:
+            for name in carried & _names_read(statement) if carried else ():
+                self._set_within[name].add("used after a loop")
             if isinstance(statement, Assign):
                 if statement.name in known and around:
-                    self._set_within.setdefault(statement.name, set()).add(around[-1])
+                    self._set_within[statement.name].add(around[-1])
+                    is_reset = around[-1] == _CARRIED and statement.name not in _names_read(statement)
+                    self.found.update(["reset in a loop"] * is_reset)
                 known.add(statement.name)
             elif isinstance(statement, Return):
                 self.found.add("early return")
@@ -107,8 +115,9 @@ class _Survey:
                 self._control(statement.body, known, around)
             elif isinstance(statement, Loop):
                 self.found.update(["loop"], ["while"] * (statement.style == "while"))
-                self.found.update(["nested loops"] * ("carried by a loop" in around))
-                self._control(statement.body, known, [*around, "carried by a loop"])
+                self.found.update(["nested loops"] * (_CARRIED in around))
+                carried |= known & {each.name for each in statements(statement.body) if isinstance(each, Assign)}
+                self._control(statement.body, known, [*around, _CARRIED])
 
     def _visit(self, node: Expr, role: str) -> None:
         self.found.update(self.facts.get(node, ()), _of_type(node))
@@ -134,6 +143,7 @@ class _Survey:
         if (node.name, role) not in self._followed:
             self._followed.add((node.name, role))
             what = "pointer" if node.type.kind != "value" else role if node.shape else "value"
+            what = "range of a mask" if what == "mask" and node.dtype != "bool" else what
             self.found.update(f"{what}: {how}" for how in self._set_within.get(node.name, ()) if what != "value")
             for each in self.defined[node.name]:
                 self._visit(each, role)
@@ -210,6 +220,11 @@ class _Survey:
             if place == mask and not node.shape:
                 self.found.add("mask: on a scalar")
             self._visit(each, "mask" if place == mask and node.shape else "value")
+
+
+def _names_read(statement: Statement) -> set[str]:
+    nodes = (node for each in statements((statement,)) for root in roots(each) for node in root.walk())
+    return {node.name for node in nodes if node.op == "var"}
 
 
 def _is_widening(node: Expr) -> bool:

@@ -54,6 +54,11 @@ class Expr(NamedTuple):
         return str(self.attrs[0])
 
     @property
+    def form(self) -> tuple[Any, ...]:
+        """The op and its attributes, for matching."""
+        return self.op, *self.attrs
+
+    @property
     def is_static(self) -> bool:
         """Whether Triton may see a Python number here. The JIT makes one of any integer argument that is 1."""
         if self.op in ("const", "scalar", "counter"):

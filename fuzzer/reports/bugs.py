@@ -91,8 +91,8 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _bug(finding: Finding, reproducer: Reproducer, faces: Sequence[Finding]) -> Iterator[str]:
     title, cause, *labelled = finding.note.splitlines()
     kernel, _, launch = kernel_and_launch(reproducer.source).rpartition("\n\n")
-    inputs = "\n".join(values.as_lines(reproducer.case)).replace(" (derived)", "")
-    inputs = [f"# {line}" for line in re.sub(r"\n +", " ", inputs).splitlines()[:_MOST_INPUT_LINES]]
+    listed = "\n".join(values.as_lines(reproducer.case)).replace(" (derived)", "")
+    inputs = [f"# {line}" for line in re.sub(r"\n +", " ", listed).splitlines()[:_MOST_INPUT_LINES]]
     is_refused = finding.kind is Kind.COMPILE_ERROR
     yield from (f"### {finding.id}", f"**{title}** {cause}")
     yield "\n".join(["```python", kernel, "", *(() if is_refused else inputs), launch, "```"])

@@ -54,7 +54,8 @@ class Hunt:
     ) -> None:
         """`folder` is for the files of reduced programs."""
         self.plan, self.workforce, self.corpus, self.observer, self.stop = plan, workforce, corpus, observer, stop
-        self.tally, self.casebook = Tally(), None
+        self.tally = Tally()
+        self.casebook: Casebook | None = None
         self._folder, self._lock = folder, threading.Lock()
         self._lines: Counter[int] = Counter()
         self._begun = self._inputs = 0
@@ -173,6 +174,17 @@ class Hunt:
         judged = math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0
         ended_by = "an interrupt" if self.stop.is_set() else "--cases" if self._begun >= self.plan.cases else "--time"
         return TargetResult(
-            *(TARGET, GENERATED, tally.cases, tally.elements, judged, round(self._searching, 2)),
-            *({}, dict(tally.skipped), 0, [KERNEL], dict(tally.cells), ended_by, None),
+            TARGET,
+            GENERATED,
+            tally.cases,
+            tally.elements,
+            judged,
+            round(self._searching, 2),
+            rejected={},
+            skipped=dict(tally.skipped),
+            unchecked=0,
+            kernels=[KERNEL],
+            dtypes=dict(tally.cells),
+            ended_by=ended_by,
+            error=None,
         )

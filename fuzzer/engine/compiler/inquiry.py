@@ -57,7 +57,7 @@ class Inquiry:
         self, whole: Candidate, known_causes: Callable[[Traits], set[Any]], is_enough: Callable[[Traits], bool]
     ) -> tuple[Candidate, Recurrence, bool]:
         """And how often it came back, and whether it is as small as it gets."""
-        specimen = whole.specimen
+        specimen, rate = whole.specimen, Recurrence()
         if self.failure.buffer in outputs(specimen.program):
             part = examined(replace(specimen, program=sliced(specimen.program, [str(self.failure.buffer)])))
             whole = part if self._fails(part) else whole
@@ -72,7 +72,7 @@ class Inquiry:
 
         reducer: Reducer = Reducer(whole.specimen, fails)
         is_reduced = reducer.reduce(lambda candidate: is_enough(candidate.traits))
-        return (reducer.best if is_enough(reducer.best.traits) else reducer.tidied()), Recurrence(), is_reduced
+        return (reducer.best if is_enough(reducer.best.traits) else reducer.tidied()), rate, is_reduced
 
     def conclude(self, candidate: Candidate, rate: Recurrence, is_reduced: bool) -> Verdict:
         if self.failure.symptom == WRONG_RESULT:

@@ -13,6 +13,8 @@ Option = TypeVar("Option")
 # Gives None where it does not apply.
 Production = Callable[["Builder", Type], Expr | None]
 
+_Function = TypeVar("_Function", bound=Production)
+
 MOST_LANES = 128
 _LETTERS = {"index": "i", "mask": "m", "value": "v", "source": "p", "sink": "q", "block": "b"}
 _LEAF_PERCENT = (20, 45, 70, 85, 100)  # By depth.
@@ -23,10 +25,10 @@ _PRODUCTIONS: defaultdict[str, list[Production]] = defaultdict(list)
 _LEAVES: dict[str, Callable[["Builder", Type], Expr]] = {}
 
 
-def production(*sorts: str, weight: int = 1) -> Callable[[Production], Production]:
+def production(*sorts: str, weight: int = 1) -> Callable[[_Function], _Function]:
     """Each is a feature, which a program has on or off."""
 
-    def register(function: Production) -> Production:
+    def register(function: _Function) -> _Function:
         for sort in sorts:
             _PRODUCTIONS[sort] += [function] * weight
         return function

@@ -28,7 +28,7 @@ def _plain(b: Builder, type_: Type) -> Expr:
         return b.pick(places) if places and b.chance(55) else b.number(0, b.pick((3, 5, 9)))
     if len(shape) == 1:
         return line(b, shape[0])
-    terms, span = [], 1
+    terms, span = list[Expr](), 1
     for axis in b.shuffled(len(shape)) if b.may("transposed addresses") else reversed(range(len(shape))):
         term = along(b.index((shape[axis],)), axis, len(shape))
         terms.insert(0, make("*", term, b.number(span, span + 2)) if span > 1 else term)

@@ -89,7 +89,7 @@ def apart(b: Builder, span: int, by_trip: bool = True) -> tuple[list[Expr], int]
 
 
 def sink(b: Builder, base: Expr, shape: Shape, by_trip: bool = True, spacing: int = 1) -> Sink:
-    terms, span, rank = [], spacing * (b.pick((2, 3)) if b.may("spaced writes", 12) else 1), len(shape)
+    terms, span, rank = list[Expr](), spacing * (b.pick((2, 3)) if b.may("spaced writes", 12) else 1), len(shape)
     for axis in b.shuffled(rank) if b.may("transposed writes", 30) else reversed(range(rank)):
         lanes, reach = _distinct(b, shape[axis])
         term, gap = along(lanes, axis, rank), 2 * (bool(terms) and b.may("gaps", 30))
