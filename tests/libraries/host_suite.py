@@ -52,9 +52,9 @@ def test_autocast_on_the_card():
             return x @ x
 
         @staticmethod
-        @torch.amp.custom_bwd(device_type="npu")
+        @torch.npu.amp.custom_bwd
         def backward(ctx, gradient):
-            return gradient * torch.is_autocast_enabled("npu")
+            return gradient * torch.is_autocast_enabled(device_type="npu")
 
     x = torch.ones(2, 2, device="npu", requires_grad=True)
     assert Product.apply(x).dtype is torch.float32

@@ -4,6 +4,7 @@ What a library needs to import or ask goes into the table in `install`, under th
 """
 
 import contextlib
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -136,6 +137,11 @@ def install() -> None:
         },
         "torch_npu.npu": npu,
         "torch_npu.npu.utils": utils,
+        "torch_npu.npu.amp": {
+            "autocast": lambda enabled=True, dtype=None, **options: torch.autocast("npu", dtype, enabled, **options),
+            "custom_fwd": functools.partial(torch.amp.custom_fwd, device_type="npu"),
+            "custom_bwd": functools.partial(torch.amp.custom_bwd, device_type="npu"),
+        },
         "torch_npu.profiler": {"__getattr__": _missing_from_profiler},
     }
     for name, members in table.items():

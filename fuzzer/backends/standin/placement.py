@@ -131,8 +131,12 @@ def _autocasting_card(initialise: Callable[..., None]) -> Callable[..., None]:
 
 
 def _asking_autocast(question: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose first parameter is `device_type`. `torch.amp.custom_fwd` asks these."""
-    return lambda *args: question("cpu", *args[1:]) if args and _names_card(args[0]) else question(*args)
+    """`torch.amp.custom_fwd` asks these."""
+
+    def ask(device_type: str | None = None) -> Any:
+        return question() if device_type is None else question("cpu" if _names_card(device_type) else device_type)
+
+    return ask
 
 
 def _impersonate(original: type, construct: Callable[..., object]) -> type:
