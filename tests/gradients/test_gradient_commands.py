@@ -1,15 +1,11 @@
 """Gradients, `compare`, `optional`, `*batch` and a nested result in one target, from a run to its exports."""
 
-import sys
-
 import pytest
-from commands import ROOT, fuzz, npufuzz
+from commands import fuzz, npufuzz
+from export_support import export, mended, run_tests
 from gradient_support import SUBJECTS
 
 from fuzzer.backends.device import presence
-
-sys.path.append(str(ROOT / "tests" / "export"))
-from export_support import export, mended, run_tests
 
 SOURCE = (SUBJECTS / "trained.py").read_text()
 
