@@ -3,14 +3,13 @@
 import ast
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzer.backends.seam import Settings
 from fuzzer.drafting import trying
 from fuzzer.drafting.choosing import Subject, choose
-from fuzzer.drafting.inference.draft import Draft, infer, target_name
-from fuzzer.drafting.inference.ranges import Range
+from fuzzer.drafting.inference.draft import Draft, Lessons, infer, target_name
 from fuzzer.drafting.records import Job, Observation, dotted
 from fuzzer.drafting.writing import render
 from fuzzer.engine.lab import Crew
@@ -90,14 +89,14 @@ def write_draft(
     subject = choose(job, seen)
     trouble = seen.trouble and f" ({seen.trouble})"
     note(f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}{trouble}")
-    draft = infer(subject)
+    draft = infer(subject, Lessons())
     output = output or Path(f"{target_name(subject.launcher)}.py")
     require_free(output, force, [job.path, *(origin.file for origin in draft.sheet.imports)])
     output.parent.mkdir(parents=True, exist_ok=True)
     folder, is_tried = output.parent.resolve(), cases and not draft.sheet.gaps
     if is_tried:
         note("Trying the draft")
-        draft = _narrowed(draft, subject, job, folder, crew)
+        draft = _revised(draft, subject, job, folder, crew)
     text, written = render(draft, subject, job.path, folder), TargetFile(output.resolve(), output.name)
     with output.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
@@ -105,15 +104,14 @@ def write_draft(
     return Drafted(output, draft.name, draft.calls, draft.sheet.all_guesses(), draft.sheet.gaps, trial)
 
 
-def _narrowed(draft: Draft, subject: Subject, job: Job, folder: Path, crew: Crew) -> Draft:
-    def probe(draft: Draft) -> dict[str, Range]:
+def _revised(draft: Draft, subject: Subject, job: Job, folder: Path, crew: Crew) -> Draft:
+    def probe(draft: Draft) -> Lessons:
         # Beside the output, where its imports mean the same.
         with tempfile.NamedTemporaryFile(dir=folder, prefix="npufuzz_draft_", suffix=".py", buffering=0) as file:
             file.write(render(draft, subject, job.path, folder).encode())
-            return trying.probe_sizes(crew, TargetFile(Path(file.name), "the draft"), draft)
+            return trying.probe(crew, TargetFile(Path(file.name), "the draft"), draft)
 
-    narrowed = probe(draft)
-    stuck = [name for name, within in narrowed.items() if within.step == 0]
-    if len((tied := infer(subject, {}, stuck)).free) < len(draft.free):
-        narrowed = probe(tied)
-    return infer(subject, narrowed, stuck)
+    lessons = probe(draft)
+    if len((tied := infer(subject, Lessons(stuck=lessons.stuck))).free) < len(draft.free):
+        lessons = replace(probe(tied), stuck=lessons.stuck)
+    return infer(subject, lessons)

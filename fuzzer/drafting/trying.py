@@ -1,4 +1,4 @@
-"""Runs a draft: to learn which sizes the launcher and the reference refuse, and to see that it works."""
+"""Runs a draft: to learn what the launcher and the reference refuse and return, and to see that it works."""
 
 import math
 import re
@@ -13,11 +13,11 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.recipe import Pick, Recipe
-from fuzzer.drafting.inference.draft import Draft
+from fuzzer.drafting.inference.draft import Draft, Lessons
 from fuzzer.drafting.inference.ranges import Range, widest
 from fuzzer.drafting.inference.sizes import Size
 from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
-from fuzzer.engine.messages import Address, Expand, Knowledge, Tally, Turn
+from fuzzer.engine.messages import Address, Expand, Knowledge, Outcome, Tally, Turn
 from fuzzer.engine.supervisor import Died
 from fuzzer.errors import NpufuzzError, TargetError
 from fuzzer.faults import Fault, Kind
@@ -26,6 +26,8 @@ from fuzzer.targets.locate import TargetFile
 _CHECK_SECONDS = 15
 _PROBE_SECONDS = 60
 _ON_PURPOSE = re.compile(r"^(assert|raise)\b|static_assert")
+_PLACE = re.compile(r" \([^()]*, line \d+\)$")  # It may be in a draft that is gone by the time this is read.
+_LENGTH = re.compile(r"a tensor|a sequence of ([1-9]\d*)")  # In the oracle's words.
 
 
 @dataclass(frozen=True)
@@ -35,19 +37,32 @@ class Trial:
     error: str = ""  # Why the target cannot run.
 
 
-def probe_sizes(crew: Crew, file: TargetFile, draft: Draft) -> dict[str, Range]:
+def probe(crew: Crew, file: TargetFile, draft: Draft) -> Lessons:
     """Moves each size alone from a call that was seen. Only a refusal narrows it: any other failure is a finding."""
     lab, deadline = Lab(crew, Address(file.path, draft.name)), time.monotonic() + _PROBE_SECONDS
-    if not (draft.free and (base := _as_seen(lab, file, draft))) or _refusal(lab, base):
-        return {}
+    if not (base := _as_seen(lab, file, draft)) or _refusal(outcome := lab.run(base)):
+        return Lessons()
 
     @cache
     def refusal(name: str, length: int) -> str:
         case = lab.fit(base, Edit({name: length})) if time.monotonic() < deadline else None
-        return _refusal(lab, case) if case else ""
+        return _refusal(lab.run(case)) if case else ""
 
     found = {size.name: narrow(size, refusal) for size in draft.free}
-    return {name: within for name, within in found.items() if within.why}
+    narrowed = {name: within for name, within in found.items() if within.why}
+    return Lessons(narrowed, [name for name, within in narrowed.items() if within.step == 0], *_common_parts(outcome))
+
+
+def _common_parts(outcome: Outcome) -> tuple[str, str]:
+    """One side may return more than the other, such as what a backward pass will need. That comes last, as a rule."""
+    for fault in (*outcome.faults, *outcome.shadowed):
+        if fault.signature == "result: structure":
+            ours, its = (_LENGTH.fullmatch(str(fault.details[side])) for side in ("got", "expected"))
+            if ours and its:
+                lengths = int(ours[1] or 0), int(its[1] or 0)
+                part = f"[:{min(lengths)}]" if min(lengths) else "[0]"
+                return (part, "") if lengths[0] > lengths[1] else ("", part)
+    return "", ""
 
 
 def narrow(size: Size, refusal: Callable[[str, int], str]) -> Range:
@@ -73,9 +88,10 @@ def narrow(size: Size, refusal: Callable[[str, int], str]) -> Range:
 
 def _as_seen(lab: Lab, file: TargetFile, draft: Draft) -> Case | None:
     """A case with the sizes of the smallest call that had them all, and no size of 0 or 1 if there is such a call."""
-    calls = set.intersection(*(set(size.series) for size in draft.free))
+    calls = set(range(draft.calls)).intersection(*(size.series for size in draft.free))
     lengths = {index: {size.name: size.series[index] for size in draft.free} for index in calls}
-    index = min(calls, key=lambda i: (min(lengths[i].values()) < 2, math.prod(lengths[i].values())), default=None)
+    ranks = {index: (min(each.values(), default=2) < 2, math.prod(each.values())) for index, each in lengths.items()}
+    index = min(ranks, key=ranks.__getitem__, default=None)
     if index is None:
         return None
     batches = {name: series.get(index, ()) for name, series in draft.batches.items()}
@@ -87,10 +103,9 @@ def _as_seen(lab: Lab, file: TargetFile, draft: Draft) -> Case | None:
         return None
 
 
-def _refusal(lab: Lab, case: Case) -> str:
-    outcome = lab.run(case)
+def _refusal(outcome: Outcome) -> str:
     if "the reference raised" in outcome.skipped:
-        return outcome.skipped.rpartition(", with ")[0]
+        return _PLACE.sub("", outcome.skipped.rpartition(", with ")[0])
     return next((f"the launcher gave {fault.summary}" for fault in outcome.faults if _is_on_purpose(fault)), "")
 
 

@@ -18,10 +18,11 @@ from fuzzer.targets.locate import package_parent, project_root
 
 _WIDTH = 120
 _SPECS = ("Choice", "Derived", "Float", "Int", "Tensor")
+_LIBRARIES = {"torch": "import torch", "F": "import torch.nn.functional as F", "triton": "import triton"}
 _ADVICE = (
-    "The specs say which inputs are valid, and tests show only some of those. Sizes reach past the largest seen, and "
-    'floats to the next power of ten. To find more, add dtypes and options, try layout="any", or drop low and high to '
-    "get NaN and infinities. If a finding's input is not valid, narrow the spec that drew it."
+    "The specs say which inputs are valid, and tests show only some of those. Floats reach to the next power of ten. "
+    'To find more, add dtypes and options, try layout="any", or drop low and high to get NaN and infinities. '
+    "If a finding's input is not valid, narrow the spec that drew it."
 )
 
 
@@ -34,7 +35,9 @@ def render(draft: Draft, subject: Subject, source: Path, folder: Path) -> str:
     header = ["# A target drafted by `npufuzz init`. Read it, and make it yours.", "#", *_comment(told)]
     header += ["#"] * bool(remarks) + [line for remark in remarks for line in _comment(remark)]
     code = "\n".join(_definitions(draft))
-    return "\n".join([*header, "", *_imports(sheet.imports, names_in(code), subject, folder), "", "", code, ""])
+    return "\n".join(
+        [*header, "", *_imports(sheet.imports, names_in(code) - sheet.inputs.keys(), subject, folder), "", "", code, ""]
+    )
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -76,12 +79,11 @@ def _imports(imports: dict[Origin, str], used: set[str], subject: Subject, folde
     for module, names in by_module.items():
         own += _import(module, names, bool(module.file and module.file.resolve() in scripts), folder)
     needs = names_in("\n".join(own))
-    libraries = ["import torch"] * ("torch" in used) + ["import triton"] * ("triton" in used)
+    libraries = [statement for name, statement in _LIBRARIES.items() if name in used]
     ours = [f"from fuzzer import {', '.join([*(spec for spec in _SPECS if spec in used), 'target'])}"]
     ours += ["from fuzzer.drafting.scripts import import_definitions"] * ("import_definitions" in needs)
-    return _paragraphs(
-        ["import sys"] * ("sys" in needs) + ["from pathlib import Path"] * ("Path" in needs), libraries, ours, own
-    )
+    standard = ["import math"] * ("math" in used) + ["import sys"] * ("sys" in needs)
+    return _paragraphs(standard + ["from pathlib import Path"] * ("Path" in needs), libraries, ours, own)
 
 
 def _import(module: Origin, names: dict[str, str], runs_on_import: bool, folder: Path) -> list[str]:

@@ -1,14 +1,19 @@
-"""Drafts from one watched test run. Each is held to what it must say, and then run."""
+"""Drafts from one watched test run, and one from a script. Each is held to what it must say, and then run."""
 
+import json
 import shutil
+import sys
 import threading
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
 
 from fuzzer.backends.seam import Settings
+from fuzzer.cli.app import app
 from fuzzer.drafting import session, watching
 from fuzzer.drafting.choosing import choose
 from fuzzer.drafting.records import Callee, Origin, Parameter
@@ -21,10 +26,16 @@ SETTINGS = Settings("emulator")
 
 
 @pytest.fixture(scope="module")
-def watched(tmp_path_factory):
+def nursery():
+    with closing(Nursery()) as nursery:
+        yield nursery
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory, nursery):
     root = shutil.copytree(Path(__file__).with_name("project"), tmp_path_factory.mktemp("a project") / "it's here")
     tests = (root / "checks" / "watched.py").rename(root / "checks" / "test_watched.py")
-    with pytest.MonkeyPatch.context() as patch, closing(Nursery()) as nursery:
+    with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         job = session.job_for(str(tests), "", "torch.softmax", [], SETTINGS)
         crew = local_crew(nursery, SETTINGS, Limits(), threading.Event())
@@ -93,10 +104,28 @@ DRAFTS = {
     "nested": ("", "Extras(shift=extras_shift, factor=extras_factor)", '**{"odd key": options_odd_key}', "Act.NEG"),
     "labelled": ("lambda x, label: x * len(label)", r"""'"); import os; os._exit(3) #', "a\nb\\", "{x}'\u202e", "")"""),
     "scale": ("lambda x, weight: x * weight", 'gradients=("x", "weight")', "return Scale.apply(x, weight, flip)"),
+    "Unused": ("lambda x: -x", "the backward pass is not tested"),
     "Shifter": ("lambda x, amount: x + amount", "Shifter.__call__(Shifter(amount=amount), x)"),
     "Shifter.negate": ("lambda x: -x", "return Shifter.negate(x)"),
     "triple": ("lambda x: 3 * x", "from shop.ops import triple"),
     "normalised": ("torch.softmax", "return decorated(x)", "return torch.softmax(x, 0)"),
+    "with_statistics": ("lambda x: x - x.mean(1, keepdim=True)", "with_statistics(x)[0]", "may have any strides"),
+    "row_maxima": ("lambda x: F.pad(x, (0, 0)).max(1)", ".max(1))[0]", "were seen: M from 1 to 64, N from 1 to 64"),
+    "wide_sums": ("", "plain_sums(x.float(), None if bias is None else bias.float())"),
+    "masked": (
+        "lambda logits, keep, additive: logits * keep + additive",
+        "low=-10, high=10, also=(-1000000000.0,)",
+        "low=1, high=1, also=(0.0,)",
+        'low=0, high=0, also=(float("-inf"),)',
+    ),
+    "embed": ("lambda table, ids: table[ids]", 'high="min(N-1,M-1)"', "M=Int(1, 256)"),
+    "flagged": (
+        "lambda x, bias, negate: (x if bias is None else x + bias) * math.pow(-1, negate)",
+        "has_bias=Derived(lambda bias: bias is not None)",
+        "Any combination of negate, bias is valid",
+        "does not depend on inplace,",
+    ),
+    "head": ("lambda x, zeros: x + zeros", "argument k is a size of x", "other values than 0", "keeps each size of 1"),
     "own_launcher": ("lambda x: x + 2", 'Path(__file__).parent / "checks"', "from test_watched import own_launcher"),
 }
 
@@ -107,6 +136,7 @@ def test_a_draft_says_what_was_seen_and_passes_on_a_correct_launcher(watched, la
     drafted, text = draft(watched, launcher, reference)
     assert [part for part in parts if part not in text] == [], text
     assert (drafted.gaps, drafted.trial.error, drafted.trial.failure, drafted.trial.cases) == ([], "", "", 12), text
+    assert "npufuzz_draft_" not in text
     comments = " ".join(line.partition("# ")[2] for line in text.splitlines())
     assert all(" ".join(guess.split()) in comments for guess in drafted.guesses)
 
@@ -164,3 +194,51 @@ def test_a_reference_that_launches_or_is_missing_is_refused(watched):
         choose(replace(job, launcher="triple"), replace(seen, reference=kernel))
     with pytest.raises(NpufuzzError, match="did you mean 'negated'"):
         choose(replace(job, launcher="triple", reference="negate"), replace(seen, reference=None))
+
+
+SCRIPT = """\ufeffimport argparse
+import os
+
+import torch
+import triton
+import triton.language as tl
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--size", type=int, required=True)
+size = parser.parse_args().size
+BLOCK = 64
+
+
+@triton.jit
+def _double(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, 2 * tl.load(x + i, mask=i < n), mask=i < n)
+
+
+def double(x):
+    out = torch.empty_like(x)
+    _double[(triton.cdiv(len(x), BLOCK),)](x, out, len(x), BLOCK=BLOCK)
+    return out
+
+
+print(double(torch.randn(size, device="npu")), file=open("runs.txt", "a"))
+os.abort()
+"""
+
+
+def test_a_script_with_no_guard_that_calls_once_and_crashes(tmp_path, monkeypatch, nursery):
+    (tmp_path / "01 coding=rot13.py").write_text(SCRIPT, newline="\r\n")
+    (tmp_path / "mine.py").write_text("# Mine")
+    options = ("-r", "lambda a: a + a", "-o", "mine.py", "--force", "--cases", "5", "--json")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["npufuzz", "init", "01 coding=rot13.py", *options, "--", "--size", "9"])
+    monkeypatch.setattr("fuzzer.cli.drafting.stop_on_signals", lambda stop: stop)
+    lent = Mock(wraps=nursery, folder=nursery.folder, close=Mock())  # A new one would import torch again.
+    monkeypatch.setattr("fuzzer.engine.workforce.Nursery", lambda: lent)
+    done = CliRunner().invoke(app, sys.argv[1:], catch_exceptions=False)
+    said = json.loads(done.stdout)
+    assert (said["target"], said["calls"]) == ("fuzz_double", 1)
+    assert said["trial"] == {"cases": 5, "failure": "", "error": ""}
+    assert "The launcher is double" in said["guesses"][0] and "SIGABRT" in done.stderr
+    assert (tmp_path / "runs.txt").read_text().count("tensor") == 1
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["01 coding=rot13.py", "mine.py", "runs.txt"]

@@ -1,11 +1,10 @@
-"""`npufuzz init` on scripts, as a user runs it. docs/getting-started.md runs it on a test file."""
+"""What `npufuzz init` refuses, and how it reads scripts. docs/getting-started.md runs it as a user does."""
 
 import sys
 import textwrap
 import threading
 
 import pytest
-from commands import npufuzz
 
 from fuzzer.backends.seam import Settings
 from fuzzer.cli.app import app
@@ -14,48 +13,6 @@ from fuzzer.drafting.scripts import import_definitions
 from fuzzer.drafting.session import job_for
 from fuzzer.drafting.watching import watch
 from fuzzer.errors import NpufuzzError
-
-SCRIPT = """\ufeffimport argparse
-import os
-
-import torch
-import triton
-import triton.language as tl
-
-parser = argparse.ArgumentParser()
-parser.add_argument("--size", type=int, required=True)
-size = parser.parse_args().size
-BLOCK = 64
-
-
-@triton.jit
-def _double(x, out, n, BLOCK: tl.constexpr):
-    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + i, 2 * tl.load(x + i, mask=i < n), mask=i < n)
-
-
-def double(x):
-    out = torch.empty_like(x)
-    _double[(triton.cdiv(len(x), BLOCK),)](x, out, len(x), BLOCK=BLOCK)
-    return out
-
-
-print(double(torch.randn(size, device="npu")), file=open("runs.txt", "a"))
-os.abort()
-"""
-
-
-def test_a_script_with_no_guard_that_calls_once_and_crashes(tmp_path):
-    (tmp_path / "01 coding=rot13.py").write_text(SCRIPT, newline="\r\n")
-    (tmp_path / "mine.py").write_text("# Mine")
-    options = ("-r", "lambda a: a + a", "-o", "mine.py", "--force", "--cases", 5, "--json")
-    done = npufuzz("init", "01 coding=rot13.py", *options, "--", "--size", 9, cwd=tmp_path)
-    assert done.code == 0, done.err
-    assert (done.json["target"], done.json["calls"]) == ("fuzz_double", 1)
-    assert done.json["trial"] == {"cases": 5, "failure": "", "error": ""}
-    assert "The launcher is double" in done.json["guesses"][0] and "SIGABRT" in done.err
-    assert (tmp_path / "runs.txt").read_text().count("tensor") == 1
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["01 coding=rot13.py", "mine.py", "runs.txt"]
 
 
 def test_a_script_that_never_ends_is_stopped(tmp_path):

@@ -1,4 +1,4 @@
-"""The range of a tensor's values. An index stays below the size that it follows."""
+"""The range of an integer tensor's values. An index stays below the size that it follows."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fuzzer.drafting.inference.columns import Column
 from fuzzer.drafting.inference.segments import LENGTHS
 from fuzzer.drafting.inference.sheet import literal
-from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, series_of
+from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, series_of, varies
 from fuzzer.drafting.records import Elements
 
 _INDICES = re.compile(r"ind|idx|ids?$|label|target|pos|slot|perm|table|offs|start", re.IGNORECASE)
@@ -26,35 +26,6 @@ class Bounds:
     limit: Size | None = None  # The size that it indexes.
 
 
-def of_floats(column: Column, is_written: bool) -> Bounds:
-    seen = [tensor.elements for tensor in column.tensors.values()]
-    if not (finite := [each for each in seen if each.lowest]):
-        return Bounds(remark="never filled")
-    least, most = min(each.lowest[0] for each in finite), max(each.highest[0] for each in finite)
-    reach = 10.0 ** math.ceil(math.log10(max(abs(least), abs(most)) or 1))
-    guess = ""
-    if least == most == 0:
-        low, high = (0.0, 0.0) if is_written else (-1.0, 1.0)
-        guess = f"{column.name} must start as zeros, as it did in every call." * is_written
-    elif least == most:  # Ones, as for a weight or a variance.
-        low, high = sorted((least / 10, least * 10))
-    elif least >= 0 or most <= 0:
-        near = min(abs(least), abs(most))
-        near = 10.0 ** math.floor(math.log10(near)) if near > reach / 100 else 0.0
-        low, high = (near, reach) if least >= 0 else (-reach, -near)
-        guess = f"{column.name} keeps one sign{' and stays away from 0' * bool(near)}, as in every call."
-    else:
-        low, high = -reach, reach
-    keywords = {"low": _number(low), "high": _number(high)}
-    if specials := sorted({special for each in seen for special in each.specials}):
-        keywords["also"] = literal(tuple(map(float, specials)))
-    return Bounds(keywords, f"seen: {least:.3g}" + f" to {most:.3g}" * (least < most), guess)
-
-
-def _number(value: float) -> str:
-    return f"{value or 0:g}"
-
-
 def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bounds:
     seen = {index: tensor.elements for index, tensor in column.tensors.items() if tensor.elements.lowest}
     if not seen:
@@ -65,24 +36,30 @@ def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bo
     least, most = int(min(min(values) for values in ordinary.values() if values)), max(tops.values())
     bounds = Bounds({"low": str(least), "high": str(most)}, f"seen: {least} to {most}")
     is_index = least >= 0 and all(tensor.dtype in ("int32", "int64") for tensor in column.tensors.values())
-    if is_index and (size := _limit(column, tops, shapes, options)):
-        is_length = _holds_lengths(column, tops, size)
-        top = str(size) if is_length else f"{size}-1"
-        chance = sum(
-            seen[index].count * math.log((value + 1) / (size.series[index] + is_length))
-            for index, value in tops.items()
-        )
-        if chance > _LOG_RARE:
+    if is_index and (limits := _limits(column, tops, shapes, options)):
+        size, is_length = limits[0], _holds_lengths(column, tops, limits[0])
+        filled = [each for each in limits if _chance(seen, tops, each, is_length) > _LOG_RARE]
+        # Unless the values followed a size as it changed, they may index any of these, and so stay within them all.
+        rivals = filled if size in filled and varies(size.series) else limits
+        others = [each for each in rivals[1:] if each not in shapes.of[column]]
+        within = [str(each) + "-1" * (not _holds_lengths(column, tops, each)) for each in (size, *others)]
+        if size in filled:
             low = int(least > 0 and (is_length or _would_have_hit_zero(seen, size)))
+            top = f"min({','.join(within)})" if others else within[0]
             bounds.keywords = {"low": str(low), "high": literal(top)}
             bounds.guess, bounds.limit = f"{column.name} goes up to {top}, which it stayed within.", size
         elif size not in shapes.of[column] or _INDICES.search(column.name):
-            bounds.keywords = {"low": str(min(least, 1)), "high": literal(f"min({most},{top})")}
-            bounds.guess = f"{column.name} stays within both the range seen and {top}."
+            bounds.keywords = {"low": str(min(least, 1)), "high": literal(f"min({most},{','.join(within)})")}
+            bounds.guess = f"{column.name} stays within the range seen, and within {' and '.join(within)}."
     if spelling:
         bounds.keywords["also"] = f"({spelling},)"
         bounds.guess = f"{bounds.guess} In {column.name}, {spelling} marks what is ignored.".strip()
     return bounds
+
+
+def _chance(seen: dict[int, Elements], tops: dict[int, int], size: Size, is_length: bool) -> float:
+    """Its logarithm, that a uniform draw below this size stays as low as the values did."""
+    return sum(seen[i].count * math.log((top + 1) / (size.series[i] + is_length)) for i, top in tops.items())
 
 
 def _would_have_hit_zero(seen: dict[int, Elements], size: Size) -> bool:
@@ -105,8 +82,8 @@ def _holds_lengths(column: Column, tops: dict[int, int], size: Size) -> bool:
     return bool(LENGTHS.search(column.name)) or any(size.series[index] == top for index, top in tops.items())
 
 
-def _limit(column: Column, tops: dict[int, int], shapes: Shapes, options: Sequence[Column]) -> Size | None:
-    """The tightest size that the values never passed. Another tensor's goes before the column's own."""
+def _limits(column: Column, tops: dict[int, int], shapes: Shapes, options: Sequence[Column]) -> list[Size]:
+    """The sizes that the values never passed, the tightest first. Another tensor's goes before the column's own."""
     numbers = [each for each in options if each.is_whole and not (SETTING.search(each.name) or TILE.search(each.name))]
     sizes = [*shapes.sizes, *(Size(each.name, series_of(each)) for each in numbers if None not in each.values)]
     fitting = [each for each in sizes if all(each.series.get(index, 0) >= max(top, 1) for index, top in tops.items())]
@@ -116,7 +93,7 @@ def _limit(column: Column, tops: dict[int, int], shapes: Shapes, options: Sequen
         is_too_tight = is_reached and not LENGTHS.search(column.name)  # An index never reaches its size.
         return is_too_tight, size in shapes.of[column], sum(size.series[index] for index in tops)
 
-    return min(fitting, key=looseness, default=None)
+    return sorted(fitting, key=looseness)
 
 
 def is_sorted(column: Column) -> bool:

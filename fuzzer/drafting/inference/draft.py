@@ -1,16 +1,16 @@
 """Puts the inferences together."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fuzzer.drafting.choosing import Subject
-from fuzzer.drafting.inference import columns, effects, ranges, relations
+from fuzzer.drafting.inference import caveats, columns, effects, ranges, relations
 from fuzzer.drafting.inference.columns import Column
 from fuzzer.drafting.inference.options import Options
 from fuzzer.drafting.inference.pairing import Pairing, pair
 from fuzzer.drafting.inference.segments import find_segments
 from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, seen
-from fuzzer.drafting.inference.sizes import Shapes, Size, varies
+from fuzzer.drafting.inference.sizes import Shapes, Size
 from fuzzer.drafting.inference.tensors import Tensors
 from fuzzer.drafting.records import Callee, Kind
 from fuzzer.reports.terminal import counted
@@ -28,15 +28,25 @@ class Draft:
     batches: dict[str, dict[int, tuple[int, ...]]]
 
 
-def infer(subject: Subject, narrowed: Mapping[str, ranges.Range] | None = None, stuck: Collection[str] = ()) -> Draft:
-    """Trying a draft teaches which sizes must be `narrowed`, and which are `stuck` where they were seen."""
+@dataclass(frozen=True)
+class Lessons:
+    """What trying an earlier draft taught."""
+
+    narrowed: Mapping[str, ranges.Range] = field(default_factory=dict)
+    stuck: Collection[str] = ()  # The sizes that cannot move alone.
+    # The subscript that cuts the launcher's result down to what the reference returns, and the other way about.
+    launchers_part: str = ""
+    references_part: str = ""
+
+
+def infer(subject: Subject, lessons: Lessons) -> Draft:
     sheet, calls = Sheet(guesses=list(subject.guesses)), columns.alike(subject.calls)
     if unlike := len(subject.calls) - len(calls):
         sheet.guesses.append(f"Left out: {counted(unlike, 'call')} whose arguments were built in another way.")
     nodes = columns.lay_out(calls, sheet)
     every = [node for node in columns.walk(nodes) if isinstance(node, Column)]
     changed = effects.changed_columns(every, calls)
-    shapes = _add_inputs(every, changed, sheet, narrowed or {}, stuck)
+    shapes = _add_inputs(every, changed, sheet, lessons)
     launch = _call(subject.launcher, {name: node.spelling for name, node in nodes.items()}, sheet)
     if subject.reference:
         pairing = pair(nodes, calls, subject.reference, subject.references_calls, sheet)
@@ -44,6 +54,14 @@ def infer(subject: Subject, narrowed: Mapping[str, ranges.Range] | None = None, 
     else:
         pairing, answer = Pairing(nodes), "..."
         sheet.gaps.append("Replace the ... in the reference with torch code, or run init again with --reference NAME.")
+    if part := lessons.launchers_part:
+        launch += part
+        sheet.guesses.append(f"Only {part} of the launcher's result is compared, since the reference returns no more.")
+    if part := lessons.references_part:
+        answer = f"({answer}){part}"
+        sheet.guesses.append(f"The launcher returns {part} of the reference's result.")
+    unreferenced = [each for each in every if each not in (*pairing.columns, *shapes.named_after)]
+    sheet.guesses += caveats.of_options(every, unreferenced, sheet)
     body = effects.references_body(answer, changed, calls, pairing, subject.references_calls, sheet)
     effects.add_gradients(every, calls, sheet)
     name, free = sheet.name(target_name(subject.launcher)), [size for size in shapes.sizes if size.is_free]
@@ -56,25 +74,20 @@ def target_name(launcher: Callee) -> str:
     return f"fuzz_{(words or [launcher.name])[-1].strip('_')}"
 
 
-def _add_inputs(
-    every: Sequence[Column],
-    changed: Sequence[Column],
-    sheet: Sheet,
-    narrowed: Mapping[str, ranges.Range],
-    stuck: Collection[str],
-) -> Shapes:
+def _add_inputs(every: Sequence[Column], changed: Sequence[Column], sheet: Sheet, lessons: Lessons) -> Shapes:
     shapes = Shapes(every, sheet)
     segments, lengths = find_segments([each for each in every if each not in changed], shapes, sheet)
     options = Options(sheet, shapes, lengths)
     numbers = [each for each in every if not each.tensors and each not in shapes.named_after]
     factors = [each for each in numbers if not options.formula(each)]
-    relations.relate(shapes.sizes, factors, stuck)
+    relations.relate(shapes.sizes, factors, lessons.stuck)
     relations.divide(shapes, factors)
     factors = [each for each in numbers if each in factors or not options.follow_sizes(each)]
     counts = [each.count for each in lengths]
     for size in shapes.sizes:
         is_wanted = size in counts or any(each.name == size.name for each in shapes.named_after)
-        _add_size(size, is_wanted, narrowed, sheet)
+        _add_size(size, is_wanted, lessons.narrowed, sheet)
+    sheet.guesses += caveats.of_sizes(shapes, lessons.narrowed)
     for batch in shapes.batches:
         most = max(map(len, batch.series.values()))
         sheet.assumptions.append(f"len({batch.name}) <= {most}")
@@ -96,9 +109,6 @@ def _add_size(size: Size, is_wanted: bool, narrowed: Mapping[str, ranges.Range],
     elif size.derivation or is_wanted:
         sheet.inputs[size.name] = Entry(derived(size.derivation or size.text), seen(size.series.values()))
     sheet.guesses += [size.guess] * bool(size.guess)
-    if len(size.users) > len(set(size.users)) or (len(size.users) > 1 and not varies(size.series)):
-        owners = ", ".join(dict.fromkeys(size.users))
-        sheet.guesses.append(f"The sizes named {size} in {owners} are one, since they were always equal.")
 
 
 def _call(callee: Callee, spellings: Mapping[str, str], sheet: Sheet) -> str:

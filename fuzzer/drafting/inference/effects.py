@@ -25,6 +25,8 @@ def add_gradients(columns: Sequence[Column], calls: Sequence[Call], sheet: Sheet
     if wanting and any(tensor.requires_grad for call in calls for tensor in tensors(call.result)):
         guess = f"The gradients for {', '.join(wanting)} are compared too, since they required one."
         sheet.keywords["gradients"] = Entry(literal(tuple(wanting)), guess=guess)
+    elif calls[0].callee.name.endswith(".apply"):
+        sheet.guesses.append("No call required a gradient, so the backward pass is not tested: see `gradients`.")
 
 
 def references_body(

@@ -93,8 +93,16 @@ class Options:
             column.spelling = f"getattr(torch, {shared})"
         elif any(isinstance(each, Origin | Dtype | list) for each in options):
             self._look_up(column, options)
+        elif tensor := self._announced_by(column):
+            guess = f"{column.name} says whether there is a {tensor.name}, as in every call."
+            self.entries[column.name] = Entry(derived(f"{tensor.name} is not None"), guess=guess)
         else:
             self.entries[column.name] = self._plain(column, options)
+
+    def _announced_by(self, flag: Column) -> Column | None:
+        """As `bias` is by `has_bias`."""
+        optional = (each for each in self._shapes.of if None in each.values and each.name.lower() in flag.name.lower())
+        return next((each for each in optional if flag.values == [value is not None for value in each.values]), None)
 
     def _shared_dtype(self, column: Column, dtypes: Dtypes) -> str | None:
         return dtypes.shared_with({index: value.name for index, value in enumerate(column.values)})

@@ -10,12 +10,13 @@ from fuzzer.drafting.inference.sheet import Sheet, literal
 from fuzzer.drafting.records import Call, Callee, Dtype, Group, Kind, Origin, Parameter, TensorSeen, leaves
 
 _MOST_PAIRS = 200  # Each may be compared with every call of the launcher.
+_CASTS = {"float32": ".float()", "float64": ".double()", "int64": ".long()"}
 
 
 @dataclass
 class Pairing:
     given: dict[str, Node] = field(default_factory=dict)  # By the reference's parameter.
-    constants: dict[str, str] = field(default_factory=dict)  # What the tests passed it besides.
+    constants: dict[str, str] = field(default_factory=dict)  # What the tests passed it besides, or instead.
 
     def spellings(self) -> dict[str, str]:
         return {name: node.spelling for name, node in self.given.items()} | self.constants
@@ -49,6 +50,7 @@ def pair(
         node = pairing.given.get(parameter.name)
         if node and _holds_tensors(node.values) and not _with_its_values(parameter, [node], partners):
             sheet.guesses.append(f"The reference gets {node.name}, though the calls seen gave it other values there.")
+    pairing.constants |= _casts(pairing, partners)
     if not named and reference.parameters:  # It says nothing of them, so it gets the tensors in order.
         pairing.given = {name: node for name, node in nodes.items() if _holds_tensors(node.values)}
     if renamed := [f"{node.name} as {name}" for name, node in pairing.given.items() if by_name.get(name) is not node]:
@@ -88,6 +90,24 @@ def _with_its_values(parameter: Parameter, nodes: list[Node], partners: list[tup
         return []
     wanted = list(map(_comparable, values))
     return [node for node in nodes if [_comparable(node.values[index]) for index, _ in partners] == wanted]
+
+
+def _casts(pairing: Pairing, partners: list[tuple[int, Call]]) -> dict[str, str]:
+    """As the tests always widened the reference's inputs, from which its result may take its dtype. All or none."""
+    casts = {}
+    for name, node in pairing.given.items():
+        both = [
+            (ours, its, call)
+            for index, call in partners
+            if isinstance(ours := node.values[index], TensorSeen)
+            and isinstance(its := call.arguments.get(name), TensorSeen)
+        ]
+        if any(ours.dtype != its.dtype for ours, its, _ in both):
+            dtype, *others = {its.dtype for _, its, _ in both}
+            if others or dtype not in _CASTS or any(its.view in call.changed for _, its, call in both):
+                return {}
+            casts[name] = f"None if {node.name} is None else " * (None in node.values) + node.name + _CASTS[dtype]
+    return casts
 
 
 def _keep_constant(parameter: Parameter, its_calls: Sequence[Call], pairing: Pairing, sheet: Sheet) -> bool:

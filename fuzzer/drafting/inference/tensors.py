@@ -5,11 +5,17 @@ from dataclasses import replace
 
 from fuzzer.drafting.inference import bounds
 from fuzzer.drafting.inference.columns import Column
+from fuzzer.drafting.inference.floats import of_floats
 from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal
 from fuzzer.drafting.inference.sizes import Batch, Shapes, agree
 from fuzzer.drafting.records import TensorSeen
 from fuzzer.dtype_names import FLOATS
 from fuzzer.targets.inputs import LAYOUTS
+
+_MAY_BE = {
+    "rows": "any strides but the last: gaps, broadcasts, and offsets past 2**31",
+    "any": "any strides: transposed, gapped, broadcast, and with offsets past 2**31",
+}
 
 
 class Dtypes:
@@ -67,7 +73,7 @@ class Tensors:
         seen = list(column.tensors.values())
         dtype = self.dtypes.name_for({index: tensor.dtype for index, tensor in column.tensors.items()})
         if any(tensor.dtype in FLOATS for tensor in seen):
-            found = bounds.of_floats(column, column in self._written)
+            found = of_floats(column, column in self._written)
         else:
             found = bounds.Bounds() if dtype == "bool" else bounds.of_integers(column, self._shapes, self._options)
         layout, is_optional = max((tensor.layout for tensor in seen), key=LAYOUTS.index), None in column.values
@@ -78,7 +84,12 @@ class Tensors:
             literal(dtype),
             *(f"{key}={each}" for key, each in keywords.items()),
         ]
-        entry = Entry(f"Tensor({', '.join(parts)})", found.remark, found.guess)
+        guesses = [found.guess]
+        if layout in _MAY_BE:
+            guesses.append(f"{column.name} was not always contiguous, so it may have {_MAY_BE[layout]}.")
+        if 1 in self._shapes.of[column]:
+            guesses.append(f"{column.name} keeps each size of 1 that it always had.")
+        entry = Entry(f"Tensor({', '.join(parts)})", found.remark, " ".join(guesses).strip())
         if is_optional or column in self._written:
             return entry
         if bounds.is_sorted(column):

@@ -75,7 +75,8 @@ class Reader:
         if isinstance(value, tl.dtype):
             return Origin("triton.language", next(name for name, each in vars(tl).items() if each is value))
         if isinstance(value, enum.Enum) and (home := own_origin(type(value))):
-            return dataclasses.replace(home, path=f"{home.path}.{value.name}")
+            is_member = str(value.name).isidentifier()  # Flags that are combined have no name to go by.
+            return dataclasses.replace(home, path=f"{home.path}.{value.name}") if is_member else Opaque(repr(value))
         return own_origin(value) or self._composite(value, depth + 1)
 
     def _composite(self, value: Any, depth: int) -> object:
@@ -139,7 +140,10 @@ def elements_of(values: Array) -> Elements:
     specials = tuple(map(str, np.unique(flat[~np.isfinite(flat)])))
     if not finite.size:
         return Elements(flat.size, specials=specials)
-    ordered = np.unique(finite if is_whole else [finite.min(), finite.max()]).tolist()
+    ends = [finite.min(), finite.max()]
+    inner = finite[(ends[0] < finite) & (finite < ends[1])]
+    ends += [inner.min(), inner.max()] if inner.size else []
+    ordered = np.unique(finite if is_whole else ends).tolist()
     steps = np.diff(finite) if values.ndim == 1 else np.empty(0)
     return Elements(
         flat.size,

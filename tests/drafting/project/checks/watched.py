@@ -98,6 +98,26 @@ def test_hostile_text():
         ops.labelled(rand(3), label)
 
 
+def plain_sums(x, bias):
+    return x.sum(1) + (0 if bias is None else bias.sum())
+
+
+def test_results_of_another_form():
+    ops.with_statistics(rand(5, 3).t()), ops.row_maxima(rand(3, 5))
+    x, bias = rand(3, 9, dtype=torch.float16), rand(9, dtype=torch.float16)
+    ops.wide_sums(x, bias), plain_sums(x.float(), bias.float())
+    ops.wide_sums(x, None), plain_sums(x.float(), None)
+
+
+def test_what_few_calls_leave_open():
+    keep = torch.arange(40) % 3 > 0
+    ops.masked(rand(40).masked_fill(keep, -1e9), keep.float(), torch.zeros(40).masked_fill(keep, -torch.inf))
+    ops.embed(rand(100, 16), torch.tensor([3, 0, 2]))
+    ops.flagged(rand(4), rand(4), True, True, False), ops.flagged(rand(4), None, False, False, False)
+    ops.Unused.apply(rand(4))
+    ops.head(rand(4, 7), 4, torch.zeros(1, 7))
+
+
 def own_launcher(x):
     return launched(x + 2)
 

@@ -131,6 +131,12 @@ class Scale(torch.autograd.Function):
         return launched(dy * weight), (dy * x).sum(0), None
 
 
+class Unused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return launched(-x)
+
+
 class Shifter:
     def __init__(self, amount):
         self.amount = amount
@@ -157,6 +163,34 @@ def decorated(x):
 
 def with_a_handle(x, handle):
     return launched(x)
+
+
+def with_statistics(x):
+    return launched((x - x.mean(1, keepdim=True), x.mean(1), x.var(1, correction=0)))
+
+
+def row_maxima(x):
+    return launched(x.amax(1))
+
+
+def wide_sums(x, bias):
+    return launched(x.float().sum(1) + (0 if bias is None else bias.float().sum()))
+
+
+def masked(logits, keep, additive):
+    return launched(torch.where(keep > 0, logits, 0) + additive)
+
+
+def embed(table, ids):
+    return launched(table[ids])
+
+
+def flagged(x, bias, has_bias, negate, inplace):
+    return launched((x + bias if has_bias else x) * (1 - 2 * negate))
+
+
+def head(x, k, zeros):
+    return launched(x + zeros)
 
 
 def falls_back(x):
