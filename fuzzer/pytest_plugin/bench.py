@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,18 +14,16 @@ from fuzzer.backends import selection
 from fuzzer.backends.device import presence
 from fuzzer.backends.seam import CARD_BACKENDS, Settings
 from fuzzer.corpus import triaged
-from fuzzer.corpus.records import Finding, Status
+from fuzzer.corpus.records import OPEN, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.campaign import Campaign
 from fuzzer.engine.lab import Crew, load, local_crew
 from fuzzer.engine.nursery import Nursery
 from fuzzer.engine.plan import Plan, RunResult
-from fuzzer.engine.replay import replay
+from fuzzer.engine.replay import Replayed, replay
 from fuzzer.limits import Limits
 from fuzzer.pytest_plugin.settings import FuzzSettings
 from fuzzer.targets.locate import select
-
-_OPEN = (Status.NEW, Status.CONFIRMED, Status.REGRESSED)
 
 
 class _Transcript:
@@ -98,14 +96,10 @@ class Bench(ExitStack):
             self._stop.clear()
             raise
 
-    def replay_the_rest(self, result: RunResult) -> tuple[RunResult, list[str]]:
+    def replay_the_rest(self, result: RunResult) -> list[Replayed]:
         """The open findings that the run did not hit. One that is marked fixed now will fail the test if it returns."""
         [target], hit = result.targets, {finding.id for finding in result.findings}
         own = self.corpus.findings("file = ? AND target = ? AND backend = ?", target.file, target.name, result.backend)
-        stored = [self.corpus.look_up(each.id) for each in own if each.status in _OPEN and each.id not in hit]
+        stored = [self.corpus.look_up(each.id) for each in own if each.status in OPEN and each.id not in hit]
         card, note = self._crew.main.settings.device, self._transcript.note
-        replayed = list(replay(stored, self.corpus, None, Limits(), note, self._stop, card, self._nursery))
-        remarks = [each.error or f"{each.finding.id}: {each.remark}" for each in replayed if not each.reproduced]
-        return replace(
-            result, findings=[*result.findings, *(each.finding for each in replayed if each.reproduced)]
-        ), remarks
+        return list(replay(stored, self.corpus, None, Limits(), note, self._stop, card, self._nursery))

@@ -11,23 +11,28 @@ import pytest
 from rich.console import Console
 
 from fuzzer.corpus.records import Finding
+from fuzzer.engine.replay import Replayed
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
 from fuzzer.pytest_plugin.bench import Bench
 from fuzzer.pytest_plugin.settings import read_settings
 from fuzzer.reports import terminal
 from fuzzer.reports.inert import printable
+from fuzzer.targets.locate import NOT_IMPORTED
 
 # Other files are not imported: a repository's scripts would run.
-_IMPORTS_FUZZER = re.compile(rb"^(\xef\xbb\xbf)?\s*(from fuzzer import|import fuzzer\b(?!\.))", re.MULTILINE)
+MAY_HOLD_TARGETS = re.compile(
+    rb"^(\xef\xbb\xbf)?[ \t]*(from +fuzzer +import|import +([\w., ]+, *)?fuzzer\b(?!\.)|@(\w+\.)?target\()",
+    re.MULTILINE,
+)
 _REMARKS = "npufuzz"  # The name of a report's property, which is how they get from xdist's workers to the summary.
 
 
 class Fuzzing:
     def __init__(self, config: pytest.Config) -> None:
         worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-        self._bench = Bench(read_settings(config), config.getini("pythonpath"), worker)
-        config.add_cleanup(self._bench.close)
+        self.bench = Bench(read_settings(config), config.getini("pythonpath"), worker)
+        config.add_cleanup(self.bench.close)
         self._targets, self._remarks = 0, list[str]()
 
     @pytest.hookimpl(wrapper=True)
@@ -35,18 +40,27 @@ class Fuzzing:
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
-        is_source = file_path.suffix == ".py" and file_path.name not in ("conftest.py", "setup.py", "__main__.py")
-        if not (is_source and _IMPORTS_FUZZER.search(file_path.read_bytes())):
+        is_source = file_path.suffix == ".py" and file_path.name not in NOT_IMPORTED
+        if not (is_source and MAY_HOLD_TARGETS.search(file_path.read_bytes())):
             return others
         # pytest would import any file that is named on its command line, and this process may have no Triton.
         if not any(map(file_path.match, parent.config.getini("python_files"))):
             others = [each for each in others if not isinstance(each, pytest.Module)]
-        return [*others, TargetFile.from_parent(parent, path=file_path, bench=self._bench)]
+        return [*others, TargetFile.from_parent(parent, path=file_path, bench=self.bench)]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and "npu_fuzz" in report.keywords:
             self._targets += 1
             self._remarks += [str(value) for name, value in report.user_properties if name == _REMARKS]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Whoever types the option wants targets. One who has it in the settings may be running other tests alone."""
+        config = session.config
+        is_typed = any(str(word).startswith("--npu-fuzz") for word in config.invocation_params.args)
+        is_run = not (config.option.collectonly or hasattr(config, "workerinput"))
+        if is_typed and is_run and not self._targets and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+            self._remarks.append("error: nothing was fuzzed. Name the targets' folder, or add it to testpaths.")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not terminalreporter.config.option.collectonly:
@@ -81,13 +95,15 @@ class TargetItem(pytest.Item):
         try:
             result = self._bench.fuzz(self.path, self.name, fail_fast=self.config.getoption("maxfail") == 1)
             [target] = result.targets
-            result, remarks = (result, []) if target.error else self._bench.replay_the_rest(result)
+            replayed = [] if target.error else self._bench.replay_the_rest(result)
         except NpufuzzError as error:
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
-        alarming = [each for each in result.findings if each.is_alarming]
-        known = [each for each in result.findings if not each.is_alarming and each.kind is not Kind.IMPRECISE]
-        remarks += [terminal.headline(each) for each in result.findings if not each.is_alarming]
-        remarks += terminal.warnings(result.targets, result.findings, [])
+        findings = [*result.findings, *(each.finding for each in replayed if each.reproduced)]
+        alarming = [each for each in findings if each.is_alarming]
+        known = [each for each in findings if not each.is_alarming and each.kind is not Kind.IMPRECISE]
+        remarks = [_remark(each) for each in replayed if not each.reproduced]
+        remarks += [terminal.headline(each) for each in findings if not each.is_alarming]
+        remarks += terminal.warnings(result.targets, findings, [])
         self.user_properties += [(_REMARKS, remark) for remark in remarks]
         if alarming or target.error:
             self._fail(alarming, target.error)
@@ -95,6 +111,8 @@ class TargetItem(pytest.Item):
             # It leaves the exit code alone, as in `npufuzz run`, but a test that reproduces a bug has not passed.
             pytest.xfail(printable("; ".join(f"{each.id} {each.kind}, {each.status}" for each in known)))
             self._fail(known)  # Under --runxfail.
+        if hidden := [each for each in replayed if each.is_hidden]:  # By a fault that no finding accounts for.
+            self._fail([], "; ".join(map(_remark, hidden)))
         if not (target.cases or self._bench.corpus.known(target.file, target.name)):
             pytest.skip("no case was run, and no finding is stored")
 
@@ -108,3 +126,7 @@ class TargetItem(pytest.Item):
             out.print()
         ending = error or f"The search had --npu-fuzz-seed={self._bench.settings.seed}."
         pytest.fail(text.getvalue() + printable(ending), pytrace=False)
+
+
+def _remark(replayed: Replayed) -> str:
+    return replayed.error or f"{replayed.finding.id}: {replayed.remark}"

@@ -7,6 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from commands import write
 
+from fuzzer.pytest_plugin.collection import MAY_HOLD_TARGETS
+
+IN_THIS_PROCESS = ("--import-mode=importlib", "-p", "no:cacheprovider")
+
 KERNELS = """
     import os
     import triton
@@ -33,6 +37,7 @@ KERNELS = """
 
     @target(lambda x: x, INPUTS)
     def wrong(x):
+        assert not os.path.exists("worse")
         return copied(x) + (os.path.exists("bug") and len(x) > 4)
 
     @target(lambda x: x.nonsense(), INPUTS)
@@ -50,6 +55,7 @@ STEPS = """
     from pathlib import Path
     from typer.testing import CliRunner
     from fuzzer.cli.app import app
+    from fuzzer.pytest_plugin.settings import read_settings
 
     def test_accept():
         assert "torch" not in sys.modules
@@ -62,11 +68,30 @@ STEPS = """
 
     def test_break():
         Path("bug").touch()
+
+    def test_check_out_afresh(pytestconfig):
+        # As a new session would start, without its import of torch.
+        options = dict(npu_fuzz_corpus="fresh.db", npu_fuzz_findings="saved", npu_fuzz_cases="0", npu_emulator=True)
+        vars(pytestconfig.option).update(options)
+        bench = pytestconfig.pluginmanager.get_plugin("npufuzz-targets").bench
+        bench.settings = read_settings(pytestconfig)
+        del bench.corpus
+        assert bench.settings.backend == "emulator"
+
+    def test_break_otherwise():
+        Path("worse").touch()
 """
 STORYTELLER = """
     def pytest_collection_modifyitems(items):
         steps = "crashes broken right wrong test_accept wrong test_mend wrong test_break wrong"
+        steps += " test_check_out_afresh wrong right test_break_otherwise wrong"
         items[:] = map({item.name: item for item in items}.get, steps.split())
+"""
+SPY = """
+    import sys
+
+    def pytest_terminal_summary():
+        print("loaded:", [name for name in ("torch", "triton", "fuzzer.pytest_plugin.bench") if name in sys.modules])
 """
 
 
@@ -81,6 +106,7 @@ def repository(tmp_path_factory):
     write(folder / "train.py", "raise SystemExit('a script must not be imported')", header="")
     write(folder / "test_steps.py", STEPS, header="")
     write(folder / "storyteller.py", STORYTELLER, header="")
+    write(folder / "spy.py", SPY, header="")
     return folder
 
 
@@ -108,6 +134,10 @@ def story(repository):
         pytest.param(5, "skipped", "mismatch, confirmed", id="an accepted bug is an expected failure"),
         pytest.param(7, "passed", "", id="a mended one passes"),
         pytest.param(9, "failure", "status     regressed", id="and may not return"),
+        pytest.param(10, "passed", "", id="a fresh checkout"),
+        pytest.param(11, "skipped", "mismatch, confirmed", id="replays saved findings"),
+        pytest.param(12, "skipped", "no case was run", id="and passes no target that it did not run"),
+        pytest.param(14, "failure", "stops for another reason", id="a stored case that fails in a new way"),
     ],
 )
 def test_outcome(story, step, outcome, words):
@@ -117,22 +147,34 @@ def test_outcome(story, step, outcome, words):
 
 def test_one_nursery_serves_the_session_and_the_summary_says_what_changed(repository, story):
     assert len(set((repository / "parents").read_text().split())) == 1
-    assert "it is now fixed" in story[1] and "7 targets ran as tests" in story[1]
+    assert "it is now fixed" in story[1] and "10 targets ran as tests" in story[1]
 
 
-def test_saved_findings_are_replayed_in_a_fresh_corpus(repository, story):
-    options = ("--npu-fuzz-corpus=fresh.db", "--npu-fuzz-findings=saved", "--npu-fuzz-cases=0", "--npu-emulator")
-    done = run_pytest(
-        repository, "-x", "ops/copying.py::wrong", "ops/copying.py::right", "test_steps.py", "-k", "copying", *options
-    )
-    assert (done.returncode, "1 skipped, 3 deselected, 1 xfailed" in done.stdout) == (0, True), done.stdout
+def test_unasked_it_collects_no_target_and_loads_nothing(repository):
+    done = run_pytest(repository, "--no-npu-fuzz", "--collect-only", "-q", "-p", "spy")
+    assert "5 tests collected" in done.stdout and "loaded: []" in done.stdout, done.stdout
 
 
-def test_unasked_it_collects_no_target(repository):
-    done = run_pytest(repository, "--no-npu-fuzz", "--collect-only", "-q")
-    assert "3 tests collected" in done.stdout
+def test_a_run_that_was_asked_to_fuzz_and_found_no_target_fails(tmp_path, capsys):
+    write(tmp_path / "test_no_target.py", "def test_it(): ...", header="")
+    assert pytest.main([str(tmp_path), "--npu-fuzz", *IN_THIS_PROCESS]) == pytest.ExitCode.NO_TESTS_COLLECTED
+    assert "nothing was fuzzed" in capsys.readouterr().out
+    assert pytest.main([str(tmp_path), "-o", "npu_fuzz=true", *IN_THIS_PROCESS]) == pytest.ExitCode.OK
 
 
-def test_a_bad_setting_is_a_usage_error(tmp_path):
-    done = run_pytest(tmp_path, "--npu-fuzz-time=soon")
-    assert done.returncode == pytest.ExitCode.USAGE_ERROR and "--npu-fuzz-time: 'soon' is no length" in done.stderr
+@pytest.mark.parametrize(
+    ("source", "may"),
+    [
+        ("\ufefffrom fuzzer import target\r\n", True),
+        ("import torch, fuzzer as f", True),
+        ("from .common import *\r\n@target(\r\n", True),
+        ("import fuzzer.cli\n# from fuzzer import target", False),
+    ],
+)
+def test_which_files_are_searched(source, may):
+    assert bool(MAY_HOLD_TARGETS.search(source.encode())) is may
+
+
+def test_a_bad_setting_is_a_usage_error(tmp_path, capsys):
+    assert pytest.main([str(tmp_path), "--npu-fuzz-time=soon", *IN_THIS_PROCESS]) == pytest.ExitCode.USAGE_ERROR
+    assert "--npu-fuzz-time: 'soon' is no length" in capsys.readouterr().err
