@@ -40,7 +40,7 @@ def _each(picks: list[dict[str, Pick]], pattern: str = "ordinary") -> tuple[Reci
     return tuple(Recipe(each, dict.fromkeys("xy", pattern), 1 << 20, seed) for seed, each in enumerate(picks))
 
 
-_LAUNCH = Step("launch", "copy", "a kernel compiles, runs and gives the right values")
+LAUNCH = Step("launch", "copy", "a kernel compiles, runs and gives the right values")
 _STEPS = (
     Step(
         "layouts",
@@ -76,7 +76,7 @@ def self_test(crews: list[Crew], provoke: bool) -> Iterator[Result]:
     """Every card gets a launch, and the first that passes gets the rest."""
     sound = []
     for crew in crews:
-        yield (result := _take(_LAUNCH, crew))
+        yield (result := _take(LAUNCH, crew))
         sound += [crew] * (result.status is Status.OK)
         if crew not in sound[:1]:
             crew.retire()
@@ -103,7 +103,8 @@ def verdict(step: Step, outcomes: list[Outcome]) -> tuple[Status, str, dict[str,
     skipped = next((outcome.skipped for outcome in outcomes if outcome.skipped), "")
     if step.kind in [fault.kind for fault in faults] or not (step.kind or faults or skipped):
         return Status.OK, step.claim, logs
-    if not faults and skipped.startswith("unsupported"):  # A run counts such cases, and passes none of them.
+    # A run counts such cases, and passes none of them. But with no launch, no other step is taken.
+    if not faults and skipped.startswith("unsupported") and step is not LAUNCH:
         return Status.WARNING, f"not shown that {step.claim}: {skipped}", logs
     got = f"{faults[0].kind}: {faults[0].summary}" if faults else skipped or "no fault"
     return Status.PROBLEM, f"expected that {step.claim}, but got {got}", logs

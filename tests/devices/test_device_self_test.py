@@ -9,7 +9,7 @@ from device_harness import FAKE_CANN, FAKE_CARD, require
 
 from fuzzer.engine.messages import Outcome
 from fuzzer.faults import Fault, Kind
-from fuzzer.selftest.steps import Step, verdict
+from fuzzer.selftest.steps import LAUNCH, Step, verdict
 
 
 def test_a_broken_card_is_named_and_a_sound_one_takes_every_step(tmp_path):
@@ -39,3 +39,7 @@ def test_a_broken_card_is_named_and_a_sound_one_takes_every_step(tmp_path):
 )
 def test_a_step_passes_only_on_what_it_expects(expected, outcome, status):
     assert verdict(Step("", "", "", expected), [outcome])[0] == status
+
+
+def test_a_card_that_cannot_launch_fails_whatever_the_reason():
+    assert verdict(LAUNCH, [Outcome(skipped="unsupported: no room on the card")])[0] == "problem"
