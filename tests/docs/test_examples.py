@@ -30,7 +30,7 @@ from fuzzer.targets.locate import select
 
 BLOCKS = [block for page in PAGES for block in blocks(page)]
 COMMANDS = typer.main.get_command(app).commands
-SLOW = ("init", "run", "compiler", "replay", "serve", "doctor")
+SLOW = ("init", "run", "compiler", "replay", "serve", "doctor", "export")  # The last needs a run's real finding.
 
 
 def typed(program, among=BLOCKS):
