@@ -10,7 +10,9 @@ CANDIDATES := python3.11 python3 python /usr/bin/python3.11 "$$HOME"/.pyenv/vers
 fuzz: $(READY)
 	$(VENV)/bin/npufuzz run $(ARGS)
 
+# The tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package.
 test: $(READY) $(LIBRARIES)
+	$(VENV)/bin/python -m compileall -q fuzzer
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
