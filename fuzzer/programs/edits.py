@@ -12,11 +12,10 @@ import numpy as np
 from fuzzer.dtypes import Array
 from fuzzer.programs import tree
 from fuzzer.programs.evaluation import Inputs, evaluate
-from fuzzer.programs.inputs import plain_pattern
+from fuzzer.programs.inputs import UNWRITTEN, plain_pattern
 from fuzzer.programs.rules import INDICES, along, cast, make, offset, row_major, spread
 from fuzzer.programs.slicing import definitions, outputs, sliced
 from fuzzer.programs.tree import (
-    FLOATS,
     WRITES,
     Assign,
     Body,
@@ -237,8 +236,9 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
 def _as_it_was(specimen: Specimen, node: Expr, values: Array) -> Iterator[Specimen]:
     """Keeps its last value, and drops how that came about."""
     dtype, first = node.dtype, values.flat[0].item()
-    if (values == first).all() and not (dtype in FLOATS and math.isnan(first)):
-        yield specimen.with_expression(node, spread(const(first, dtype), node.shape))
+    extreme = max(values.ravel().tolist(), key=abs)
+    if ((values == extreme).all() or abs(extreme) > UNWRITTEN) and not math.isnan(extreme):
+        yield specimen.with_expression(node, spread(const(extreme, dtype), node.shape))
     if node.type == Type("int32") and node.op != "scalar":
         name = specimen.fresh("n")
         yield specimen.with_expression(node, tree.scalar(name, dtype, first, first), **{name: first})

@@ -188,11 +188,15 @@ class _Survey:
         for each in node.args:
             self._visit(each, role)
 
+    def _is_reordered(self, block: Expr) -> bool:
+        if block.op == "block":
+            return list(block.attrs[1]) != sorted(block.attrs[1], reverse=True)
+        return self._is_reordered(self.defined[block.name][0] if block.op == "var" else block.args[0])
+
     def _pointer(self, node: Expr) -> None:
         op = node.op
         if op == "block":
-            order = node.attrs[1]
-            self.found.update(["block: other order"] * (order != tuple(sorted(order, reverse=True))))
+            self.found.update(["block: other order"] * self._is_reordered(node))
             self.found.update(["block: base has an offset"] * (node.args[0].op != "buffer"))
         if op in ("where", "choose"):
             self.found.add("pointer: chosen")
@@ -209,7 +213,9 @@ class _Survey:
         if role != "value" and node.shape:
             self.found.update([f"{role}: irregular"], ["address: loaded"] * (role == "address"))
         self.found.update(["address: uniform"] * (node.type.lanes > 1 and self._is_uniform(pointer)))
-        self.found.update(["block: boundary check"] * (node.op.startswith("block") and bool(node.attrs[0])))
+        if node.op.startswith("block") and node.attrs[0]:
+            self.found.add(f"block: boundary check{' in another order' * self._is_reordered(pointer)}")
+            self.found.update(["block: unchecked axis"] * (len(node.attrs[0]) < len(node.shape)))
         mask = {"load": 0, "store": 1, "atomic": 1}.get(node.op, len(others))
         if others[mask:]:
             self.found.add("masked load" if node.op == "load" else "masked write")

@@ -43,23 +43,28 @@ class Causes(dict[Cause, str]):
     def __init__(self, findings: Iterable[Finding]) -> None:
         super().__init__((Cause.of(each), each.id) for each in findings)
         self.hits: Counter[Cause] = Counter()
-        self._passes: Counter[Cause] = Counter()
+        self._passes: Counter[Traits] = Counter()
 
     def note_pass(self, present: list[Traits]) -> None:
         """Of a program with these traits behind its outputs."""
-        self._passes.update(cause for cause in self._steered() if any(cause.needs <= each for each in present))
+        self._passes.update(needs for needs in self._failures() if any(needs <= each for each in present))
 
     def is_loose(self, cause: Cause) -> bool:
         """Whether its needs are far from enough for it, so that they explain little."""
-        return self._passes[cause] > self.hits[cause]
+        return self._passes[cause.needs] > self.hits[cause]
 
     def avoided(self, rng: random.Random) -> list[Traits]:
-        """For one program. Traits are coarse, so a cause is avoided only as far as its needs bring it on."""
-        lenience = {
-            each: (self._passes[each] + 1) / (self.hits[each] + 1) / _PASSES_PER_HIT for each in self._steered()
-        }
-        return [cause.needs for cause, chance in lenience.items() if rng.random() > max(chance, _LEAST_LENIENCE)]
+        """For one program. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
+        return [
+            needs
+            for needs, failures in self._failures().items()
+            if rng.random() > max((self._passes[needs] + 1) / failures / _PASSES_PER_HIT, _LEAST_LENIENCE)
+        ]
 
-    def _steered(self) -> list[Cause]:
+    def _failures(self) -> Counter[Traits]:
         """A read that reaches no result hides nothing."""
-        return [cause for cause in list(self) if cause.needs and cause.symptom != READ_OUTSIDE]
+        failures: Counter[Traits] = Counter()
+        for cause in list(self):
+            if cause.needs and cause.symptom != READ_OUTSIDE:
+                failures[cause.needs] += self.hits[cause] + 1
+        return failures
