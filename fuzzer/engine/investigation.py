@@ -7,9 +7,10 @@ from typing import NamedTuple
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.corpus.records import Survey
-from fuzzer.engine import backward, recurrence, traits
+from fuzzer.engine import recurrence, traits
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.conditions import conditions
+from fuzzer.engine.consequences import cause_nearby
 from fuzzer.engine.lab import Lab
 from fuzzer.engine.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.probe import RERUNS, Probe, is_timeout
@@ -69,8 +70,8 @@ class Investigation:
         return (self.recurrence.returns and self._pursue(is_known, is_last_try=True)) or self._unconfirmed()
 
     def _pursue(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
-        if earlier := self._masked_by_values():
-            return earlier.conclude(is_known)
+        if of_cause := self._conclude_cause(is_known):
+            return of_cause
         if self.fault.kind is Kind.MISMATCH:
             self._find_needs()
             if masked := self._masked_by_layout():
@@ -130,15 +131,14 @@ class Investigation:
                 self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
                 self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
 
-    def _masked_by_values(self) -> "Investigation | None":
-        """A weight of 0 hides a bug from the result and from some gradients, but not from all. Other values show it."""
-        if not backward.may_be_a_consequence(self.fault):
+    def _conclude_cause(self, is_known: Callable[[Identity], bool]) -> Conclusion | None:
+        """For a wrong gradient that comes of another fault. One bug has many such, so a known cause costs no shrink."""
+        if not (cause := cause_nearby(self.lab, self.outline, self.case, self.fault)):
             return None
-        varied = self.lab.fit(self.case, Edit(traits.perturbed(self.case)))
-        for fault in self.lab.run(varied).faults if varied else ():
-            if varied and backward.may_come_of(self.fault, fault):
-                return Investigation(self.lab, self.outline, varied, fault)
-        return None
+        symptom = Symptom.of(cause[1])
+        if is_known(identity := Identity(*symptom, Blame.KERNEL, frozenset())):
+            return Conclusion(identity, *cause, symptoms=frozenset([symptom]))
+        return Investigation(self.lab, self.outline, *cause).conclude(is_known)
 
     def _masked_by_layout(self) -> "Investigation | None":
         """A stride of 0 keeps an overrun inside its tensor. Laid out densely, the same case shows it for what it is."""
