@@ -6,6 +6,7 @@ import shutil
 import signal
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from fuzzer.targets.loading import is_users_file
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, which are slow on a busy machine.
+_QUICK_COMPILE_SECONDS = 2  # After that, a compiler may be spinning and eating memory.
 _INTERPRETER_SLOWNESS = 6
 _REFERENCE_SLOWNESS = 3
 _LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
@@ -147,7 +149,7 @@ class Worker:
         try:
             child.connection.send(message)
             while not child.connection.poll(_POLL_SECONDS):
-                self._watch(child, patience)
+                self._watch(child, patience, getattr(message, "compile_seconds", None))
             answer = child.connection.recv()
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise self._death() from None
@@ -157,15 +159,19 @@ class Worker:
             raise answer
         return answer
 
-    def _watch(self, child: Child, patience: float | None) -> None:
+    def _watch(self, child: Child, patience: float | None, compile_seconds: float | None) -> None:
         if self.stop.is_set():
             self.retire()
             raise Stopped
         self._trim_log()
         beat = self.heartbeat.read()
-        if self._seconds_in_phase(child, beat) > (limit := self._time_limit(beat.phase, patience)):
+        seconds, is_compiling = self._seconds_in_phase(child, beat), beat.phase is Phase.COMPILING
+        if seconds > (limit := (is_compiling and compile_seconds) or self._time_limit(beat.phase, patience)):
             raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
-        if psutil.Process(child.pid).memory_info().rss > self.limits.worker_bytes:
+        if (
+            _resident_bytes(child.pid, with_children=is_compiling and seconds > _QUICK_COMPILE_SECONDS)
+            > self.limits.worker_bytes
+        ):
             cause = f"it used more than {self.limits.worker_bytes // MIB} MiB (see --case-memory)"
             raise self._death(cause, out_of_memory=True)
 
@@ -206,3 +212,12 @@ class Worker:
         log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0][-8000:]
         self._require_room()
         return Died(beat, cause, log, timed_out, out_of_memory, self.heartbeat.recipe())
+
+
+def _resident_bytes(pid: int, with_children: bool) -> int:
+    process = psutil.Process(pid)
+    total: int = process.memory_info().rss
+    for child in process.children(recursive=True) if with_children else ():
+        with suppress(psutil.NoSuchProcess):
+            total += child.memory_info().rss
+    return total

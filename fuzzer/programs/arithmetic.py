@@ -154,8 +154,10 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
         case ("gather",):
             require((y >= 0) & (y < x.shape[-1]), "an index is outside its tile")
             return np.take_along_axis(x, y, -1)
-        case ("extract_slice" | "get_element", *_):
-            return x[_window(x, rest, node.shape or (1,) * x.ndim)].reshape(node.shape)
+        case ("extract_slice", shape, step):
+            return x[_window(x, rest, (step * (shape[0] - 1) + 1, *shape[1:]))][::step]
+        case ("get_element",):
+            return x[_window(x, rest, (1,) * x.ndim)].reshape(node.shape)
         case ("insert_slice",):
             (result := x.copy())[_window(x, rest[1:], y.shape)] = y
             return result
@@ -220,7 +222,7 @@ def _fold(node: Expr, operands: list[Array]) -> Array:
         if name in ("multiply", "recurrence"):
             require(np.fmod(each, 1) == 0, "a product would be rounded")
             require_summable(each, np.maximum(np.abs(lines[0]), 1).prod(0) * np.abs(each).sum(0), dtype)
-        elif name in ("add", "add_and_count", "two_sums"):
+        elif name in ("add", "add_and_count", "two_sums", "three_sums"):
             require_summable(each, np.abs(each).sum(0) + len(each), dtype)
     is_reversed = node.op == "scan" and flag
     lanes = list(zip(*(each[::-1] if is_reversed else each for each in lines), strict=True))

@@ -7,10 +7,14 @@ import numpy as np
 
 
 class Combiner(NamedTuple):
-    returns: str  # Over `a` and `b`, or for pairs over `a`, `u`, `b` and `v`.
+    returns: str
     meaning: Callable[..., tuple[Any, ...]]
     commutes: bool = True  # A reduction may take its lanes in any order, and a scan may not.
     operands: int = 1
+
+    @property
+    def parameters(self) -> str:
+        return ", ".join("aus"[: self.operands] + "bvt"[: self.operands])
 
 
 COMBINERS = {
@@ -24,6 +28,7 @@ COMBINERS = {
     "first": Combiner("a", lambda a, b: (a,), commutes=False),
     "last_nonzero": Combiner("tl.where(b != 0, b, a)", lambda a, b: (np.where(b == 0, a, b),), commutes=False),
     "two_sums": Combiner("a + b, u + v", lambda a, u, b, v: (a + b, u + v), operands=2),
+    "three_sums": Combiner("a + b, u + v, s + t", lambda a, u, s, b, v, t: (a + b, u + v, s + t), operands=3),
     "extremes": Combiner(
         "tl.where(a < b, a, b), tl.where(u > v, u, v)",
         lambda a, u, b, v: (np.minimum(a, b), np.maximum(u, v)),

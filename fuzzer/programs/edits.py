@@ -226,7 +226,9 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
         case "<=" | ">" | ">=" | "==" | "!=":
             yield make("<", *args)
         case "choose":
-            yield make("where", *args)
+            yield from (make("where", *args), make(op, *args, attrs=(False,)))
+        case "extract_slice":
+            yield make(op, *args, attrs=(attrs[0], 1))
         case "dot":
             yield make(op, *args[:2])
     if len(args) == 2 and op not in ("+", *WRITES) and node.type.kind == "value" and node.dtype != "bool":

@@ -74,19 +74,21 @@ class _Run:
         self.facts: defaultdict[Expr, set[str]] = defaultdict(set)
         self.seen: dict[Expr, Array] = {}
 
-    def execute(self, body: Body) -> None:
+    def execute(self, body: Body) -> bool:
+        """Returns whether the program has returned."""
         for statement in body:
             match statement:
                 case Assign(name, value):
                     self.names[name] = self.value(value)
                 case Effect(value):
                     self._access(value, list(map(self.value, value.args)), uses_result=False)
-                case Branch(condition, then, otherwise):
-                    self.execute(then if self.value(condition) else otherwise)
+                case Branch(condition, then, otherwise) if self.execute(then if self.value(condition) else otherwise):
+                    return True
                 case Loop():
                     self._repeat(statement)
                 case Return(condition) if self.value(condition):
-                    return
+                    return True
+        return False
 
     def _repeat(self, loop: Loop) -> None:
         count, end, step = (int(self.value(each)) for each in (loop.start, loop.end, loop.step))
@@ -157,6 +159,8 @@ class _Run:
         else:
             result[active] = old = memory.load(addresses, dtype)
             if op == "cas":
+                # It compares bits, and those of a NaN and the sign of a zero are open.
+                require(dtype not in FLOATS or np.abs(operands[0]) > 0, "a comparison of bits is open")
                 memory.store(addresses, dtype, np.where(old == operands[0], operands[1], old))
             self._note_extremes(node, old)
         return result

@@ -31,6 +31,10 @@ class Buffer:
     reach: int = 0
 
 
+def _viewed(buffer: Buffer, dtype: str) -> Array:
+    return buffer.values.astype(DTYPES[buffer.dtype]).view(DTYPES[dtype])
+
+
 class Memory:
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
@@ -47,7 +51,7 @@ class Memory:
     def load(self, addresses: Array, dtype: str) -> Array:
         result = np.empty(len(addresses), held(0, dtype).dtype)
         for buffer, lanes, places in self._touch(addresses, dtype, "read"):
-            result[lanes] = (buffer.values if dtype == buffer.dtype else buffer.values.view(DTYPES[dtype]))[places]
+            result[lanes] = (buffer.values if dtype == buffer.dtype else _viewed(buffer, dtype))[places]
         return result
 
     def store(self, addresses: Array, dtype: str, values: Array) -> None:

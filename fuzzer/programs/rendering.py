@@ -24,31 +24,22 @@ _NARROW = ("bool", "int8", "int16", "float16", "bfloat16")
 # Releases differ in whether these widen a narrow type.
 _MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip")
 # Given only Python numbers, the others would compute as Python does, or not at all.
-_TAKE_NUMBERS: tuple[str, ...] = (
-    "+",
-    "-",
-    "*",
-    *COMPARISONS,
-    "where",
-    "minimum",
-    "maximum",
-    "cast",
-    "full",
-    "offset",
-    "load",
-    "store",
+_TAKE_NUMBERS = (
+    *("+", "-", "*", *COMPARISONS, "where", "minimum", "maximum", "clamp", "cast", "full", "offset", "load", "store"),
+    *("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element"),
 )
-_TAKE_NUMBERS += ("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element", "clamp")
 
 
 def kernel_source(program: Program) -> str:
     """The kernel, after the combiners that it calls."""
     used = {node.attrs[0] for node in program.nodes() if node.op in ("reduce", "scan")} & COMBINERS.keys()
     functions = [
-        f"def combine_{name}({'a, b' if each.operands == 1 else 'a, u, b, v'}):\n    return {each.returns}"
+        f"def combine_{name}({each.parameters}):\n    return {each.returns}"
         for name, each in COMBINERS.items()
         if name in used
     ]
+    if any(node.form == ("choose", True) for node in program.nodes()):
+        functions.append("def pick(first, a, b):\n    if first:\n        return a\n    return b")
     parameters = [
         each.name + ": tl.constexpr" * (each.op == "scalar" and each.attrs[3]) for each in program.parameters()
     ]
@@ -80,7 +71,7 @@ def _lines(body: Body) -> Iterator[str]:
             case Return(condition):
                 yield from (f"if {_text(condition)}:", "    return")
             case Branch(condition, then, otherwise):
-                yield from (f"if {_text(condition)}:", *_indented(then))
+                yield from (f"if {_condition(condition)}:", *_indented(then))
                 yield from ("else:", *_indented(otherwise)) if otherwise else ()
             case Loop("while", counter, start, end, step, inner, guard):
                 test = f"({counter} {'>' if step.op == 'const' and step.attrs[0] < 0 else '<'} {_text(end)})"
@@ -89,6 +80,11 @@ def _lines(body: Body) -> Iterator[str]:
             case Loop(style, counter, start, end, step, inner):
                 bounds = [start, end, step] if step != const(1) else [start, end] if start != const(0) else [end]
                 yield from (f"for {counter} in {style}({', '.join(map(_text, bounds))}):", *_indented(inner))
+
+
+def _condition(node: Expr) -> str:
+    """An integer stands for itself, as people write it."""
+    return _text(node.args[0] if node.op == "cast" and node.args[0].dtype == "int32" else node)
 
 
 def _dtype(name: str) -> str:
@@ -122,6 +118,7 @@ def _operands(node: Expr) -> list[str]:
         if each.op == "const" and (is_beside_tensor or node.op in ("full", "load", "store", "atomic")):
             texts[place] = f"({_number(each)})"
         takes_number = node.op in _TAKE_NUMBERS or (is_infix and (has_tensor or place == 1))
+        takes_number &= (node.op, place) != ("atomic", 2)  # triton-ascend 3.2.0 takes a plain False for no mask.
         if each.is_static and not (takes_number or (node.op, place) in (("cdiv", 1), ("choose", 0))):
             texts[place] = f"tl.cast({texts[place]}, {_dtype(each.dtype)})"
     return texts
@@ -144,7 +141,9 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"{'-' if node.op == 'neg' else '~'}{args[0]}"
         case ("minimum" | "maximum", True):
             return f"tl.{node.op}({listed}, propagate_nan=tl.PropagateNan.ALL)"
-        case ("choose",):
+        case ("choose", True):
+            return f"pick({listed})"
+        case ("choose", *_):
             return f"{args[1]} if {args[0]} else {args[2]}"
         case ("cast", _):
             return f"tl.cast({listed}, {dtype})" if node.args[0].is_static else f"{listed}.to({dtype})"
@@ -168,8 +167,8 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.split({listed})[{half}]"
         case ("gather",):
             return f"tl.gather({listed}, {len(node.shape) - 1})"
-        case ("extract_slice", shape):
-            return f"tl.extract_slice({args[0]}, {_tuple(args[1:])}, {shape}, {(1,) * len(shape)})"
+        case ("extract_slice", shape, step):
+            return f"tl.extract_slice({args[0]}, {_tuple(args[1:])}, {shape}, {(step, *[1] * (len(shape) - 1))})"
         case ("insert_slice",):
             shape = node.args[1].shape
             return f"tl.insert_slice({args[0]}, {args[1]}, {_tuple(args[2:])}, {shape}, {(1,) * len(shape)})"

@@ -128,7 +128,7 @@ def _where(types: list[Type]) -> Type:
 
 
 @_rule("choose")
-def _conditional_expression(types: list[Type]) -> Type:
+def _conditional_expression(types: list[Type], is_call: bool = False) -> Type:
     _need(types[0] == Type("bool") and types[1] == types[2] and types[1].kind in ("value", "pointer"))
     return types[1]
 
@@ -224,7 +224,7 @@ def _place(tile: Type, places: list[Type]) -> None:
 
 
 @_rule("extract_slice")
-def _extract_slice(types: list[Type], shape: Shape) -> Type:
+def _extract_slice(types: list[Type], shape: Shape, step: int = 1) -> Type:
     _place(types[0], types[1:])
     _need(len(shape) == len(types[0].shape))
     return _tile(types[0], shape)
@@ -283,7 +283,7 @@ def _offset(types: list[Type], sign: str) -> Type:
 
 @_rule("recast")
 def _cast_pointer(types: list[Type], dtype: str) -> Type:
-    _need(types[0].kind == "pointer" and types[0].dtype in INTEGERS and dtype in INTEGERS)
+    _need(types[0].kind == "pointer" and types[0].dtype in (*INTEGERS, "float32") and dtype in INTEGERS)
     return types[0]._replace(dtype=dtype)
 
 
@@ -321,7 +321,7 @@ def _atomic(types: list[Type], how: str) -> Type:
 
 @_rule("cas")
 def _compare_and_swap(types: list[Type]) -> Type:
-    _values(types[1:], INTEGERS)
+    _values(types[1:], (*INTEGERS, "float32"))
     _need(types[0].shape == types[1].shape == types[2].shape)
     return _access(types[0], types[1:], [])
 
@@ -356,15 +356,15 @@ def counter_type(loop: Loop) -> Type:
 
 def checked(program: Program) -> Program:
     """With every type worked out again, as after an edit. Raises Invalid."""
-    return replace(program, body=_checked_body(program.body, {}, is_outermost=True))
+    return replace(program, body=_checked_body(program.body, {}, may_return=True))
 
 
-def _checked_body(body: Body, scope: dict[str, Type], is_outermost: bool = False) -> Body:
-    _need(is_outermost or not any(isinstance(each, Return) for each in body))
-    return tuple(_checked_statement(each, scope) for each in body)
+def _checked_body(body: Body, scope: dict[str, Type], may_return: bool) -> Body:
+    _need(may_return or not any(isinstance(each, Return) for each in body))
+    return tuple(_checked_statement(each, scope, may_return) for each in body)
 
 
-def _checked_statement(statement: Statement, scope: dict[str, Type]) -> Statement:
+def _checked_statement(statement: Statement, scope: dict[str, Type], may_return: bool) -> Statement:
     def retyped(node: Expr) -> Expr:
         if node.op in ("var", "counter"):
             _need(node.name in scope)
@@ -380,7 +380,9 @@ def _checked_statement(statement: Statement, scope: dict[str, Type]) -> Statemen
             _need(condition.type == Type("bool"))
         case Branch(condition, then, otherwise):
             one, other = dict(scope), dict(scope)
-            statement = Branch(condition, _checked_body(then, one), _checked_body(otherwise, other))
+            statement = Branch(
+                condition, _checked_body(then, one, may_return), _checked_body(otherwise, other, may_return)
+            )
             _need(condition.type == Type("bool") and all(one[name] == other[name] for name in one.keys() & other))
             scope.update(one.items() & other.items())
         case Loop(style, counter, start, end, step, body, guard):
@@ -389,5 +391,7 @@ def _checked_statement(statement: Statement, scope: dict[str, Type]) -> Statemen
                 style != "tl.static_range" or all(each.op == "const" and each.is_static for each in (start, end, step))
             )
             _need(guard is None or (style == "while" and guard.type == Type("bool")))
-            statement = replace(statement, body=_checked_body(body, {**scope, counter: counter_type(statement)}))
+            statement = replace(
+                statement, body=_checked_body(body, {**scope, counter: counter_type(statement)}, may_return=False)
+            )
     return statement

@@ -15,6 +15,7 @@ from fuzzer.programs.tree import (
     Program,
     Return,
     Statement,
+    bodies,
     roots,
     statements,
 )
@@ -61,18 +62,20 @@ def sliced(program: Program, wanted: Iterable[str] | None = None) -> Program:
     """Without the statements that no `wanted` output depends on. By default all are wanted."""
     defined, needed = definitions(program), set(outputs(program) if wanted is None else wanted)
 
-    def kept(body: Body) -> Body:
+    def kept(body: Body, is_followed: bool = False) -> Body:
         """Backwards, since what is needed is set before it is used, but for loops."""
         result: list[Statement] = []
         for statement in reversed(body):
             if isinstance(statement, Branch):
-                statement = Branch(statement.condition, kept(statement.then), kept(statement.otherwise))
+                statement = Branch(
+                    statement.condition, *(kept(arm, is_followed or bool(result)) for arm in bodies(statement))
+                )
                 matters = bool(statement.then or statement.otherwise)
             elif isinstance(statement, Loop):
                 statement = replace(statement, body=kept(statement.body))
                 matters = bool(statement.body)
             elif isinstance(statement, Return):
-                matters = bool(result)
+                matters = is_followed or bool(result)
             else:
                 is_used = isinstance(statement, Assign) and statement.name in needed
                 matters = is_used or not needed.isdisjoint(_written(statement, defined))

@@ -32,8 +32,13 @@ from fuzzer.programs.tree import (
 
 Traits = frozenset[str]
 
+# These alone are too common to be avoided, or to explain anything.
+COMMON = FACTS | {"2-D", "3-D", "float", "int64", "narrow integer", "bool", "odd size", "axis of 1", "range start"}
 # A reduction that is left with these beside all the needs of a known bug has most likely not found another.
-INCIDENTAL = FACTS | {"2-D", "3-D", "float", "int64", "narrow integer", "bool", "odd size", "axis of 1", "range start"}
+INCIDENTAL = COMMON | {
+    *("masked load", "masked write", "mask: irregular", "mask: scalar", "address: irregular", "on scalars", "advance"),
+    *("while", "nested loops", "reset in a loop", "pointer: two buffers", "block: base has an offset"),
+}
 
 _LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
 _SPREADS = ("full", "expand", "broadcast")
@@ -105,7 +110,7 @@ class _Survey:
                     self.found.update(["reset in a loop"] * is_reset)
                 known.add(statement.name)
             elif isinstance(statement, Return):
-                self.found.add("early return")
+                self.found.update(["early return"], ["return in a branch"] * bool(around))
             elif isinstance(statement, Branch):
                 self.found.add("branch")
                 for arm in bodies(statement):
@@ -121,6 +126,7 @@ class _Survey:
 
     def _visit(self, node: Expr, role: str) -> None:
         self.found.update(self.facts.get(node, ()), _of_type(node))
+        self.found.update(["call with two returns"] * (node.form == ("choose", True)))
         if node.op == "var":
             return self._follow(node, role)
         if node.op in ACCESSES:
@@ -261,9 +267,9 @@ def _of_op(node: Expr, role: str) -> Iterator[str]:
         how, axis, flag, _ = node.attrs
         yield from ["axis of 1"] * (node.args[0].shape[axis or 0] == 1)
         yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
-        yield from ["custom combiner"] * (how in COMBINERS) + ["two operands"] * (len(node.args) > 1)
+        yield from ["custom combiner"] * (how in COMBINERS) + ["two operands", "three operands"][: len(node.args) - 1]
         yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")
     elif op not in _GLUE and not (role != "value" and op in _REARRANGEMENTS):
-        yield _NAMES.get(op, op)
+        yield "strided slice" if op == "extract_slice" and node.attrs[1] > 1 else _NAMES.get(op, op)
         is_notable = op in (*APPROXIMATE, "div_rn", "sqrt_rn", "atomic", "cas", "clamp", "fma", "umulhi", "bitcast")
         yield from ["on scalars"] * (is_notable and not node.shape)

@@ -21,6 +21,7 @@ from fuzzer import Choice, Derived, target
 
 # Stored programs outlive the generator, so these only ever grow.
 _BUILT_IN = ("dict", "float", "range")
+_MODULES = ("tl", "torch", "triton")
 _METHODS = ("to", "dtype", "copy_")
 _MEMBERS = ("triton.jit", "tl.PropagateNan.ALL", "torch.tensor", *(f"torch.{name}" for name in DTYPE_NAMES))
 _NOT_LANGUAGE = ("inline_asm_elementwise", "core", "extra", "math", "semantic", "standard", "random")
@@ -47,8 +48,11 @@ def vet(source: str) -> None:
         tree = ast.parse(source.removeprefix(IMPORTS).encode())
     except (SyntaxError, ValueError, RecursionError) as error:
         raise TargetError(f"its stored program is damaged: {error}") from None
+    owners = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     for node in ast.walk(tree):
-        if not _is_harmless(node):
+        # A module is trusted by its name, so no other may take that name, nor it another.
+        names = (getattr(node, field, None) for field in ("id", "arg", "name"))
+        if not _is_harmless(node) or (node not in owners and any(name in _MODULES for name in names)):
             raise TargetError(f"its stored program holds `{ast.unparse(node):.60}`, which no generated one does")
 
 
@@ -64,4 +68,4 @@ def _is_harmless(node: ast.AST) -> bool:
         )
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value.lstrip("-").isidentifier()  # Specs and annotations evaluate some texts.
-    return isinstance(node, _STATEMENTS) or not isinstance(node, ast.stmt)
+    return isinstance(node, _STATEMENTS) or not isinstance(node, ast.stmt | ast.JoinedStr)

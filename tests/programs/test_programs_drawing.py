@@ -88,6 +88,8 @@ def test_every_generated_file_passes_vetting():
         "open('file', 'w')",
         "torch.load('file')",
         "tl.core.builtins.open('file')",
+        "tl = torch\ntl = tl.os",
+        "def f(tl): tl.os",
         "target.__globals__",
         "torch.tensor([1]).numpy().tofile('file')",
         "Choice('print(1)')",

@@ -11,7 +11,7 @@ from fuzzer.engine.blame import Ruling
 from fuzzer.engine.checkup import examine
 from fuzzer.engine.compiler.causes import Cause, Causes, most_particular
 from fuzzer.engine.compiler.inquiry import Inquiry, Verdict
-from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, Failure
+from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRONG_RESULT, Failure
 from fuzzer.engine.lab import Crew
 from fuzzer.engine.ledger import Books
 from fuzzer.engine.recurrence import Recurrence
@@ -26,7 +26,7 @@ from fuzzer.programs.vetting import TARGET
 # No program can be reduced to what such a failure needs, so all those of one sort are one finding.
 _FLAKY = "in only some compiles"
 # Failures that a known cause explains are reduced all the same at these counts, in case another hides among them.
-_AUDITS = frozenset(4**power for power in range(2, 12))
+_AUDITS = frozenset(4**power for power in range(1, 12))
 _AUDITS_IF_LOOSE = frozenset(2**power for power in range(24))
 _AUDITS_OF_READS = frozenset(8**power for power in range(2, 8))
 
@@ -51,6 +51,13 @@ class Casebook:
         seen, inquiry = examined(specimen), Inquiry(crew, self.folder, failure, later_passes)
         suspects = _suspects(seen, failure)
         cause = most_particular(self.causes, failure.symptom, suspects)
+        if (
+            cause
+            and failure.symptom == WRONG_RESULT
+            and failure.buffer in seen.evaluation.expected
+            and not inquiry.lone_output(seen)
+        ):
+            cause = None  # Another output has a part in it, so this one's traits explain nothing.
         owner = self.causes[cause] if cause else self._owner_by_name(inquiry, suspects)
         try:
             if not owner or self._is_audit_due(cause, failure):
@@ -73,7 +80,7 @@ class Casebook:
         self.causes.hits[counted := cause or Cause(failure.symptom)] += 1
         count = self.causes.hits[counted]
         if failure.names_its_cause:
-            return not cause and 4 * count in _AUDITS
+            return not cause and count in _AUDITS
         if failure.symptom == READ_OUTSIDE:
             return count in _AUDITS_OF_READS
         return count in (_AUDITS_IF_LOOSE if self.causes.is_loose(counted) else _AUDITS)
@@ -90,7 +97,7 @@ class Casebook:
             return Cause(symptom, present) in self.causes or Cause(symptom, present) in self._shipped
 
         reduced, rate, is_reduced = inquiry.reduce(seen, known_causes, is_known)
-        known = self._known_cause(inquiry.failure, reduced.traits, is_strict=is_audit and is_reduced)
+        known = self._known_cause(inquiry.failure, reduced.traits, is_strict=is_reduced)
         identifier = self._owner_of(known, inquiry) if rate.returns == rate.reruns else None
         identifier = identifier or self._file(inquiry, inquiry.conclude(reduced, rate, is_reduced), provisional)
         if provisional:
@@ -99,9 +106,11 @@ class Casebook:
         return identifier
 
     def _known_cause(self, failure: Failure, needs: Traits, is_strict: bool) -> Cause | None:
-        """The one that it would have been put down to, had that been met first. An audit asks for a close fit."""
+        """The one that would explain it, had that been met first. A finished reduction must fit it closely."""
         cause = most_particular([*self.causes, *self._shipped], failure.symptom, [needs])
-        is_close = cause and (needs - cause.needs <= INCIDENTAL or failure.symptom == READ_OUTSIDE)
+        is_close = cause and (
+            needs - cause.needs <= INCIDENTAL or failure.symptom == READ_OUTSIDE or failure.names_its_cause
+        )
         return cause if is_close or not is_strict else None
 
     def _file(self, inquiry: Inquiry, verdict: Verdict, provisional: str | None) -> str:
@@ -148,6 +157,9 @@ class Casebook:
         identifier = finding_id(GENERATED, reproducer.source)
         blame = Blame.UNKNOWN if finding.blame is Blame.KERNEL else finding.blame
         finding = replace(finding, id=identifier, blame=blame, investigated=False, hits=1)
+        if likely := most_particular(self._shipped, failure.symptom, _suspects(seen, failure)):
+            # So that an interrupt raises no alarm for it.
+            finding = replace(finding, status=Status.DUPLICATE, note=f"Probably {self._shipped[likely].id}.")
         self.corpus.record(self.books.run, finding, reproducer)
         self._provisional.add(identifier)
         return identifier

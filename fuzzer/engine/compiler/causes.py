@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fuzzer.corpus.records import Finding
 from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT
 from fuzzer.faults import Kind
-from fuzzer.programs.traits import Traits
+from fuzzer.programs.traits import COMMON, Traits
 
 # A cause is let be once the programs with its needs have passed this many times for each time that one has failed.
 _PASSES_PER_HIT = 8
@@ -28,7 +28,7 @@ class Cause(NamedTuple):
     def explains(self, symptom: str, present: Traits) -> bool:
         """A wrong address may also go astray without reaching a result."""
         is_faint = self.symptom == WRONG_RESULT and symptom in (READ_OUTSIDE, WRITE_OUTSIDE, Kind.RACE)
-        return (symptom == self.symptom or is_faint) and bool(self.needs) and self.needs <= present
+        return (symptom == self.symptom or is_faint) and not self.needs <= COMMON and self.needs <= present
 
 
 def most_particular(causes: Iterable[Cause], symptom: str, suspects: list[Traits]) -> Cause | None:
@@ -65,6 +65,6 @@ class Causes(dict[Cause, str]):
         """A read that reaches no result hides nothing."""
         failures: Counter[Traits] = Counter()
         for cause in list(self):
-            if cause.needs and cause.symptom != READ_OUTSIDE:
+            if not cause.needs <= COMMON and cause.symptom != READ_OUTSIDE:
                 failures[cause.needs] += self.hits[cause] + 1
         return failures

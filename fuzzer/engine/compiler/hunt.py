@@ -25,9 +25,9 @@ from fuzzer.engine.lab import Crew, Lost, outside_any_case
 from fuzzer.engine.ledger import Books
 from fuzzer.engine.messages import Outcome, Tally
 from fuzzer.engine.plan import Observer, Plan
-from fuzzer.engine.supervisor import Stopped
+from fuzzer.engine.supervisor import Died, Stopped
 from fuzzer.engine.workforce import Workforce
-from fuzzer.errors import BackendUnavailable
+from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Kind
 from fuzzer.programs.drawing import Drawn
 from fuzzer.programs.edits import Specimen
@@ -37,6 +37,7 @@ from fuzzer.programs.vetting import TARGET
 
 # The vendor's later passes take several times as long as all the rest, so on the emulator they see one program in:
 LATER_PASSES_EVERY = 25
+_MOST_LOSSES = 3
 
 
 @dataclass(frozen=True)
@@ -102,12 +103,19 @@ class Hunt:
         """Returns why the crew was lost, if it was."""
         try:
             examine(crew)
-            crew.main.environment()
+            crew.main.ask(Draw(0, is_ascend=False, avoided=[]))  # The first takes seconds, which are set-up.
+            losses = 0
             while (number := self._next_program()) is not None:
-                self._take_turn(crew, casebook, number)
+                try:
+                    self._take_turn(crew, casebook, number)
+                    losses = 0
+                except TargetError as error:  # The worker died outside any launch.
+                    self.tally.skipped[str(error)] += 1
+                    if (losses := losses + 1) == _MOST_LOSSES:
+                        raise Lost(f"a worker was lost {losses} times in a row: {error}") from None
         except Stopped:
             pass
-        except (Lost, BackendUnavailable) as loss:
+        except (Lost, BackendUnavailable, Died) as loss:
             self.observer.note(f"warning: {loss}")
             return str(loss)
         except BaseException:
@@ -126,7 +134,7 @@ class Hunt:
         started, rng, books = time.monotonic(), random.Random(f"{self.plan.seed} {number}"), casebook.books
         with outside_any_case():
             drawn = crew.main.ask(
-                Draw(rng.getrandbits(64), "triton" not in books.environment, casebook.causes.avoided(rng))
+                Draw(rng.getrandbits(64), "triton-ascend" in books.environment, casebook.causes.avoided(rng))
             )
         later_passes = books.backend not in CARD_BACKENDS and number % LATER_PASSES_EVERY == 0
         outcomes = attempt(crew, Try(drawn.program, [each for _, each in drawn.runs], later_passes))

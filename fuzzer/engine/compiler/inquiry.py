@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fuzzer.backends.seam import CARD_BACKENDS
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.blame import Ruling, rule
 from fuzzer.engine.compiler.requests import Try
@@ -20,6 +21,7 @@ from fuzzer.programs.target_file import case_of, target_source
 from fuzzer.programs.traits import Traits
 from fuzzer.programs.vetting import TARGET, written
 
+_FRONT_END_SECONDS = 20  # It takes a hundredth of that, unless it spins.
 _RERUNS = 3
 _MORE_RERUNS = 8  # For a failure that has once not come back.
 _SLACKS = (0, 4, 32, 256)  # With room after each buffer, a wrong address shows as a wrong value.
@@ -40,6 +42,8 @@ class Verdict(NamedTuple):
 
 def attempt(crew: Crew, request: Try) -> list[Outcome]:
     """Whatever it does to the worker."""
+    if crew.main.settings.name not in CARD_BACKENDS:
+        request = replace(request, compile_seconds=_FRONT_END_SECONDS)
     try:
         outcomes = crew.main.ask(request)
     except Died as death:
@@ -53,14 +57,19 @@ class Inquiry:
     def __init__(self, crew: Crew, folder: Path, failure: Failure, later_passes: bool) -> None:
         self.crew, self.folder, self.failure, self.later_passes = crew, folder, failure, later_passes
 
+    def lone_output(self, whole: Candidate) -> Candidate | None:
+        """The part of the program behind the output that the fault names, if that fails by itself."""
+        specimen, name = whole.specimen, str(self.failure.buffer)
+        if name not in outputs(specimen.program):
+            return None
+        part = examined(replace(specimen, program=sliced(specimen.program, [name])))
+        return part if self._fails(part) else None
+
     def reduce(
         self, whole: Candidate, known_causes: Callable[[Traits], set[Any]], is_enough: Callable[[Traits], bool]
     ) -> tuple[Candidate, Recurrence, bool]:
         """And how often it came back, and whether it is as small as it gets."""
-        specimen, rate = whole.specimen, Recurrence()
-        if self.failure.buffer in outputs(specimen.program):
-            part = examined(replace(specimen, program=sliced(specimen.program, [str(self.failure.buffer)])))
-            whole = part if self._fails(part) else whole
+        whole, rate = self.lone_output(whole) or whole, Recurrence()
         if self.failure.fault.kind is Kind.COMPILE_ERROR and not self.later_passes:
             rate = self._recurrence(whole)
             if rate.returns < rate.reruns:

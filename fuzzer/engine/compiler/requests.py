@@ -23,3 +23,4 @@ class Try(Request[list[Outcome]]):
     program: Program
     evaluations: list[Evaluation]
     later_passes: bool = False
+    compile_seconds: float | None = None  # In place of the supervisor's own limit.

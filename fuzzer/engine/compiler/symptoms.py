@@ -13,7 +13,8 @@ WRITE_OUTSIDE, READ_OUTSIDE = "write outside a tensor", "read outside a tensor"
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
-    r"fatal signal|^SIG|assertion .* in \w+\.h\b|materialization|not dominate|null types|no reason|not finish"
+    r"fatal signal|^SIG|^no end|not finish|no reason|assertion (?!succeeded).* in \w+\.h\b|null types"
+    r"|materialization|not dominate"
 )
 # Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
 _FAMILIES = {

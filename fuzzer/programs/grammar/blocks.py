@@ -18,8 +18,8 @@ class Block(NamedTuple):
 
 def block(b: Builder, dtype: str, shape: Shape, is_written: bool = False) -> Block:
     rank = len(shape)
-    checked = tuple(axis for axis in range(rank) if b.may("boundary checks", 70))
-    order = b.shuffled(rank) if b.may("block orders", 60) else tuple(reversed(range(rank)))
+    checked = tuple(axis for axis in range(rank) if b.chance(55))
+    order = b.shuffled(rank) if b.chance(60) else tuple(reversed(range(rank)))
     sizes, strides, offsets = ([const(0)] * rank for _ in range(3))
     span, stride = 1, const(1)
     if b.may("spaced blocks", 15):

@@ -75,7 +75,7 @@ class Builder:
         return tuple(left.pop(self.below(len(left))) for _ in range(count))
 
     def has(self, feature: str) -> bool:
-        """With few on, each comes up often enough to meet itself and the others."""
+        """A production's feature is its name. With few on, each comes up often enough to meet itself and the others."""
         if feature not in self._features:
             self._features[feature] = self.chance(self._percent_on)
         return self._features[feature]
@@ -167,9 +167,9 @@ class Builder:
         if self.chance(30) and (known := self.known(sort, fits)):
             return known
         is_leaf = self.chance(_LEAF_PERCENT[min(self._depth, len(_LEAF_PERCENT) - 1)])
-        self._depth += 1
+        outer, self._depth = self.sort, self._depth + 1
         node = (None if is_leaf else self.produce(sort, type_)) or _LEAVES[sort](self, type_)
-        self._depth -= 1
+        self.sort, self._depth = outer, self._depth - 1
         length = sum(1 for _ in node.walk())
         if node.op != "var" and (
             length > _LONGEST_EXPRESSION or (not node.is_static and length > 1 and self.chance(35))

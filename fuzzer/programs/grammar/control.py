@@ -50,19 +50,28 @@ def _step(b: Builder, outer: list[_Carried]) -> None:
 
 def _branch(b: Builder, carried: list[_Carried]) -> None:
     condition, arms = b.mask(()), []
+    may_return = not b.nesting and (b.is_ascend or not _has_block(carried))
     for _ in range(b.pick((1, 2, 2))):
         with b.inner() as body:
             for each in carried:
                 _update(b, each, afresh=b.chance(50))
             _step(b, carried)
+            if may_return and b.may("returns in branches", 25):
+                body.append(Return(b.mask(())))
+                write(b)
         arms.append(tuple(body))
     b.body.append(Branch(condition, *arms))
 
 
+def _has_block(carried: list[_Carried]) -> bool:
+    """Upstream says that it carries one only through `for` and a plain `if`."""
+    return any(each.sort.endswith("block") for each in carried)
+
+
 def _loop(b: Builder, carried: list[_Carried]) -> None:
     style = b.pick(("range", "range", "range", "while", "while", "tl.range", "tl.static_range"))
-    if style == "while" and not b.is_ascend and any(each.sort.endswith("block") for each in carried):
-        style = "range"  # Upstream says that it carries no block pointer through a `while`.
+    if style == "while" and not b.is_ascend and _has_block(carried):
+        style = "range"
     start, end, step, most = _bounds(b, style)
     tile = next((each.node for each in carried if each.sort == "index" and each.node.shape), None)
     guard = None

@@ -110,7 +110,7 @@ def _clamped(b: Builder, type_: Type) -> Expr:
 def _selected(b: Builder, type_: Type) -> Expr:
     one = b.index(type_.shape)
     if b.may("conditional expressions", 25):
-        return make("choose", b.mask(()), one, cast(b.index(type_.shape), one.dtype))
+        return make("choose", b.mask(()), one, cast(b.index(type_.shape), one.dtype), attrs=(b.chance(50),))
     return make("where", b.mask(b.part_of(type_.shape)), one, cast(b.index(b.part_of(type_.shape)), one.dtype))
 
 
@@ -170,11 +170,3 @@ def _repeated(b: Builder, type_: Type) -> Expr | None:
     axis = b.below(len(shape))
     kept = tuple(each != axis for each in range(len(shape)))
     return spread(make("expand", b.index((*shape[:axis], *shape[axis + 1 :])), attrs=(kept,)), shape)
-
-
-@production("index")
-def _element(b: Builder, type_: Type) -> Expr | None:
-    if type_.shape or not b.is_ascend:
-        return None
-    size = b.size()
-    return make("get_element", b.index((size,)), b.bind("index", b.number(0, size - 1)))

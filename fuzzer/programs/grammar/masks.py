@@ -3,7 +3,7 @@
 from functools import reduce
 
 from fuzzer.programs.grammar.builder import MOST_LANES, Builder, leaf, production
-from fuzzer.programs.grammar.indices import line
+from fuzzer.programs.grammar.indices import line, narrow
 from fuzzer.programs.rules import along, cast, make, offset, spread
 from fuzzer.programs.tree import COMPARISONS, Expr, Type, const
 
@@ -22,6 +22,8 @@ def _range(b: Builder, size: int) -> Expr:
 
 def _along_axes(b: Builder, type_: Type, comparisons: tuple[str, ...]) -> Expr:
     shape, rank = type_.shape, len(type_.shape)
+    if not shape and b.may("integers as conditions", 15):
+        return cast(narrow(b, ()), "bool")
     if not shape:
         return make(b.pick(COMPARISONS), b.index(()), b.number(0, 4))
     parts = []

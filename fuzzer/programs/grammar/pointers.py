@@ -64,6 +64,8 @@ def _reinterpreted(b: Builder, type_: Type) -> Expr | None:
     if b.chance(35):
         return offset(make("via_integer", b.source(type_.dtype, ())), b.index(type_.shape))
     wider = b.pick(INTEGERS[INTEGERS.index(type_.dtype) :])
+    if type_.dtype == "int32" and b.chance(60):
+        return make("recast", b.source("float32", type_.shape), attrs=("int32",))
     if wider == type_.dtype:
         return None
     if b.is_ascend and b.chance(30):  # Upstream 3.6 takes the narrower elements for adjacent, and loads wrong ones.

@@ -102,7 +102,7 @@ def _float_op(b: Builder, type_: Type) -> Expr | None:
 @production("value", weight=4)
 def _where(b: Builder, type_: Type) -> Expr:
     if b.may("conditional expressions", 20):
-        return make("choose", b.mask(()), b.value(*type_[:2]), b.value(*type_[:2]))
+        return make("choose", b.mask(()), b.value(*type_[:2]), b.value(*type_[:2]), attrs=(b.chance(50),))
     operands = [b.value(*type_[:2]), _operand(b, type_)]
     return make("where", b.mask(b.part_of(type_.shape)), *(operands[::-1] if b.chance(30) else operands))
 
@@ -187,9 +187,7 @@ def _scan(b: Builder, type_: Type) -> Expr | None:
 
 def _alike(b: Builder, type_: Type, shape: Shape) -> Expr:
     """Of the sort that is being produced."""
-    sort = b.sort
-    drawn, b.sort = b.draw(sort, type_._replace(shape=shape)), sort
-    return drawn
+    return b.draw(b.sort, type_._replace(shape=shape))
 
 
 @production("value", "index", "mask", "source")
@@ -244,14 +242,19 @@ def _reordered(b: Builder, type_: Type) -> Expr | None:
     return make("sort", value, attrs=(last, b.chance(50)))
 
 
-@production("value", "index")
+@production("value", "index", weight=2)
 def _sliced(b: Builder, type_: Type) -> Expr | None:
     shape = type_.shape
-    if not (b.is_ascend and shape) or type_.lanes > MOST_LANES:
+    if not b.is_ascend or type_.lanes > MOST_LANES:
         return None
+    if not shape:
+        line = (b.size(),)
+        tile = b.chance(50) and _sliced(b, type_._replace(shape=line))
+        return make("get_element", tile or _alike(b, type_, line), b.bind("index", b.number(0, line[0] - 1)))
     size, rest = shape[0], [const(0)] * (len(shape) - 1)
     if size == 1 or b.chance(50):
-        return make("extract_slice", _alike(b, type_, (2 * size, *shape[1:])), b.number(0, size), *rest, attrs=(shape,))
+        whole, step = _alike(b, type_, (2 * size, *shape[1:])), b.pick((1, 2))
+        return make("extract_slice", whole, b.number(0, size if step == 1 else 1), *rest, attrs=(shape, step))
     whole, part = _alike(b, type_, shape), _alike(b, type_, (size // 2, *shape[1:]))
     return make("insert_slice", whole, cast(part, whole.dtype), b.number(0, size // 2), *rest)
 

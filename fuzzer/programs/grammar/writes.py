@@ -1,11 +1,11 @@
 """The statements that write: stores, updates in place, and atomics. Their sort is "write"."""
 
 from fuzzer.programs.grammar import values
-from fuzzer.programs.grammar.blocks import block
+from fuzzer.programs.grammar.blocks import block, block_load
 from fuzzer.programs.grammar.builder import Builder, production
 from fuzzer.programs.grammar.pointers import sink
 from fuzzer.programs.rules import cast, make, offset, spread
-from fuzzer.programs.tree import Effect, Expr, Type, const
+from fuzzer.programs.tree import Effect, Expr, Shape, Type, const
 
 
 def emit(b: Builder, write: Expr) -> Expr:
@@ -64,11 +64,21 @@ def _in_place(b: Builder, type_: Type) -> Expr:
 
 
 @production("write", weight=3)
-def _block_store(b: Builder, type_: Type) -> Expr | None:
-    if not type_.shape:
-        return None
-    value, (pointer, checked) = b.value(*type_[:2]), block(b, *type_[:2], is_written=True)
-    return emit(b, make("block_store", pointer, value, attrs=(checked,)))
+def _block_store(b: Builder, type_: Type) -> Expr:
+    shape = _block_shape(b, type_)
+    value, (pointer, checked) = b.value(type_.dtype, shape), block(b, type_.dtype, shape, is_written=True)
+    stored = emit(b, make("block_store", pointer, value := b.bind("value", value), attrs=(checked,)))
+    return observe(b, value) if b.chance(40) else stored
+
+
+@production("write", weight=3)
+def _block_load(b: Builder, type_: Type) -> Expr:
+    return observe(b, block_load(b, block(b, type_.dtype, _block_shape(b, type_))))
+
+
+def _block_shape(b: Builder, type_: Type) -> Shape:
+    """Mostly one that has an order."""
+    return type_.shape if type_.shape and b.chance(40) else (b.pick((2, 4)), b.size())
 
 
 @production("write", weight=2)
@@ -87,7 +97,12 @@ def _interleaved_stores(b: Builder, type_: Type) -> Expr | None:
 def _atomic(b: Builder, type_: Type) -> Expr:
     # The vendor's table has the others outside loops only, and add, max and min without int64.
     how = b.pick(("add", "add", "max", "min", *(() if b.counters else ("and", "or", "xor", "xchg", "cas"))))
-    dtypes = {"add": ("float32", "float16"), "max": ("float32",), "min": ("float32",), "xchg": ("float32", "int64")}
+    dtypes = {
+        "add": ("float32", "float16"),
+        "max": ("float32",),
+        "min": ("float32",),
+        **dict.fromkeys(("xchg", "cas"), ("float32", "int64")),
+    }
     dtype = b.dtype(("int32", *dtypes.get(how, ("int64",)), *["int16"] * b.is_ascend))
     shape, uses_result = type_.shape, b.chance(50)
     if uses_result or how in ("xchg", "cas") or dtype == "float16" or b.chance(40):
@@ -95,7 +110,7 @@ def _atomic(b: Builder, type_: Type) -> Expr:
     else:
         pointer = offset(b.buffer(dtype), b.index(shape))
     if how == "cas":
-        expected = spread(const(1, dtype), shape) if b.chance(50) else cast(b.index(shape), dtype)
+        expected = spread(const(1, dtype), shape) if b.chance(50) else cast(make("+", b.index(shape), const(1)), dtype)
         atomic = make("cas", pointer, expected, b.value(dtype, shape))
     else:
         operand = const(1, dtype) if b.chance(25) else b.value(dtype, shape)
