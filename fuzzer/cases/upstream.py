@@ -1,6 +1,6 @@
 """Which upstream gradients a case needs. Only a forward pass can tell their shapes, so the reference makes one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 import torch
@@ -28,7 +28,7 @@ def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> F
             break
         torch.default_generator.manual_seed(seed)
         with suppress(Exception, SystemExit):
-            return _forms(tape.outputs(tape.run_reference()), floats)
+            return _forms(tape.outputs(tape.run_reference()), floats, target.writes)
     return {}
 
 
@@ -36,12 +36,11 @@ def _is_narrow(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point() and value.itemsize < 4
 
 
-def _forms(outputs: dict[str, torch.Tensor], floats: list[torch.dtype]) -> Forms:
+def _forms(outputs: dict[str, torch.Tensor], floats: list[torch.dtype], writes: Collection[str]) -> Forms:
     """In the narrowest dtype about, so that both sides get the same values even if the reference's is wider."""
-    forms, seen = {}, set()
+    forms, written = {}, {id(outputs[name]) for name in writes if name in outputs}
     for name, output in outputs.items():
-        if id(output) not in seen:
-            seen.add(id(output))
+        if name in writes or id(output) not in written:  # A launcher need not return what it wrote.
             dtype = min(output.dtype, *floats, key=lambda each: each.itemsize) if floats else output.dtype
             forms[upstream_name(name)] = tuple(output.shape), NUMPY_DTYPES[dtype].name
     return forms

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzer.cases.case import Case, gradient_name, is_gradient, is_upstream
+from fuzzer.cases.case import Case, gradient_name, is_gradient, is_upstream, upstream_name
 from fuzzer.engine.messages import Outcome, Symptom
 from fuzzer.engine.traits import VALUE_KINDS
 from fuzzer.faults import Fault, Kind
@@ -79,3 +79,13 @@ def why_not_run(case: Case, seen: Backward) -> str:
     if not seen.variables or any(map(is_upstream, case.inputs)):
         return ""
     return f"autograd finds no path from {' or '.join(seen.variables)} to what is compared of the reference's outputs"
+
+
+def caveats(case: Case, seen: Backward) -> frozenset[str]:
+    """An output off the launcher's graph is right for a row's statistics, and a bug for a residual."""
+    unused = set(filter(is_upstream, case.inputs)) - set(map(upstream_name, seen.seeded))
+    return frozenset(
+        f"{name} is not checked, since the launcher keeps that output off the graph and the reference does not. "
+        "If that is meant, .detach() it in the reference; if not, the launcher loses a gradient"
+        for name in (unused if seen.seeded else ())
+    )

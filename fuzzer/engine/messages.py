@@ -64,6 +64,7 @@ class Outcome:
     shadowed: list[Fault] = field(default_factory=list)
     skipped: str = ""  # Why the case could not be judged.
     refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
+    caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0
     judged: int = 0
     worst_ulp: float = 0.0
@@ -83,6 +84,7 @@ class Tally:
     refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
     excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
     kernels: set[str] = field(default_factory=set)
+    caveats: set[str] = field(default_factory=set)
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
     spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
 
@@ -101,6 +103,7 @@ class Tally:
         self.excused += other.excused
         self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
         self.kernels |= other.kernels
+        self.caveats |= other.caveats
         for dtypes, cell in other.cells.items():
             self.cells[dtypes].add(cell)
 

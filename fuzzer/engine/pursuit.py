@@ -169,6 +169,8 @@ class Pursuit:
         with self._lock:
             self._cases_left += reserved - report.tally.attempts
             self._back_off(report, seconds)
+            for caveat in sorted(report.tally.caveats - self.tally.caveats):
+                self.books.note(f"warning: {self.file.label}::{self.name}: {caveat}")
             self.tally.add(report.tally)
             self.seconds += seconds
             learnt, knowledge = report.learnt, self.knowledge

@@ -136,6 +136,7 @@ class _Turn:
             tally.elements += case.elements
             tally.outputs += outcome.outputs
             tally.judged += outcome.judged
+            tally.caveats |= outcome.caveats
             self.search.heartbeat.count(tally.cases, tally.elements)
         if outcome.refused:
             cell.refused += 1

@@ -110,6 +110,7 @@ class _Trial:
         outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
         if self.target.gradients and not outcome.faults:
             outcome.skipped = backward.why_not_run(self.case, self.sides.passes.seen)
+            outcome.caveats = backward.caveats(self.case, self.sides.passes.seen)
         return outcome, execution
 
     def picture(self, outcome: Outcome) -> Picture | None:

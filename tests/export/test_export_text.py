@@ -6,16 +6,19 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from commands import npufuzz, write
 from export_support import export, store
 from markdown_it import MarkdownIt
 
+from fuzzer.cases.case import TensorData
 from fuzzer.cases.encoding import Opaque
 from fuzzer.corpus import triaged
 from fuzzer.engine.recurrence import COLD
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export import script
+from fuzzer.reports.export.literals import literal
 
 HOSTILE = "coding: rot13\n\"\"\" ''' \\\rBOOM()\n```\n````\n# BOOM <script> [a](b) `\x00\x0c\x1b[2J\u2028BOOM()\u202e"
 PLAIN = """
@@ -160,3 +163,10 @@ def test_bad_requests_are_refused_and_lose_nothing(tmp_path, target, inputs, out
         export("abc", corpus, tmp_path / output)
     assert path.read_text() == source
     assert corpus.read_bytes().startswith(b"SQLite")
+
+
+def test_a_thousand_constant_rows_are_written_flat():
+    values = np.repeat(np.arange(1000, dtype=np.int32), 8)
+    call = ast.parse(literal(TensorData.dense(values)), mode="eval").body
+    assert ast.unparse(call)  # As deep a walk as the export's own.
+    assert eval(ast.unparse(call.keywords[-1].value)) == values.tolist()

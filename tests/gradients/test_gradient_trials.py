@@ -93,6 +93,24 @@ def test_an_output_that_either_side_keeps_off_the_graph_gets_no_gradient():
     assert not signatures(kept, free) and not signatures(free, kept)
 
 
+def test_an_output_that_only_the_launcher_keeps_off_the_graph_is_warned_of():
+    def caveats(reference):
+        target = make(lambda x: (doubled(x), (x * x).detach()), reference, INPUTS, gradients=("x",))
+        return [said for each in outcomes(target, draw(target, 1)) for said in each.caveats]
+
+    (said,) = caveats(lambda x: (2 * x, x * x))
+    assert said.startswith("upstream(result[1]) is not checked")
+    assert caveats(lambda x: (2 * x, (x * x).detach())) == []
+
+
+def test_a_tensor_that_the_reference_returns_twice_gets_two_upstream_gradients():
+    def twice(x):
+        return (2 * x,) * 2
+
+    assert signatures(lambda x: (doubled(x), doubled(x)), twice) == set()
+    assert signatures(lambda x: (doubled(x), doubled(x, slope=0)), twice) == {"x.grad: values"}
+
+
 def test_gradients_are_compared_though_a_file_has_switched_autograd_off():
     with torch.no_grad():
         assert signatures(lambda x: doubled(x, 3), lambda x: 2 * x) == {"x.grad: values"}

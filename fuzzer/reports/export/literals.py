@@ -18,6 +18,7 @@ from fuzzer.reports.values import runs
 
 _MOST_WRITTEN_OUT = 1024  # Values, with a run of equal ones counted once. More are packed.
 _SHORTEST_RUN = 8
+_MOST_SUMMED = 32  # A sum of lists reads better, but its syntax tree is as deep as it is long.
 _WIDTH = 100
 
 
@@ -69,6 +70,8 @@ def _values(flat: Array) -> str:
             pieces += [f"[{text}] * {length}" for text, length in group]
         else:
             pieces.append(f"[{', '.join(text for text, length in group for _ in range(length))}]")
+    if len(pieces) > _MOST_SUMMED:
+        return f"[{', '.join(f'*{piece}' for piece in pieces)}]"
     return " + ".join(pieces) or "[]"
 
 
