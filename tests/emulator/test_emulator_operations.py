@@ -271,3 +271,13 @@ def test_a_barrier_among_several_programs_is_unsupported():
     assert clean(lambda: launched(meet, (1,), torch.zeros(1))).item() == 1
     with pytest.raises(Unsupported, match="barrier"):
         run(lambda: meet[(2,)](torch.zeros(1)))
+
+
+@triton.jit
+def replace_the_start(x):
+    whole, part = tl.load(x + tl.arange(0, 4)), tl.load(x + tl.arange(0, 2)) + 10
+    tl.store(x + tl.arange(0, 4), tl.insert_slice(whole, part, (0,), (2,), (1,)))
+
+
+def test_a_slice_inserted_at_the_start_leaves_the_rest_alone():
+    assert clean(lambda: launched(replace_the_start, (1,), torch.arange(4.0))).tolist() == [10, 11, 2, 3]

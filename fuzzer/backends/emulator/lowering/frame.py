@@ -128,7 +128,7 @@ class Frame:
         """Fills a view of scratch."""
         if isinstance(item, View):
             self.transfer(LOCAL, target, item)
-        elif target.is_dense:
+        elif target.is_dense and target.count == target.capacity:  # A sweep may run on to the end of its vector.
             compute = self.lazy(item).compute
             with self.sweep(target.count) as lanes:
                 self.store(target, lanes, compute(lanes))
