@@ -9,6 +9,7 @@ judged.
 """
 
 import argparse
+import math
 import sys
 
 from campaigns import KNOWN_BUGS, Watched
@@ -32,6 +33,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", type=int, default=1_000_000, help="in all")
     parser.add_argument("--share", choices=("cases", "time"), default="cases", help="what the targets get alike")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="of search, after which it ends short")
     parser.add_argument("--ops", action="store_true", help="the table of ops instead, which is mostly compiles")
     parser.add_argument("--backend", default="emulator")
     parser.add_argument("--jobs", type=int, default=1)
@@ -40,7 +42,9 @@ def main() -> int:
     paths = [str(bundled.KERNELS / "ops")] if arguments.ops else correct_targets(arguments.backend)
     count = len(Watched(paths, arguments.backend, seed=0, cases=0).result.targets)
     budget = {"cases": -(-arguments.cases // count)} if arguments.share == "cases" else {"total": arguments.cases}
-    run = Watched(paths, arguments.backend, seed=arguments.seed, jobs=arguments.jobs, **budget)
+    run = Watched(
+        paths, arguments.backend, seed=arguments.seed, jobs=arguments.jobs, seconds=arguments.seconds, **budget
+    )
     tallies = [pursuit.tally for pursuit in run.campaign.pursuits]
     for target in run.result.targets:
         print(f"{target.file}::{target.name}: {target.cases} cases, {target.judged:.2%} judged, {target.seconds} s")
