@@ -149,6 +149,8 @@ class _Survey:
         if (node.name, role) not in self._followed:
             self._followed.add((node.name, role))
             what = "pointer" if node.type.kind != "value" else role if node.shape else "value"
+            if what == "mask" and self._set_within.get(node.name):
+                self.found.add("mask: irregular")
             what = "range of a mask" if what == "mask" and node.dtype != "bool" else what
             self.found.update(f"{what}: {how}" for how in self._set_within.get(node.name, ()) if what != "value")
             for each in self.defined[node.name]:
