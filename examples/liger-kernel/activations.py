@@ -7,7 +7,7 @@ from liger_kernel import ops
 
 from fuzzer import Choice, Derived, Int, Tensor, target
 
-GATED = dict(M=ROWS, N=WIDTH, T=FLOATS, gate=activations("M N"), up=activations("M N"))
+GATED = dict(M=ROWS, N=WIDTH, T=FLOATS, gate=activations("*batch M N", "any"), up=activations("*batch M N", "any"))
 SCORES = dict(M=ROWS, N=WIDTH, T=FLOATS, scores=logits("M N"), x=Derived(with_one_unmasked))
 
 

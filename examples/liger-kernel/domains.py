@@ -10,8 +10,8 @@ IGNORED = -100
 MASKED = float("-inf")
 
 
-def activations(shape):
-    return Tensor(shape, "T", low=-100, high=100)
+def activations(shape, layout="contiguous"):
+    return Tensor(shape, "T", layout=layout, low=-100, high=100)
 
 
 def parameters(shape, optional=False):

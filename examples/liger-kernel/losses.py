@@ -103,6 +103,7 @@ def jensen_shannon(log_q, log_p, labels, beta):
     reference=jensen_shannon,
     inputs=dict(
         VOCABULARY,
+        # Not masked, nor so far apart that a probability underflows: like Liger's, this formula is NaN at 0 * log(0).
         student=Tensor("M V", "T", low=-30, high=30),
         teacher=Tensor("M V", "T", low=-30, high=30),
         log_q=Derived(lambda student: student.log_softmax(-1)),

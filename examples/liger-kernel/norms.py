@@ -8,7 +8,8 @@ from liger_kernel import ops
 from fuzzer import Choice, Int, target
 
 EPS = 1e-6
-HIDDEN = dict(M=ROWS, N=WIDTH, T=FLOATS, x=activations("M N"))
+HIDDEN = dict(M=ROWS, N=WIDTH, T=FLOATS, x=activations("*batch M N", "any"))
+IN_PLACE = Choice(True, False)  # Whether the backward pass overwrites the upstream gradient.
 OFFSETS = {"llama": 0.0, "gemma": 1.0}
 
 
@@ -26,11 +27,11 @@ def scaled_by_rms(x, weight, model):
 
 @target(
     reference=scaled_by_rms,
-    inputs=dict(HIDDEN, weight=parameters("N", optional=True), model=Choice(*OFFSETS)),
+    inputs=dict(HIDDEN, weight=parameters("N", optional=True), model=Choice(*OFFSETS), in_place=IN_PLACE),
     gradients=("x", "weight"),
 )
-def rms_norm(x, weight, model):
-    return ops.LigerRMSNormFunction.apply(x, weight, EPS, OFFSETS[model], model, False)
+def rms_norm(x, weight, model, in_place):
+    return ops.LigerRMSNormFunction.apply(x, weight, EPS, OFFSETS[model], model, in_place)
 
 
 def add_and_scale(x, residual, weight, model):
@@ -40,7 +41,7 @@ def add_and_scale(x, residual, weight, model):
 
 @target(
     reference=add_and_scale,
-    inputs=dict(HIDDEN, residual=activations("M N"), weight=parameters("N"), model=Choice(*OFFSETS)),
+    inputs=dict(HIDDEN, residual=activations("*batch M N"), weight=parameters("N"), model=Choice(*OFFSETS)),
     gradients=("x", "residual", "weight"),
 )
 def fused_add_rms_norm(x, residual, weight, model):
@@ -82,8 +83,8 @@ def polynomial_of_norms(x, weights, bias):
 
 @target(
     reference=polynomial_of_norms,
-    inputs=dict(HIDDEN, weights=parameters("3"), bias=parameters("")),
+    inputs=dict(HIDDEN, weights=parameters("3"), bias=parameters(""), in_place=IN_PLACE),
     gradients=("x", "weights", "bias"),
 )
-def poly_norm(x, weights, bias):
-    return ops.LigerPolyNormFunction.apply(x, weights, bias, EPS, False)
+def poly_norm(x, weights, bias, in_place):
+    return ops.LigerPolyNormFunction.apply(x, weights, bias, EPS, in_place)

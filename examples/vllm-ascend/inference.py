@@ -77,11 +77,12 @@ def silu_and_multiply(x):
         E=Int(1, 16),
         N=Int(1, 2048),
         T=FLOATS,
-        counts=Tensor("E", "int64", low=1, high=16),  # Tokens for each expert.
+        counts=Tensor("E", "int64", low=0, high=16),  # Tokens for each expert.
         M=Derived(lambda counts: int(counts.sum())),
         x=activations("M 2*N"),
         cumulative=Choice(False, True),
     ),
+    assume=lambda M: M > 0,
 )
 def grouped_swiglu(x, counts, cumulative):
     groups, kind = (counts.cumsum(0), 0) if cumulative else (counts, 1)

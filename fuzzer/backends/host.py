@@ -14,6 +14,7 @@ from fuzzer.backends.launches import recording
 from fuzzer.backends.seam import Call, Execution, Settings
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
+from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
 
 
@@ -92,15 +93,15 @@ class HostBackend(ABC):
         """
 
     def execute(self, call: Call) -> Execution:
-        execution = self._execute(call)
-        kinds = {(fault.kind, fault.details.get("access")) for fault in execution.faults}
-        if call.poison and kinds >= {(Kind.OUT_OF_BOUNDS, "read"), (Kind.HANG, None)}:
-            # A loop whose bound is the poison from a bad read is no second fault, and ends when that reads as zero.
-            calm = self._execute(replace(call, poison=0))
-            return calm if calm.completed else execution
-        return execution
+        execution = Execution()
+        try:
+            self._execute(call, execution)
+        except Unsupported:
+            if not _may_be_stuck_on_poison(call, execution):
+                raise
+        return self.execute(replace(call, poison=0)) if _may_be_stuck_on_poison(call, execution) else execution
 
-    def _execute(self, call: Call) -> Execution:
+    def _execute(self, call: Call, execution: Execution) -> None:
         memory = Memory(call.poison)
 
         def place(name: str, data: TensorData) -> torch.Tensor:
@@ -110,8 +111,7 @@ class HostBackend(ABC):
 
         inputs = materialize(call.inputs, place)
         # Taken now, since a launcher may reshape its arguments in place.
-        views = {name: to_numpy(value) for name, value in inputs.items() if isinstance(value, torch.Tensor)}
-        execution = Execution(after=views)
+        execution.after = {name: to_numpy(value) for name, value in inputs.items() if isinstance(value, torch.Tensor)}
         with (
             recording(call, self.settings, execution),
             self.checking(memory, execution),
@@ -122,4 +122,13 @@ class HostBackend(ABC):
                 execution.completed = True
             except (Exception, SystemExit) as error:
                 execution.faults.append(diagnose(error))
-        return execution
+
+
+def _may_be_stuck_on_poison(call: Call, execution: Execution) -> bool:
+    """A loop whose bound came from a bad read is no second fault, and ends when that reads as zero."""
+    if execution.completed or not call.poison:
+        return False
+    has_overread = any(
+        each.kind is Kind.OUT_OF_BOUNDS and each.details["access"] == "read" for each in execution.faults
+    )
+    return has_overread and all(each.kind in (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.HANG) for each in execution.faults)

@@ -4,6 +4,8 @@ bug stands, and each first passes a neighbouring case, which shows that the comp
     pytest --npu-emulator reports/libraries/liger_kernel_bugs.py    # On a card, leave the option out.
 """
 
+import contextlib
+
 import torch
 import torch.nn.functional as F
 import torch_npu  # noqa: F401
@@ -14,6 +16,15 @@ from liger_kernel.ops.utils import get_npu_core_count
 
 def close(got, expected, tolerance=1e-3):
     return torch.allclose(got.cpu().double(), expected.double(), rtol=tolerance, atol=tolerance)
+
+
+@contextlib.contextmanager
+def control():
+    """So that an error of the neighbouring case cannot pass for the bug's."""
+    try:
+        yield
+    except Exception as error:
+        raise AssertionError("control") from error
 
 
 def noise(*shape):
@@ -55,9 +66,33 @@ def test_poly_norm_saves_its_statistics_in_half_precision():
     assert close(got, expected, 0.003), (got, expected)
 
 
+def test_poly_norm_does_not_fit_for_narrow_rows():
+    def is_right(x):
+        got = ops.LigerPolyNormFunction.apply(x.npu(), torch.ones(3).npu(), torch.zeros(()).npu(), 1e-6, False)
+        return close(got, sum(F.rms_norm(x**power, x.shape[1:], eps=1e-6) for power in (3, 2, 1)))
+
+    with control():
+        assert is_right(noise(2, 8))
+    assert is_right(noise(2, 1))
+
+
+def test_embedding_does_not_fit_for_wide_rows_in_float16():
+    def is_right(table):
+        tokens = torch.arange(256) % 7
+        return close(ops.LigerEmbeddingFunction.apply(table.npu(), tokens.npu()), table[tokens])
+
+    with control():
+        assert is_right(noise(7, 4096))
+    assert is_right(noise(7, 4096).half())
+
+
 def test_softmax_does_not_compile_for_long_rows():
-    for x in (noise(1, 8192), noise(1, 8193)):
-        assert close(ops.LigerSoftmaxFunction.apply(x.npu()), x.softmax(-1), 1e-6)
+    def is_right(x):
+        return close(ops.LigerSoftmaxFunction.apply(x.npu()), x.softmax(-1), 1e-6)
+
+    with control():
+        assert is_right(noise(1, 8192))
+    assert is_right(noise(1, 8193))
 
 
 def cross_entropies(x, label, cap=None):

@@ -28,7 +28,7 @@ def small_case(target):
     while True:
         recipe = quick_recipe(target, rng)
         picks = {name: pick._replace(seed=0) for name, pick in recipe.picks.items()}
-        patterns, sizes = dict.fromkeys(recipe.patterns, "ordinary"), dict.fromkeys(picks, 3)
+        patterns, sizes = dict.fromkeys(recipe.patterns, "ordinary"), dict.fromkeys(picks, 3) | {"batch": (2,)}
         try:
             recipe = replace(recipe, picks=picks, patterns=patterns, settled=sizes)
             return expand(target, recipe, Landmarks(), Limits().case_bytes).case

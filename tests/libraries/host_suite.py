@@ -4,12 +4,17 @@ import importlib.util
 import os
 import sys
 
+import numpy as np
 import pytest
 import torch
 import triton
 import triton.language as tl
 from triton.language.extra.cann import extension, libdevice
 from triton.language.extra.cann.extension import extract_slice
+
+from fuzzer.backends.emulator.backend import EmulatorBackend
+from fuzzer.backends.seam import Call, Settings
+from fuzzer.cases.case import TensorData
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -42,6 +47,23 @@ def test_every_source_describes_the_chosen_chip():
     assert 8 * get_soc_spec("UB_SIZE") == int(os.environ["ASCEND_UB_CAPACITY_BITS"]) == 8 * 248 * 1024
     with pytest.raises(RuntimeError, match="UB_SIZE"):
         get_soc_spec("COLOUR")
+
+
+@triton.jit(do_not_specialize=["groups"])
+def _count_rows(ends, out, groups):
+    count = 0.0
+    for _ in range(tl.load(ends + groups) // 40):
+        count = tl.sqrt(count * count + 1)
+    tl.store(out + tl.program_id(0), count * 0)
+
+
+def test_a_loop_whose_bound_is_read_out_of_bounds_is_no_hang():
+    def launcher(inputs):
+        _count_rows[(40,)](inputs["ends"], torch.empty(40), 2)
+
+    call = Call(launcher, {"ends": TensorData(np.array([1, 2], np.int32), (1,), 0)}, poison=0x7B)
+    execution = EmulatorBackend(Settings("emulator", "Ascend910_9579")).execute(call)
+    assert execution.completed and [fault.kind for fault in execution.faults] == ["out-of-bounds"]
 
 
 def test_autocast_on_the_card():

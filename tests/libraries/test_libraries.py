@@ -33,19 +33,9 @@ def test_the_plugin_answers_for_the_chosen_chip_and_lists_its_kernels(tmp_path):
     assert "npufuzz: kernels launched: swap_halves\n" in output
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    return fuzz(HERE / "library_like.py", tmp_path_factory.mktemp("run") / "corpus.db", "--soc", "910B1", cases=6)
-
-
-def test_the_launch_of_a_precompiled_kernel_counts(run):
-    assert (run.target("precompiled")["kernels"], run.target("precompiled")["error"]) == (["_second_half"], None)
-    assert not run.findings("precompiled")
-
-
-def test_a_loop_whose_bound_is_read_out_of_bounds_is_no_hang(run):
-    finding = run.only("bound_from_past_the_end")
-    assert (finding["kind"], finding["blame"]) == ("out-of-bounds", "kernel")
+def test_the_launch_of_a_precompiled_kernel_counts(tmp_path):
+    run = fuzz(HERE / "library_like.py", tmp_path / "corpus.db", cases=6)
+    assert (run.code, run.target("precompiled")["kernels"]) == (0, ["_second_half"])
 
 
 @needs_libraries
@@ -64,7 +54,9 @@ def test_the_published_bugs_stand(tmp_path):
         "group_norm_writes_past_its_output": "assert 316 == 0",
         "poly_norm_keeps_one_programs_weight_gradient": "tensor([2048.99",
         "poly_norm_saves_its_statistics_in_half_precision": "tensor([4.0547",
-        "softmax_does_not_compile_for_long_rows": "'dtype' object is not callable",
+        "poly_norm_does_not_fit_for_narrow_rows": "needs 458752 bytes",
+        "embedding_does_not_fit_for_wide_rows_in_float16": "needs 196704 bytes",
+        "softmax_does_not_compile_for_long_rows": "CompilationError: at 31:12",
         "cross_entropy_is_nan_when_the_first_block_is_masked": "tensor(nan)",
         "capped_cross_entropy_counts_its_padding": "tensor(3.531",
         "layer_norm_loses_the_variance_of_a_large_mean": "rows are NaN",

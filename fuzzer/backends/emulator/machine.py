@@ -110,7 +110,8 @@ class Machine:
         if outcome == Outcome.CONCURRENT:
             raise Unsupported(f"a program of {program.name} waits for a later one, and the emulator runs them in turn")
         for fault in found:
-            kernel.has_hung |= fault.kind is Kind.HANG
+            # An overrun stops a launch only once that has run for long.
+            kernel.has_hung |= outcome == Outcome.STOPPED and fault.kind in (Kind.HANG, Kind.OUT_OF_BOUNDS)
             known = execution.leads if fault.kind in faults.LEADS else execution.faults
             if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in known):
                 known.append(fault)

@@ -14,7 +14,7 @@ from fuzzer.backends.standin import cann, detection, language, modules, placemen
 def install(soc: str) -> None:
     """Makes this process look like a host with one card of that SoC, for good. A later call changes the SoC."""
     modules.card.soc = socs.find(soc)
-    cann.install(modules.card.soc)
+    cann.export_ub_size()
     _install_once()
 
 
@@ -22,5 +22,6 @@ def install(soc: str) -> None:
 def _install_once() -> None:
     placement.install()
     modules.install()
+    cann.install()
     language.install()
     detection.install()

@@ -3,6 +3,7 @@
 import os
 
 from fuzzer.backends.socs import KIB, Soc
+from fuzzer.backends.standin.modules import card
 from fuzzer.backends.standin.registry import register
 
 UB_VARIABLE = "ASCEND_UB_CAPACITY_BITS"
@@ -10,8 +11,8 @@ UB_VARIABLE = "ASCEND_UB_CAPACITY_BITS"
 _OUR_UB_VARIABLE = "NPUFUZZ_UB_CAPACITY_BITS"
 
 
-def install(soc: Soc) -> None:
-    specs = {
+def _specs(soc: Soc) -> dict[str, object]:
+    return {
         "SOC_VERSION": soc.name,
         "FULL_SOC_VERSION": soc.name,
         "SHORT_SOC_VERSION": soc.family,
@@ -26,15 +27,22 @@ def install(soc: Soc) -> None:
         "L0C_SIZE": soc.l0c_bytes,
     }
 
-    def get_soc_spec(key: str) -> object:
-        if key not in specs:
-            raise RuntimeError(f"the stand-in for CANN does not know {key!r}, only {', '.join(specs)}")
-        return specs[key]
 
+def _get_soc_spec(key: str) -> object:
+    specs = _specs(card.soc)
+    if key not in specs:
+        raise RuntimeError(f"the stand-in for CANN does not know {key!r}, only {', '.join(specs)}")
+    return specs[key]
+
+
+def install() -> None:
+    functions = {"get_soc_spec": _get_soc_spec, "set_current_compile_soc_info": lambda *args, **kwargs: "success"}
     for package in ("tbe", "tbe.common"):
         register(package, {})
     for module in ("tbe.common.platform", "tbe.common.platform.platform_info"):
-        functions = {"get_soc_spec": get_soc_spec, "set_current_compile_soc_info": lambda *args, **kwargs: "success"}
-        register(module, {key: key for key in specs} | functions)
+        register(module, {key: key for key in _specs(card.soc)} | functions)
+
+
+def export_ub_size() -> None:
     if os.environ.get(UB_VARIABLE) in (None, os.environ.get(_OUR_UB_VARIABLE)):
-        os.environ[UB_VARIABLE] = os.environ[_OUR_UB_VARIABLE] = str(8 * soc.ub_bytes)
+        os.environ[UB_VARIABLE] = os.environ[_OUR_UB_VARIABLE] = str(8 * card.soc.ub_bytes)
