@@ -29,7 +29,15 @@ from fuzzer.faults import Kind
 from fuzzer.limits import Limits
 
 # The shipped finding that has the root cause of each.
-KNOWN_CASES: dict[str, str] = {}
+KNOWN_CASES = {
+    "arange_start_ignored": "29fb13d8e776",
+    "argmax_int8_seed": "510718754f57",
+    "block_order_wrong_axis": "6bf488c70a4b",
+    "branch_offsets": "79d7227fa2ca",
+    "irregular_mask_overread": "9228fb7ce356",
+    "row_base_dropped": "edc9cd135bcd",
+    "scalar_div_rn": "7648818b2949",
+}
 
 
 def cpu_seconds() -> float:

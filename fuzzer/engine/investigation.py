@@ -76,6 +76,9 @@ class Investigation:
             self._find_needs()
             if masked := self._masked_by_layout():
                 return masked.conclude(is_known)
+        if self.fault.kind is Kind.OUT_OF_BOUNDS:
+            # A layout is part of its identity, so one that it does not need must go even if time runs out.
+            self.case = Shrinker(self.case, self.outline, self.lab.fit, self._fails, lambda: True).shrink_layouts()
         self._cut_down_for_the_interpreter()
         start, first = self.case, self._ruling(self.case)
         self.probe.renew()  # The interpreter may have taken all of the time.

@@ -48,6 +48,10 @@ class Shrinker:
         self._until_stuck(self._sizes, self._layouts, self._options, self._values, self._floats)
         return self.case
 
+    def shrink_layouts(self) -> Case:
+        self._until_stuck(self._layouts)
+        return self.case
+
     def shrink_sizes(self) -> Case:
         self._until_stuck(self._sizes)
         return self.case

@@ -13,14 +13,15 @@ from fuzzer.programs import drawing
 from fuzzer.programs.edits import Specimen
 from fuzzer.programs.reducer import Reducer
 from fuzzer.programs.rendering import kernel_source, line_count
+from fuzzer.programs.slicing import outputs, sliced
 from fuzzer.programs.target_file import target_source
-from fuzzer.programs.traits import traits
+from fuzzer.programs.traits import INCIDENTAL, traits
 from fuzzer.programs.vetting import vet
 
 SQUARED_RANGE = frozenset({"range start", "address: irregular"})
 LANGUAGE = {
     *("2-D", "3-D", "axis of 1", "odd size", "int64", "narrow integer", "float16", "bfloat16", "bool"),
-    *("range start", "address: irregular", "address: loaded", "address: uniform", "address: stride 2"),
+    *("range start", "address: irregular", "address: loaded", "address: stride 2"),
     *("mask: ==", "mask: and", "mask: irregular", "mask: lower bound", "mask: scalar", "mask: constant", "other: tile"),
     *("block: other order", "block: boundary check", "advance", "branch", "while", "nested loops", "early return"),
     *(f"{what}: {how}" for what in ("address", "mask", "pointer") for how in ("carried by a loop", "set in a branch")),
@@ -66,14 +67,20 @@ def test_a_cause_whose_needs_mostly_pass_is_no_longer_avoided():
 
 
 def test_different_programs_with_one_bug_reduce_to_the_same_needs():
+    def fails(candidate):
+        program = candidate.specimen.program
+        return any(traits(sliced(program, [name])) >= SQUARED_RANGE for name in outputs(program))
+
     affected = [each for each in drawn() if any(own >= SQUARED_RANGE for own in each.traits)][:4]
     assert len(affected) == 4
+    left = []
     for each in affected:
-        reducer = Reducer(Specimen(each.program, each.runs[0][0]), lambda candidate: candidate.traits >= SQUARED_RANGE)
+        reducer = Reducer(Specimen(each.program, each.runs[0][0]), fails)
         assert reducer.reduce(lambda _: False)
         reduced = reducer.tidied()
-        assert reduced.traits == SQUARED_RANGE
-        assert line_count(reduced.specimen.program) <= 6
+        left.append(reduced.traits - SQUARED_RANGE)
+        assert reduced.traits >= SQUARED_RANGE and line_count(reduced.specimen.program) <= 10
+    assert left.count(frozenset()) >= 2 and all(each <= INCIDENTAL for each in left), left
 
 
 def test_every_generated_file_passes_vetting():

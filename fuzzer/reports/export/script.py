@@ -13,6 +13,7 @@ from fuzzer.cases.case import is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
 from fuzzer.faults import Kind
+from fuzzer.programs.vetting import vet
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.declaration import Declaration, Declarations
 from fuzzer.reports.export.flattening import Flattening
@@ -104,6 +105,7 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
 
 def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:
     if finding.file == GENERATED:  # Its stored source is all that there is of it.
+        vet(reproducer.source)
         return Path("/", GENERATED, "program.py"), reproducer.source, []
     is_stored = bool(reproducer.source) and not current
     try:

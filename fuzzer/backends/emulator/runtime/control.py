@@ -34,6 +34,8 @@ EMPTY, PARTIAL, FULL = range(3)
 
 def run_grid(state: State) -> None:
     state.reported = 0
+    state.overran = 0
+    started = state.clock
     state.outcome = FINISHED
     state.awaited = 0
     state.fuel = FUEL
@@ -53,6 +55,8 @@ def run_grid(state: State) -> None:
             store32(state.last_stamps, program, state.stamp)
         if state.awaited and load(state.awaited, 0, state.awaited_size) != state.awaited_value:
             state.outcome = CONCURRENT
+        if state.overran and state.clock - started > LONGEST_SUSPECT_LOOP * MILLISECOND:
+            state.outcome = STOPPED
         if state.outcome != FINISHED:
             return
     if state.awaited:

@@ -91,6 +91,7 @@ class State(Record):
     outcome: int
     stamp: int
     # The library's own.
+    overran: int  # Whether an access of this launch has left its tensor.
     program: int
     launch_stamp: int
     program_stamp: int

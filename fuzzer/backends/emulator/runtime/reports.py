@@ -3,7 +3,7 @@
 from typing import cast
 
 from fuzzer.backends.emulator.native.subset import inlined
-from fuzzer.backends.emulator.runtime.records import CHECKS, NOBODY, REPORT_BYTES, SCRATCH, Report, State
+from fuzzer.backends.emulator.runtime.records import BOUNDS, CHECKS, NOBODY, REPORT_BYTES, SCRATCH, Report, State
 
 
 @inlined
@@ -14,6 +14,8 @@ def report_of(state: State, site: int, check: int) -> Report:
 def report(state: State, site: int, check: int, region: int, where: int, size: int, other: int) -> None:
     entry = report_of(state, site, check)
     if not entry.fired:
+        if check == BOUNDS:
+            state.overran = 1
         state.reported += 1
         entry.fired = state.reported
         entry.program = state.program
