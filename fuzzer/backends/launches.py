@@ -111,7 +111,7 @@ def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mappin
         for each in function.params
         if each.is_constexpr
     }
-    return Launch(function.__name__, _whole_numbers(grid), constants, function.src)
+    return Launch(function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__)
 
 
 def _whole_numbers(grid: object) -> tuple[int, ...]:

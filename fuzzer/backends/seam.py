@@ -56,6 +56,7 @@ class Launch:
     grid: tuple[int, ...]
     constants: Mapping[str, object]  # The `constexpr` arguments.
     source: str  # Of the kernel's own function.
+    module: str = ""  # That defines it.
 
 
 @dataclass

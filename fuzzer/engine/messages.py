@@ -84,6 +84,7 @@ class Tally:
     refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
     excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
     kernels: set[str] = field(default_factory=set)
+    modules: set[str] = field(default_factory=set)  # That define the kernels.
     caveats: set[str] = field(default_factory=set)
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
     spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
@@ -103,6 +104,7 @@ class Tally:
         self.excused += other.excused
         self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
         self.kernels |= other.kernels
+        self.modules |= other.modules
         self.caveats |= other.caveats
         for dtypes, cell in other.cells.items():
             self.cells[dtypes].add(cell)

@@ -169,8 +169,7 @@ class Pursuit:
         with self._lock:
             self._cases_left += reserved - report.tally.attempts
             self._back_off(report, seconds)
-            for caveat in sorted(report.tally.caveats - self.tally.caveats):
-                self.books.note(f"warning: {self.file.label}::{self.name}: {caveat}")
+            self._remark_on(report.tally)
             self.tally.add(report.tally)
             self.seconds += seconds
             learnt, knowledge = report.learnt, self.knowledge
@@ -186,6 +185,15 @@ class Pursuit:
             if not self.tally.cases and (self.tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS):
                 self.ended_by = "no case could be run"
             self.save(with_kept=bool(learnt.kept))
+
+    def _remark_on(self, turn: Tally) -> None:
+        label = f"{self.file.label}::{self.name}"
+        for caveat in sorted(turn.caveats - self.tally.caveats):
+            self.books.note(f"warning: {label}: {caveat}")
+        # A library's generic kernels may have the same names as its Ascend ones.
+        for module in sorted(turn.modules - self.tally.modules):
+            if "." in module and not module.endswith(f".{self.file.path.stem}"):
+                self.books.note(f"{label} launches kernels from {module}")
 
     def _back_off(self, report: TurnReport, seconds: float) -> None:
         self._losses = self._losses + 1 if report.fatal else 0

@@ -159,6 +159,7 @@ class _Turn:
             tile for tile in outcome.tiles if tile not in recipe.settled.values() or tile.bit_count() == 1
         )
         for launch in execution.launches:
+            self.tally.modules.add(launch.module)
             if launch.kernel not in self.tally.kernels | self.turn.so_far.kernels:
                 self.tally.kernels.add(launch.kernel)
                 learnt.landmarks = learnt.landmarks.with_source(launch.source)
