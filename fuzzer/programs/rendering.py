@@ -176,6 +176,8 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.get_element({args[0]}, {_tuple(args[1:])})"
         case ("reduce" | "scan", *_):
             return _fold(node, args)
+        case ("dot",) if node.dtype == "int32":
+            return f"tl.dot({listed}, out_dtype=tl.int32)"
         case ("dot",):
             return (
                 f"tl.dot({listed}, input_precision='ieee')" if node.args[0].dtype == "float32" else f"tl.dot({listed})"

@@ -25,7 +25,8 @@ _INTRODUCTION = """\
 [the emulator](../docs/emulator.md) ran on a CPU, and in that of the later passes of ascendnpu-ir 1.2.0. On a card those
 passes may mask some. The causes and the grouping are model-labelled, from the compiler's output and its source at the
 tag v3.2.0. For every wrong result and bad access, Triton's interpreter ran the same kernel on the same inputs, and gave
-the expected result with no bad access.
+the expected result with no bad access. "A GPU" is an NVIDIA H200 with Triton 3.6.0. Each workaround was run on the
+emulator.
 
 ```
 npufuzz replay --shipped                  # which of them remain, with the toolchain here
@@ -57,7 +58,7 @@ def report() -> str:
     refusals = [each for each, _ in shipped if each.file == GENERATED and each.status is Status.WONTFIX]
     blocks += [
         "## Not counted",
-        "The compiler refuses these valid kernels with a message that says what it does not support.",
+        "These kernels are refused too, for what may be meant as limits.",
         _table(("Finding", "Refusal"), [(f"`{each.id}`", " ".join(each.note.split())) for each in refusals]),
         "## Found by the bundled kernels",
         "`npufuzz show ID` gives the smallest input of each, and [the op table](../docs/ops.md) their domains.",

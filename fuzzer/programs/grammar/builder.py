@@ -83,6 +83,10 @@ class Builder:
     def may(self, feature: str, percent: int = 40) -> bool:
         return self.has(feature) and self.chance(percent)
 
+    def may_call(self) -> bool:
+        """Upstream 3.6 fails to compile a call with two returns in a loop."""
+        return self.chance(50) and (self.is_ascend or not self.nesting)
+
     def _size(self) -> int:
         if self.may("axes of 1", 25):
             return 1

@@ -110,7 +110,7 @@ def _clamped(b: Builder, type_: Type) -> Expr:
 def _selected(b: Builder, type_: Type) -> Expr:
     one = b.index(type_.shape)
     if b.may("conditional expressions", 25):
-        return make("choose", b.mask(()), one, cast(b.index(type_.shape), one.dtype), attrs=(b.chance(50),))
+        return make("choose", b.mask(()), one, cast(b.index(type_.shape), one.dtype), attrs=(b.may_call(),))
     return make("where", b.mask(b.part_of(type_.shape)), one, cast(b.index(b.part_of(type_.shape)), one.dtype))
 
 

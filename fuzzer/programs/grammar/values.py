@@ -102,7 +102,7 @@ def _float_op(b: Builder, type_: Type) -> Expr | None:
 @production("value", weight=4)
 def _where(b: Builder, type_: Type) -> Expr:
     if b.may("conditional expressions", 20):
-        return make("choose", b.mask(()), b.value(*type_[:2]), b.value(*type_[:2]), attrs=(b.chance(50),))
+        return make("choose", b.mask(()), b.value(*type_[:2]), b.value(*type_[:2]), attrs=(b.may_call(),))
     operands = [b.value(*type_[:2]), _operand(b, type_)]
     return make("where", b.mask(b.part_of(type_.shape)), *(operands[::-1] if b.chance(30) else operands))
 
