@@ -64,6 +64,7 @@ def test_a_cause_whose_needs_mostly_pass_is_no_longer_avoided():
         causes.note_pass([frozenset({"loop", "range start"})])
     avoided = [needs for _ in range(100) for needs in causes.avoided(rng)]
     assert set(avoided) == {SQUARED_RANGE} and len(avoided) > 75
+    assert not any([causes.avoided(rng) for _ in range(400)][-100:])  # It has cost one program in all that time.
 
 
 def test_different_programs_with_one_bug_reduce_to_the_same_needs():

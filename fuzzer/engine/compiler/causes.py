@@ -13,6 +13,8 @@ from fuzzer.programs.traits import COMMON, Traits
 # A cause is let be once the programs with its needs have passed this many times for each time that one has failed.
 _PASSES_PER_HIT = 8
 _LEAST_LENIENCE = 0.02
+# So it is while it has spoilt fewer than one program in so many: other bugs may have the same rare needs.
+_PROGRAMS_PER_HIT = 400
 
 
 class Cause(NamedTuple):
@@ -44,6 +46,7 @@ class Causes(dict[Cause, str]):
         super().__init__((Cause.of(each), each.id) for each in findings)
         self.hits: Counter[Cause] = Counter()
         self._passes: Counter[Traits] = Counter()
+        self._programs = 0
 
     def note_pass(self, present: list[Traits]) -> None:
         """Of a program with these traits behind its outputs."""
@@ -55,10 +58,12 @@ class Causes(dict[Cause, str]):
 
     def avoided(self, rng: random.Random) -> list[Traits]:
         """For one program. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
+        self._programs += 1
         return [
             needs
             for needs, failures in self._failures().items()
             if rng.random() > max((self._passes[needs] + 1) / failures / _PASSES_PER_HIT, _LEAST_LENIENCE)
+            and failures * _PROGRAMS_PER_HIT > self._programs
         ]
 
     def _failures(self) -> Counter[Traits]:
