@@ -95,7 +95,8 @@ class _Run:
         require(step > 0 or (step < 0 and loop.step.op == "const"), "only a constant step may count down")
         require(max(abs(count), abs(end), abs(step)) < 2**30, "the counter may overflow")
         for trip in itertools.count():
-            if (end - count) * step <= 0 or (loop.guard and not self.value(loop.guard)):
+            # The guard comes first, since its loads happen even when the counter ends the loop.
+            if (loop.guard and not self.value(loop.guard)) or (end - count) * step <= 0:
                 return
             require(trip < _MOST_TRIPS, "the loop is too long")
             self.names[loop.counter] = held(count, counter_type(loop).dtype)

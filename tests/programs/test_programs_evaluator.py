@@ -59,6 +59,12 @@ def test_a_pointer_is_carried_through_a_loop():
     assert done.expected["out"].tolist() == [33, 37, 41, 45]
 
 
+def test_a_guard_is_read_even_when_the_counter_ends_the_loop():
+    guard = cast(make("load", offset(buffer("x", "int32"), const(2))), "bool")
+    loop = Loop("while", "k", const(0), const(0), const(1), (store(LANES),), guard)
+    assert run(loop).arguments["x"].tolist() == [1, 2, 3]
+
+
 def test_programs_may_share_an_atomic_whose_result_they_drop():
     add = make("atomic", offset(buffer("x", "int32"), make("//", LANES, const(2))), const(1), attrs=("add",))
     assert run(Effect(add), grid=(3,)).expected["x"].tolist() == [7, 8]

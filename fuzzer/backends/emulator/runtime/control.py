@@ -19,7 +19,7 @@ FUEL = 1 << 22
 # if something that it compares nears its bound fast enough to end within this.
 LONGEST_LOOP = 60_000
 # Once a check has fired, the bound may well be poison, and the report must get out before the case's time limit.
-LONGEST_SUSPECT_LOOP = 4_000
+SUSPECT_PERIODS = 5
 PERIOD = 750
 # For a kernel that has hung before, since a search and its shrinking make it hang many times more.
 SHORT_PERIOD = 75
@@ -55,7 +55,7 @@ def run_grid(state: State) -> None:
             store32(state.last_stamps, program, state.stamp)
         if state.awaited and load(state.awaited, 0, state.awaited_size) != state.awaited_value:
             state.outcome = CONCURRENT
-        if state.overran and state.clock - started > LONGEST_SUSPECT_LOOP * MILLISECOND:
+        if state.overran and state.clock - started > SUSPECT_PERIODS * state.period * MILLISECOND:
             state.outcome = STOPPED
         if state.outcome != FINISHED:
             return
@@ -81,7 +81,7 @@ def is_closing(state: State, since: int, gap_then: int, gap: int) -> bool:
     progress = gap_then - gap
     longest = LONGEST_LOOP
     if state.reported:
-        longest = LONGEST_SUSPECT_LOOP
+        longest = SUSPECT_PERIODS * state.period
     return gap >= 0 and progress > 0 and gap // progress < longest * MILLISECOND // (state.clock - since)
 
 
