@@ -5,6 +5,7 @@ import os
 import sys
 
 import torch
+import triton
 
 from fuzzer import Int, Tensor, target
 
@@ -39,8 +40,14 @@ def raises(x):
     return x.clone()
 
 
+@triton.jit
+def _idle():
+    pass
+
+
 @copies
 def chatters(x):
+    _idle[(1,)]()
     print("chatter " * 1000)
     os.write(sys.stderr.fileno(), b"chatter " * 1000)
     return torch.clone(x)

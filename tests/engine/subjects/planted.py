@@ -108,7 +108,7 @@ def slips_in_a_dtype_that_ascend_lacks(x):
 
 @target(reference=lambda x: None, inputs=dict(x=Tensor("4")))
 def returns_nothing(x):
-    pass
+    _negate[(1,)](x, torch.empty_like(x), len(x), BUGS=0)
 
 
 _calls = []
