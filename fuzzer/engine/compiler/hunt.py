@@ -66,8 +66,7 @@ class Hunt:
 
     @property
     def spent(self) -> float:
-        """Reducing is free until it has taken as long as the budget, so a run ends within about twice that."""
-        return self._searching + max(0, self._reducing - self.plan.seconds)
+        return self._searching
 
     def status(self) -> str:
         if not self.casebook:
