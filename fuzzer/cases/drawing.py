@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-import hypothesis
 from hypothesis import strategies
 
+from fuzzer.cases.episodes import episode
 from fuzzer.cases.layouts import STYLE_ODDS
 from fuzzer.cases.numbers import AIM_ODDS
 from fuzzer.cases.recipe import Pick, Recipe
@@ -21,16 +21,6 @@ _EPISODE = 24
 _SEEDS = 1 << 24  # Hypothesis draws from wider ranges unevenly.
 # Exact arithmetic, for one, needs every tensor to hold small whole numbers at once.
 _SHARED_PATTERN_CHANCE = 0.4
-
-_SETTINGS = hypothesis.settings(
-    max_examples=_EPISODE,
-    phases=[hypothesis.Phase.generate],
-    database=None,
-    derandomize=False,
-    deadline=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-    verbosity=hypothesis.Verbosity.quiet,
-)
 
 
 def draw_recipes(target: Target, rng: random.Random) -> Iterator[Recipe]:
@@ -66,15 +56,7 @@ def mutated(recipe: Recipe, target: Target, rng: random.Random) -> Recipe:
 
 
 def _episode(target: Target, seed: int) -> list[dict[str, Pick]]:
-    examples: list[dict[str, Pick]] = []
-
-    @hypothesis.seed(seed)
-    @_SETTINGS
-    @hypothesis.given(_strategy(target))
-    def collect(picks: dict[str, Pick]) -> None:
-        examples.append(picks)
-
-    collect()
+    examples = episode(_strategy(target), _EPISODE, seed)
     # Hypothesis follows an example with near copies of it, which would crowd the first few cases.
     random.Random(seed).shuffle(examples)
     return examples

@@ -167,9 +167,8 @@ class Ledger:
             conclusion = investigation.conclude(self._is_known)
             self._audit_seconds += is_audit * (time.monotonic() - started)
             examine(lab.crew)
-            if (
-                self._snapshot.is_stale
-            ):  # Its workers may have run two versions. The failure stays stored, as first seen.
+            # Its workers may have run two versions. The failure stays stored, as first seen.
+            if self._snapshot.is_stale:
                 return
             self._file(lab, bucket, conclusion, provisional)
         if provisional:

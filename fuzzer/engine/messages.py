@@ -1,5 +1,6 @@
 """What the supervisor asks of a worker, and the answers. All of it is plain data."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,6 +93,11 @@ class Tally:
     @property
     def attempts(self) -> int:
         return self.cases + self.skipped.total() + self.refused.total()
+
+    @property
+    def judged_share(self) -> float:
+        """Rounded down, so that only all of it reads as 1."""
+        return math.floor(1e4 * self.judged / self.outputs) / 1e4 if self.outputs else 0.0
 
     def add(self, other: "Tally") -> None:
         self.cases += other.cases

@@ -1,6 +1,5 @@
 """The search for one target's bugs, as the supervisor sees it: its turns, what they taught, and when it is over."""
 
-import math
 import random
 import threading
 import time
@@ -244,7 +243,7 @@ class Pursuit:
             self.file.label,
             tally.cases,
             tally.elements,
-            math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0,
+            tally.judged_share,
             round(self.seconds, 2),
             dict(tally.rejected),
             dict(tally.skipped),

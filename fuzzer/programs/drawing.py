@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import hypothesis
 from hypothesis import strategies
 
+from fuzzer.cases.episodes import episode
 from fuzzer.programs import grammar
 from fuzzer.programs.evaluation import FACTS, Evaluation, Inputs, evaluate
 from fuzzer.programs.grammar.builder import Builder
@@ -27,15 +27,7 @@ _PATIENCE = 6
 _MOST_LINES = 70
 
 _CHOICES = strategies.binary(min_size=250, max_size=250)
-_SETTINGS = hypothesis.settings(
-    max_examples=2,  # The simplest, which is passed over, and a fresh one. Later ones would be near copies of it.
-    phases=[hypothesis.Phase.generate],
-    database=None,
-    derandomize=False,
-    deadline=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-    verbosity=hypothesis.Verbosity.quiet,
-)
+_EPISODE = 2  # The simplest, which is passed over, and a fresh one. Later ones would be near copies of it.
 
 
 class Drawn(NamedTuple):
@@ -66,18 +58,8 @@ def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
 
 
 def stream(rng: random.Random, is_ascend: bool) -> Iterator[Program]:
-    found: list[Program | None] = []
     while True:
-
-        @hypothesis.seed(rng.getrandbits(64))
-        @_SETTINGS
-        @hypothesis.given(programs(is_ascend))
-        def collect(program: Program | None) -> None:
-            found.append(program)
-
-        collect()
-        yield from filter(None, found)
-        found.clear()
+        yield from filter(None, episode(programs(is_ascend), _EPISODE, rng.getrandbits(64)))
 
 
 def _steered(program: Program, avoided: Sequence[Traits]) -> Program:

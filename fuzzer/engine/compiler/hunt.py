@@ -64,17 +64,13 @@ class Hunt:
         self._searching = self._reducing = 0.0  # Seconds, for each crew on average.
         self._started = self._next_sample = time.monotonic()
 
-    @property
-    def spent(self) -> float:
-        return self._searching
-
     def status(self) -> str:
         if not self.casebook:
             return "Starting workers"
         budget = f" of {self.plan.seconds:.0f}" if self.plan.seconds < math.inf else ""
         rate = self.tally.cases / self._searching if self._searching else 0
         found = f"{len(self.casebook.hits)} found{'; reducing a program' * bool(self.casebook.inquiries)}"
-        return f"{self.spent:.0f}{budget} s: {self.tally.cases:,} programs, {rate:.1f} a second, {found}"
+        return f"{self._searching:.0f}{budget} s: {self.tally.cases:,} programs, {rate:.1f} a second, {found}"
 
     def run(self) -> HuntResult:
         with suppress(Stopped):
@@ -124,7 +120,7 @@ class Hunt:
 
     def _next_program(self) -> int | None:
         with self._lock:
-            if self._begun >= self.plan.cases or self.spent >= self.plan.seconds:
+            if self._begun >= self.plan.cases or self._searching >= self.plan.seconds:
                 return None
             self._begun += 1
             return self._begun
@@ -178,14 +174,13 @@ class Hunt:
 
     def _result(self) -> TargetResult:
         tally = self.tally
-        judged = math.floor(1e4 * tally.judged / tally.outputs) / 1e4 if tally.outputs else 0.0
         ended_by = "an interrupt" if self.stop.is_set() else "--cases" if self._begun >= self.plan.cases else "--time"
         return TargetResult(
             TARGET,
             GENERATED,
             tally.cases,
             tally.elements,
-            judged,
+            tally.judged_share,
             round(self._searching, 2),
             rejected={},
             skipped=dict(tally.skipped),
