@@ -49,6 +49,10 @@ def to_the_second(moment: str) -> str:
     return re.sub(r"\.\d+", "", moment)
 
 
+def this_second() -> str:
+    return to_the_second(now())
+
+
 def append(db: Database, identifier: str, entry: Entry, occasion: Occasion, at: str | None = None) -> None:
     """Unless it is dated, it goes after all that is known, even what came from a machine whose clock is ahead."""
     (last,) = db.rows("SELECT max(at) AS at, max(step) AS step FROM history WHERE finding_id = ?", identifier)
@@ -95,6 +99,11 @@ def standing(db: Database, identifier: str, may_be_duplicate: bool = True) -> St
     for row in rows(db, identifier):
         result = result.after(row if may_be_duplicate or not row["duplicate_of"] else _as_note(row))
     return result
+
+
+def triaged_at(db: Database, identifier: str) -> str | None:
+    held = standing(db, identifier)
+    return held.since if held.decided else None
 
 
 def settle(db: Database, identifier: str, may_be_duplicate: bool = True) -> None:

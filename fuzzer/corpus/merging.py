@@ -12,10 +12,8 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus import history, reproducers, runs, succession
 from fuzzer.corpus.database import Database, Row, with_json
-from fuzzer.corpus.records import Finding, Reproducer, fault_to_json
+from fuzzer.corpus.records import MOST_KEPT_CASES, Finding, Reproducer, fault_to_json
 from fuzzer.errors import CorpusError
-
-MOST_KEPT_CASES = 256  # For one target, as in a run.
 
 _TRIAGE = ("status", "note", "duplicate_of")
 _TALLY = ("hits", "first_seen", "last_seen")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # Findings are listed without NumPy.
 
 # In place of a file, for the findings of `npufuzz compiler`. Their reproducer's source is all that there is of them.
 GENERATED = "<generated>"
+MOST_KEPT_CASES = 256  # For one target.
 
 
 class Status(StrEnum):

@@ -1,4 +1,4 @@
-"""Reads and writes a corpus. Each method is one transaction, and safe to call from any thread.
+"""A corpus as the rest of npufuzz sees it. Each method is one transaction, and safe to call from any thread.
 
 Whatever needs NumPy is imported where it is used, so that `list` and `triage` start without it.
 """
@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus import history, runs, succession
-from fuzzer.corpus.database import MEMORY, Database, with_json
-from fuzzer.corpus.history import Entry
-from fuzzer.corpus.queries import AS_JSON, WORST_FIRST, Query, storable
-from fuzzer.corpus.records import Change, Finding, Occasion, Reproducer, Run, Sample, Status, TargetResult, source_hash
+from fuzzer.corpus import decisions, findings, history, runs, succession
+from fuzzer.corpus.database import MEMORY, Database
+from fuzzer.corpus.queries import Query
+from fuzzer.corpus.records import Change, Finding, Occasion, Reproducer, Run, Sample, Status, TargetResult
 from fuzzer.errors import CorpusError
 
 if TYPE_CHECKING:
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from fuzzer.corpus.triaged import Saved
 
 DEFAULT_PATH = Path("corpus/corpus.db")
-
-_MOST_NAMED = 8  # Of the findings that a prefix matches.
 
 
 class Corpus:
@@ -37,7 +34,7 @@ class Corpus:
         """Creates no file. A mistyped path is an error, unless the IDs `sought` all ship with npufuzz."""
         if _exists(path):
             return cls(path, read_only)
-        if path != DEFAULT_PATH and not (sought and all(map(_shipped_starting_with, sought))):
+        if path != DEFAULT_PATH and not (sought and all(map(findings.shipped_starting_with, sought))):
             raise CorpusError(f"{path}: no such corpus")
         return cls(MEMORY)
 
@@ -45,24 +42,21 @@ class Corpus:
         self._db.close()
 
     def findings(self, where: str = "1", *values: object) -> list[Finding]:
-        return self._findings(f"WHERE {where} ORDER BY file, target, first_seen, id", *values)
+        return findings.where(self._db, where, *values)
 
     def select(self, query: Query, limit: int | None = None, offset: int = 0) -> list[Finding]:
         """Worst first."""
-        clauses, values = _page(query, limit, offset)
-        return self._findings(clauses, *values)
+        return findings.select(self._db, query, limit, offset)
 
     def select_json(self, query: Query, limit: int | None = None, offset: int = 0) -> list[str]:
         """The same, each as a JSON object. An index holds them ready made."""
-        clauses, values = _page(query, limit, offset)
-        return self._db.column(f"SELECT {AS_JSON} FROM findings {clauses}", *values)
+        return findings.select_json(self._db, query, limit, offset)
 
     def count(self, query: Query) -> int:
-        where, values = query.where()
-        return int(self._db.column(f"SELECT count(*) FROM findings WHERE {where}", *values)[0])
+        return findings.count(self._db, query)
 
     def finding(self, identifier: str) -> Finding | None:
-        return next(iter(self.findings("id = ?", identifier)), None)
+        return findings.by_id(self._db, identifier)
 
     def duplicates(self, identifier: str) -> list[Finding]:
         """Those that are marked as duplicates of this one."""
@@ -70,25 +64,13 @@ class Corpus:
 
     def resolve(self, prefix: str) -> str:
         """The ID that starts so: of a stored finding, of the one that took its place, or of one that ships."""
-        start = storable(prefix.strip().lower())
-        starting = f"WHERE id >= ?1 AND id < ?1 || 'g' AND ?1 != '' ORDER BY id LIMIT {_MOST_NAMED + 1}"
-        matches: list[str] = (
-            self._db.column(f"SELECT id FROM findings {starting}", start)
-            or self._db.column(f"SELECT DISTINCT successor FROM successors {starting}", start)
-            or _shipped_starting_with(prefix)
-        )
-        if not matches:
-            raise CorpusError(f"there is no finding '{prefix}': see `npufuzz list`")
-        if len(matches) > 1:
-            count = len(matches) if len(matches) <= _MOST_NAMED else f"more than {_MOST_NAMED}"
-            raise CorpusError(f"{count} findings start with '{prefix}': {', '.join(matches[:_MOST_NAMED])}")
-        return matches[0]
+        return findings.resolve(self._db, prefix)
 
     def look_up(self, prefix: str) -> tuple[Finding, Reproducer]:
         """By the start of an ID. A finding that ships with npufuzz is there even before a run has hit it."""
         with self._db.reading():
             finding = self.finding(identifier := self.resolve(prefix))
-            return (finding, self.reproducer(identifier)) if finding else _shipped()[identifier]
+            return (finding, self.reproducer(identifier)) if finding else findings.shipped()[identifier]
 
     def reproducer(self, identifier: str) -> Reproducer:
         from fuzzer.corpus import reproducers
@@ -101,8 +83,7 @@ class Corpus:
 
     def triaged_at(self, identifier: str) -> str | None:
         """When it got its status, if a person has ever triaged it."""
-        standing = history.standing(self._db, identifier)
-        return standing.since if standing.decided else None
+        return history.triaged_at(self._db, identifier)
 
     def runs(self) -> list[Run]:
         """Newest first."""
@@ -116,7 +97,7 @@ class Corpus:
         with self._db.reading():
             own = self.findings("file = ? AND target = ?", file, target)
             stored = {each.id: (each, self.reproducer(each.id)) for each in own}
-        shipped = [each for each in _shipped().values() if (each[0].file, each[0].target) == (file, target)]
+        shipped = [each for each in findings.shipped().values() if (each[0].file, each[0].target) == (file, target)]
         return [*stored.values(), *(each for each in shipped if each[0].id not in stored)]
 
     def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:
@@ -142,7 +123,7 @@ class Corpus:
 
     def finish_run(self, run: int) -> None:
         with self._db.writing():
-            self._db.update("runs", run, {"finished": _now()})
+            self._db.update("runs", run, {"finished": history.this_second()})
 
     def save_progress(self, run: int, result: TargetResult, kept: list[Recipe]) -> None:
         with self._db.writing():
@@ -153,44 +134,26 @@ class Corpus:
 
     def record(self, run: int | None, finding: Finding, reproducer: Reproducer, superseding: str | None = None) -> None:
         """Adds a finding, or gives a known one this reproducer if it is the better. Its triage and hits stay."""
-        from fuzzer.corpus import reproducers
+        from fuzzer.corpus import recording
 
         with self._db.writing():
-            if not self.finding(finding.id):
-                self._add(run, finding, reproducer)
-                entry = Entry(finding.status, finding.note, finding.duplicate_of)
-                history.append(self._db, finding.id, entry, self._occasion(f"run {run}" if run else "import", finding))
-            elif reproducers.is_better(reproducer, self.reproducer(finding.id)):
-                self._describe_again(run, finding, reproducer)
+            recording.record(self._db, run, finding, reproducer)
             if superseding:
                 succession.supersede(self._db, superseding, finding.id)
 
     def add_hits(self, run: int, hits: Mapping[str, int], occasion: Occasion) -> None:
         """A `fixed` finding that is hit has regressed. An untriaged one takes the triage that ships for it."""
+        from fuzzer.corpus import recording
+
         with self._db.writing():
             for identifier, count in hits.items():
-                if not (finding := self.finding(identifier)):
-                    continue
-                is_fresh = finding.status is Status.NEW and not finding.hits
-                if finding.status is Status.FIXED:
-                    history.change(self._db, identifier, Entry(Status.REGRESSED, was=Status.FIXED), occasion)
-                elif is_fresh and identifier in _shipped() and not self.triaged_at(identifier):
-                    shipped = _shipped()[identifier][0]
-                    history.change(
-                        self._db, identifier, Entry(shipped.status, shipped.note, shipped.duplicate_of), occasion
-                    )
-                self._db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": _now()})
-                self._db.execute(
-                    "INSERT INTO run_hits SELECT ?, key, ? FROM runs WHERE id = ? "
-                    "ON CONFLICT DO UPDATE SET hits = hits + excluded.hits",
-                    *(identifier, count, run),
-                )
+                recording.add_hits(self._db, run, identifier, count, occasion)
 
     def change_status(self, finding: Finding, status: Status, occasion: Occasion) -> Finding:
         """Unless somebody has changed it since `finding` was read. Returns it as it now stands."""
         with self._db.writing():
             if (now := self.finding(finding.id)) and now.status is finding.status:
-                history.change(self._db, now.id, Entry(status, was=now.status), occasion)
+                history.change(self._db, now.id, history.Entry(status, was=now.status), occasion)
             return self.finding(finding.id) or finding
 
     def discard(self, identifier: str, successor: str | None = None) -> None:
@@ -205,32 +168,15 @@ class Corpus:
         self, prefixes: Sequence[str], status: Status, note: str | None, duplicate_of: str | None = None
     ) -> list[Finding]:
         """All of them or none."""
-        if duplicate_of is not None and status is not Status.DUPLICATE:
-            raise CorpusError(f"a finding that duplicates another has the status duplicate, not {status}")
         with self._db.writing():
-            findings = {finding.id: finding for finding in map(self._stored, prefixes)}
-            original = None if duplicate_of is None else self._original(duplicate_of, list(findings))
-            for finding in findings.values():
-                of = (original or finding.duplicate_of) if status is Status.DUPLICATE else None
-                entry = Entry(status, note and storable(note), of, decided=True)
-                history.change(self._db, finding.id, entry, self._occasion("triage", finding))
-            return list(filter(None, map(self.finding, findings)))
+            return decisions.triage(self._db, prefixes, status, note, duplicate_of)
 
     def load(self, saved: Sequence["Saved"]) -> tuple[int, int]:
         """Takes in findings from their files, all or none. Returns how many were added, and how many updated."""
-        from fuzzer.corpus import reproducers
+        from fuzzer.corpus import recording
 
         with self._db.writing():
-            before = {each.finding.id: self.finding(each.finding.id) for each in saved}
-            for each in saved:
-                if not self.finding(each.finding.id):
-                    self._add(None, each.finding, each.reproducer)
-                elif reproducers.is_simpler(each.reproducer, self.reproducer(each.finding.id)):
-                    self._describe_again(None, each.finding, each.reproducer)
-                history.adopt(self._db, each.finding, each.triaged, self._occasion("import", each.finding))
-            history.break_circles(self._db)
-            updated = [old for old in before.values() if old and old != self.finding(old.id)]
-            return list(before.values()).count(None), len(updated)
+            return recording.load(self._db, saved)
 
     def merge(self, others: Sequence[Path]) -> list["Merged"]:
         """All of them or none. They are only read."""
@@ -245,73 +191,9 @@ class Corpus:
                     merged.append(merging.merge(self._db, other))
         return merged
 
-    def _findings(self, clauses: str, *values: object) -> list[Finding]:
-        rows = self._db.rows(f"SELECT * FROM findings {clauses}", *values)
-        try:
-            return [Finding.from_json(with_json(row, "needs", "conditions")) for row in rows]
-        except (ValueError, TypeError) as error:
-            raise CorpusError(f"a finding in {self.path} is damaged: {error}") from None
-
-    def _stored(self, prefix: str) -> Finding:
-        """One that only ships is stored first."""
-        if finding := self.finding(identifier := self.resolve(prefix)):
-            return finding
-        self.record(None, *_shipped()[identifier])
-        return _shipped()[identifier][0]
-
-    def _original(self, prefix: str, duplicates: Sequence[str]) -> str:
-        chain = [self._stored(prefix).id]
-        while (last := self.finding(chain[-1])) and last.duplicate_of and last.duplicate_of not in chain:
-            chain.append(last.duplicate_of)
-        if circular := next((each for each in chain if each in duplicates), None):
-            way = "" if circular == chain[0] else f", by way of {chain[0]}"
-            raise CorpusError(f"{circular} cannot be a duplicate of itself{way}")
-        return chain[0]
-
-    def _add(self, run: int | None, finding: Finding, reproducer: Reproducer) -> None:
-        from fuzzer.corpus import reproducers
-
-        self._db.insert("findings", {**asdict(finding), "first_seen": _now(), "last_seen": _now()})
-        reproducers.write(self._db, run, finding.id, reproducer)
-
-    def _describe_again(self, run: int | None, finding: Finding, reproducer: Reproducer) -> None:
-        from fuzzer.corpus import reproducers
-
-        kept = ("id", "status", "note", "duplicate_of", "hits")
-        self._db.update("findings", finding.id, {k: value for k, value in asdict(finding).items() if k not in kept})
-        reproducers.write(self._db, run, finding.id, reproducer)
-
-    def _occasion(self, by: str, finding: Finding) -> Occasion:
-        rows = self._db.rows("SELECT source, environment FROM reproducers WHERE finding_id = ?", finding.id)
-        source, environment = rows[0].values() if rows else ("", "{}")
-        return Occasion(by, source_hash(source), finding.backend, json.loads(environment))
-
-
-def _page(query: Query, limit: int | None, offset: int) -> tuple[str, list[object]]:
-    where, values = query.where()
-    if query.text:  # A search reads every row, which is quicker as they lie. The index still gives order and JSON.
-        where = f"+rowid IN (SELECT rowid FROM findings NOT INDEXED WHERE {where})"
-    clauses = f"WHERE {where} ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
-    return clauses, [*values, -1 if limit is None else limit, offset]
-
-
-def _shipped() -> dict[str, tuple[Finding, Reproducer]]:
-    from fuzzer.corpus import triaged
-
-    return triaged.shipped()
-
-
-def _shipped_starting_with(prefix: str) -> list[str]:
-    start = prefix.strip().lower()
-    return [identifier for identifier in _shipped() if start and identifier.startswith(start)]
-
 
 def _exists(path: Path) -> bool:
     try:
         return path.exists()
     except OSError as error:
         raise CorpusError(f"cannot use the corpus {path}: {error.strerror}") from None
-
-
-def _now() -> str:
-    return history.to_the_second(history.now())
