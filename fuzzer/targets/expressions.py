@@ -11,10 +11,11 @@ from typing import Any
 
 from fuzzer.errors import TargetError
 
-_BUILT_IN = {"min": min, "max": max, "inf": math.inf, "nan": math.nan}
-_GLOBALS = {"__builtins__": _BUILT_IN}
+_CONSTANTS = {"inf": math.inf, "nan": math.nan}
+_FUNCTIONS = {"min()": min, "max()": max}  # By names that no input can have, since a clamp's may be `min` and `max`.
+_GLOBALS = {"__builtins__": _CONSTANTS | _FUNCTIONS}
 _SYNTAX = (
-    *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.Name, ast.Load, ast.Call),
+    *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.Name, ast.Load),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd),
 )
 
@@ -48,7 +49,10 @@ def parse_expression(written: object) -> Expression:
         tree = None
     if tree is None or not all(map(_is_arithmetic, ast.walk(tree))):
         raise TargetError(f"cannot read {text!r}: use numbers, names and + - * // %")
-    names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)) - set(_BUILT_IN)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            node.func.id += "()"
+    names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)) - {*_CONSTANTS, *_FUNCTIONS}
     constant = None if names or isinstance(written, str) else eval(text, _GLOBALS)
     return Expression(text, names, compile(tree, "<expression>", "eval"), constant)
 
@@ -56,6 +60,8 @@ def parse_expression(written: object) -> Expression:
 def _is_arithmetic(node: ast.AST) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, int | float)
+    if isinstance(node, ast.Call):
+        return f"{ast.unparse(node.func)}()" in _FUNCTIONS
     return isinstance(node, _SYNTAX)
 
 

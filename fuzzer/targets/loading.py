@@ -10,8 +10,9 @@ from types import ModuleType
 
 from fuzzer.errors import TargetError
 from fuzzer.targets.declare import DECLARED
-from fuzzer.targets.locate import package_parent, project_root
+from fuzzer.targets.locate import import_folders, package_parent
 from fuzzer.targets.model import Target
+from fuzzer.targets.neighbours import imports_from
 
 _LIBRARIES = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
 
@@ -29,7 +30,7 @@ class Loader:
         """The file's targets by name. Until the next call, imports resolve as they do for that file."""
         self._enter(path.parent)
         if path not in self._files:
-            self._files[path] = _named_targets(_import(path))
+            self._files[path] = _named_targets(_import_or_explain(path))
         return self._files[path]
 
     def _enter(self, folder: Path) -> None:
@@ -39,8 +40,8 @@ class Loader:
             added = [Path(entry).resolve() for entry in sys.path if entry not in self._base_path]
             local = [name for name in set(sys.modules) - self._base_modules if _is_imported_from(name, added)]
             self._set_aside[self._folder] = (list(sys.path), {name: sys.modules.pop(name) for name in local})
-        search_path = [str(folder), str(package_parent(folder)), *self._base_path, str(project_root(folder) or folder)]
-        sys.path[:], modules = self._set_aside.get(folder, (search_path, {}))
+        *first, last = map(str, import_folders(folder))
+        sys.path[:], modules = self._set_aside.get(folder, ([*first, *self._base_path, last], {}))
         sys.modules.update(modules)
         self._folder = folder
 
@@ -66,19 +67,34 @@ def _is_imported_from(name: str, folders: list[Path]) -> bool:
     return any(place and Path(place).parent in folders for place in places)
 
 
+def _import_or_explain(path: Path) -> ModuleType:
+    try:
+        return _import(path)
+    except BaseException as error:  # sys.exit, pytest.importorskip and what needs a card all raise no Exception.
+        raise TargetError(describe_error(error)) from None
+
+
 def _import(path: Path) -> ModuleType:
-    parts = path.with_suffix("").relative_to(package_parent(path.parent)).parts
+    *packages, stem = path.with_suffix("").relative_to(package_parent(path.parent)).parts
     # Outside a package the name is ours, so that a file called select.py or triton.py displaces nothing.
-    name = ".".join(parts) if len(parts) > 1 else f"npufuzz_target_{abs(hash(path))}"
+    name = ".".join([*packages, stem]) if packages else f"npufuzz_target_{abs(hash(path))}"
+    if packages and name not in sys.modules and _uses_its_package(path, packages[0]):
+        # Its package goes first, since that may import from the file, and would find it half run.
+        importlib.import_module(".".join(packages))
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec, "a .py file always has one"
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        # From the source, since cached bytecode can outlive an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        raise TargetError(describe_error(error)) from None
+    # From the source, since cached bytecode can outlive an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _uses_its_package(path: Path, top: str) -> bool:
+    """A folder called triton, say, is not what `import triton` means."""
+    spec = imports_from(path, top) and importlib.util.find_spec(top)
+    return bool(spec and spec.origin == str(package_parent(path.parent) / top / "__init__.py"))
 
 
 def _named_targets(module: ModuleType) -> dict[str, Target]:

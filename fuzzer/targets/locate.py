@@ -61,9 +61,15 @@ def project_root(path: Path) -> Path | None:
 
 
 def package_parent(folder: Path) -> Path:
+    """The folder that holds the outermost package around this one, or itself if it is in none."""
     while (folder / "__init__.py").exists():
         folder = folder.parent
     return folder
+
+
+def import_folders(folder: Path) -> tuple[Path, Path, Path]:
+    """Where a target file in this folder finds its neighbours: two before the installed libraries, and one after."""
+    return folder, package_parent(folder), project_root(folder) or folder
 
 
 def find_again(file: TargetFile, corpus: Path) -> TargetFile:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from fuzzer.targets.locate import package_parent, project_root
+from fuzzer.targets.locate import import_folders, package_parent
 
 Stamp = tuple[int, int] | None
 
@@ -32,7 +32,7 @@ class Snapshot:
 
 def with_neighbours(path: Path) -> set[Path]:
     """The file, and all that its import statements reach in the folders that the loader puts on the path."""
-    roots = {path.parent, package_parent(path.parent), project_root(path) or path.parent}
+    roots = set(import_folders(path.parent))
     marks = (folder / "__init__.py" for folder in path.parents if folder.is_relative_to(package_parent(path.parent)))
     found = {path, *filter(Path.is_file, marks)}
     unread = list(found)
@@ -46,6 +46,11 @@ def with_neighbours(path: Path) -> set[Path]:
     return found
 
 
+def imports_from(file: Path, package: str) -> bool:
+    """Whether it has an import that is relative, or from this top-level package."""
+    return any(level or parts[0] == package for level, parts in _imports(file, stamp(file)))
+
+
 def _files_along(folder: Path, parts: tuple[str, ...]) -> Iterator[Path]:
     for part in parts:
         yield from filter(Path.is_file, (folder / f"{part}.py", folder / part / "__init__.py"))
@@ -54,6 +59,7 @@ def _files_along(folder: Path, parts: tuple[str, ...]) -> Iterator[Path]:
 
 @lru_cache(maxsize=4096)
 def _imports(file: Path, _: Stamp) -> list[tuple[int, tuple[str, ...]]]:
+    """Each as its count of leading dots and the parts of its name. The stamp keeps the cache fresh."""
     try:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):  # The worker that imports it says what is wrong.

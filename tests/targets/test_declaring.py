@@ -46,6 +46,11 @@ def test_inputs_may_come_in_any_order():
     assert case.tensors["x"].shape == (5, 4, 2)
 
 
+def test_inputs_may_be_called_min_and_max():
+    (case,) = draw(declare("max=Int('min', 'min'), min=Choice(3), N=Int('min(max,9)', 'max(min,1)')"), 1)
+    assert case.inputs == {"min": 3, "max": 3, "N": 3}
+
+
 def test_an_undeclared_size_is_drawn_and_noted():
     declared = declare("x=Tensor('N')")
     assert "size 'N' is not in inputs, so it is drawn from 1 to 4096" in declared.notes
@@ -62,6 +67,7 @@ def test_an_undeclared_size_is_drawn_and_noted():
         ("x=Tensor('4', layout='row')", "", "input 'x': there is no layout 'row'; did you mean 'rows'?"),
         ("x=Tensor('M+')", "", "input 'x': cannot read 'M+'"),
         ("x=Tensor('M.__class__')", "", "input 'x': cannot read"),
+        ("x=Tensor('sqrt(N)')", "", "input 'x': cannot read 'sqrt(N)'"),
         ("x=Tensor('4', low=2, high=1)", "", "input 'x': low (2) is above high (1)"),
         ("N=Int(1, 'MM'), M=Int(1, 4)", "", "input 'N': 'MM' is not in inputs; did you mean 'M'?"),
         ("N=Int(1, float('inf'))", "", "input 'N': the bounds 1 and inf must be finite"),

@@ -34,6 +34,20 @@ def test_a_file_in_a_package_may_import_relatively(tmp_path):
     )
 
 
+def test_a_package_may_import_from_its_target_file_which_then_runs_once(tmp_path):
+    write(tmp_path / "exporting_library" / "__init__.py", "from .ops import copy")
+    write(tmp_path / "exporting_library" / "runs.py", "VALUE = []")
+    file = write(tmp_path / "exporting_library" / "ops.py", "from .runs import VALUE\nVALUE.append(1)\n" + COPY)
+    assert load(file)["copy"].launcher({"x": 0}) == [1]
+
+
+def test_a_package_that_a_file_does_not_use_is_not_imported(tmp_path):
+    for folder in ("torch", "torch/kernels", "heavy_library"):
+        write(tmp_path / folder / "__init__.py", "import no_such_module")
+    for folder in ("torch/kernels", "heavy_library"):
+        assert list(load(write(tmp_path / folder / "ops.py", COPY))) == ["copy"]
+
+
 def test_an_imported_target_is_not_the_importers(tmp_path):
     write(tmp_path / "first_ops.py", COPY)
     assert load(write(tmp_path / "second_ops.py", "from first_ops import copy")) == {}
@@ -68,6 +82,7 @@ def test_files_as_editors_save_them(tmp_path, saved):
         ("def broken(:", r"SyntaxError: .* \(ops.py, line 3\)"),
         ("import no_such_module", r"ModuleNotFoundError: No module named 'no_such_module' \(ops.py, line 3\)"),
         ("raise SystemExit(0)", "SystemExit"),
+        ("import pytest; pytest.importorskip('a_card')", "Skipped: could not import 'a_card'"),
         (COPY + COPY, "two targets are named 'copy'"),
         (COPY.replace("copy(x)", "copy(xx)"), "target 'copy': the launcher takes 'xx', .* did you mean 'x'"),
         ("@target\ndef copy(x): ...", "both are needed"),
