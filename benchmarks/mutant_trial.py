@@ -15,8 +15,9 @@ from fuzzer.cases.edits import Outline
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.corpus.store import Corpus
 from fuzzer.dtypes import is_float
+from fuzzer.engine.books import Books
 from fuzzer.engine.lab import Crew, Lab, load
-from fuzzer.engine.ledger import Books, Ledger
+from fuzzer.engine.ledger import Ledger
 from fuzzer.engine.messages import Address, Expand, Outcome, Sighting, Symptom, TurnReport
 from fuzzer.engine.plan import Plan
 from fuzzer.engine.pursuit import Pursuit

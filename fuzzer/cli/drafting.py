@@ -16,7 +16,7 @@ from fuzzer.errors import NpufuzzError
 from fuzzer.limits import Limits
 from fuzzer.reports import documents
 from fuzzer.reports.console import console, one_line, say
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 if TYPE_CHECKING:
     from fuzzer.drafting.session import Drafted

@@ -10,7 +10,7 @@ import typer
 from fuzzer.cli.options import CorpusFile
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.reports.console import console, say
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 commands = typer.Typer()
 

@@ -17,6 +17,7 @@ from fuzzer.errors import CorpusError, NpufuzzError, suggestion
 from fuzzer.faults import Blame, Kind
 from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
+from fuzzer.wording import counted
 
 TABLE_ROWS = 100
 _BACKENDS = [name for name in BACKENDS.split("|") if name != "auto"]
@@ -64,7 +65,7 @@ def list_findings(
             say(out, f"None of the {stored:,} findings in {corpus} match." if stored else f"No findings in {corpus}.")
             return
     if not findings:
-        say(out, f"--offset {offset} is past the last of {terminal.counted(total, 'finding')}.")
+        say(out, f"--offset {offset} is past the last of {counted(total, 'finding')}.")
         return
     terminal.print_findings(out, findings)
     if len(findings) < total:

@@ -13,7 +13,7 @@ from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import CorpusError
 from fuzzer.reports import documents
 from fuzzer.reports.console import console, say
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 commands = typer.Typer()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fuzzer.drafting.records import Call, Callee, Job, Observation, Opaque, dotted, leaves, tensors
 from fuzzer.errors import NpufuzzError, suggestion
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 Calls = dict[Callee, list[Call]]
 

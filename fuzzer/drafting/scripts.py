@@ -6,7 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from fuzzer.reports.export.scopes import DEFINITIONS, affected_names, bound_names, global_names, in_one_scope
+from fuzzer.reports.export.scopes import (
+    DEFINITIONS,
+    affected_names,
+    bound_names,
+    global_names,
+    in_one_scope,
+    is_main_guard,
+)
 
 
 def import_definitions(path: Path, module_name: str, names: Iterable[str]) -> ModuleType:
@@ -27,7 +34,7 @@ def import_definitions(path: Path, module_name: str, names: Iterable[str]) -> Mo
 def is_guarded(path: Path, line: int) -> bool:
     """Whether that line is under `if __name__ == "__main__":`."""
     return any(
-        isinstance(node, ast.If) and node.lineno <= line <= (node.end_lineno or 0) and "__name__" in _uses([node.test])
+        is_main_guard(node) and node.lineno <= line <= (node.end_lineno or 0)
         for node in ast.parse(path.read_bytes()).body
     )
 

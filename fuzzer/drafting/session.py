@@ -14,8 +14,8 @@ from fuzzer.drafting.records import Job, Observation, dotted
 from fuzzer.drafting.writing import render
 from fuzzer.engine.lab import Crew
 from fuzzer.errors import NpufuzzError
-from fuzzer.reports.terminal import counted
 from fuzzer.targets.locate import TargetFile
+from fuzzer.wording import counted
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from fuzzer.drafting.inference.ranges import Range, widest
 from fuzzer.drafting.inference.sizes import Size
 from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
 from fuzzer.engine.messages import Address, Expand, Knowledge, Outcome, Tally, Turn
+from fuzzer.engine.shortfall import why_no_case_ran
 from fuzzer.engine.supervisor import Died
 from fuzzer.errors import NpufuzzError, TargetError
 from fuzzer.faults import Fault, Kind
@@ -136,5 +137,4 @@ def check(crew: Crew, file: TargetFile, name: str, cases: int) -> Trial:
                 break
     except TargetError as error:
         return Trial(tally.cases, error=str(error))
-    reasons = [*tally.skipped, *(why for _, why in tally.refused)]
-    return Trial(tally.cases, error="" if tally.cases else f"no case could be run: {reasons[0]}")
+    return Trial(tally.cases, error="" if tally.cases else why_no_case_ran(tally))

@@ -13,8 +13,8 @@ from fuzzer.drafting.inference.sheet import Entry, literal, names_in
 from fuzzer.drafting.records import Origin
 from fuzzer.drafting.scripts import is_guarded
 from fuzzer.reports.inert import printable
-from fuzzer.reports.terminal import counted
-from fuzzer.targets.locate import package_parent, project_root
+from fuzzer.targets.locate import import_folders
+from fuzzer.wording import counted
 
 _WIDTH = 120
 _SPECS = ("Choice", "Derived", "Float", "Int", "Tensor")
@@ -73,7 +73,7 @@ def _imports(imports: dict[Origin, str], used: set[str], subject: Subject, folde
     scripts = {file.resolve() for call in subject.calls for file, line in call.top_lines if not is_guarded(file, line)}
     callees = filter(None, (subject.launcher, subject.reference))
     wanted = [*(each for callee in callees for each in callee.folders), *(each.folder for each in by_module)]
-    given = {folder, package_parent(folder), project_root(folder)}  # The loader puts these on the path.
+    given = import_folders(folder)
     folders = [each for each in dict.fromkeys(each.resolve() for each in wanted if each) if each not in given]
     own = [f"sys.path.insert(0, str({_path(each, folder)}))" for each in reversed(folders)]
     for module, names in by_module.items():

@@ -3,34 +3,32 @@
 import random
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import Finding, TargetResult
+from fuzzer.corpus.records import MOST_KEPT_CASES, Finding, TargetResult
+from fuzzer.engine.books import Books
 from fuzzer.engine.checkup import SetAside, examine
-from fuzzer.engine.lab import Crew, Lab, Lost, load, outside_any_case
-from fuzzer.engine.ledger import Books, Ledger
-from fuzzer.engine.messages import Address, Description, Expand, Knowledge, Settle, Sighting, Tally, Turn, TurnReport
+from fuzzer.engine.lab import Crew, Lab, Lost, load
+from fuzzer.engine.ledger import Ledger
+from fuzzer.engine.messages import Address, Description, Knowledge, Settle, Tally, Turn, TurnReport
 from fuzzer.engine.plan import Plan
 from fuzzer.engine.probe import IMPATIENCE
+from fuzzer.engine.shortfall import is_hopeless, shortfall
 from fuzzer.engine.supervisor import Died, Stopped
-from fuzzer.engine.traits import bucket_of, dtypes_of
+from fuzzer.engine.traits import dtypes_of
+from fuzzer.engine.turns import take_turn
 from fuzzer.errors import TargetError
-from fuzzer.faults import Kind
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
 # A turn's length doubles with the cases so far: what early cases teach is soon used, and later messages are few.
 _FIRST_TURN_CASES = 24
 _LONGEST_TURN_CASES = 4096
-_MOST_KEPT = 256
 _MOST_COVERAGE = 1 << 15  # With constexpr sizes every shape is a new variant, without end.
-_HOPELESS_SKIPS = 48
-_HOPELESS_WITHOUT_A_LAUNCH = 8
-_HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
 # A target whose turns keep reaching something new gets up to this many times the time of one that is exhausted.
 _FAVOUR = 4
 # A lost worker costs every target a start and its warm caches. Each loss in a row doubles what is charged for it.
@@ -51,6 +49,7 @@ class Pursuit:
         charge: float = 0,
     ) -> None:
         self.books, self.file, self.name, self.outline = books, file, description.name, description.outline
+        self.label = f"{file.label}::{self.name}"
         self.address = Address(file.path, self.name)
         self.ledger = Ledger(books, file, snapshot, self.name, self.outline)
         self.tally, self.knowledge = Tally(), Knowledge(description.landmarks)
@@ -60,9 +59,9 @@ class Pursuit:
         self.turns = 0
         self.charge = charge  # The time that it has had, discounted by what that yielded.
         self._rng = random.Random(f"{plan.seed} {self.name}")
-        self._inherited = books.corpus.kept_recipes(file.label, self.name)
+        self._inherited = books.corpus.kept_recipes(file.label, self.name)  # From earlier runs, and not yet rerun.
         self._cases_left = plan.cases
-        self._awaited: defaultdict[Crew, dict[int, Recipe]] = defaultdict(dict)
+        self._awaited: defaultdict[Crew, dict[int, Recipe]] = defaultdict(dict)  # Cases owed a background check.
         self._has_resumed = False
         self._losses = 0  # Of workers, in a row.
         self._is_backed_off = False
@@ -107,7 +106,8 @@ class Pursuit:
     def release(self, cases: int) -> None:
         """Takes back a turn whose crew was lost."""
         self._cases_left += cases
-        self.turns -= not self.error
+        if not self.error:  # A target with no turn counts as not reached, which would hide its error.
+            self.turns -= 1
 
     def reserve(self) -> int:
         """The number of cases for a turn, which no other thread will be given."""
@@ -134,10 +134,10 @@ class Pursuit:
         with self._lock:
             turn = self._turn(cases, seconds)
             del self._inherited[:cases]  # Or every crew would run the same ones.
-        patience = crew.main.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
+            patience = crew.main.limits.case_seconds / IMPATIENCE if self.ledger.has_timed_out else None
         started, report = time.monotonic(), TurnReport()
         try:
-            report = self._take(crew, turn, patience)
+            report = take_turn(crew.main, turn, self.outline, patience)
         finally:
             self._inherited[:0] = turn.inherited[report.inherited_used :]
         return report, time.monotonic() - started
@@ -151,22 +151,14 @@ class Pursuit:
             if self._cards_broken == _MOST_CARDS_BROKEN:
                 self._fail(f"{_MOST_CARDS_BROKEN} cards broke while they ran it, so it gets no other")
                 self.books.note(f"error: {self.error}")
-            raise SetAside(f"{loss}. It had last run {self.file.label}::{self.name}") from None
+            raise SetAside(f"{loss}. It had last run {self.label}") from None
         except (Stopped, Lost):
             pass  # The failures are stored first, and the next request raises it again.
 
-    def _take(self, crew: Crew, turn: Turn, patience: float | None) -> TurnReport:
-        try:
-            report = crew.main.ask(turn, patience)
-        except Died as death:
-            return self._after_death(crew, death)
-        if report.fatal:
-            crew.main.retire()
-        return report
-
     def absorb(self, crew: Crew, report: TurnReport, reserved: int, seconds: float) -> None:
+        unused = reserved - report.tally.attempts
         with self._lock:
-            self._cases_left += reserved - report.tally.attempts
+            self._cases_left += unused
             self._back_off(report, seconds)
             self._remark_on(report.tally)
             self.tally.add(report.tally)
@@ -175,24 +167,22 @@ class Pursuit:
             self.charge += seconds / (_FAVOUR if len(learnt.kept) > learnt.variants else 1)
             if learnt.kept:
                 coverage = knowledge.coverage | learnt.coverage if len(knowledge.coverage) < _MOST_COVERAGE else set()
-                kept = [*knowledge.kept, *learnt.kept][-_MOST_KEPT:]
+                kept = [*knowledge.kept, *learnt.kept][-MOST_KEPT_CASES:]
                 self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
             awaited = self._awaited[crew] | report.awaited
             self._awaited[crew] = {seed: recipe for seed, recipe in awaited.items() if seed not in report.answered}
             self.ledger.enter(Lab(crew, self.address), report, self.seconds)
-            repeated = self.tally.refused.total() - len(self.tally.refused)
-            if not self.tally.cases and (self.tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS):
+            if is_hopeless(self.tally):
                 self.ended_by = "no case could be run"
-            self.save(with_kept=bool(learnt.kept))
+            self._save(with_kept=bool(learnt.kept))
 
     def _remark_on(self, turn: Tally) -> None:
-        label = f"{self.file.label}::{self.name}"
         for caveat in sorted(turn.caveats - self.tally.caveats):
-            self.books.note(f"warning: {label}: {caveat}")
+            self.books.note(f"warning: {self.label}: {caveat}")
         # A library's generic kernels may have the same names as its Ascend ones.
         for module in sorted(turn.modules - self.tally.modules):
             if "." in module and not module.endswith(f".{self.file.path.stem}"):
-                self.books.note(f"{label} launches kernels from {module}")
+                self.books.note(f"{self.label} launches kernels from {module}")
 
     def _back_off(self, report: TurnReport, seconds: float) -> None:
         self._losses = self._losses + 1 if report.fatal else 0
@@ -200,7 +190,7 @@ class Pursuit:
             self.charge += (seconds + _RESTART_SECONDS) * (2 ** min(self._losses - 1, _MOST_DOUBLINGS) - 1)
         if self._losses == _LOSSES_WORTH_A_WORD and not self._is_backed_off:
             self._is_backed_off = True
-            self.books.note(f"{self.file.label}::{self.name} keeps costing its worker, so other targets come first")
+            self.books.note(f"{self.label} keeps costing its worker, so other targets come first")
 
     def settle(self, crew: Crew, deadline: float) -> None:
         """Takes in the background checks that this crew's worker still owes."""
@@ -222,19 +212,11 @@ class Pursuit:
         self.error, self.ended_by = f"{self.file.label}: target '{self.name}': {error}", "an error"
 
     def finish(self, ended_by: str, must_have_run: bool) -> None:
-        tally = self.tally
-        if must_have_run and not (tally.cases or self.error or self.findings() or tally.excused == tally.attempts):
-            self._fail(f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}")
-        # A few cases that the clock cut short may all be empty ones, for which a launcher rightly launches nothing.
-        has_had_its_chance = tally.cases and (self._cases_left <= 0 or tally.cases >= _HOPELESS_WITHOUT_A_LAUNCH)
-        is_explained = self.error or any(each.kind is not Kind.IMPRECISE for each in self.findings())
-        if must_have_run and has_had_its_chance and not (tally.kernels or is_explained):
-            self._fail(
-                f"its launcher launched no Triton kernel in {tally.cases:,} cases, so none was tested; "
-                "if it calls a library, that may have fallen back to torch"
-            )
-        self.ended_by = self.ended_by or ("--cases" if self._cases_left <= 0 and must_have_run else ended_by)
-        self.save(with_kept=False)
+        had_all_its_cases = self._cases_left <= 0
+        if must_have_run and not self.error and (lack := shortfall(self.tally, self.findings(), had_all_its_cases)):
+            self._fail(lack)
+        self.ended_by = self.ended_by or ("--cases" if had_all_its_cases and must_have_run else ended_by)
+        self._save(with_kept=False)
 
     def result(self) -> TargetResult:
         tally = self.tally
@@ -254,11 +236,11 @@ class Pursuit:
             self.error,
         )
 
-    def save(self, with_kept: bool) -> None:
+    def _save(self, with_kept: bool) -> None:
         self.books.corpus.save_progress(self.books.run, self.result(), self._kept() if with_kept else [])
 
     def _kept(self) -> list[Recipe]:
-        return [*self._inherited, *self.knowledge.kept][-_MOST_KEPT:]
+        return [*self._inherited, *self.knowledge.kept][-MOST_KEPT_CASES:]
 
     def _turn(self, cases: int, seconds: float) -> Turn:
         return Turn(
@@ -272,23 +254,3 @@ class Pursuit:
             self._inherited[:cases],
             self.ledger.transparent,
         )
-
-    def _after_death(self, crew: Crew, death: Died) -> TurnReport:
-        """The turn's report, from what the worker left on its heartbeat."""
-        outcome = death.outcome()
-        report = TurnReport(Tally(death.beat.cases, death.beat.elements), inherited_used=death.beat.cases + 1)
-        report.fatal = True
-        if outcome.skipped:
-            if death.timed_out and not self.tally.cases + death.beat.cases:
-                raise TargetError(outcome.skipped)
-            report.tally.skipped[outcome.skipped] += 1
-            return report
-        assert death.recipe, "a turn notes each case before it launches"
-        with outside_any_case():
-            case = crew.main.ask(Expand(self.address, death.recipe))
-        report.tally.add(Tally(cases=1, elements=case.elements))
-        report.tally.cells[dtypes_of(case, self.outline)].count({fault.kind for fault in outcome.faults})
-        buckets = [(bucket_of(fault, case, self.outline, ()), fault) for fault in outcome.faults]
-        report.hits = Counter(bucket for bucket, _ in buckets)
-        report.sightings = [Sighting(bucket, fault, case) for bucket, fault in buckets]
-        return report

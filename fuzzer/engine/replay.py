@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import decode_source
+from pathlib import Path
 
 from fuzzer.backends import selection
 from fuzzer.backends.seam import Settings
@@ -60,17 +61,12 @@ def replay(
             try:
                 name = choose(name)
                 crew = local_crew(nursery(), Settings(name, reproducer.soc, device), limits, stop)
-                if finding.file == GENERATED:
-                    file = TargetFile(written(reproducer.source, nursery().folder), GENERATED)
-                elif (
-                    file := find_again(TargetFile(reproducer.path, finding.file), corpus.path)
-                ).path != reproducer.path:
-                    note(f"Replaying {finding.id} against {file.path}")
+                file, is_same = _subject(finding, reproducer, corpus, nursery().folder, note)
                 if finding.target not in load(crew.main, file):
                     raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
                 occasion = Occasion("replay", source, name, crew.main.environment())
-                replayed = _replay(Lab(crew, Address(file.path, finding.target)), finding, reproducer)
+                replayed = _replay(Lab(crew, Address(file.path, finding.target)), finding, reproducer, is_same)
                 examine(crew)
                 yield _with_status(corpus, replayed, occasion)
             except (TargetError, BackendUnavailable, Lost) as error:
@@ -79,6 +75,19 @@ def replay(
             finally:
                 if crew:
                     crew.retire()
+
+
+def _subject(
+    finding: Finding, reproducer: Reproducer, corpus: Corpus, scratch: Path, note: Callable[[str], None]
+) -> tuple[TargetFile, Callable[[Fault], bool]]:
+    """The file to run, and the test of whether a fault there is this finding's."""
+    if finding.file == GENERATED:
+        file = TargetFile(written(reproducer.source, scratch), GENERATED)
+        return file, partial(_is_same_failure, finding.signature, reproducer.fault)
+    file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
+    if file.path != reproducer.path:
+        note(f"Replaying {finding.id} against {file.path}")
+    return file, partial(_is_same_fault, reproducer.fault)
 
 
 def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:
@@ -91,7 +100,7 @@ def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Repl
     return replace(replayed, finding=finding, remark=replayed.remark + said)
 
 
-def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
+def _replay(lab: Lab, finding: Finding, reproducer: Reproducer, is_same: Callable[[Fault], bool]) -> Replayed:
     backend = lab.crew.main.settings.name
     fitted = lab.fit_or_reason(reproducer.case, Edit())
     if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
@@ -107,7 +116,7 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
         if outcome.skipped:
             raise TargetError(outcome.skipped)
         faults = [*outcome.faults, *outcome.shadowed]
-        if same := next((fault for fault in faults if _is_same(finding, reproducer.fault, fault)), None):
+        if same := next(filter(is_same, faults), None):
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
             error = f"cannot replay {finding.id}: the launcher now stops for another reason: {stopped.summary}"
@@ -124,11 +133,14 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer) -> Replayed:
     return Replayed(finding, backend, remark=passes, is_gone=True)
 
 
-def _is_same(finding: Finding, stored: Fault, now: Fault) -> bool:
+def _is_same_failure(symptom: str, stored: Fault, now: Fault) -> bool:
+    """Of a generated program."""
+    is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
+    return is_flaky_compile or as_failure(now).symptom in (symptom, as_failure(stored).symptom)
+
+
+def _is_same_fault(stored: Fault, now: Fault) -> bool:
     """A wrong result that is wrong in another way has not been mended."""
-    if finding.file == GENERATED:
-        is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
-        return is_flaky_compile or as_failure(now).symptom in (finding.signature, as_failure(stored).symptom)
     in_one_pass = is_gradient(stored.details.get("output")) == is_gradient(now.details.get("output"))
     return resembles(stored, now) or (stored.kind is now.kind is Kind.MISMATCH and in_one_pass)
 

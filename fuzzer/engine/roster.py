@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from fuzzer.engine.books import Books
 from fuzzer.engine.lab import Runner, load
-from fuzzer.engine.ledger import Books
 from fuzzer.engine.messages import Description
 from fuzzer.engine.plan import Plan
 from fuzzer.engine.pursuit import Pursuit

@@ -19,6 +19,7 @@ from fuzzer.pytest_plugin.settings import read_settings
 from fuzzer.reports import terminal
 from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import NOT_IMPORTED
+from fuzzer.wording import counted
 
 # Other files are not imported: a repository's scripts would run.
 MAY_HOLD_TARGETS = re.compile(
@@ -65,7 +66,7 @@ class Fuzzing:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not terminalreporter.config.option.collectonly:
             terminalreporter.section("npufuzz")
-            for line in (*dict.fromkeys(self._remarks), f"{terminal.counted(self._targets, 'target')} ran as tests"):
+            for line in (*dict.fromkeys(self._remarks), f"{counted(self._targets, 'target')} ran as tests"):
                 terminalreporter.write_line(printable(line))
 
 

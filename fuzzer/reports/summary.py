@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fuzzer.corpus.records import Finding
 from fuzzer.reports.inert import markdown_line
 from fuzzer.reports.overview import Overview
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 # Together these keep it far below the 1 MiB that GitHub shows of a step's summary.
 MOST_ROWS = 50

@@ -14,14 +14,16 @@ from fuzzer.faults import Kind
 from fuzzer.programs.vetting import kernel_and_launch
 from fuzzer.reports.console import one_line, say, table, text
 from fuzzer.reports.inert import printable
+from fuzzer.wording import counted, moment, versions
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from fuzzer.cases.case import Case
 
-WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
+_WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
+_FEW_CASES = 8  # These may all be empty, with nothing to launch or to judge.
 _MOST_DUPLICATES = 20
 _LABEL_WIDTH = 11
 _NARROWEST_TABLE = 140
@@ -92,7 +94,7 @@ def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[
 
 def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_reached: Sequence[str]) -> Iterator[str]:
     """What keeps a run from meaning as much as its count of cases suggests."""
-    failing = {(finding.file, finding.target) for finding in findings}
+    failing = {(finding.file, finding.target) for finding in findings if finding.kind is not Kind.IMPRECISE}
     for target in targets:
         for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
             yield f"{target.file}::{target.name}: {warning}"
@@ -109,14 +111,18 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
     for reason, count in target.rejected.items():
         if count > 10 * target.cases or "--case-memory" in reason:
             yield f"{count:,} drawn cases were not run: {reason}"
-    if target.cases and not has_findings:
-        if not target.kernels:
-            yield "its launcher launched no Triton kernel"
-        if target.judged < (WELL_JUDGED if target.cases >= _ENOUGH_CASES else WELL_JUDGED / 2):
-            yield (
-                f"a wrong value would have shown in only {target.judged:.0%} of its output; see that it returns its "
-                "result or lists it in writes, and bound inputs that drown the result in overflow or rounding"
-            )
+    if has_findings or not target.cases:
+        return
+    if not target.judged and not (target.kernels and target.elements) and target.cases < _FEW_CASES:
+        yield f"nothing was tested in {counted(target.cases, 'case')}, which may have been empty: run it for longer"
+        return
+    if not target.kernels:
+        yield "its launcher launched no Triton kernel"
+    if target.judged < (_WELL_JUDGED if target.cases >= _ENOUGH_CASES else _WELL_JUDGED / 2):
+        yield (
+            f"a wrong value would have shown in only {target.judged:.0%} of its output; see that it returns its "
+            "result or lists it in writes, and bound inputs that drown the result in overflow or rounding"
+        )
 
 
 def print_finding(
@@ -127,7 +133,7 @@ def print_finding(
     history: Sequence[Change] = (),
     duplicates: Sequence[Finding] = (),
 ) -> None:
-    fault, environment = reproducer.fault, dict(reproducer.environment)
+    fault, environment = reproducer.fault, reproducer.environment
     title = f"{finding.id}  {finding.kind} in {finding.file}::{finding.target}"
     say(out, one_line(title), f"bold {style_of(finding)}")
     say(out, one_line(finding.summary))
@@ -149,8 +155,8 @@ def print_finding(
         "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",
         "note": finding.note,
         "duplicates": _some_of(duplicates),
-        "found on": f"{finding.backend} ({environment.pop('device', '')})",
-        "versions": ", ".join(f"{name} {version}" for name, version in environment.items()),
+        "found on": f"{finding.backend} ({environment.get('device', '')})",
+        "versions": versions(environment),
         "kept": fault.artifacts and f"{', '.join(fault.artifacts)} (print one with --artifact NAME)",
         "replay": command("replay", finding, corpus),
     }
@@ -168,10 +174,6 @@ def inputs(case: Case) -> Iterator[str]:
     from fuzzer.reports import values  # It needs NumPy, which `list` and `triage` start without.
 
     return values.as_lines(case)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def hit_rate(finding: Finding) -> str:
@@ -212,6 +214,5 @@ def _history_lines(history: Sequence[Change]) -> Iterator[str]:
         moved = [f"{name} {now}" for name, now in occasion.environment.items() if environment.get(name) != now]
         where = ", ".join([occasion.backend, *[f"source {occasion.source}"] * bool(occasion.source), *moved])
         said = f": {change.note}" if change.note not in ("", note) else ""
-        when = change.at.replace("T", " ").replace("+00:00", " UTC")
-        yield f"{when}  {change.status:<9}  by {occasion.by} ({where}){said}"
+        yield f"{moment(change.at)}  {change.status:<9}  by {occasion.by} ({where}){said}"
         note, environment = change.note, occasion.environment

@@ -55,7 +55,9 @@ _STEPS = (
         recipes=_each([{"T": Pick("", index)} for index in range(4)], "edges"),
     ),
     Step("dot", "dot", "a float16 tl.dot is within the oracle's allowance"),
+    Step("gradient", "gradient", "a backward pass runs and gives the right gradient"),
     Step("wrong result", "wrong", "a planted wrong result is caught", Kind.MISMATCH),
+    Step("wrong gradient", "wrong_gradient", "a planted wrong gradient is caught", Kind.MISMATCH),
     Step("unwritten output", "unwritten", "a planted gap in an output is caught", Kind.UNINITIALIZED),
     Step("overrun", "overrun", "a planted write past the end is caught", Kind.OUT_OF_BOUNDS),
     Step(

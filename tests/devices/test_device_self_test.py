@@ -21,7 +21,7 @@ def test_a_broken_card_is_named_and_a_sound_one_takes_every_step(tmp_path):
     steps = re.findall(r"^(\w+) +(npu:\d .+?)  ", done.out, re.MULTILINE)
     failed = [name for status, name in steps if status != "ok"]
     # The stand-in never asks the vendor's later passes, so it is a card that fails to refuse too large a tile.
-    assert (done.code, len(steps), failed) == (2, 11, ["npu:0 launch", "npu:1 buffer limit"]), done.out
+    assert (done.code, len(steps), failed) == (2, 13, ["npu:0 launch", "npu:1 buffer limit"]), done.out
     to_send = done.out.partition("The self-test failed. Please send us")[2]
     for fact in ("device: Ascend910B3", "cann: 8.5.0", "ASCEND_RT_VISIBLE_DEVICES: 0,1", "error code is 507035"):
         assert fact in to_send

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import pytest
 from commands import ROOT, npufuzz
 from site_corpus import SOURCE, WRONG, fill, stored
+from stocking import sql
 
-from fuzzer.corpus.store import DEFAULT_PATH
+from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.site.app import create_app
 from fuzzer.reports.site.guard import Guard
@@ -85,6 +86,14 @@ def test_triage_through_the_api(client, corpus):
     finding = stored(corpus, WRONG.id)
     assert (finding.status, finding.note, finding.duplicate_of) == ("duplicate", r"mine \ud800", "bb02")
     assert answer["duplicate_of"] == "bb02"
+
+
+def test_older_runs_are_paged_by_age_whatever_their_numbers(client, corpus):
+    with closing(Corpus(corpus)) as store:
+        store.start_run("emulator", 2, {})
+    sql(corpus, "UPDATE runs SET key = '1999' WHERE id = 2")  # As a merge of an old corpus leaves it.
+    pages = [client.get(f"/runs.html{query}").text for query in ("", "?before=1", "?before=2")]
+    assert [re.findall(r">Run (\d)<", page) for page in pages] == [["1", "2"], ["2"], []]
 
 
 def test_a_write_protected_corpus_is_served_and_its_triage_refused(client, corpus):

@@ -13,7 +13,7 @@ from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, seen
 from fuzzer.drafting.inference.sizes import Shapes, Size
 from fuzzer.drafting.inference.tensors import Tensors
 from fuzzer.drafting.records import Callee, Kind
-from fuzzer.reports.terminal import counted
+from fuzzer.wording import counted
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from fuzzer.drafting.records import Job
 from fuzzer.errors import Unsupported
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.locate import package_parent
+from fuzzer.wording import counted
 
 # What `addopts` may ask for, and would take the tests out of this process, end them early, or displace the tracer.
 _OVERRIDDEN = {
@@ -80,4 +81,4 @@ def run_tests(job: Job, namespaces: list[dict[str, Any]]) -> str:
             "pytest found no test" if code == pytest.ExitCode.NO_TESTS_COLLECTED else "pytest could not run the tests"
         )
     said = " and ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("failed", "skipped") if outcomes[outcome])
-    return said and f"of {outcomes.total()} test{'s' * (outcomes.total() != 1)}, {said}"
+    return said and f"of {counted(outcomes.total(), 'test')}, {said}"

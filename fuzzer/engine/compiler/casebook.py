@@ -8,12 +8,12 @@ from pathlib import Path
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, finding_id
 from fuzzer.engine.blame import Ruling
+from fuzzer.engine.books import Books
 from fuzzer.engine.checkup import examine
 from fuzzer.engine.compiler.causes import Cause, Causes, most_particular
 from fuzzer.engine.compiler.inquiry import Inquiry, Verdict
 from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRONG_RESULT, Failure
 from fuzzer.engine.lab import Crew
-from fuzzer.engine.ledger import Books
 from fuzzer.engine.recurrence import Recurrence
 from fuzzer.faults import Blame, Kind
 from fuzzer.programs.edits import Specimen

@@ -15,14 +15,13 @@ from fuzzer.backends.seam import CARD_BACKENDS
 from fuzzer.corpus.records import GENERATED, Finding, Sample, TargetResult
 from fuzzer.corpus.runs import MOST_SAMPLES
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.campaign import our_versions
+from fuzzer.engine.books import Books, our_versions
 from fuzzer.engine.checkup import examine
 from fuzzer.engine.compiler.casebook import Casebook
 from fuzzer.engine.compiler.inquiry import attempt
 from fuzzer.engine.compiler.requests import Draw, Try
 from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, failure_in
 from fuzzer.engine.lab import Crew, Lost, outside_any_case
-from fuzzer.engine.ledger import Books
 from fuzzer.engine.messages import Outcome, Tally
 from fuzzer.engine.plan import Observer, Plan
 from fuzzer.engine.supervisor import Died, Stopped

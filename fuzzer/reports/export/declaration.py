@@ -6,9 +6,8 @@ from functools import cache
 
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export.modules import STANDALONE, Module, Project, Statement, Symbol, Use
-from fuzzer.reports.export.scopes import identifiers
-
-_KEPT_KEYWORDS = ("reference", "compare", "writes", "scratch", "gradients", "tolerance")
+from fuzzer.reports.export.scopes import identifiers, is_main_guard
+from fuzzer.reports.export.standalone.declarations import KEPT_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Declarations:
     def declares(self, statement: Statement) -> bool:
         """Whether running it may call `target`."""
         node = statement.node
-        if isinstance(node, ast.If) and "__name__" in identifiers(node.test):
+        if is_main_guard(node):
             return False
         parts = node.decorator_list if isinstance(node, ast.FunctionDef) else [node]
         return any(self._reaches_target(statement.module, part) for part in parts)
@@ -63,7 +62,7 @@ class Declarations:
         main = statement.module
         given = dict(zip(["reference"], call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
         keywords, names = {}, [name]
-        for keyword in filter(given.__contains__, _KEPT_KEYWORDS):
+        for keyword in filter(given.__contains__, ("reference", *KEPT_OPTIONS)):
             value = given[keyword]
             keywords[keyword] = text = ast.unparse(value)
             if isinstance(value, ast.Name) and self._project.resolve(main, text):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export.scopes import bound_names, global_names
-from fuzzer.targets.locate import package_parent, project_root
+from fuzzer.targets.locate import import_folders
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 STANDALONE = Path(__file__).resolve().with_name("standalone")
@@ -139,9 +139,7 @@ class Project:
         self._modules: dict[Path, Module] = {}
         self._lent: dict[tuple[Module, str], str] = {}
         self.main = self.add(path, source)
-        self.folders = list(
-            dict.fromkeys([path.parent, package_parent(path.parent), project_root(path) or path.parent])
-        )
+        self.folders = list(dict.fromkeys(import_folders(path.parent)))
         self.library_imports: dict[Symbol, dict[Import, Module]] = {}
 
     def add(self, path: Path, source: str) -> Module:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import TypeGuard
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -51,6 +52,11 @@ def identifiers(node: ast.AST) -> set[str]:
     nodes = (each for each in ast.walk(node) if not isinstance(each, ast.keyword))
     named = (getattr(each, field, None) for each in nodes for field in ("id", "arg", "name"))
     return {name for name in named if isinstance(name, str)}
+
+
+def is_main_guard(node: ast.AST) -> TypeGuard[ast.If]:
+    """`if __name__ == "__main__":`, however it is spelt."""
+    return isinstance(node, ast.If) and "__name__" in identifiers(node.test)
 
 
 def root_name(node: ast.AST) -> str | None:

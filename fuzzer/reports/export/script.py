@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzer.backends import socs
+from fuzzer.backends.seam import CARD_BACKENDS
 from fuzzer.cases.case import is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
@@ -182,7 +183,7 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
     """What the test asks beyond a plausible result."""
     fault, details = reproducer.fault, reproducer.fault.details
     is_of_memory = finding.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS)
-    if is_of_memory or finding.backend in ("npu", "cuda"):
+    if is_of_memory or finding.backend in CARD_BACKENDS:
         yield "memory=GuardedMemory"
     if is_of_memory:
         yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fuzzer.reports.export.declaration import Declarations
 from fuzzer.reports.export.modules import Module, Project, Statement, Symbol, Use
-from fuzzer.reports.export.scopes import affected_names, identifiers, in_one_scope, root_name
+from fuzzer.reports.export.scopes import affected_names, in_one_scope, is_main_guard, root_name
 
 
 class Selection:
@@ -88,4 +88,4 @@ def _is_function(symbol: Symbol) -> bool:
 
 def _runs_on_import(statement: Statement) -> bool:
     node = statement.node
-    return not (isinstance(node, ast.If) and "__name__" in identifiers(node.test) and not node.orelse)
+    return not (is_main_guard(node) and not node.orelse)

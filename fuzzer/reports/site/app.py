@@ -60,8 +60,10 @@ def triage(identifier: str) -> ResponseReturnValue:
 
 @site.get("/runs.html")
 def runs() -> str:
-    before = request.args.get("before", type=int)
-    earlier = [each for each in access.corpus().runs() if before is None or each.id < before]
+    earlier = access.corpus().runs()
+    if (before := request.args.get("before", type=int)) is not None:  # After a merge, numbers are not in order of age.
+        last_shown = next((place for place, each in enumerate(earlier) if each.id == before), None)
+        earlier = [each for each in earlier if each.id < before] if last_shown is None else earlier[last_shown + 1 :]
     shown = earlier[:PAGE_SIZE]
     return _pages().runs(shown, older=f"runs.html?before={shown[-1].id}" if len(earlier) > PAGE_SIZE else None)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fuzzer import wording
 from fuzzer.corpus import triaged
 from fuzzer.corpus.queries import GRAVEST_FIRST, WORST_FIRST
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
@@ -152,10 +153,6 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 120 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def _versions(environment: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {version}" for name, version in environment.items() if name != "device")
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("fuzzer.reports.site"),
     autoescape=True,
@@ -168,9 +165,9 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(support=support, charts=charts, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
 _TEMPLATES.filters.update(
     number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
-    counted=terminal.counted,
+    counted=wording.counted,
     duration=_duration,
-    moment=lambda iso: iso.replace("T", " ").replace("+00:00", " UTC"),
-    versions=_versions,
+    moment=wording.moment,
+    versions=wording.versions,
     file_name=lambda path: Path(path).name,
 )

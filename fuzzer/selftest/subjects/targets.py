@@ -94,6 +94,30 @@ def overrun(x):
     return _copied(x, shift=16)
 
 
+class _Double(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, is_wrong):
+        context.is_wrong = is_wrong
+        return _added(x, x)
+
+    @staticmethod
+    def backward(context, upstream):
+        return _copied(upstream) if context.is_wrong else _added(upstream, upstream), None
+
+
+_TRAINED = dict(inputs=_ROW, gradients=("x",), upstream=dict(layout="contiguous", low=1, high=8))
+
+
+@target(reference=lambda x: x + x, **_TRAINED)
+def gradient(x):
+    return _Double.apply(x, False)
+
+
+@target(reference=lambda x: x + x, **_TRAINED)
+def wrong_gradient(x):
+    return _Double.apply(x, True)
+
+
 # Its two operands take 512 KiB, and no chip's unified buffer holds more than half of that.
 @target(reference=lambda x: x + x, inputs=dict(x=Tensor(1 << 16, low=1, high=100)))
 def too_large(x):

@@ -1,0 +1,16 @@
+"""Phrases that messages and reports share."""
+
+from collections.abc import Mapping
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def moment(iso: str) -> str:
+    return iso.replace("T", " ").replace("+00:00", " UTC")
+
+
+def versions(environment: Mapping[str, str]) -> str:
+    """Of every part but the device, which is named apart."""
+    return ", ".join(f"{name} {version}" for name, version in environment.items() if name != "device")
