@@ -41,8 +41,6 @@ def load(settings: Settings) -> Backend:
     """Builds the back end. Call it once in a fresh process, before torch is imported."""
     # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-    if settings.cache:
-        os.environ[toolchain.CACHE_VARIABLE] = str(settings.cache)
     cache_bounds.prune_hourly(toolchain.cache_root())
     if settings.name not in CARD_BACKENDS:
         # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.

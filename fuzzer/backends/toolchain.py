@@ -151,7 +151,7 @@ def cache_root() -> Path:
     return Path(moved).expanduser().absolute() if moved else user_cache_path("npufuzz") / "compiled"
 
 
-def compile_cache(backend: str, *settings: object) -> Path:
+def compile_cache(backend: str, *settings: object, root: Path | None = None) -> Path:
     """The cache folder, made if need be, for one back end under one toolchain setting.
 
     The compilers' versions and their environment variables count as settings already; pass whatever else changes the
@@ -160,7 +160,7 @@ def compile_cache(backend: str, *settings: object) -> Path:
     compilers = [version(name) for name in ("triton", "triton-ascend", "ascendnpu-ir")]
     variables = [os.environ.get(name) for name in CODE_VARIABLES]
     digest = hashlib.sha256(repr((compilers, variables, [str(each) for each in settings])).encode()).hexdigest()
-    folder = cache_root() / f"{backend}-{digest[:12]}"
+    folder = (root or cache_root()) / f"{backend}-{digest[:12]}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -21,6 +21,8 @@ VARIES = "varies"  # Among the details of a wrong result, if the launcher then g
 class Request(Generic[Answer]):
     """Its type names that of its answer."""
 
+    compile_seconds: float | None = None  # In place of the supervisor's own limit.
+
 
 class Address(NamedTuple):
     """Where a worker finds a target."""

@@ -33,6 +33,7 @@ _DYING_SECONDS = 0.4
 _ENVIRONMENT = {
     "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # Or torch imports torch_npu, which fails without CANN.
     "PYTHONHASHSEED": "0",
+    "HYPOTHESIS_NO_PLUGINS": "1",  # They are slow to import, and what else is installed must not change the cases.
     # A worker stands for one core, and a sum's order must not depend on the machine.
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # Or glibc returns each case's arrays to the system, and faults the next case's in again page by page.

@@ -26,7 +26,8 @@ _CASES_PER_EXTRA_VARIATION = 40
 _MOST_VARIATIONS = {1 << 11: 8, 1 << 17: 40, math.inf: 2}
 # A target with more variants than this has constexpr sizes. A compile costs as much as a hundred cases.
 _FEW_VARIANTS = 16
-_VARIATIONS_PER_COMPILE = 48
+# Each of its compiles is followed by about this many elements, in no fewer and no more cases than these.
+_ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 18, 8, 48
 _MUTATION_CHANCE = 0.4
 # Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
 _BATCH, _BATCH_ELEMENTS = 8, 1 << 19
@@ -77,11 +78,14 @@ class Planner:
         if drawn.case.broken or self._was_refused(drawn):
             return
         compiles_often = self.turn.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS
-        most = next(count for elements, count in _MOST_VARIATIONS.items() if drawn.case.elements <= elements)
-        count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
-        count = min(_VARIATIONS_PER_COMPILE, 8 * most) if compiled and compiles_often else count
+        elements = max(drawn.case.elements, 1)
+        if compiled and compiles_often:
+            count = min(max(_ELEMENTS_PER_COMPILE // elements, _LEAST_PER_COMPILE), _MOST_PER_COMPILE)
+        else:
+            most = next(count for largest, count in _MOST_VARIATIONS.items() if elements <= largest)
+            count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
         while count:
-            batch = min(count, _BATCH, max(1, _BATCH_ELEMENTS // max(drawn.case.elements, 1)))
+            batch = min(count, _BATCH, max(1, _BATCH_ELEMENTS // elements))
             count -= batch
             for varied in [self._vary(drawn.recipe, compiles_often) for _ in range(batch)]:
                 if varied and not self._was_refused(varied):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Any
 import psutil
 
 from fuzzer.backends import toolchain
-from fuzzer.backends.seam import Settings, site_at
+from fuzzer.backends.seam import Settings
+from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.heartbeat import Beat, Heartbeat, Phase
 from fuzzer.engine.messages import Answer, Outcome, Request
@@ -99,14 +101,15 @@ class Worker:
 
     def ask(self, request: Request[Answer], patience: float | None = None) -> Answer:
         """`patience` overrides the launcher's time limit."""
+        limits = {Phase.LAUNCHING: patience, Phase.COMPILING: request.compile_seconds}
         answer: Answer
         try:
-            answer = self._exchange(self._start(), request, patience)
+            answer = self._exchange(self._start(), request, limits)
         except Died as death:
             # It comes from the system or a person as a rule. Where the case itself is the cause, it comes again.
             if death.cause not in ("SIGKILL", "SIGTERM"):
                 raise
-            answer = self._exchange(self._start(), request, patience)
+            answer = self._exchange(self._start(), request, limits)
         return answer
 
     def retire(self) -> int:
@@ -119,10 +122,11 @@ class Worker:
                 if self.stop.is_set():
                     raise Stopped
             self._log.write_bytes(b"")
-            settings = replace(self.settings, cache=self._empty_cache()) if self.settings.cold else self.settings
+            shutil.rmtree(self._cold_cache, ignore_errors=True)
+            settings = replace(self.settings, cache=self._cold_cache) if self.settings.cold else self.settings
             self._child = self.nursery.fork(self._log)
             try:
-                self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file))
+                self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file), {})
             except Died as death:
                 raise BackendUnavailable(
                     f"the {self.settings.name} back end died as it started: {death.cause}"
@@ -132,16 +136,8 @@ class Worker:
                 raise
         return self._child
 
-    def _empty_cache(self) -> Path:
-        """It holds no kernel, but it does get the emulator's own run-time library, which takes a second to build."""
-        shutil.rmtree(self._cold_cache, ignore_errors=True)
-        for library in toolchain.cache_root().glob("*/runtime-*.o"):
-            link = self._cold_cache / library.parent.name / library.name
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(library)
-        return self._cold_cache
-
-    def _exchange(self, child: Child, message: object, patience: float | None = None) -> Any:
+    def _exchange(self, child: Child, message: object, limits: Mapping[Phase, float | None]) -> Any:
+        """`limits` are in seconds, and replace the usual ones."""
         if self.stop.is_set():
             raise Stopped
         self.heartbeat.enter(Phase.LOADING)
@@ -149,7 +145,7 @@ class Worker:
         try:
             child.connection.send(message)
             while not child.connection.poll(_POLL_SECONDS):
-                self._watch(child, patience, getattr(message, "compile_seconds", None))
+                self._watch(child, limits)
             answer = child.connection.recv()
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise self._death() from None
@@ -159,14 +155,14 @@ class Worker:
             raise answer
         return answer
 
-    def _watch(self, child: Child, patience: float | None, compile_seconds: float | None) -> None:
+    def _watch(self, child: Child, limits: Mapping[Phase, float | None]) -> None:
         if self.stop.is_set():
             self.retire()
             raise Stopped
         self._trim_log()
         beat = self.heartbeat.read()
         seconds, is_compiling = self._seconds_in_phase(child, beat), beat.phase is Phase.COMPILING
-        if seconds > (limit := (is_compiling and compile_seconds) or self._time_limit(beat.phase, patience)):
+        if seconds > (limit := limits.get(beat.phase) or self._time_limit(beat.phase)):
             raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
         if (
             _resident_bytes(child.pid, with_children=is_compiling and seconds > _QUICK_COMPILE_SECONDS)
@@ -191,9 +187,9 @@ class Worker:
             if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
                 raise NpufuzzError(f"the disk that holds {folder} is full: free some space and run again")
 
-    def _time_limit(self, phase: Phase, patience: float | None) -> float:
+    def _time_limit(self, phase: Phase) -> float:
         if phase is Phase.LAUNCHING:
-            return patience or self.limits.case_seconds * (_INTERPRETER_SLOWNESS if self.is_interpreter else 1)
+            return self.limits.case_seconds * (_INTERPRETER_SLOWNESS if self.is_interpreter else 1)
         if phase in (Phase.DRAWING, Phase.JUDGING):
             return self.limits.case_seconds * _REFERENCE_SLOWNESS
         return _SLOW_SECONDS

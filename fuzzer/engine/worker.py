@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.backends import selection
+from fuzzer.backends.emulator.limits import only_when_awaited
 from fuzzer.backends.seam import Settings
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case
@@ -89,7 +90,8 @@ class Service:
             case = fit(target, case, Edit(), self.limits.case_bytes)
         except Rejected as reason:
             return Outcome(skipped=str(reason))
-        outcome, execution = self.trials.run(target, case, picture=request.picture)
+        with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
+            outcome, execution = self.trials.run(target, case, picture=request.picture)
         if request.wait:
             self.heartbeat.enter(Phase.WAITING)
             outcome.faults += filter(None, (check.result() for check in execution.deferred))

@@ -92,3 +92,25 @@ def until_zero(out, n):
 def test_a_refusal_by_tritons_own_passes_gives_its_reason():
     fault = only_fault(run(lambda: until_zero[(1,)](torch.zeros(1), 3)), "compile-error")
     assert "' op " in fault.summary and "run failed" not in fault.signature
+
+
+def test_a_variant_that_was_first_launched_with_no_check_gets_one_later():
+    from fuzzer.backends.emulator.limits import only_when_awaited
+
+    with only_when_awaited():
+        (unasked,) = run(total, n=3, block=1 << 17, limits=True).deferred
+    (check,) = run(total, n=3, block=1 << 17, limits=True).deferred
+    assert check.result().kind == "limit"
+    assert (check.done(), unasked.done()) == (True, False)
+
+
+def test_a_rebuilt_front_end_is_not_served_from_the_cache(tmp_path):
+    from fuzzer.backends.emulator.compiler import _toolchain_key
+
+    keys = set()
+    with mock.patch.object(triton, "__file__", str(tmp_path / "__init__.py")):
+        for build in ("one", "another"):
+            (tmp_path / "triton-adapter-opt").write_text(build)
+            keys.add(_toolchain_key.__wrapped__())
+    assert len(keys) == 2
+    assert triton.compiler.compiler.triton_key is _toolchain_key

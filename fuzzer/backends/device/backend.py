@@ -87,7 +87,8 @@ class DeviceBackend(ABC):
 
         self.api.set_device(self._device.index)
         self.prepare()
-        os.environ["TRITON_CACHE_DIR"] = str(toolchain.compile_cache(self.settings.name, *self.environment().values()))
+        cache = toolchain.compile_cache(self.settings.name, *self.environment().values(), root=self.settings.cache)
+        os.environ["TRITON_CACHE_DIR"] = str(cache)
         # The driver builds its helpers on first use, which no case should be timed for.
         driver.active.get_current_target()
         self._beacon = torch.zeros(1, dtype=torch.int32, device=self._device)

@@ -11,7 +11,7 @@ from fuzzer.backends.seam import Execution, Settings
 class EmulatorBackend(HostBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._driver = driver.install(settings.soc)
+        self._driver = driver.install(settings.soc, settings.cache)
 
     def environment(self) -> dict[str, str]:
         versions = {name: toolchain.version(name) for name in ("triton-ascend", "ascendnpu-ir", "llvmlite", "torch")}

@@ -37,6 +37,13 @@ def version() -> str:
     return digest.hexdigest()[:16]
 
 
+@functools.cache
+def _toolchain_key() -> str:
+    """In place of Triton's own, which reads 130 MB in every process and still misses a rebuilt front end."""
+    files = sorted(file for file in Path(triton.__file__).parent.rglob("*") if "__pycache__" not in file.parts)
+    return repr([(file, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files if file.is_file()])
+
+
 class _Compiler(vendor.AscendBackend):  # type: ignore[misc]
     """The front end only copies hints of divisibility into its output, so without them far fewer variants compile."""
 
@@ -65,6 +72,7 @@ def install() -> None:
     # The tools have no symbols, and looking for them takes far longer than the crash.
     os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
     backends["ascend"] = Backend(_Compiler, backends["ascend"].driver)
+    triton.compiler.compiler.triton_key = _toolchain_key
     # Compiled code names its source file, and Triton's key does not.
     source_hash = ASTSource.hash
     ASTSource.hash = lambda source: f"{source_hash(source)}{zlib.crc32(source.fn.fn.__code__.co_filename.encode()):08x}"

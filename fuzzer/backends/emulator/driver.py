@@ -16,7 +16,7 @@ from triton.runtime.cache import get_cache_manager
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.emulator import compiler
 from fuzzer.backends.emulator.caches import Variants
-from fuzzer.backends.emulator.limits import LimitChecker
+from fuzzer.backends.emulator.limits import LimitChecker, OnDemand
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
@@ -29,7 +29,8 @@ class Driver(CardDriver):
     def __init__(self, soc: socs.Soc, cache: Path) -> None:
         super().__init__(soc)
         self.launcher_cls = functools.partial(_Launcher, self)
-        self.machine = Machine(cache / f"runtime-{compiler.version()}.o")
+        # Our own library takes a second to build and is not under test, so even a cold worker takes the user's.
+        self.machine = Machine(toolchain.compile_cache("emulator", soc.name) / f"runtime-{compiler.version()}.o")
         self.variants = Variants(cache)
         self.limits = LimitChecker(soc.name, cache)
         self.watchers: list[tuple[Memory, Execution]] = []
@@ -64,7 +65,8 @@ class _Launcher:
         driver = self._driver
         driver.variants.use(self._hash, self._function)
         memory, execution = driver.watchers[-1] if driver.watchers else (Memory(), Execution())
-        self._limits = self._limits or driver.limits.check(kernel.program.linalg, self._options)
+        if self._limits is None or isinstance(self._limits, OnDemand):
+            self._limits = driver.limits.check(kernel.program.linalg, self._options)
         if kernel.program.unsupported:
             _refuse(kernel.program.unsupported, self._limits.result())
         execution.deferred.append(self._limits)
@@ -90,10 +92,10 @@ def _refuse(reason: str, refusal: Fault | None) -> NoReturn:
 
 
 @functools.cache
-def install(soc: str) -> Driver:
+def install(soc: str, cache_root: Path | None = None) -> Driver:
     """Makes every Triton kernel in this process run on the emulator."""
     chip = socs.find(soc)
-    cache = toolchain.compile_cache("emulator", chip.name)
+    cache = toolchain.compile_cache("emulator", chip.name, root=cache_root)
     os.environ["TRITON_CACHE_DIR"] = str(cache)
     compiler.install()
     driver = Driver(chip, cache)

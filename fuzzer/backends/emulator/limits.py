@@ -23,7 +23,7 @@ from pathlib import Path
 
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.error_texts import compiler_fault
-from fuzzer.backends.seam import site_at
+from fuzzer.backends.sites import site_at
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, Fault, Kind, Site
 
@@ -67,7 +67,7 @@ _is_eager = ContextVar("is_eager", default=True)
 
 @contextlib.contextmanager
 def only_when_awaited() -> Iterator[None]:
-    """The programs first launched within this block are checked only if somebody asks for the result."""
+    """Launches within this block start no check: one is made only if somebody asks for its result."""
     token = _is_eager.set(False)
     try:
         yield
@@ -75,7 +75,7 @@ def only_when_awaited() -> Iterator[None]:
         _is_eager.reset(token)
 
 
-class _OnDemand(Future[Fault | None]):
+class OnDemand(Future[Fault | None]):
     def __init__(self, ask: Callable[[], Future[Fault | None]]) -> None:
         super().__init__()
         self._ask = ask
@@ -125,7 +125,7 @@ class LimitChecker:
         if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("1", "true"):
             flags.append("--enable-auto-blockify-loop")
         ask = functools.partial(self._ask, linalg_text, (f"--target={self._soc.name}", *flags, *_PIPELINE))
-        return ask() if _is_eager.get() else _OnDemand(ask)
+        return ask() if _is_eager.get() else OnDemand(ask)
 
     def _submit(self, linalg: str, flags: tuple[str, ...]) -> Future[Fault | None]:
         question = _Question(linalg, flags)
