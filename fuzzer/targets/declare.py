@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fuzzer.errors import TargetError, suggestion
@@ -64,7 +64,8 @@ def target(
         named_rules = rejects if isinstance(rejects, Mapping) else {} if rejects is None else {"rejects": rejects}
         rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
         variables = _tensor_names(gradients, "gradients", drawn)
-        check_variables(variables, drawn, {role: functions[role] for role in ("the launcher", "the reference")})
+        sides = {role: functions[role] for role in ("the launcher", "the reference")}
+        check_variables(variables, drawn, sides)
         implied = read_upstream(upstream, drawn, has_gradients=bool(variables))
         users: list[Input] = [*functions.values(), *rules.values(), *drawn.values(), *implied.values()]
         used = {name for user in users for name in user.needs}
@@ -72,6 +73,7 @@ def target(
         written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
         for name in set(written) & set(overwritten):
             raise TargetError(f"input '{name}' is in both writes and scratch")
+        notes += [note for role, side in sides.items() for note in _not_given(role, side, written, drawn)]
         return Target(
             functions["the launcher"],
             functions["the reference"],
@@ -116,6 +118,14 @@ def _unused(name: str, functions: Mapping[str, Function]) -> str:
                 f"{role} takes '{parameter}', and nothing takes input '{name}': are they meant to be one?"
             )
     return f"nothing uses input '{name}'"
+
+
+def _not_given(role: str, side: Function, written: Iterable[str], inputs: Mapping[str, Input]) -> Iterator[str]:
+    """Notes on a slip in the declaration that would otherwise read as the kernel's failure."""
+    if not side.needs and inspect.signature(side.function).parameters:
+        yield f"{role} names no input among its parameters, so it is given none: a wrapper may hide them"
+    elif not any(isinstance(each, Function) for each in inputs.values()):  # A Derived view would let it write.
+        yield from (f"writes names '{name}', which {role} does not take" for name in written if name not in side.needs)
 
 
 def _tensor_names(written: Iterable[str], keyword: str, inputs: Mapping[str, Input]) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ def _is_arithmetic(node: ast.AST) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, int | float)
     if isinstance(node, ast.Call):
-        return f"{ast.unparse(node.func)}()" in _FUNCTIONS
+        return f"{ast.unparse(node.func)}()" in _FUNCTIONS and len(node.args) > 1
     return isinstance(node, _SYNTAX)
 
 

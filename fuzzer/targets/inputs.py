@@ -92,6 +92,8 @@ def read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
     refuse_misspelt(spec.misspelt, Tensor)
     if spec.layout not in LAYOUTS:
         raise TargetError(f"there is no layout {spec.layout!r}{suggestion(spec.layout, LAYOUTS)}")
+    if spec.optional not in (True, False, None):
+        raise TargetError(f"optional is True or False, not {spec.optional!r}")
     low, high = (None if bound is None else parse_expression(bound) for bound in (spec.low, spec.high))
     if low and high:
         _check_range(low, high, must_be_finite=False)
@@ -103,7 +105,8 @@ def read_tensor(spec: Tensor, specs: Mapping[str, object]) -> TensorInput:
     choices = [name for name, other in specs.items() if isinstance(other, Choice)]
     dtype = str(spec.dtype) if drawn else _dtype(spec.dtype, "", [*choices, *DTYPE_NAMES])
     also, exclude = _values(spec.also), _values(spec.exclude)
-    return TensorInput(parse_shape(spec.shape), dtype, drawn, spec.layout, low, high, also, exclude, spec.optional)
+    shape = parse_shape(spec.shape)
+    return TensorInput(shape, dtype, drawn, spec.layout, low, high, also, exclude, bool(spec.optional))
 
 
 def _dtype(spelling: object, place: str, known: Iterable[str]) -> str:

@@ -1,9 +1,19 @@
 import pytest
 import torch
-from commands import declare, draw
+from commands import HEADER, declare, draw
 
 from fuzzer import Tensor, target
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.recipe import Recipe
 from fuzzer.errors import TargetError
+from fuzzer.limits import Limits
+from fuzzer.targets.declare import DECLARED
+
+
+def any_case(inputs):
+    """Without Hypothesis, whose first draw takes a tenth of a second."""
+    return expand(declare(inputs), Recipe({}, {}, 1 << 10, 0), Landmarks(), Limits().case_bytes).case
 
 
 def test_the_launcher_stays_callable():
@@ -26,7 +36,7 @@ def test_the_launcher_stays_callable():
 )
 def test_dtype_spellings(spelling, name):
     for inputs in (f"x=Tensor('2', {spelling})", f"T=Choice({spelling}), x=Tensor('2', 'T')"):
-        assert draw(declare(inputs), 1)[0].tensors["x"].values.dtype.name == name
+        assert any_case(inputs).tensors["x"].values.dtype.name == name
 
 
 def test_a_choice_arrives_as_written():
@@ -38,16 +48,16 @@ def test_a_choice_arrives_as_written():
     "shape", ["'M 2*M+1'", "'M, 2*M+1'", "'(M,2*M+1)'", "'[M, 2 * M + 1]'", "('M', '2*M+1')", "' M  2*M+1, '", "[3, 7]"]
 )
 def test_shape_spellings(shape):
-    assert draw(declare(f"M=Int(3, 3), x=Tensor({shape})"), 1)[0].tensors["x"].shape == (3, 7)
+    assert any_case(f"M=Int(3, 3), x=Tensor({shape})").tensors["x"].shape == (3, 7)
 
 
 def test_inputs_may_come_in_any_order():
-    (case,) = draw(declare("x=Tensor('K (K+3)//2 K%3'), K=Int('N', 'N'), N=Choice(5)"), 1)
+    case = any_case("x=Tensor('K (K+3)//2 K%3'), K=Int('N', 'N'), N=Choice(5)")
     assert case.tensors["x"].shape == (5, 4, 2)
 
 
 def test_inputs_may_be_called_min_and_max():
-    (case,) = draw(declare("max=Int('min', 'min'), min=Choice(3), N=Int('min(max,9)', 'max(min,1)')"), 1)
+    case = any_case("max=Int('min', 'min'), min=Choice(3), N=Int('min(max,9)', 'max(min,1)')")
     assert case.inputs == {"min": 3, "max": 3, "N": 3}
 
 
@@ -58,6 +68,15 @@ def test_an_undeclared_size_is_drawn_and_noted():
     assert (min(sizes), max(sizes)) == (1, 4096)
 
 
+def test_a_side_that_cannot_get_its_inputs_is_noted():
+    scope = {}
+    source = "target(lambda x: x, dict(x=Tensor('4'), out=Tensor('4')), writes='out')(lambda *args, **keywords: 0)"
+    exec(HEADER + source, scope)
+    *_, launcher, reference = scope[DECLARED][0].notes
+    assert launcher.startswith("the launcher names no input")
+    assert reference == "writes names 'out', which the reference does not take"
+
+
 @pytest.mark.parametrize(
     ("inputs", "keywords", "said"),
     [
@@ -65,6 +84,7 @@ def test_an_undeclared_size_is_drawn_and_noted():
         ("T=Choice('fp17'), x=Tensor('4', 'T')", "", "input 'x': there is no dtype 'fp17' in Choice 'T'"),
         ("x=Tensor('4', lyout='any')", "", "input 'x': there is no keyword 'lyout'; did you mean 'layout'?"),
         ("x=Tensor('4', layout='row')", "", "input 'x': there is no layout 'row'; did you mean 'rows'?"),
+        ("x=Tensor('4', optional='no')", "", "input 'x': optional is True or False, not 'no'"),
         ("x=Tensor('M+')", "", "input 'x': cannot read 'M+'"),
         ("x=Tensor('M.__class__')", "", "input 'x': cannot read"),
         ("x=Tensor('sqrt(N)')", "", "input 'x': cannot read 'sqrt(N)'"),
