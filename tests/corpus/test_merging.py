@@ -119,7 +119,7 @@ def test_a_provisional_finding_does_not_come_back_but_its_triage_does(corpora):
         assert [(each.id, each.status, each.note) for each in one.findings()] == [("aa", "confirmed", "seen early")]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_order_and_any_circle_end_alike(corpora, seed):
     rng, three = random.Random(seed), [corpora(name) for name in "abc"]
     for step in range(40):

@@ -15,8 +15,7 @@ def test_its_finding_keeps_its_triage_and_still_replays(number, tmp_path):
     corpus = tmp_path / "corpus.db"
     with closing(sqlite3.connect(corpus)) as db:
         db.executescript((Path(__file__).with_name("released") / f"format_{number}.sql").read_text())
-    (finding,) = npufuzz("list", "--json", "--corpus", corpus).json["findings"]
+    (finding,) = npufuzz("replay", "--json", "--corpus", corpus, cwd=ROOT).json["findings"]
     kept = (finding["id"], finding["status"], finding["note"], finding["hits"])
     assert kept == ("f5eba6f820cc", "confirmed", "Reads before the start", 12)
-    (replayed,) = npufuzz("replay", "--json", "--corpus", corpus, cwd=ROOT).json["findings"]
-    assert replayed["reproduced"]
+    assert finding["reproduced"]

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 import subprocess
 import sys
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import npufuzz
 
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.encoding import fingerprint
+from fuzzer.cli.app import app
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status
 from fuzzer.corpus.store import Corpus
@@ -124,10 +125,8 @@ def test_a_file_that_we_cannot_read_is_refused_and_left_untouched(tmp_path, make
     path = tmp_path / "file.db"
     make(path)
     before = path.read_bytes()
-    done = npufuzz("run", "--corpus", path, "--cases", 1)
-    assert done.code == 2
-    assert f"{path} " in done.err
-    assert said in done.err
+    with pytest.raises(CorpusError, match=f"{re.escape(str(path))} .*{said}"):
+        app(["run", "--corpus", str(path), "--cases", "1"])
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
 

@@ -1,4 +1,4 @@
-"""`pytest --npu-emulator`, run as a user runs it."""
+"""`pytest --npu-emulator`, on an ordinary Ascend test file."""
 
 import shutil
 import subprocess
@@ -7,29 +7,28 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from sessions import LEAN
 
 SUITE = Path(__file__).with_name("ascend_suite.py")
-
-
-def run_pytest(folder, *arguments):
-    command = [sys.executable, "-m", "pytest", "-p", "no:xdist", "--junitxml=report.xml", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-
-def run_suite(folder, *arguments):
-    """Each test's outcome and message by name, and pytest's output."""
-    shutil.copy(SUITE, folder / "test_suite.py")
-    (folder / "conftest.py").write_text("import torch\n\ntorch.npu.set_device(0)\n")
-    (folder / "test_profiled.py").write_text("import torch_npu\n\nPROFILE = torch_npu.profiler.profile\n")
-    output = run_pytest(folder, "--npu-emulator", "--npu-soc=910b1", *arguments).stdout
-    cases = ElementTree.parse(folder / "report.xml").iter("testcase")
-    ends = {case.get("name"): next(iter(case), None) for case in cases}
-    return {name: ("passed", "") if end is None else (end.tag, end.text) for name, end in ends.items()}, output
+SESSIONS = {"fail": "-k 'not hang'", "warn": "--npu-checks=warn -k 'overrun or too_large or hang'"}
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    return run_suite(tmp_path_factory.mktemp("suite"))[0]
+def ran(tmp_path_factory):
+    """For each session, each test's outcome and message by name. And their output."""
+    folder = tmp_path_factory.mktemp("suite")
+    shutil.copy(SUITE, folder / "test_suite.py")
+    (folder / "conftest.py").write_text("import torch\n\ntorch.npu.set_device(0)\n")
+    (folder / "test_profiled.py").write_text("import torch_npu\n\nPROFILE = torch_npu.profiler.profile\n")
+    each = [f"--npu-emulator --npu-soc=910b1 --junitxml={name}.xml {own}" for name, own in SESSIONS.items()]
+    command = [sys.executable, SUITE.with_name("sessions.py"), *each]
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+    return {name: outcomes_in(folder / f"{name}.xml") for name in SESSIONS}, output
+
+
+def outcomes_in(report):
+    ends = {case.get("name"): next(iter(case), None) for case in ElementTree.parse(report).iter("testcase")}
+    return {name: ("passed", "") if end is None else (end.tag, end.text) for name, end in ends.items()}
 
 
 def line_of(text):
@@ -49,36 +48,25 @@ def line_of(text):
         ("overrun", "failure", f"write of out[5] by program (1, 0, 0) at test_suite.py:{line_of('2 * tl.load')}"),
         ("race_in_a_fixture", "error", "race: write of out[0]"),
         ("unwritten_input", "failure", "uninitialized: read of x[0]"),
-        ("hang", "failure", "hang: "),
         ("too_large", "failure", "limit: double on Ascend910B1"),
         ("needs_a_card", "skipped", "unsupported on the emulator: torch_npu.npu_rms_norm needs a card"),
         ("profiled", "skipped", "torch_npu.profiler needs a card"),
     ],
 )
-def test_outcome(outcomes, name, outcome, words):
-    seen, message = outcomes[f"test_{name}"]
+def test_outcome(ran, name, outcome, words):
+    seen, message = ran[0]["fail"][f"test_{name}"]
     assert seen == outcome, message
     assert words in message
 
 
-def test_checks_can_be_warnings_but_a_stopped_test_cannot_pass(tmp_path):
-    outcomes, output = run_suite(tmp_path, "--npu-checks=warn", "-k", "overrun or too_large or hang")
+def test_checks_can_be_warnings_but_a_stopped_test_cannot_pass(ran):
+    outcomes, output = ran[0]["warn"], ran[1]
     assert [outcomes[f"test_{name}"][0] for name in ("overrun", "too_large", "hang")] == ["passed", "passed", "failure"]
+    assert "hang: " in outcomes["test_hang"][1]
     assert "KernelFaultWarning: out-of-bounds: write of out[5]" in output
     assert "KernelFaultWarning: limit: " in output
 
 
-def test_an_unknown_soc_is_a_usage_error(tmp_path):
-    done = run_pytest(tmp_path, "--npu-emulator", "--npu-soc=H100")
-    assert done.returncode == pytest.ExitCode.USAGE_ERROR
-    assert "unknown SoC 'H100'" in done.stderr and "Traceback" not in done.stderr
-
-
-def test_without_the_option_nothing_heavy_is_imported(tmp_path):
-    (tmp_path / "test_plain.py").write_text(
-        "import sys\n\n\ndef test_plain():\n"
-        "    assert 'fuzzer.pytest_plugin' in sys.modules\n"
-        "    assert not {'numpy', 'torch', 'torch_npu', 'triton', 'llvmlite'} & set(sys.modules)\n"
-    )
-    done = run_pytest(tmp_path)
-    assert done.returncode == 0, done.stdout
+def test_an_unknown_soc_is_a_usage_error(tmp_path, capsys):
+    assert pytest.main([str(tmp_path), *LEAN, "--npu-emulator", "--npu-soc=H100"]) == pytest.ExitCode.USAGE_ERROR
+    assert "unknown SoC 'H100'" in capsys.readouterr().err

@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 from commands import write
+from sessions import LEAN
 
 from fuzzer.pytest_plugin.collection import MAY_HOLD_TARGETS
 
-IN_THIS_PROCESS = ("--import-mode=importlib", "-p", "no:cacheprovider")
+IN_THIS_PROCESS = ("--import-mode=importlib", *LEAN)
 
 KERNELS = """
     import os
@@ -91,7 +92,8 @@ SPY = """
     import sys
 
     def pytest_terminal_summary():
-        print("loaded:", [name for name in ("torch", "triton", "fuzzer.pytest_plugin.bench") if name in sys.modules])
+        names = "fuzzer.pytest_plugin fuzzer.pytest_plugin.bench numpy torch torch_npu triton llvmlite".split()
+        print("loaded:", [name for name in names if name in sys.modules])
 """
 
 
@@ -111,7 +113,9 @@ def repository(tmp_path_factory):
 
 
 def run_pytest(folder, *arguments):
-    return subprocess.run([sys.executable, "-m", "pytest", *arguments], cwd=folder, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", *LEAN, *arguments], cwd=folder, capture_output=True, text=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +156,7 @@ def test_one_nursery_serves_the_session_and_the_summary_says_what_changed(reposi
 
 def test_unasked_it_collects_no_target_and_loads_nothing(repository):
     done = run_pytest(repository, "--no-npu-fuzz", "--collect-only", "-q", "-p", "spy")
-    assert "5 tests collected" in done.stdout and "loaded: []" in done.stdout, done.stdout
+    assert "5 tests collected" in done.stdout and "loaded: ['fuzzer.pytest_plugin']" in done.stdout, done.stdout
 
 
 def test_a_run_that_was_asked_to_fuzz_and_found_no_target_fails(tmp_path, capsys):

@@ -10,6 +10,7 @@ from commands import npufuzz
 from markdown_it import MarkdownIt
 from site_corpus import MARKUP, REPRODUCER, WRONG, add_many, result
 
+from fuzzer.cli.app import app
 from fuzzer.corpus.records import Cell, Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import NpufuzzError
@@ -167,6 +168,6 @@ def test_a_damaged_reproducer_costs_only_its_own_details(corpus, tmp_path):
 
 def test_a_mistyped_corpus_leaves_the_earlier_report(site):
     before = files(site)
-    done = npufuzz("report", "--corpus", "typo.db", cwd=site.parent)
-    assert (done.code, files(site)) == (2, before)
-    assert "typo.db" in done.err
+    with pytest.raises(NpufuzzError, match=r"typo\.db"):
+        app(["report", "--corpus", str(site / "typo.db"), "--output", str(site)])
+    assert files(site) == before

@@ -6,12 +6,13 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
-from commands import ROOT, npufuzz
+from commands import ROOT
 from site_corpus import SOURCE, WRONG, fill, stored
 from stocking import sql
 
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
+from fuzzer.reports.site import server
 from fuzzer.reports.site.app import create_app
 from fuzzer.reports.site.guard import Guard
 from fuzzer.reports.site.server import guard_for
@@ -197,6 +198,5 @@ def test_the_command_listens_on_loopback_and_says_where(serve):
 def test_a_busy_port_is_named(corpus):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
-        done = npufuzz("serve", "--corpus", corpus, "--port", port)
-    assert done.code == 2
-    assert f"port {port}" in done.err
+        with pytest.raises(NpufuzzError, match=f"port {port}"):
+            server.serve(corpus, "127.0.0.1", port, Guard(), print)
