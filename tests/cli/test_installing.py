@@ -33,7 +33,7 @@ def test_the_wheel_runs_its_bundled_kernels_beside_another_triton(tmp_path):
 
 
 def test_the_example_target_is_clean(tmp_path):
-    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "targets.md").read_text(), re.DOTALL)
+    source = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "targets.md").read_text(), re.DOTALL))
     done = fuzz(write(tmp_path / "ops.py", source, header=""), tmp_path / "corpus.db", cases=40)
     assert (done.code, done.json["findings"], done.target("scale_rows")["cases"]) == (0, [], 40)
 

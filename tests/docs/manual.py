@@ -1,4 +1,4 @@
-"""The fenced blocks of the README and the docs."""
+"""The fenced blocks and the tables of the README and the docs."""
 
 import re
 from typing import NamedTuple
@@ -31,3 +31,9 @@ def blocks(page):
         if token.type == "fence":
             found.append(Block(page.name, token.info, token.content, lead_in))
     return found
+
+
+def table(page, title):
+    """The rows of the first table whose first column has this title."""
+    text = (ROOT / "docs" / page).read_text().split(f"\n| {title} |")[1].split("\n\n")[0]
+    return [[cell.strip() for cell in row.split("|")[1:-1]] for row in text.splitlines()[2:]]

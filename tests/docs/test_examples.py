@@ -1,12 +1,13 @@
 """The examples of every page. Those that launch no kernel are run, and the others are read by the real parsers.
 
-Getting started and the target in targets.md, which do launch kernels, have tests of their own.
+Getting started and the targets in targets.md, which do launch kernels, have tests of their own.
 """
 
 import ast
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -16,7 +17,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from commands import HEADER, ROOT
+from commands import HEADER, ROOT, Job, wait_for
 from manual import PAGES, blocks
 from stocking import stock
 from typer.testing import CliRunner
@@ -24,13 +25,14 @@ from typer.testing import CliRunner
 from fuzzer.cli.app import app
 from fuzzer.corpus.records import Finding, Status, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
+from fuzzer.faults import Blame
 from fuzzer.reports.export.scopes import bound_names
 from fuzzer.targets.inputs import read_inputs
 from fuzzer.targets.locate import select
 
 BLOCKS = [block for page in PAGES for block in blocks(page)]
 COMMANDS = typer.main.get_command(app).commands
-SLOW = ("init", "run", "compiler", "replay", "serve", "doctor", "export")  # The last needs a run's real finding.
+SLOW = ("init", "run", "compiler", "replay", "serve", "doctor")
 
 
 def typed(program, among=BLOCKS):
@@ -52,8 +54,13 @@ def test_the_examples_are_found():
     assert min(len(typed(program)) for program in ("make", "pytest", "python")) > 1 and len(typed("npufuzz")) > 20
 
 
+def is_slow(words):
+    """An export needs a real finding: a run's, or one that ships."""
+    return words[1] in SLOW or words[1:3] == ["export", "ID"]
+
+
 def quick(page):
-    return [words for words in typed("(?:npufuzz|sqlite-utils)", blocks(page)) if words[1] not in SLOW]
+    return [words for words in typed("(?:npufuzz|sqlite-utils)", blocks(page)) if not is_slow(words)]
 
 
 @pytest.mark.parametrize("page", [*filter(quick, PAGES)], ids=lambda page: page.name)
@@ -76,7 +83,7 @@ def test_commands_that_launch_nothing_run_in_order(page, tmp_path, monkeypatch):
             assert b"3fa9" in subprocess.check_output([Path(sys.executable).with_name(program), *arguments])
 
 
-@pytest.mark.parametrize("words", [words for words in typed("npufuzz") if words[1] in SLOW], ids=" ".join)
+@pytest.mark.parametrize("words", [*filter(is_slow, typed("npufuzz"))], ids=" ".join)
 def test_the_other_commands_parse_and_name_targets_that_exist(words, monkeypatch):
     monkeypatch.chdir(ROOT)
     paths = COMMANDS[words[1]].make_context(words[1], words[2:]).params.get("paths") or ()
@@ -104,12 +111,24 @@ def test_goals_scripts_and_their_options_exist(words):
         assert all(f'"{word}"' in (ROOT / first).read_text() for word in rest if word.startswith("--"))
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="the page's requests are made with curl")
+def test_the_requests_to_the_server_succeed(tmp_path):
+    with closing(Corpus(tmp_path / "corpus.db")) as corpus:
+        stock(corpus, "ef7f00000000", blame=Blame.COMPILER)
+    with Job(tmp_path, "serve", "--port", 0, "--corpus", tmp_path / "corpus.db") as server:
+        wait_for(lambda: "http" in server.out.read_text(), server)
+        address = server.out.read_text().split()[-1]
+        requests = [[word.replace("http://127.0.0.1:8377/", address) for word in words] for words in typed("curl")]
+        listed, triaged = (json.loads(subprocess.check_output([*words, "--noproxy", "*"])) for words in requests)
+    assert (listed["total"], triaged["status"]) == (1, "confirmed")
+
+
 @in_language("python")
 def test_an_excerpt_of_python_runs_among_the_names_of_the_bundled_kernels(block):
     tree = ast.parse(block.text)
-    if any(isinstance(each, ast.Import) for each in tree.body):
-        assert block.page in ("getting-started.md", "targets.md"), "a whole file needs a test that runs it"
+    if block.page in ("getting-started.md", "targets.md"):
         return
+    assert not any(isinstance(each, ast.Import) for each in tree.body), "a whole file needs a test that runs it"
     used, scope = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}, {}
     exec(HEADER, scope)
     # Importing those files takes Triton, so only their signatures and the names of their constants stand in.

@@ -16,7 +16,7 @@ def test_a_newcomer_gets_what_the_page_shows(tmp_path):
     for block in blocks(ROOT / "docs" / "getting-started.md"):
         if block.language == "python":
             (tmp_path / re.findall(r"`(\w+\.py)`", block.lead_in)[-1]).write_text(block.text)
-        for command, shown in block.commands:
+        for command, shown in block.commands if block.language == "console" else ():  # Not the installing.
             typed = re.sub(r"\bID\b", identifier, command)
             done = subprocess.run(
                 typed, shell=True, cwd=tmp_path, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
