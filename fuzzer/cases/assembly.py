@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.cases.describing import describe_input
@@ -101,6 +102,10 @@ def _users_code(role: str) -> Iterator[None]:
         raise TargetError(f"{role} raised {describe_error(error)}") from None
 
 
+def _writes_to(arguments: dict[str, Any]) -> int:
+    return sum(each._version for each in arguments.values() if isinstance(each, torch.Tensor))
+
+
 class _Assembly:
     def __init__(self, target: Target, supplier: Supplier, seed: int) -> None:
         self.target, self.supplier, self.seed = target, supplier, seed
@@ -174,7 +179,7 @@ class _Assembly:
         low, high = max(self._bound(spec.low), -sys.float_info.max), min(self._bound(spec.high), sys.float_info.max)
         if math.isnan(low) or math.isnan(high):
             raise TargetError(f"a bound is NaN: {spec.low.text} to {spec.high.text}")
-        if spec.whole:
+        if spec.whole and low <= high:  # Otherwise one may be infinite.
             low, high = math.ceil(low), math.floor(high)
         if low > high:
             raise Rejected(f"the range of '{name}', {spec.low.text} to {spec.high.text}, is empty")
@@ -221,15 +226,17 @@ class _Assembly:
     def _derive(self, function: Function) -> object:
         arguments = self._arguments(function)
         seed_libraries(self.seed + len(self.inputs))
+        writes_before = _writes_to(arguments)
         with _users_code("its function"):
             value = function(arguments)
-        if isinstance(value, tuple | list) and any(isinstance(part, torch.Tensor) for part in value):
-            raise TargetError("its function returns several tensors: give each a Derived of its own")
         if not isinstance(value, torch.Tensor):
+            if any(isinstance(part, torch.Tensor) for part in tree_leaves(value)):
+                raise TargetError("its function returns several tensors: give each a Derived of its own")
             return value
         if value.dtype not in NUMPY_DTYPES or value.device.type != "cpu":
             raise TargetError(f"its function must return a CPU tensor of a real dtype, not {value.type()}")
-        for base, tensor in arguments.items():
+        # It works on copies, so what it has changed in place is no view of the input but a tensor of its own.
+        for base, tensor in arguments.items() if _writes_to(arguments) == writes_before else ():
             if isinstance(self.inputs[base], TensorData) and value.numel() and share_memory(value, tensor):
                 dtype = NUMPY_DTYPES[value.dtype].name
                 return Alias(base, dtype, tuple(value.shape), value.stride(), int(value.storage_offset()))

@@ -1,28 +1,40 @@
 """Every drawn case meets its specs, and the kinds of case that find bugs really turn up."""
 
 import math
+import random
 
 import numpy as np
 import psutil
 import pytest
 from commands import declare, draw
 
+from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Alias, span
+from fuzzer.cases.drawing import quick_recipe
 from fuzzer.cases.encoding import fingerprint
+from fuzzer.cases.expansion import expand
 from fuzzer.cases.layouts import Arrangement
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
 from fuzzer.dtypes import DTYPES, bits, finite_range, widened
+from fuzzer.errors import TargetError
+from fuzzer.limits import Limits
 
 SIZES = "M=Int(1, 9), N=Int(1, 40), "
 
 
-def tensors(inputs, keywords="", count=300):
-    return [case.tensors["x"] for case in draw(declare(inputs, keywords), count)]
+def quickly(target, count):
+    """Without Hypothesis, which takes most of a draw's time and has no say in the values."""
+    rng = random.Random(0)
+    return [expand(target, quick_recipe(target, rng), Landmarks(), Limits().case_bytes).case for _ in range(count)]
+
+
+def tensors(inputs, keywords="", count=300, source=draw):
+    return [case.tensors["x"] for case in source(declare(inputs, keywords), count)]
 
 
 def all_values(inputs):
-    return np.concatenate([tensor.values.ravel() for tensor in tensors(SIZES + inputs)])
+    return np.concatenate([tensor.values.ravel() for tensor in tensors(SIZES + inputs, source=quickly)])
 
 
 def share(cases, test):
@@ -84,7 +96,7 @@ def test_bounds_follow_earlier_integers():
 
 
 def test_whole_row_patterns_turn_up():
-    drawn = tensors("x=Tensor('4 64', low=-1e4, high=1e4, also=(float('-inf'),))", count=1000)
+    drawn = tensors("x=Tensor('4 64', low=-1e4, high=1e4, also=(float('-inf'),))", count=1000, source=quickly)
     rows = [tensor.values[0] for tensor in drawn]
     finite = [row for row in rows if np.isfinite(row).all()]
     assert share(rows, lambda row: (row[:32] == -np.inf).all() and np.isfinite(row[32:]).any()) > 0.01
@@ -120,7 +132,7 @@ def test_a_batch_is_zero_to_four_sizes_and_the_same_everywhere():
 
 
 def test_layouts():
-    assert all(tensor.is_dense for tensor in tensors(SIZES + "x=Tensor('M N')"))
+    assert all(tensor.is_dense for tensor in tensors(SIZES + "x=Tensor('M N')", count=30))
     rows = tensors(SIZES + "x=Tensor('M N', layout='rows')")
     assert {tensor.strides[-1] for tensor in rows} == {1}
     assert share(rows, lambda tensor: tensor.strides[0] > tensor.shape[1]) > 0.1
@@ -138,13 +150,17 @@ def test_layouts():
 
 @pytest.mark.parametrize("keywords", ["writes='x'", "scratch='x'", "writes='view'"])
 def test_a_written_tensor_never_overlaps_itself(keywords):
-    for tensor in tensors(SIZES + "x=Tensor('M 3 N', layout='any'), view=Derived(lambda x: x[0])", keywords):
+    for tensor in tensors(
+        SIZES + "x=Tensor('M 3 N', layout='any'), view=Derived(lambda x: x[0])", keywords, source=quickly
+    ):
         offsets = np.tensordot(tensor.strides, np.indices(tensor.shape), 1)
         assert np.unique(offsets).size == offsets.size
 
 
 def test_a_laid_out_tensor_has_its_values_and_takes_little_memory():
-    drawn = tensors(SIZES + "T=Choice('bfloat16', 'float64', 'bool'), x=Tensor('M N', 'T', layout='any')")
+    drawn = tensors(
+        SIZES + "T=Choice('bfloat16', 'float64', 'bool'), x=Tensor('M N', 'T', layout='any')", source=quickly
+    )
     before = psutil.Process().memory_info().rss
     laid_out = [lay_out(tensor) for tensor in drawn]
     assert sum(Arrangement.of(tensor).far is not None for tensor in drawn) > 5
@@ -173,3 +189,22 @@ def test_derived_values_sizes_and_aliases():
 def test_assume_filters_on_numbers_and_tensors():
     cases = draw(declare(SIZES + "x=Tensor('2', 'int8')", "assume=lambda M, N, x: M > N and x[0] > 0"), 30)
     assert all(case.inputs["M"] > case.inputs["N"] and case.tensors["x"].values[0] > 0 for case in cases)
+
+
+@pytest.mark.parametrize("source", ["x", "view"])
+def test_what_a_derived_function_changes_in_place_is_kept(source):
+    inputs = f"x=Tensor('4', high=-1), view=Derived(lambda x: x[:]), y=Derived(lambda {source}: {source}.neg_())"
+    for case in quickly(declare(inputs), 3):
+        assert (case.tensors["y"].values == -case.tensors["x"].values).all()
+        assert (case.tensors["y"].values > 0).all()
+
+
+@pytest.mark.parametrize("nest", ["(x, x)", "{'a': x}", "[(1, x)]"])
+def test_derived_tensors_in_a_container_are_refused(nest):
+    with pytest.raises(TargetError, match=r"input 'y'.*a Derived of its own"):
+        quickly(declare(f"x=Tensor('4'), y=Derived(lambda x: {nest})"), 1)
+
+
+def test_an_infinite_lower_bound_is_an_empty_range():
+    with pytest.raises(Rejected, match="is empty"):
+        quickly(declare("least=Derived(lambda: float('inf')), N=Int('least', 9)"), 1)
