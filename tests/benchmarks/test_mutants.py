@@ -5,6 +5,7 @@ import importlib
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from commands import ROOT
@@ -46,14 +47,6 @@ def row_sum(tmp_path):
     return file
 
 
-def benchmark(*arguments):
-    """The exit code, the report, and each mutant's fate."""
-    command = [sys.executable, BENCHMARKS / "mutants.py", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert "Traceback" not in done.stderr, done.stderr
-    return done.returncode, done.stdout, re.findall(r"(?m)^(\w+) +\d+ ", done.stderr)
-
-
 def test_there_are_500_distinct_mutants_from_every_operator(mutants):
     chosen = mutants.choose(sorted(KERNELS.glob("*.py")), "", None)
     assert len({mutant.key for mutant in chosen}) == len({mutant.source for mutant in chosen}) == len(chosen) >= 500
@@ -78,26 +71,24 @@ def test_keys_survive_moved_lines(mutants, row_sum):
 
 def test_a_seeded_dozen_are_killed_and_a_unit_test_misses_some():
     files = [KERNELS / name for name in ("argmax.py", "ceil.py", "softmax.py")]
-    code, report, fates = benchmark(*files, "--mutants", 12, "--cases", 500, "--equivalent-cases", 4)
-    assert code == 0, report
+    options = ["--mutants", "12", "--cases", "500", "--equivalent-cases", "4"]
+    command = [sys.executable, BENCHMARKS / "mutants.py", *files, *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    fates = re.findall(r"(?m)^(\w+) +\d+ ", done.stderr)
     assert len(fates) == 12 and fates.count("killed") >= 8
-    assert 0 < float(re.search(r"unit test kills ([\d.]+)%", report)[1]) < 100
+    assert 0 < float(re.search(r"unit test kills ([\d.]+)%", done.stdout)[1]) < 100
 
 
-def test_an_unlabelled_survivor_misses_the_goal(row_sum):
+def test_a_survivor_a_stillborn_mutant_and_a_compilers_bug_are_no_kills(mutants, row_sum):
     # The rows of a dense matrix are its width apart.
-    code, _, fates = benchmark(row_sum, "--only", r"x\.shape\[1\]", "--cases", 12)
-    assert (code, fates) == (1, ["unlabelled"])
-
-
-def test_a_mutant_that_never_compiles_is_no_kill(row_sum):
+    chosen = mutants.choose([row_sum], r"x\.shape\[1\]", None)
     # Without the cast, tl.floor is given integers.
-    row_sum.write_text(ROW_SUM.replace("tl.sum(tile, 1)", "tl.sum(tile + 0 * tl.floor(columns.to(tl.float32)), 1)"))
-    code, _, fates = benchmark(row_sum, "--only", "drop cast")
-    assert (code, fates) == (1, ["stillborn"])
-
-
-def test_a_compiler_bug_that_the_kernel_shows_too_is_no_kill():
+    floored = row_sum.with_name("floored.py")
+    floored.write_text(ROW_SUM.replace("tl.sum(tile, 1)", "tl.sum(tile + 0 * tl.floor(columns.to(tl.float32)), 1)"))
+    chosen += mutants.choose([floored], "drop cast", None)
     # On overlapping rows both give wrong results, and otherwise this one's padding is never stored.
-    _, _, fates = benchmark(KERNELS / "miscompiled.py", "--only", "'nan'", "--equivalent-cases", 100)
-    assert fates == ["equivalent"]
+    chosen += mutants.choose([KERNELS / "miscompiled.py"], "'nan'", None)
+    rows = list(mutants.measure(chosen, SimpleNamespace(keep=None, seed=1, cases=12, equivalent_cases=100)))
+    assert [row.fate for row in rows] == ["unlabelled", "stillborn", "equivalent"]
+    assert not any(mutants.conclude([row]) for row in rows)

@@ -1,14 +1,13 @@
 """Runs the launchers of `device_launchers` on a back end in a process of its own, as a worker does."""
 
-import multiprocessing
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from forking import fresh_process
 
 from fuzzer.backends import selection, toolchain
 from fuzzer.backends.device import presence
@@ -37,7 +36,7 @@ def require(backend):
 class Worker:
     def __init__(self, name, **environment):
         require(name)
-        self._process = ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
+        self._process = fresh_process()
         self.ask(_load, name, environment)
 
     def __enter__(self):
@@ -59,8 +58,6 @@ class Worker:
 
 def _load(name, environment):
     global _backend
-    # Inherited if another test has activated it.
-    sys.path[:] = [folder for folder in sys.path if folder != str(toolchain.private_folder())]
     if name == "npu":
         sys.path.insert(0, str(FAKE_CARD))
         os.environ.update(FAKE_CANN)

@@ -1,19 +1,18 @@
 """Back ends take over a process, so the scenarios run in workers that last for all of these tests."""
 
 import contextlib
-import multiprocessing
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import interpreter_worker
 import pytest
+from forking import fresh_process
 
 
 @contextlib.contextmanager
 def _worker(name, path=None):
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, interpreter_worker.start, (name, path)) as pool:
+    with fresh_process() as pool:
+        pool.submit(interpreter_worker.start, name, path).result()
         yield lambda module, function, *args: pool.submit(interpreter_worker.run, module, function, *args).result()
 
 

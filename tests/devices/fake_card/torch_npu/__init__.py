@@ -9,6 +9,7 @@ Tensors are on a real torch device named "npu", and the card's memory is host me
 
 import math
 import os
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,8 @@ FAULT = (
     "EZ9999: The DDR address of the MTE instruction is out of range."
 )
 aten = torch.ops.aten
+# torch imports this to see whether a tensor of a subclass is a DTensor, which would cost each worker seconds.
+torch.distributed.tensor = sys.modules.setdefault("torch.distributed.tensor", SimpleNamespace(DTensor=SimpleNamespace))
 queue = SimpleNamespace(failed=False, reported=False, copied_bytes=0, card=0)
 
 
