@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzer.cases.storage import as_integers
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
 
@@ -16,8 +17,6 @@ NOTICED_SHARE = 0.25
 NOTICED_OUTRIGHT = 2.0**-10
 
 DESCRIBED = 4096  # The worst element is sought among about this many, spread over all the wrong ones.
-
-_INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def flat(tensor: Tensor, places: Array | None = None) -> Array:
 
 
 def bits(tensor: Tensor) -> Array:
-    array: Array = tensor.resolve_neg().view(_INTEGER_OF_SIZE[tensor.itemsize]).numpy().reshape(-1)
+    array: Array = as_integers(tensor.resolve_neg()).numpy().reshape(-1)
     return array
 
 

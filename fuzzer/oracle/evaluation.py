@@ -80,12 +80,9 @@ def subnormal(tensor: torch.Tensor, precision: Precision) -> Array:
 def _expectation(pair: Pair, trace: Trace) -> Expectation:
     precision, expected = trace.precision, pair.expected
     flushed_below = precision.format.underflow if trace.computes else 0.0
-    if pair.number is not None and math.isfinite(
-        pair.number
-    ):  # Python computed it in float64, the launcher perhaps not.
-        allowance = (
-            trace.escaped_error(pair.number) + (not pair.number.is_integer()) * abs(pair.number) * precision.unit
-        )
+    if (number := pair.number) is not None and math.isfinite(number):
+        # Python computed it in float64, and the launcher perhaps not.
+        allowance = trace.escaped_error(number) + (not number.is_integer()) * abs(number) * precision.unit
         return Expectation(expected, None, expected.new_tensor(allowance), flushed_below)
     held_narrower = pair.got.is_floating_point() and expected.is_floating_point()
     held_narrower = held_narrower and format_of(precision.held_in(expected.dtype)).unit > format_of(pair.got.dtype).unit

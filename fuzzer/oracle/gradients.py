@@ -43,7 +43,7 @@ def _amended(verdict: Verdict, name: str, fault: Fault | None, wrong: Wrong | No
     old = next(each for each in verdict.faults if each.details["output"] == name)
     if fault and wrong and fault.kind is old.kind and wrong.places.size >= verdict.wrong[name].places.size:
         return verdict
-    faults = [each for each in (fault if each is old else each for each in verdict.faults) if each]
+    faults = list(filter(None, (fault if each is old else each for each in verdict.faults)))
     others = {output: each for output, each in verdict.wrong.items() if output != name}
     return replace(verdict, faults=faults, wrong=others | ({name: wrong} if wrong else {}))
 

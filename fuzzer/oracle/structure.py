@@ -70,7 +70,7 @@ def _describe(result: object) -> str:
     if isinstance(result, tuple | list):
         return f"a sequence of {len(result)}"
     if isinstance(result, dict):
-        return f"a dict with keys {sorted(map(repr, result))}"
+        return f"a dict with keys {sorted(result, key=repr)}"
     if isinstance(result, Tensor | np.ndarray):
         return "a tensor"
     return repr(result)

@@ -16,6 +16,7 @@ from fuzzer.oracle.missing_ops import run_op
 from fuzzer.oracle.rules import (
     arithmetic,
     casts,
+    constants,
     definitions,
     functions,
     integers,
@@ -45,14 +46,17 @@ class _Traits:
 @cache
 def _traits(op: Any) -> _Traits:
     name = op.overloadpacket.__name__
+    written = tuple(part.name for part in op._schema.arguments if part.alias_info and part.alias_info.is_write)
+    # Attention and `rrelu` may draw numbers too, but they also compute.
+    draws = torch.Tag.nondeterministic_seeded in op.tags and name not in _FLOATS and not name.startswith("rrelu")
     blind = (
         (op.is_view and name != "lift_fresh")
         or name.endswith("_like")
         or name.startswith("new_")
         or name in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set_", "resize_")
-        or bool({torch.Tag.inplace_view, torch.Tag.nondeterministic_seeded} & set(op.tags) and name not in _FLOATS)
+        or torch.Tag.inplace_view in op.tags
+        or draws
     )
-    written = tuple(part.name for part in op._schema.arguments if part.alias_info and part.alias_info.is_write)
     definition = decomposition_table.get(op)
     if getattr(definition, "__module__", None) != "torch._decomp.decompositions":
         definition = None
@@ -78,17 +82,20 @@ class Tracer(TorchDispatchMode):
         if traits.composite or func.namespace == "prims":
             with self:
                 return func._op_dk(_COMPOSITE, *args, **kwargs) if traits.composite else func.impl_aten(*args, **kwargs)
-        if traits.blind:
+        if traits.blind and traits.name not in constants.PARAMETERS:
             return run_op(func, args, kwargs)
         call = Call(func, traits.name, args, kwargs, self._trace, self)
         if traits.written:
             return self._write(call, traits.written)
         try:
-            result = self._evaluate(call)
+            result = call.native() if traits.blind else self._evaluate(call)
         except (RuntimeError, TypeError, ValueError, IndexError):
             # Either the reference is wrong or the rule does not know this form of the op.
             result = opaque.opaque(call)
-        return self._publish(result, call)
+        result = self._publish(result, call)
+        if call.name in constants.PARAMETERS:
+            constants.unround(call, result)
+        return result
 
     def _publish(self, result: Any, call: Call) -> Any:
         if isinstance(result, Ball):
@@ -134,13 +141,12 @@ class Tracer(TorchDispatchMode):
         shadows = self._trace.shadows
         pure = getattr(torch.ops.aten, _pure_name(call.name), None)
         in_place = written == ("self",)
+        targets = tensors_in([call[name] for name in written])
         if pure is None or not (in_place or all(name in call.kwargs for name in written)):
-            shadows.before_write()
-            return call.native()
-        targets = list(tensors_in([call[name] for name in written]))
+            return opaque.overwriting(call, targets)
         kwargs = {name: value for name, value in call.kwargs.items() if name not in written}
         with call.spelling_out():
-            results = [call.args[1]] if call.name == "copy_" else list(tensors_in(pure(*call.args, **kwargs)))
+            results = [call.args[1]] if call.name == "copy_" else tensors_in(pure(*call.args, **kwargs))
             results = [result.to(target.dtype) for result, target in zip(results, targets, strict=True)]
         for target, result in zip(targets, results, strict=True):
             shadows.write(target if in_place or target.shape == result.shape else target.resize_(result.shape), result)

@@ -8,6 +8,9 @@ import torch
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.verdict import Question
 
+# As in a worker. More threads only spin, when other tests have the cores.
+torch.set_num_threads(1)
+
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 

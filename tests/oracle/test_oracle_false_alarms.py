@@ -16,9 +16,10 @@ def test_correct_kernels_pass_on_hostile_values(name):
     entry, judged, elements = GALLERY[name], 0, 0
     for seed in SEEDS:
         inputs = entry.draw(Values(seed))
+        wanted = entry.reference(*(x.clone() for x in inputs))
         # torch's own result is always accepted, so the kernels here are ones that round otherwise.
         for kernel in (_widely(entry.reference), *entry.kernels):
-            verdict = ask(entry.reference, _typed_like(entry.reference, kernel, inputs), *inputs)
+            verdict = ask(entry.reference, _typed_like(wanted, kernel(*(x.clone() for x in inputs))), *inputs)
             assert not verdict.faults, (seed, verdict.faults[0].summary)
             judged, elements = judged + verdict.judged, elements + verdict.elements
     assert judged >= entry.judged * elements
@@ -28,8 +29,7 @@ def _widely(reference):
     return lambda *inputs: reference(*(x.double() if x.is_floating_point() else x for x in inputs))
 
 
-def _typed_like(reference, kernel, inputs):
-    got, wanted = (function(*(x.clone() for x in inputs)) for function in (kernel, reference))
+def _typed_like(wanted, got):
     if isinstance(got, tuple):
         return tuple(part.to(like.dtype) for part, like in zip(got, wanted, strict=True))
     return got.to(wanted.dtype)
@@ -148,3 +148,33 @@ def test_a_matrix_unit_drops_small_terms_beside_a_subnormal_operand():
     # Without the second term the sum is a tie, which rounds up.
     answers = [outcome(torch.matmul, torch.tensor([[count * least]]).half(), a, b) for count in (99, 100, 102)]
     assert answers == ["pass", "pass", "mismatch"]
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda x: torch.full_like(x, 0.1),
+        lambda x: x.masked_fill(x > 0, 0.1),
+        lambda x: torch.where(x > 0, 0.1, x),
+        lambda x: x.clamp(-0.3, 0.1),
+    ],
+)
+def test_a_kernel_need_not_round_a_constant_to_half_precision(fill):
+    x = torch.linspace(-1, 1, 200).bfloat16()
+    for kernel in (lambda x: fill(x) * x, single(lambda x: fill(x) * x)):
+        assert outcome(lambda x: fill(x) * x, kernel(x), x) == "pass"
+    assert outcome(lambda x: fill(x) * x, fill(x) * x * 1.03, x) == "mismatch"
+
+
+def _adam(x):
+    weight, options = x * 3, dict(lr=0.1, beta1=0.9, beta2=0.99, weight_decay=0.1, eps=1e-8)
+    lists = [weight], [x.sin()], [x * 0.3], [x * x], [], [torch.ones(())]
+    torch._fused_adam_(*lists, **options, amsgrad=False, maximize=False)
+    return weight
+
+
+@pytest.mark.parametrize("reference", [_adam, lambda x: F.rrelu(x * x * x)])
+def test_an_op_that_writes_several_tensors_is_not_taken_for_exact(reference):
+    x = torch.linspace(-1, 1, 200)
+    got = reference(x.double()).float()
+    assert [outcome(reference, got * scale, x) for scale in (1, 1.01)] == ["pass", "mismatch"]

@@ -2,14 +2,14 @@
 
 import json
 import math
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from oracle_support import FLOATS, ask, chain_sum, outcome
+from forking import fresh_process
+from oracle_gallery import GALLERY
+from oracle_support import FLOATS, Values, ask, chain_sum, outcome
 
 from fuzzer.oracle.verdict import ReferenceFailed
 
@@ -202,16 +202,12 @@ def test_verdicts_repeat_and_their_details_are_json():
     assert json.loads(json.dumps(first.faults[0].details, allow_nan=False))["got"] == "nan"
 
 
+def _heavy_imports_after_judging():
+    for entry in GALLERY.values():
+        ask(entry.reference, None, *entry.draw(Values(1)))
+    return [name for name in ("torch._dynamo", "triton") if name in sys.modules]
+
+
 def test_judging_imports_neither_dynamo_nor_triton():
-    script = """
-import sys
-from oracle_gallery import GALLERY
-from oracle_support import Values, ask
-for entry in GALLERY.values():
-    ask(entry.reference, None, *entry.draw(Values(1)))
-print([name for name in ("torch._dynamo", "triton") if name in sys.modules])
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True, check=True
-    )
-    assert done.stdout.strip() == "[]"
+    with fresh_process() as process:
+        assert process.submit(_heavy_imports_after_judging).result() == []

@@ -1,1 +1,1 @@
-"""How each kind of op carries and adds error. Each module's RULES maps ATen op names to rules."""
+"""How each kind of op carries and adds error. A module's RULES maps ATen op names to rules."""

@@ -12,7 +12,7 @@ _SELECTORS = ("index", "indices", "mask", "condition", "repeats")
 
 
 def selectors(call: Call) -> list[Tensor]:
-    return list(tensors_in([call[name] for name in _SELECTORS]))
+    return tensors_in([call[name] for name in _SELECTORS])
 
 
 def is_among(tensor: Tensor, tensors: list[Tensor]) -> bool:
@@ -80,12 +80,10 @@ def misplaced(call: Call, result: Tensor) -> Tensor | None:
         doubt = doubt.reshape(-1, *[1] * (result.ndim - 1 - call["dim"] % result.ndim))
     elif call.name.startswith("scatter") and doubt.sum(call["dim"]).shape == result.sum(call["dim"]).shape:
         doubt = doubt.any(call["dim"], keepdim=True)
-    elif call.name not in ("gather", "take") and not (
-        call.name == "index" and all(d.shape == result.shape for d in doubts)
-    ):
-        doubt = torch.stack([each.any() for each in doubts]).any()
-    else:
+    elif call.name in ("gather", "take") or (call.name == "index" and all(d.shape == result.shape for d in doubts)):
         doubt = torch.stack(doubts).any(0)
+    else:
+        doubt = torch.stack([each.any() for each in doubts]).any()
     return unknown_where(doubt)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from fuzzer.oracle.ball import Ball, distance, total, unknown_part
 from fuzzer.oracle.call import Call, Rule, tensors_in
 from fuzzer.oracle.rules.functions import SPECIAL
+from fuzzer.oracle.rules.moves import is_among
 
 # An unknown op is run this many times on shaken operands, and allowed that many times the widest swing.
 SHAKES = 4
@@ -77,12 +78,32 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor) if tensor.is_complex() else tensor
 
 
+def overwriting(call: Call, targets: list[Tensor]) -> Any:
+    """For an op with no pure form, such as a fused optimiser's step."""
+    shadows, relative = call.trace.shadows, _worst_relative_error(call)
+    shadows.before_write()
+    call.trace.computes = True
+    result = call.native()
+    for target in targets:
+        shadows.write(target, _off_by(relative, target.clone(), call))
+    _off_by(relative, [part for part in tensors_in(result) if not is_among(part, targets)], call)
+    return result
+
+
 def _estimated(call: Call, result: Any) -> Any:
     """The result is taken to be as accurate, against its largest element, as the least accurate operand."""
+    return _off_by(_worst_relative_error(call), result, call)
+
+
+def _worst_relative_error(call: Call) -> float:
     relative = SPECIAL * call.precision.unit
     for ball in (call.trace.read(_real(tensor)) for tensor in call.tensors):
         if ball.error is not None and ball.value.is_floating_point() and ball.peak:
             relative += float(ball.error.max()) / ball.peak
+    return relative
+
+
+def _off_by(relative: float, result: Any, call: Call) -> Any:
     for part in map(_real, tensors_in(result)):
         if part.is_floating_point():
             ball = call.trace.shadows.ball(part)

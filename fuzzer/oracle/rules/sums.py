@@ -19,7 +19,7 @@ WANDER = 6
 _LEAST_NORMAL_HALF = torch.finfo(torch.float16).tiny
 
 
-def summation_error(result: Ball, mass: Tensor, count: int, precision: Precision) -> Tensor:
+def _summation_error(result: Ball, mass: Tensor, count: int, precision: Precision) -> Tensor:
     """For `count` terms whose magnitudes add up to `mass`.
 
     Adding equal terms one by one rounds the same way each time, which comes to at most count / 2 roundings of the
@@ -86,7 +86,7 @@ def _exact(result: Ball, call: Call) -> Ball:
 def _sum_like(call: Call, add_up: Callable[[Tensor], Tensor], count: int) -> Ball:
     terms, precision = call.read(call.args[0]), call.precision
     result, mass = Ball(add_up(terms.value)), add_up(terms.size)
-    error = summation_error(result, mass, count, precision)
+    error = _summation_error(result, mass, count, precision)
     if call.name == "cumsum" and precision.lenient and count:  # As the total less a sum from the other end.
         error += mass.amax(call["dim"], keepdim=True) * (math.sqrt(count) * precision.unit)
     _finish(result, error, None if terms.error is None else add_up(terms.error), mass, precision.format)
@@ -131,7 +131,7 @@ def _as_aligned(sizes: Tensor, precision: Precision) -> Tensor:
     return by_numpy(lambda size: np.where(size > 0, np.maximum(size, _LEAST_NORMAL_HALF), size), sizes)
 
 
-def product(
+def _sum_of_products(
     call: Call,
     left: Ball,
     right: Ball,
@@ -152,7 +152,9 @@ def product(
         carried = carried.masked_fill(result.value.isinf(), UNKNOWN)
     if start is not None:
         result, mass, carried = Ball(result.value + start.value), mass + start.size, total(carried, start.error)
-    error = summation_error(result, mass, count + 2, precision).add_(mass.clamp(max=count * precision.format.underflow))
+    error = _summation_error(result, mass, count + 2, precision).add_(
+        mass.clamp(max=count * precision.format.underflow)
+    )
     return _finish(result, error, carried, mass, precision.format), mass
 
 
@@ -166,7 +168,7 @@ def _matmul(call: Call) -> Ball:
         left = call.trace.stored(arithmetic.multiply(left, call.read(call["alpha"])), torch.float64)
     if start is not None and call["beta"] != 1:
         start = call.trace.stored(arithmetic.multiply(start, call.read(call["beta"])), torch.float64)
-    result, mass = product(call, left, right, torch.matmul, first.shape[-1], start)
+    result, mass = _sum_of_products(call, left, right, torch.matmul, first.shape[-1], start)
     plain = call["beta"] is None
     exact = plain and _never_rounds(call, [(first, left), (second, right)], result, mass, call.precision.format)
     return _exact(result, call) if exact else result
@@ -183,7 +185,7 @@ def _convolution(call: Call) -> Ball:
     def convolve(left: Tensor, right: Tensor) -> Any:
         return call.op(left, right, None, *call.args[3:])
 
-    return product(call, _factor(call, image), _factor(call, weight), convolve, count, start)[0]
+    return _sum_of_products(call, _factor(call, image), _factor(call, weight), convolve, count, start)[0]
 
 
 def _pool(call: Call) -> Ball:
@@ -195,7 +197,7 @@ def _pool(call: Call) -> Ball:
         if window
         else 4 * terms.value.numel() // max(mass.numel(), 1)
     )
-    error = summation_error(result, mass, count + arithmetic.DIVISION_ROUNDINGS, call.precision)
+    error = _summation_error(result, mass, count + arithmetic.DIVISION_ROUNDINGS, call.precision)
     carried = None if terms.error is None else call.apply([terms.error]).abs_()
     return _finish(result, error, carried, mass * count, call.precision.format)
 
