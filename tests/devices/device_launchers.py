@@ -184,3 +184,18 @@ def front_end_output(x, kernel, sizes):
     return (
         {"add": _add, "dot": _dot, "scan": _scan}[kernel].run(x, x, x, *sizes, grid=(1,), warmup=True).asm["ttadapter"]
     )
+
+
+def sides(x):
+    """Whether each of these passes for a tensor on the card."""
+    tensors = {
+        "input": x,
+        "result": x + 1,
+        "made beside it": torch.zeros(2, device=x.device),
+        "moved beside it": torch.zeros(4)[:2].to(x.device),
+        "pinned and moved": torch.zeros(2, pin_memory=True).to("npu", non_blocking=True),
+        "made on the host": torch.zeros(2),
+        "downloaded": x.cpu(),
+    }
+    x.record_stream(torch.npu.current_stream())
+    return [name for name, tensor in tensors.items() if not tensor.is_npu]

@@ -67,3 +67,9 @@ def test_a_config_that_overflows_the_chip_is_passed_over_unless_all_do(worker):
     assert some.launches[-1].constants == {"BLOCK": 16} and not some.deferred
     every = worker("emulator").execute("copy_tuned", {"x": counting(8), "blocks": (1 << 17, 1 << 18)})
     assert {fault.kind for fault in every.deferred} == {Kind.LIMIT}
+
+
+@pytest.mark.parametrize("name", ["emulator", "interpreter"])
+def test_with_no_card_only_the_hosts_tensors_fail_a_librarys_check(worker, name):
+    execution = worker(name).execute("sides", {"x": counting(2)})
+    assert (execution.faults, execution.result) == ([], ["made on the host", "downloaded"])

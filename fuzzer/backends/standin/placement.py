@@ -39,8 +39,8 @@ def presume_host() -> None:
 def pose_as_cuda() -> None:
     """Lets the card be called "cuda" too, for a second opinion on launchers that were written for a GPU."""
     _card_names.add("cuda")
-    for name in ("npu", "is_npu"):
-        setattr(torch.Tensor, name.replace("npu", "cuda"), getattr(torch.Tensor, name))
+    for cudas, ours in (("cuda", "npu"), ("is_cuda", "is_npu")):
+        setattr(torch.Tensor, cudas, getattr(torch.Tensor, ours))
 
 
 def _names_card(device: object) -> bool | None:
@@ -61,6 +61,12 @@ def _noted(tensor: torch.Tensor, on_card: bool | None) -> torch.Tensor:
     return tensor
 
 
+def _forget_side(tensor: torch.Tensor) -> None:
+    _noted(tensor, None)
+    if tensor._base is not None:
+        _noted(tensor._base, None)
+
+
 def _factory(make: Callable[..., torch.Tensor], by_default: Callable[..., bool | None]) -> Callable[..., torch.Tensor]:
     @functools.wraps(make)
     def make_anywhere(*args: Any, **kwargs: Any) -> torch.Tensor:
@@ -68,9 +74,8 @@ def _factory(make: Callable[..., torch.Tensor], by_default: Callable[..., bool |
         on_card = by_default(args) if device is None else _names_card(device)
         if on_card and device is not None:
             kwargs["device"] = CARD
-        tensor = make(*args, **kwargs)
-        tensor.__dict__["_on_card"] = on_card
-        return tensor
+        kwargs.pop("pin_memory", None)  # torch would ask for a real accelerator.
+        return _noted(make(*args, **kwargs), on_card)
 
     return make_anywhere
 
@@ -94,7 +99,9 @@ def _to(convert: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     @functools.wraps(convert)
     def to(self: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         device = args[0] if args else kwargs.get("device")
-        if type(device) is torch.dtype or (to_card := _names_card(device)) is None:
+        if (to_card := _names_card(device)) is None:
+            if isinstance(device, _Device | torch.Tensor) and _on_card(self) is False:
+                _forget_side(self)  # As in `.to(x.device)`, which may be an upload.
             return convert(self, *args, **kwargs)
         if to_card and args:
             args = (CARD, *args[1:])
@@ -174,6 +181,7 @@ def install() -> None:
         (torch.Tensor, "cpu", lambda self, **options: self.to("cpu", **options)),
         (torch.Tensor, "is_npu", property(lambda self: _on_card(self) is not False)),
         (torch.Tensor, "pin_memory", lambda self, device=None: self),
+        (torch.Tensor, "record_stream", lambda self, stream: None),
         (torch.nn.Module, "npu", lambda self, device=None: self),
         (torch._C._nn, "_parse_to", _accepting_card(torch._C._nn._parse_to)),  # For `Module.to`.
         (torch, "set_default_device", _accepting_card(torch.set_default_device)),

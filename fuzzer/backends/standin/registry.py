@@ -7,14 +7,13 @@ from types import ModuleType
 from typing import Any
 
 
-def register(name: str, members: Mapping[str, Any]) -> ModuleType:
+def register(name: str, members: Mapping[str, Any]) -> None:
     """A package with these members, importable from now on."""
     module = ModuleType(name)
     # Libraries ask `importlib.util.find_spec` what is there.
     module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
     module.__dict__.update(members, __path__=[])
     alias(name, module)
-    return module
 
 
 def alias(name: str, module: ModuleType) -> None:
