@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
-from fuzzer.backends.seam import site_at, statement_at
+from fuzzer.backends.sites import place, site_at, statement_at
 from fuzzer.faults import Blame, Fault, Kind, Site
 
 _LIBRARIES = ("triton", "torch", "torch_npu", "numpy", "fuzzer")
@@ -187,4 +187,4 @@ def _is_library(scope: dict[str, Any]) -> bool:
 
 
 def _at(site: Site | None) -> str:
-    return f" at {Path(site.file).name}:{site.line}" if site else ""
+    return f" at {place(site)}" if site else ""

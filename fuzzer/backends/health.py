@@ -96,7 +96,7 @@ def _caches() -> Check:
 
 def _obstacle(folder: Path, needed: int) -> str | None:
     """Why this many bytes cannot be written into a folder, which need not exist yet."""
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         return f"{nearest} is not a folder that can be written"
     free = shutil.disk_usage(nearest).free

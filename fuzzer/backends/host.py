@@ -129,6 +129,6 @@ def _may_be_stuck_on_poison(call: Call, execution: Execution) -> bool:
     if execution.completed or not call.poison:
         return False
     has_overread = any(
-        each.kind is Kind.OUT_OF_BOUNDS and each.details["access"] == "read" for each in execution.faults
+        each.kind is Kind.OUT_OF_BOUNDS and each.details.get("access") == "read" for each in execution.faults
     )
     return has_overread and all(each.kind in (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.HANG) for each in execution.faults)

@@ -17,7 +17,8 @@ from fuzzer.backends.seam import Call, Execution, Launch, Settings
 # config has its turn in other cases, since the pick moves.
 MOST_TRIALS = 4
 # Triton expects three quantiles. All usable configs tie, so the first one tried wins.
-_USABLE = [1.0] * 3
+_TIE = 1.0
+_USABLE = [_TIE] * 3
 _UNUSABLE = [math.inf] * 3
 
 
@@ -158,16 +159,17 @@ def _order_configs(tuner: Any, configs: list[Any]) -> list[Any]:
         return configs
     current, configs = _active[-1], list(configs)
     current.trials_left, current.usable_trials = len(configs), 0
-    tuner.do_bench = _run_once
+    tuner.do_bench = run_trial
     tuner.cache_results = False  # Upstream's memory of choices on disk.
     tuner.auto_profile_dir = None  # triton-ascend would run the winner many times more.
     first = current.call.tuner_pick % len(configs)
     return configs[first:] + configs[:first]
 
 
-def _run_once(kernel_call: Callable[[], object], quantiles: object) -> list[float]:
-    kernel_call()
-    return _USABLE
+def run_trial(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
+    """Takes the place of Triton's timer. The trial really runs, and its time is not looked at."""
+    trial()
+    return [_TIE] * len(quantiles) if quantiles else _TIE
 
 
 def _try_config(current: _Recording, bench: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,16 +1,14 @@
 """What the engine asks of a back end, and what it gets back. Nothing here imports torch."""
 
-import ast
-import linecache
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
+from fuzzer.backends import socs
 from fuzzer.dtypes import Array
-from fuzzer.faults import Fault, Kind, Site
+from fuzzer.faults import Fault, Kind
 
 CARD_BACKENDS = ("npu", "cuda")
 
@@ -24,7 +22,7 @@ class Settings:
     """How a worker sets its back end up."""
 
     name: str  # "npu", "cuda", "emulator" or "interpreter".
-    soc: str = "Ascend910B3"  # The chip that the emulator and the interpreter stand for.
+    soc: str = socs.DEFAULT  # The chip that the emulator and the interpreter stand for.
     device: int = 0
     upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
@@ -82,6 +80,12 @@ class Execution:
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched programs. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
 
+    def report(self, fault: Fault) -> None:
+        """Adds it to the faults or to the leads, unless its like is there."""
+        known = self.leads if fault.kind in (Kind.UNINITIALIZED, Kind.INPUT_MODIFIED) else self.faults
+        if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in known):
+            known.append(fault)
+
 
 class Backend(Protocol):
     def environment(self) -> dict[str, str]:
@@ -89,40 +93,3 @@ class Backend(Protocol):
 
     def execute(self, call: Call) -> Execution:
         """Runs the launcher and waits for the device. Raises only `Unsupported`: all else is a fault."""
-
-
-def site_at(file: str, line: int, function: str) -> Site:
-    return Site(function, file, line, linecache.getline(file, line).strip())
-
-
-def access_fault(
-    kind: Kind, access: str, site: Site, argument: str, index: int, program: tuple[int, ...], remark: str = ""
-) -> Fault:
-    """A fault at one memory access, worded and signed alike on every back end so that their opinions can be compared.
-
-    `access` is "read", "write" or "atomic"; `argument` is the kernel's parameter, and `index` counts elements from it.
-    """
-    summary = f"{access} of {argument}[{index}] by program {program} at {Path(site.file).name}:{site.line}"
-    return Fault(
-        kind,
-        # A race has two sides, and either may come first.
-        signature=f"{site.function}: {argument}"
-        if kind is Kind.RACE
-        else f"{site.function}: {statement_at(site)}: {access} {argument}",
-        summary=f"{summary}: {remark}" if remark else summary,
-        site=site,
-        details={"access": access, "argument": argument, "index": index, "program": list(program)},
-    )
-
-
-@lru_cache(maxsize=1024)
-def statement_at(site: Site) -> str:
-    """The site's whole statement without comments or spacing, which an edit that only moves lines leaves alone."""
-    tree = ast.parse("".join(linecache.getlines(site.file)))
-    around = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.stmt) and node.lineno <= site.line <= (node.end_lineno or node.lineno)
-    ]
-    # The walk goes outside in. A compound statement is known by its first line.
-    return ast.unparse(around[-1]).splitlines()[0] if around else site.text

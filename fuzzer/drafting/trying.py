@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from fuzzer.backends.seam import statement_at
+from fuzzer.backends.sites import statement_at
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.edits import Edit

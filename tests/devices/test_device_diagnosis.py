@@ -103,3 +103,10 @@ def test_the_wrapping_of_tritons_interpreter_is_seen_through():
         wrapper.__cause__ = error
     fault = diagnose(wrapper)
     assert fault.details == {"exception": "KeyError"} and fault.site.text == '{}["axis"]'
+
+
+def test_an_error_from_a_source_that_is_not_python_is_signed_by_its_line(tmp_path):
+    (file := tmp_path / "extension.pyx").write_text("cdef int n = check(n)\n")
+    with pytest.raises(ValueError) as caught:
+        exec(compile("raise ValueError", file, "exec"), {"__file__": str(file)})
+    assert diagnose(caught.value).signature == "<module>: ValueError: cdef int n = check(n)"

@@ -1,5 +1,7 @@
 """Kernels with and without faults. Each scenario returns its execution's faults, so that back ends can be compared."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import triton
 import triton.language as tl
 from interpreter_worker import execute
 
+from fuzzer.backends.interpreter import loops
 from fuzzer.cases.case import TensorData
 from fuzzer.errors import Unsupported
 
@@ -120,10 +123,37 @@ def _halve(out, n, step):
     tl.store(out, n)
 
 
+def _impatiently():
+    return mock.patch.object(loops, "PATIENCE_SECONDS", 0)
+
+
 def a_loop_that_steps_over_its_end_is_a_hang():
-    execution = execute(lambda: _halve[(1,)](torch.zeros(1), 2**40 + 1, -2))
+    with _impatiently():
+        execution = execute(lambda: _halve[(1,)](torch.zeros(1), 2**40 + 1, -2))
     assert not execution.completed
     return _expect(execution, ("hang",))
+
+
+@triton.jit
+def _is_below(count, n):
+    return count < n
+
+
+@triton.jit
+def _count_up(out, n, HOW: tl.constexpr):
+    count, share, going = 0, 0.0, n > 0
+    while going:
+        count, share = count + 1, share + 1.0
+        going = share < n if HOW == "float" else _is_below(count, tl.cdiv(2 * n, 2)) & (count > 0)
+    tl.store(out, count)
+
+
+def a_long_loop_that_nears_its_end_is_no_hang():
+    for how in ("float", "called"):
+        out = torch.zeros(1, dtype=torch.int32)
+        with _impatiently():
+            _expect(execute(lambda out=out, how=how: _count_up[(1,)](out, 260, how)))
+        assert out.item() == 260
 
 
 @triton.jit

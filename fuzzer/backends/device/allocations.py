@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from fuzzer.backends import poison
 from fuzzer.backends.device.buffers import FreshBuffer
 from fuzzer.backends.diagnosis import users_frame
-from fuzzer.backends.seam import site_at
+from fuzzer.backends.sites import place, site_at
 from fuzzer.cases.case import span
 from fuzzer.faults import Fault
 
@@ -66,10 +65,7 @@ class Allocations(TorchFunctionMode):
         label = origin = "a tensor that the launcher allocated"
         if frame := users_frame(sys._getframe()):
             site = site_at(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
-            label, origin = (
-                f"the tensor allocated at {Path(site.file).name}:{site.line}",
-                f"{site.function}: {site.text}",
-            )
+            label, origin = f"the tensor allocated at {place(site)}", f"{site.function}: {site.text}"
         self._buffers.append(FreshBuffer(tensor, self._byte, label, origin))
         self._bytes += tensor.nbytes
         return self._buffers[-1].tensor

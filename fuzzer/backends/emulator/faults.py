@@ -2,21 +2,15 @@
 
 import ast
 import functools
-import linecache
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
 from fuzzer.backends.emulator.program import Access
 from fuzzer.backends.emulator.runtime.records import NOBODY, Check
 from fuzzer.backends.host import Bounds
-from fuzzer.backends.seam import access_fault, site_at
+from fuzzer.backends.sites import CAST_POINTER, access_fault, assertion_fault, hang_fault, nodes_around, site_at
 from fuzzer.faults import Fault, Kind, Site
-
-LEADS = (Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
-# Stands for the argument when a pointer was made from an integer.
-CAST_POINTER = "address"
 
 
 class Pointer(NamedTuple):
@@ -36,8 +30,10 @@ def describe(
 ) -> Fault:
     """`report` has the fields of a Report."""
     site, program = _site(access, kernel), position(report.program, grid)
-    if check in (Check.HANG, Check.ASSERTION):
-        return _stop(site, access, check, report.where, program)
+    if check is Check.ASSERTION:
+        return assertion_fault(site, program, report.where, access.message)
+    if check is Check.HANG:
+        return hang_fault(site, program, None if report.where == NOBODY else report.where)
     if check is Check.SCRATCH:
         remark = "outside a block in on-chip memory"
         return access_fault(Kind.OUT_OF_BOUNDS, access.action, site, "scratch", report.where, program, remark)
@@ -62,38 +58,21 @@ def describe(
     return replace(modified, details={**modified.details, "input": bounds.input_name})
 
 
-def _stop(site: Site, access: Access, check: Check, count: int, program: tuple[int, ...]) -> Fault:
-    place = f"in program {program} at {Path(site.file).name}:{site.line}"
-    details: dict[str, object] = {"program": list(program)}
-    if check is Check.ASSERTION:
-        summary = f"device assertion failed for element {count} {place}: {access.message}"
-        return Fault(Kind.EXCEPTION, f"{site.function}: device assertion: {access.message}", summary, site, details)
-    reason = (
-        "a trip of it changes nothing that could end it" if count == NOBODY else f"it was stopped after {count:,} trips"
-    )
-    return Fault(Kind.HANG, f"{site.function}: {site.text}", f"endless loop {place}: {reason}", site, details)
-
-
 @functools.lru_cache(maxsize=1024)
 def _site(access: Access, kernel: str) -> Site:
     """The IR has lost the names of inlined functions, so the source gives them."""
-    tree = ast.parse("".join(linecache.getlines(access.file)))
-    around = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and _spans(node, access.line)]
+    around = [node for node in nodes_around(access.file, access.line) if isinstance(node, ast.FunctionDef)]
     if not around:
         return site_at(access.file, access.line, kernel)
     return site_at(access.file, _line_of_use(around[-1], access), around[-1].name)
-
-
-def _spans(node: ast.stmt, line: int) -> bool:
-    return node.lineno <= line <= (node.end_lineno or node.lineno)
 
 
 def _line_of_use(function: ast.FunctionDef, access: Access) -> int:
     """The front end moves the accesses through a block pointer that is not row-major to the line that made it."""
     names = {
         ast.unparse(node.targets[0])
-        for node in ast.walk(function)
-        if isinstance(node, ast.Assign) and _spans(node, access.line) and _is_call(node.value, "make_block_ptr")
+        for node in nodes_around(access.file, access.line)
+        if isinstance(node, ast.Assign) and _is_call(node.value, "make_block_ptr")
     }
     uses = [
         node.lineno

@@ -20,6 +20,7 @@ from fuzzer.backends.emulator.runtime import control, library, races, records
 from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check, Outcome
 from fuzzer.backends.host import Memory
 from fuzzer.backends.seam import Execution
+from fuzzer.backends.sites import CAST_POINTER
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind
 
@@ -112,9 +113,7 @@ class Machine:
         for fault in found:
             # An overrun stops a launch only once that has run for long.
             kernel.has_hung |= outcome == Outcome.STOPPED and fault.kind in (Kind.HANG, Kind.OUT_OF_BOUNDS)
-            known = execution.leads if fault.kind in faults.LEADS else execution.faults
-            if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in known):
-                known.append(fault)
+            execution.report(fault)
         if outcome == Outcome.STOPPED:
             raise Stopped
 
@@ -161,7 +160,7 @@ def _bind(program: Program, arguments: Sequence[tuple[str, Any]], memory: Memory
             pointer._replace(bounds=pointer.bounds._replace(writable=pointer.bounds.readable)) for pointer in pointers
         ]
         others = [*memory.inputs, *(memory.bounds(tensor, ()) for tensor in regions.exposed_tensors())]
-        pointers += [Pointer(each.input_name or faults.CAST_POINTER, each.readable.address, each) for each in others]
+        pointers += [Pointer(each.input_name or CAST_POINTER, each.readable.address, each) for each in others]
     return words, pointers
 
 

@@ -6,18 +6,21 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import TensorHandle
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from fuzzer.backends.host import Memory
 from fuzzer.backends.interpreter.arithmetic import Arithmetic
 from fuzzer.backends.interpreter.checker import Access, Argument, Checker, Stop
+from fuzzer.backends.interpreter.conversions import Conversions
 from fuzzer.backends.interpreter.dialect import IS_ASCEND, Handle, handle, numpy_type, plain, semantics, unsigned
 from fuzzer.backends.interpreter.folds import Fold
+from fuzzer.backends.interpreter.tiles import Tiles
 from fuzzer.backends.seam import Execution
+from fuzzer.backends.sites import assertion_fault
 from fuzzer.dtypes import Array, bits
 from fuzzer.errors import Unsupported
-from fuzzer.faults import Fault, Kind
 
+_PAD_ZERO = tl.core.ir.PADDING_OPTION.PAD_ZERO
 _ATOMIC_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
     "ADD": np.add,
     "FADD": np.add,
@@ -64,7 +67,7 @@ class Block(NamedTuple):
         return TensorHandle(addresses, self.base.dtype), TensorHandle(mask, tl.int1)
 
 
-class Builder(Arithmetic):
+class Builder(Arithmetic, Conversions, Tiles, InterpreterBuilder):  # type: ignore[misc]
     def __init__(self, memory: Memory, execution: Execution, options: Any) -> None:
         super().__init__()
         self.options = options
@@ -101,10 +104,9 @@ class Builder(Arithmetic):
 
     def create_assert(self, condition: Handle, message: str) -> None:
         if not condition.data.all():
-            site, program = self.walker.site(), self.checker.programs[-1]
-            summary = f"device assertion failed in program {program} at {self.walker.place()}: {message}"
-            signature = f"{site.function}: device assertion: {message}"
-            self.checker.report(Fault(Kind.EXCEPTION, signature, summary, site, {"program": list(program)}))
+            element = int(condition.data.argmin())
+            fault = assertion_fault(self.walker.site(), self.checker.programs[-1], element, message)
+            self.checker.execution.report(fault)
             raise Stop
 
     def create_addptr(self, pointers: Handle, offsets: Handle) -> Handle:
@@ -203,9 +205,6 @@ class Builder(Arithmetic):
 
     def create_descriptor_store(self, block: Block, values: Handle, offsets: list[Handle]) -> None:
         self.create_tensor_pointer_store(block._replace(offsets=offsets), values, range(len(offsets)), None, None)
-
-
-_PAD_ZERO = tl.core.ir.PADDING_OPTION.PAD_ZERO
 
 
 def _merged(data: Array, left: Handle, right: Handle) -> Handle:

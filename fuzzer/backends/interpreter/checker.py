@@ -12,12 +12,11 @@ import torch
 from fuzzer.backends.host import Bounds, Memory, View
 from fuzzer.backends.interpreter.races import Clock, Shadow
 from fuzzer.backends.interpreter.regions import Region
-from fuzzer.backends.seam import Execution, access_fault
+from fuzzer.backends.poison import poison_value
+from fuzzer.backends.seam import Execution
+from fuzzer.backends.sites import CAST_POINTER, access_fault
 from fuzzer.dtypes import Array, bits
-from fuzzer.faults import Fault, Kind, Site
-
-# Stands for the argument when a pointer was made from an integer, as on the emulator.
-_CAST_POINTER = "address"
+from fuzzer.faults import Kind, Site
 
 
 class Stop(BaseException):
@@ -75,15 +74,8 @@ class Checker:
         self.programs.append(program)
         self._clock.start_program()
 
-    def report(self, fault: Fault) -> None:
-        found = (
-            self.execution.leads if fault.kind in (Kind.UNINITIALIZED, Kind.INPUT_MODIFIED) else self.execution.faults
-        )
-        if not any((each.kind, each.signature) == (fault.kind, fault.signature) for each in found):
-            found.append(fault)
-
     def poison(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        return np.full(shape, self.memory.poison * ((256**dtype.itemsize - 1) // 255), f"u{dtype.itemsize}").view(dtype)
+        return np.full(shape, poison_value(self.memory.poison, dtype.itemsize), f"i{dtype.itemsize}").view(dtype)
 
     def load(self, access: Access, acquires: bool) -> Array:
         values = self.poison(access.addresses.shape, access.dtype)
@@ -147,9 +139,9 @@ class Checker:
         if faulty.any():
             access, argument = part.access, part.argument
             index = (int(part.addresses[faulty.argmax()]) - argument.address) // access.dtype.itemsize
-            name = argument.name if access.origins or kind is not Kind.OUT_OF_BOUNDS else _CAST_POINTER
+            name = argument.name if access.origins or kind is not Kind.OUT_OF_BOUNDS else CAST_POINTER
             fault = access_fault(kind, access.kind, self.site(), name, index, self.programs[-1], remark)
-            self.report(replace(fault, details=fault.details | details))
+            self.execution.report(replace(fault, details=fault.details | details))
 
     def _parts(self, access: Access) -> Iterator[_Part]:
         """Reports the lanes that are out of bounds, and leaves them out."""
@@ -186,9 +178,9 @@ class Checker:
                 whole = self.memory.bounds(tensor, ())
                 if whole.input_name is None:
                     known.append(
-                        Argument(_CAST_POINTER, whole.readable.address, whole._replace(writable=whole.readable))
+                        Argument(CAST_POINTER, whole.readable.address, whole._replace(writable=whole.readable))
                     )
-        return (*known, Argument(_CAST_POINTER, 0, Bounds(_NOWHERE, _NOWHERE, None, False)))
+        return (*known, Argument(CAST_POINTER, 0, Bounds(_NOWHERE, _NOWHERE, None, False)))
 
 
 _NOWHERE = View(0, 1, (0,), (1,))

@@ -58,9 +58,11 @@ def unsigned(data: Array) -> Array:
     return data.view(f"u{data.itemsize}") if data.dtype.kind == "i" else data
 
 
-def number(tensor: Any) -> int:
-    """The value of an integer scalar of the language."""
+def number(tensor: Any) -> Any:
+    """The value of a scalar of the language, as an int or a float."""
     data = tensor.handle.data
+    if tensor.dtype.is_floating():
+        return float(data.flat[0])
     return int((data if tensor.dtype.is_int_signed() else unsigned(data)).flat[0])
 
 

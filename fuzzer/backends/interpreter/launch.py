@@ -135,7 +135,7 @@ def _run_programs(builder: Builder, function: Any, arguments: dict[str, Any]) ->
         if waiting and waiting[0].has_changed():
             raise Unsupported("a program waits for a later one, so they must run at once")
     if waiting:
-        builder.checker.report(waiting[0].hang)
+        builder.checker.execution.report(waiting[0].hang)
         raise Stop
 
 
@@ -145,8 +145,6 @@ def _own_up(error: BaseException) -> None:
         error = cause
     files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__)]
     # The walker raises only what the code generator would.
-    below = [file for file in files if "interpreter" in (file.parent.name, file.stem) and file.stem != "walker"]
-    if any(file.stem != "launch" for file in below) or isinstance(
-        getattr(error, "obj", None), interpreter.TensorHandle
-    ):
+    ours = {file.stem for file in files if "interpreter" in (file.parent.name, file.stem)} - {"walker", "launch"}
+    if ours or isinstance(getattr(error, "obj", None), interpreter.TensorHandle):
         raise Unsupported(f"the interpreter failed: {error!r}") from error

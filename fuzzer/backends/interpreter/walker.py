@@ -10,7 +10,6 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -25,8 +24,11 @@ from fuzzer.backends.interpreter.checker import Stop
 from fuzzer.backends.interpreter.dialect import number, plain
 from fuzzer.backends.interpreter.folds import Divergence, Fold, Lanes
 from fuzzer.backends.interpreter.loops import Watch
-from fuzzer.backends.seam import site_at
-from fuzzer.faults import Fault, Kind, Site
+from fuzzer.backends.sites import hang_fault, site_at
+from fuzzer.faults import Fault, Site
+
+# The base class of all that is no constant. Upstream has renamed it.
+_VALUES = getattr(tl.core, "base_value", None) or tl.core._value
 
 
 class Waiting(BaseException):
@@ -84,13 +86,12 @@ class Walker(CodeGenerator):  # type: ignore[misc]
         self.dereference_name = self._define_name_lookup()
         self.cur_node: Any = None
         self.source = _source(function)
+        # Those of the innermost `while` loop that is running, which may be a caller's.
+        self._gaps: dict[object, float] | None = builder.walker and builder.walker._gaps
         self.file_name, self.begin_line = self.source.file, self.source.line - 1
 
     def site(self) -> Site:
         return site_at(self.file_name, self.begin_line + self.cur_node.lineno, self.jit_fn.__name__)
-
-    def place(self) -> str:
-        return f"{Path(self.file_name).name}:{self.site().line}"
 
     def uses_result(self) -> bool:
         return self.cur_node not in self.source.discarded
@@ -188,30 +189,30 @@ class Walker(CodeGenerator):  # type: ignore[misc]
         # Compiled loops count down only if the step is a constant.
         if step == 0 or (step < 0 and isinstance(loop.step, tl.tensor)):
             if start < end:
-                self._hang()
+                self._hang(None)
             return
-        counts, watch = range(start, end, step), Watch()
-        for count in counts:
+        watch = Watch()
+        for count in range(start, end, step):
             with self._trip():
                 self.lscope[node.target.id] = tl.tensor(dialect.scalar(count, dtype), dtype)
                 self.visit_compound_statement(node.body)
-            if watch.is_overdue() and watch.is_endless((end - count) // step):
-                self._hang()
+            if watch.is_endless({node: abs(end - count)}):
+                self._hang(watch.trips)
         # The counter outlives the loop, with no defined value.
         self.lscope[node.target.id] = tl.tensor(dialect.scalar(end, dtype), dtype)
 
     def visit_While(self, node: ast.While) -> None:
-        checker, watch, gap = self.builder.checker, Watch(), None
+        checker, watch = self.builder.checker, Watch()
+        outer_gaps, self._gaps = self._gaps, {}
         while True:
             before, reads, changes = dict(self.lscope), checker.reads, checker.changes
             if not self._while_trip(node):
-                return
+                break
             if checker.changes == changes and all(_same(value, self.lscope[name]) for name, value in before.items()):
-                self._wait(node) if checker.reads > reads else self._hang()
-            earlier, gap = gap, self._gap(node.test)
-            closing = earlier - gap if earlier is not None and gap is not None else 0
-            if watch.is_overdue() and watch.is_endless((gap or 0) // closing if closing > 0 else None) and gap != 0:
-                self._hang()
+                self._wait(node) if checker.reads > reads else self._hang(None)
+            if watch.is_endless(self._gaps):
+                self._hang(watch.trips)
+        self._gaps = outer_gaps
 
     def _while_trip(self, node: ast.While) -> bool:
         if not self._holds(self.visit(node.test)):
@@ -220,14 +221,14 @@ class Walker(CodeGenerator):  # type: ignore[misc]
             self.visit_compound_statement(node.body)
         return True
 
-    def _gap(self, test: ast.expr) -> int | None:
-        """How far a loop's condition is from failing, if it compares integers and has no effects."""
-        if not isinstance(test, ast.Compare) or any(isinstance(each, ast.Call) for each in ast.walk(test)):
-            return None
-        left, right = (self.semantic.to_tensor(self.visit(each)) for each in (test.left, test.comparators[0]))
-        if not (left.dtype.is_int() and right.dtype.is_int()):
-            return None
-        return abs(number(left) - number(right)) if self._holds(self.visit(test)) else 0
+    def _apply_binary_method(self, *arguments: Any) -> Any:
+        """Any comparison of scalars may be the one that ends a loop, through a flag if not in its condition."""
+        result, operands = super()._apply_binary_method(*arguments), arguments[-2:]
+        is_test = isinstance(self.cur_node, ast.Compare) and isinstance(result, tl.tensor)
+        if self._gaps is not None and is_test and not result.type.is_block():
+            left, right = (number(each) if isinstance(each, tl.tensor) else plain(each) for each in operands)
+            self._gaps[self.cur_node] = abs(left - right)
+        return result
 
     def _wait(self, node: ast.While) -> NoReturn:
         """A trip changed nothing, so one more shows which memory the loop waits for."""
@@ -235,24 +236,17 @@ class Walker(CodeGenerator):  # type: ignore[misc]
         self._while_trip(node)
         self.builder.checker.watched = None
         raise Waiting(
-            self._hang_fault(),
+            hang_fault(self.site(), self.builder.checker.programs[-1], None),
             lambda: any(region.read(at, seen.dtype).tobytes() != seen.tobytes() for region, at, seen in watched),
         )
 
-    def _hang(self) -> NoReturn:
-        self.builder.checker.report(self._hang_fault())
+    def _hang(self, trips: int | None) -> NoReturn:
+        checker = self.builder.checker
+        checker.execution.report(hang_fault(self.site(), checker.programs[-1], trips))
         raise Stop
-
-    def _hang_fault(self) -> Fault:
-        site, program = self.site(), self.builder.checker.programs[-1]
-        summary = f"the loop at {self.place()} never ends in program {program}"
-        return Fault(Kind.HANG, f"{site.function}: {site.text}", summary, site, {"program": list(program)})
 
     def _maybe_set_loc_to_name(self, value: object, name: str) -> None:
         """Upstream names its IR values after variables."""
-
-
-_VALUES = getattr(tl.core, "base_value", None) or tl.core._value
 
 
 def _same(before: Any, after: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from triton.backends.compiler import GPUTarget
 
+from fuzzer.backends.launches import run_trial
 from fuzzer.backends.socs import Soc
 from fuzzer.backends.standin.placement import CARD
 
@@ -38,7 +39,7 @@ class CardDriver:
         return torch.zeros(1)
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        return _run_once
+        return run_trial
 
     def get_device_properties(self, device: object) -> dict[str, int]:
         return {"max_shared_mem": 1, "num_aicore": self._soc.cube_cores, "num_vectorcore": self._soc.vector_cores}
@@ -61,9 +62,3 @@ class GpuDriver(CardDriver):
 
     def get_device_properties(self, device: object) -> dict[str, int]:
         return super().get_device_properties(device) | {"max_shared_mem": self._soc.ub_bytes}
-
-
-def _run_once(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
-    """An autotuner's trial really runs. Its time here says nothing of a card's, so all configs tie."""
-    trial()
-    return [1.0] * len(quantiles) if quantiles else 1.0
