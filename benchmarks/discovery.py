@@ -36,7 +36,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("upstream", nargs="?", help="a folder that holds upstream Triton; without it, no baselines")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--bugs", nargs="+", default=[file.stem for file in KNOWN_BUGS], metavar="NAME")
+    names = [file.stem for file in KNOWN_BUGS]
+    parser.add_argument("--bugs", nargs="+", default=names, choices=names, metavar="NAME")
     arguments = parser.parse_args()
     pin_to_one_core()
     print("| Bug | Seconds, by seed | Fixed-shape unit test | Hypothesis arrays, 20 s |\n| --- | --- | --- | --- |")

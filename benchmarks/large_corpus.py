@@ -1,6 +1,8 @@
 """Times `list`, `show` and `triage` as a user runs them, on a corpus of many findings.
 
-python benchmarks/large_corpus.py [--findings N] [--repeats N] [--corpus FILE]
+    python benchmarks/large_corpus.py [--findings N] [--repeats N] [--corpus FILE]
+
+Prints a table of medians.
 """
 
 import argparse
@@ -55,7 +57,7 @@ def measure(arguments: list[str], corpus: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--findings", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--corpus", type=Path, help="Keep the corpus here, or use the one that an earlier run kept.")
