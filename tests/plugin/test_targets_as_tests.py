@@ -155,8 +155,8 @@ def test_one_nursery_serves_the_session_and_the_summary_says_what_changed(reposi
 
 
 def test_unasked_it_collects_no_target_and_loads_nothing(repository):
-    done = run_pytest(repository, "--no-npu-fuzz", "--collect-only", "-q", "-p", "spy")
-    assert "5 tests collected" in done.stdout and "loaded: ['fuzzer.pytest_plugin']" in done.stdout, done.stdout
+    done = run_pytest(repository, "--no-npu-fuzz", "--collect-only", "-q", "-p", "spy", "--ignore=test_steps.py")
+    assert "no tests collected" in done.stdout and "loaded: ['fuzzer.pytest_plugin']" in done.stdout, done.stdout
 
 
 def test_a_run_that_was_asked_to_fuzz_and_found_no_target_fails(tmp_path, capsys):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture(scope="module")
 def browser():
     with start_browser() as driver:
-        hurry = "const wait = setTimeout; setTimeout = (act, delay, ...rest) => wait(act, delay / 6, ...rest)"
+        hurry = "const wait = setTimeout; setTimeout = (act, delay, ...rest) => wait(act, delay / 4, ...rest)"
         driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": hurry})
         yield driver
 
