@@ -116,8 +116,17 @@ class _Surveyor:
         if key not in self._marks and self._has_time():
             case = self._resized(sizes)
             is_exact = case and all(case.inputs[name] == size for name, size in sizes.items())
-            self._marks[key] = self._mark_of(self._run(case)) if case and is_exact else UNKNOWN
+            self._marks[key] = self._mark_case(case) if case and is_exact else UNKNOWN
         return self._marks.get(key, UNKNOWN)
+
+    def _mark_case(self, case: Case) -> str:
+        """A wrong kernel is often right on zeros, so a size passes only if it does without them too."""
+        mark = self._mark_of(self._run(case))
+        has_zeros = not all(tensor.values.all() for tensor in traits.drawn_tensors(case).values())
+        if mark != PASSES or not has_zeros or self.probe.symptom.kind not in _PICTURED:
+            return mark
+        varied = self.lab.fit(case, Edit(traits.perturbed(case)))
+        return self._mark_of(self._run(varied)) if varied else mark
 
     def _resized(self, sizes: Mapping[str, int]) -> Case | None:
         growth = math.prod(

@@ -51,6 +51,9 @@ def late_rows(x):
     out[3:] = 0
     return out
 
+@target(reference=lambda x: x.sum(0), inputs=dict(MATRIX, x=Tensor("M N", low=0, high=2)))
+def drops_last_rows(x): return x[: len(x) // 4 * 4].sum(0)
+
 @target(reference=lambda x: x, inputs=MATRIX)
 def dies_nearby(x): return x * 0 if x.numel() == 1 else os.abort()
 """
@@ -63,9 +66,9 @@ def surveyed(tmp_path_factory):
         crew = local_crew(nursery, Settings("emulator", "Ascend910B3"), Limits(), threading.Event())
         descriptions = load(crew.main, TargetFile(path, path.name))
 
-        def of(name, sizes, first=None, fault=None):
+        def of(name, sizes, first=None, fault=None, values=((1,),)):
             lab = Lab(crew, Address(path, name))
-            smallest = Case({**sizes, "x": TensorData.dense(np.ones((1, 1), np.float32))})
+            smallest = Case({**sizes, "x": TensorData.dense(np.array(values, np.float32))})
             shrunk, seen_first = lab.fit(smallest, Edit()), lab.fit(smallest, Edit(first or {}))
             probe = Probe(lab, fault or lab.run(shrunk).faults[0], shadowed_too=False)
             return surveying.survey(probe, descriptions[name].outline, shrunk, seen_first)
@@ -102,6 +105,11 @@ def test_the_grid_is_over_the_sizes_that_matter_and_within_the_specs(surveyed):
     assert found.grid.axes["M"] == [1, 3, 4, 5, 15, 16, 17]
     assert [set(row) for row in found.grid.rows] == [{"."}] * 2 + [{"x"}] * 5
     assert [set(row) for row in found.picture.rows] == [{"."}] * 3 + [{"x"}] * 17
+
+
+def test_a_size_does_not_pass_by_the_reproducers_zeros(surveyed):
+    grid = surveyed("drops_last_rows", {"M": 5, "N": 1}, values=[[0]] * 4 + [[1]]).grid
+    assert [set(row) for row in grid.rows] == [{"x" if rows % 4 else "."} for rows in grid.axes["M"]]
 
 
 def test_without_time_only_the_reproducer_is_pictured(surveyed, monkeypatch):
