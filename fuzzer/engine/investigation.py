@@ -9,6 +9,7 @@ from fuzzer.cases.edits import Edit, Outline
 from fuzzer.corpus.records import Survey
 from fuzzer.engine import recurrence, traits
 from fuzzer.engine.blame import Ruling, rule
+from fuzzer.engine.companions import companions
 from fuzzer.engine.conditions import conditions
 from fuzzer.engine.consequences import cause_nearby
 from fuzzer.engine.lab import Lab
@@ -216,7 +217,7 @@ class Investigation:
         is_known: Callable[[Identity], bool],
     ) -> Conclusion:
         case, is_shadowed = shrinker.case, fault not in outcome.faults
-        fault, *others = self._companions(case, fault, outcome, ruling.blame)
+        fault, *others = companions(self.lab, self.outline, case, fault, outcome, ruling.blame)
         said = conditions(shrinker, self.probe) if is_shrunk else ["shrinking ran out of time (see --shrink-time)"]
         identity, symptoms = self._identity(fault, shrinker, ruling), frozenset(map(Symptom.of, (fault, *others)))
         if is_known(identity):
@@ -233,27 +234,3 @@ class Investigation:
             replace(fault, artifacts={**(outcome.artifacts if keeps_texts else {}), **fault.artifacts})
         )
         return Conclusion(identity, case, fault, ruling.evidence, said, symptoms, True, is_shadowed, rate, around)
-
-    def _companions(self, case: Case, fault: Fault, outcome: Outcome, blame: Blame) -> list[Fault]:
-        """The bad accesses that come and go with this one, as after one missing bound, in the order that they ran."""
-        alike = [other for other in outcome.faults if _may_share_a_cause(fault, other)]
-        if fault.kind not in (Kind.OUT_OF_BOUNDS, Kind.RACE) or len(alike) < 2:
-            return [fault]
-        names, tile = list(traits.integers(case, self.outline)), max(outcome.tiles, default=64)
-        edits = [dict.fromkeys(some, tile) for some in [names, *([name] for name in names)]]
-        trials = [self.lab.run(grown) for edit in edits if (grown := self.lab.fit(case, Edit({**edit})))]
-
-        def pattern(one: Fault) -> list[bool]:
-            return [Symptom.of(one) in map(Symptom.of, trial.faults) for trial in trials]
-
-        return [
-            other
-            for other in alike
-            if other is fault or (pattern(other) == pattern(fault) and rule(self.lab, case, other).blame is blame)
-        ]
-
-
-def _may_share_a_cause(one: Fault, other: Fault) -> bool:
-    """A bad read and a bad write on two lines take two mends, even when one bound is missing from both."""
-    is_alike = one.site == other.site or one.details.get("access") == other.details.get("access")
-    return one.kind is other.kind and (is_alike or one.kind is Kind.RACE)

@@ -22,10 +22,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzer.backends import socs, toolchain
+from fuzzer.backends.emulator.locations import site_of, split_locations
 from fuzzer.backends.error_texts import compiler_fault
-from fuzzer.backends.sites import site_at
 from fuzzer.errors import BackendUnavailable
-from fuzzer.faults import Blame, Fault, Kind, Site
+from fuzzer.faults import Blame, Fault, Kind
 
 # Ordinary kernels take under a second. It counts CPU time, so that a busy machine makes no finding.
 CPU_SECONDS = 60
@@ -56,7 +56,6 @@ _FLAGS = {
 _DEFAULT_OPTIONS = {"multibuffer": True, "enable_auto_bind_sub_block": True}
 _PIPELINE = ("--enable-hfusion-compile=true", "--enable-hivm-compile=true", "--enable-triton-kernel-compile=true")
 
-_LOCATION_PARTS = re.compile(r'"(?:[^"\\]|\\.)*"| loc\(|[()]')
 _HINT = r"tt\.divisibility = \d+ : i32"
 # The vendor takes `mix_mode` out too.
 _IGNORED = re.compile(rf' \{{{_HINT}\}}|{_HINT}, |, {_HINT}|, mix_mode = "\w*"')
@@ -96,7 +95,7 @@ class _Question:
     @functools.cached_property
     def program(self) -> str:
         """`lines` without what differs between copies of one program."""
-        return _IGNORED.sub("", "\n".join(_split_locations(line)[0] for line in self.lines)).rstrip()
+        return _IGNORED.sub("", "\n".join(split_locations(line)[0] for line in self.lines)).rstrip()
 
     @property
     def key(self) -> str:
@@ -209,21 +208,8 @@ class LimitChecker:
             )
         artifacts = {**fault.artifacts, "ttadapter": question.linalg}
         if line:  # The log names only a line of a file that is gone.
-            artifacts["log"] = f"{log.rstrip()}\nThe line is: {_split_locations(line)[0].strip()}\n"
-        return replace(fault, site=_site(question.linalg, line, kernel), artifacts=artifacts)
-
-
-def _split_locations(line: str) -> tuple[str, str]:
-    """A line of IR without its locations, which may nest, and the last of them."""
-    code, location, depth, mark = "", "", 0, 0
-    for part in _LOCATION_PARTS.finditer(line):
-        if not depth and part[0] == " loc(":
-            code, mark, depth = code + line[mark : part.start()], part.start(), 1
-        elif depth:
-            depth += {"(": 1, ")": -1}.get(part[0], 0)
-            if not depth:
-                location, mark = line[mark : part.end()], part.end()
-    return code + line[mark:], location
+            artifacts["log"] = f"{log.rstrip()}\nThe line is: {split_locations(line)[0].strip()}\n"
+        return replace(fault, site=site_of(question.linalg, line, kernel), artifacts=artifacts)
 
 
 def _restrain(pid: int) -> None:
@@ -251,14 +237,3 @@ def _slow_compile() -> Fault:
         blame=Blame.COMPILER,
         evidence="the vendor's later passes did not finish, and triton-ascend would wait for them without limit",
     )
-
-
-def _site(linalg: str, line: str, kernel: str) -> Site | None:
-    """The source line that a line of IR came from, if the IR has locations."""
-    aliases = dict(re.findall(r"(?m)^(#loc\d*) = (.*)$", linalg))
-    location = _split_locations(line)[1]
-    # A call site lists the callee first; the kernel's own line is the outermost caller's.
-    while names := re.findall(r"#loc\d*", location):
-        location = aliases.get(names[-1], "")
-    found = re.search(r'"(.+)":(\d+):\d+', location)
-    return site_at(found[1], int(found[2]), kernel) if found else None
