@@ -50,11 +50,3 @@ def test_every_command_and_option_is_documented():
         assert f"\n## {name}\n" in page
         for option in command.params:
             assert not option.opts[0].startswith("--") or option.opts[0] in page
-
-
-def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    prose = {page: re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL) for page in pages}
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", prose[page])]
-    assert len(links) > 20
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

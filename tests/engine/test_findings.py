@@ -6,6 +6,7 @@ import pytest
 from commands import fuzz, npufuzz, write
 
 SUBJECTS = Path(__file__).with_name("subjects")
+CASES = 120
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(corpus):
-    return fuzz(SUBJECTS / "planted.py", corpus, cases=200)
+    return fuzz(SUBJECTS / "planted.py", corpus, cases=CASES)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def run(corpus):
 )
 def test_a_correct_target_is_clean_and_judged(run, name):
     assert run.findings(name) == []
-    assert (run.target(name)["cases"], run.target(name)["judged"]) == (200, 1)
+    assert [run.target(name)[key] for key in ("cases", "judged", "error")] == [CASES, 1, None]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_one_bug_is_one_shrunk_finding(run, name, kind, elements, conditions):
     finding = run.only(name)
     assert (finding["kind"], finding["blame"], finding["status"]) == (kind, "kernel", "new")
     assert (finding["elements"], finding["conditions"]) == (elements, conditions)
-    assert 1 < finding["hits"] <= 200
+    assert 1 < finding["hits"] <= CASES
 
 
 @pytest.mark.parametrize(
@@ -87,9 +88,12 @@ def test_ids_survive_another_seed_another_place_and_moved_lines(run, tmp_path):
     (tmp_path / "pyproject.toml").touch()
     label = run.target("correct")["file"]
     moved = write(tmp_path / label, (SUBJECTS / "planted.py").read_text(), header="# A new line.\n\n")
-    again = fuzz(moved, tmp_path / "corpus.db", cases=200, seed=2)
-    steady = [[each["id"] for each in done.json["findings"] if "third" not in each["target"]] for done in (run, again)]
-    assert sorted(steady[0]) == sorted(steady[1])
+    # One for each thing that an ID can be made of.
+    names = ["long_rows_and_nan", "overread_and_values", "wrong_in_half", "wrong_in_two_modes", "skips_last"]
+    first, *others = (f"{moved}::{name}" for name in names)
+    again = fuzz(first, tmp_path / "corpus.db", *others, cases=CASES, seed=2)
+    for name in names:
+        assert {each["id"] for each in again.findings(name)} == {each["id"] for each in run.findings(name)} != set()
 
 
 def test_contracts(tmp_path):

@@ -15,7 +15,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(corpus):
-    return fuzz(KNOWN_BUGS, corpus, cases=250)
+    return fuzz(KNOWN_BUGS, corpus, cases=100, seed=3)  # benchmarks/discovery.py tries other seeds.
 
 
 def found(run, file, target):

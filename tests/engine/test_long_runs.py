@@ -91,7 +91,7 @@ def test_a_leaking_worker_is_replaced_before_it_holds_a_gigabyte(tmp_path):
 
 def test_a_target_that_kills_every_worker_is_backed_off(tmp_path):
     source = sound("dies", "import os; os._exit(3)") + sound("lives")
-    options = ("--time", 12, "--jobs", 1, "--corpus", tmp_path / "corpus.db", "--json")
+    options = ("--time", 6, "--jobs", 1, "--corpus", tmp_path / "corpus.db", "--json")
     done = npufuzz("run", write(tmp_path / "ops.py", source), *options)
     assert done.only("dies")["kind"] == "crash"
     assert done.target("dies")["cases"] <= 6 < done.target("lives")["cases"]

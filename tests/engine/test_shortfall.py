@@ -21,9 +21,9 @@ RESULT = TargetResult(FINDING.target, FINDING.file, 500, 9000, 1.0, 2.0, {}, {},
     [
         (Tally(skipped=Counter(["unsupported: sort"])), [], "no case could be run: unsupported: sort"),
         (Tally(skipped=Counter(["unsupported: sort"])), [FINDING], ""),
-        (Tally(cases=1, elements=4), [ADVICE], "its launcher launched no Triton kernel"),
-        (Tally(cases=1, elements=4, kernels={"kernel"}), [], ""),
-        (Tally(cases=1), [], ""),
+        (Tally(cases=1, outputs=4), [ADVICE], "its launcher launched no Triton kernel"),
+        (Tally(cases=1, outputs=4, kernels={"kernel"}), [], ""),
+        (Tally(cases=1, elements=4), [], ""),
         (Tally(cases=50), [], "its launcher launched no Triton kernel"),
     ],
 )
@@ -35,9 +35,9 @@ def test_what_is_an_error(tally, findings, said):
 @pytest.mark.parametrize(
     ("fields", "findings", "said"),
     [
-        (dict(cases=1, elements=0, judged=0), [], "1 case, which may have been empty"),
-        (dict(cases=1, judged=0, kernels=[]), [], "1 case, which may have been empty"),
-        (dict(cases=1, judged=0), [], "only 0% of its output"),
+        (dict(cases=1, judged=0, kernels=[]), [], "nothing was judged in 1 case, which is too few"),
+        (dict(cases=20, judged=0), [], "only 0% of its output"),
+        (dict(unchecked=1), [], "1 compiled variant of add went unchecked"),
         (dict(judged=0.2), [ADVICE], "only 20% of its output"),
     ],
 )

@@ -23,6 +23,11 @@ def _negate(x, out, n, BUGS: tl.constexpr):
     tl.store(out + offsets, result, mask=offsets < n + (BUGS & 16) // 16 - (BUGS & 32) // 32)
 
 
+@triton.jit
+def _idle():
+    """For a launcher whose point is its Python, since one that launches nothing is an error."""
+
+
 def negating(bugs, **keywords):
     def launcher(x):
         out = torch.empty_like(x)
@@ -55,11 +60,13 @@ def wrong_in_two_modes(x, mode):
 
 @target(reference=lambda x: x.mul_(2), inputs=dict(x=Tensor("3 4", "int32", layout="any")), writes=("x",))
 def in_place(x):
+    _idle[(1,)]()
     return x.mul_(2)
 
 
 @target(reference=lambda x: x[1:].zero_(), inputs=dict(x=Tensor("3", "int32")), writes=("x",))
 def in_place_returning_nothing(x):
+    _idle[(1,)]()
     x[1:] = 0
 
 
@@ -70,6 +77,7 @@ def allocates_in_old_ways(x, way):
 
 @target(reference=lambda x: -x, inputs=dict(x=Tensor("4", "int32")), scratch=("x",))
 def uses_scratch(x):
+    _idle[(1,)]()
     return x.neg_()
 
 
@@ -79,6 +87,7 @@ def uses_scratch(x):
     writes=("out",),
 )
 def writes_through_an_alias(x, out):
+    _idle[(1,)]()
     assert out.data_ptr() == x.data_ptr()
     return out.add_(x[1]).sum()
 
@@ -88,6 +97,7 @@ HALVES = dict(both=Tensor("2 4", low=1, high=2), top=Derived(lambda both: both[0
 
 @target(reference=lambda top: top.neg_(), inputs=HALVES, writes="top", scratch="low")
 def keeps_scratch_beside_its_output(top, low):
+    _idle[(1,)]()
     top.copy_(low.copy_(top).neg_())
 
 
