@@ -27,7 +27,7 @@ _MOST_VARIATIONS = {1 << 11: 8, 1 << 17: 40, math.inf: 2}
 # A target with more variants than this has constexpr sizes. A compile costs as much as a hundred cases.
 _FEW_VARIANTS = 16
 # Each of its compiles is followed by about this many elements, in no fewer and no more cases than these.
-_ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 18, 8, 48
+_ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 17, 8, 48
 _MUTATION_CHANCE = 0.4
 # Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
 _BATCH, _BATCH_ELEMENTS = 8, 1 << 19
