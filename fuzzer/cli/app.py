@@ -1,7 +1,10 @@
 """Puts the commands together, and turns errors into exit code 2."""
 
+import re
 import sys
 import traceback
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -10,24 +13,47 @@ from fuzzer.errors import NpufuzzError
 from fuzzer.reports.console import console, say
 
 app = typer.Typer(
-    help="A differential fuzzer for Triton kernels on Huawei Ascend NPUs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(drafting.init)
-app.command()(fuzzing.run)
-app.command()(compiling.compiler)
-app.command()(fuzzing.replay)
-app.command("list")(reading.list_findings)
-app.command()(reading.show)
-app.command()(reading.triage)
-app.command("support")(reading.support_map)
-for module in (exporting, publishing, sharing):
-    app.add_typer(module.commands)
-app.command()(doctor.doctor)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": drafting.init,
+    "run": fuzzing.run,
+    "compiler": compiling.compiler,
+    "replay": fuzzing.replay,
+    "list": reading.list_findings,
+    "show": reading.show,
+    "triage": reading.triage,
+    "support": reading.support_map,
+    "export": exporting.export,
+    "report": publishing.report,
+    "serve": publishing.serve,
+    "merge": sharing.merge,
+    "save": sharing.save,
+    "load": sharing.load,
+    "doctor": doctor.doctor,
+}
+for name, command in _COMMANDS.items():
+    # Its first sentence, which Click wraps where it would cut a summary of its own making short.
+    app.command(name, short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        print(f"npufuzz {metadata.version('npufuzz')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A differential fuzzer for Triton kernels on Huawei Ascend NPUs."""
 
 
 def main() -> None:

@@ -12,15 +12,12 @@ from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.reports import documents
 from fuzzer.reports.console import console, say
 
-commands = typer.Typer()
-
 
 class Format(StrEnum):
     PYTHON = "python"
     MARKDOWN = "markdown"
 
 
-@commands.command()
 def export(
     identifier: FindingId,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
@@ -37,7 +34,10 @@ def export(
     with closing(Corpus.existing(corpus, [identifier], read_only=True)) as store:
         finding, reproducer = store.look_up(identifier)
     is_report = form is Format.MARKDOWN or (form is None and output.suffix.lower() in (".md", ".markdown"))
-    built = script.build(finding, reproducer, corpus, markdown.FILE_NAME if is_report else output.name, current)
+    if is_report:
+        built = script.build(finding, reproducer, corpus, markdown.FILE_NAME, current)
+    else:
+        built = script.build(finding, reproducer, corpus, output.name, current, output.resolve().parent)
     text = markdown.report(finding, reproducer, built) if is_report else built.text
     documents.save(output, text, made_from=[corpus, *built.files])
     say(console(), f"Wrote {output}." if is_report else f"Wrote {output}. With no card, run: {built.command}")

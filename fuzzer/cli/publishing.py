@@ -12,10 +12,7 @@ from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.reports.console import console, say
 from fuzzer.wording import counted
 
-commands = typer.Typer()
 
-
-@commands.command()
 def report(
     output: Annotated[Path, typer.Option(metavar="DIR", help="Other files there are left alone.")] = Path("reports"),
     corpus: CorpusFile = DEFAULT_PATH,
@@ -31,7 +28,6 @@ def report(
     say(console(), f"Wrote {contents} to {output / 'index.html'}, with junit.xml and summary.md beside it.")
 
 
-@commands.command()
 def serve(
     corpus: CorpusFile = DEFAULT_PATH,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",

@@ -15,10 +15,7 @@ from fuzzer.reports import documents
 from fuzzer.reports.console import console, say
 from fuzzer.wording import counted
 
-commands = typer.Typer()
 
-
-@commands.command()
 def merge(
     others: Annotated[list[Path], typer.Argument(metavar="OTHER...", help="Corpus files, which are only read.")],
     corpus: CorpusFile = DEFAULT_PATH,
@@ -37,7 +34,6 @@ def merge(
         say(console(), f"{other}: {added}, {counted(merged.updated, 'finding')} updated.")
 
 
-@commands.command()
 def save(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the files go.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Without any, all but the new.")] = None,
@@ -55,7 +51,6 @@ def save(
         say(console(), f"No triaged findings in {corpus}.")
 
 
-@commands.command()
 def load(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files that `save` wrote, or their folders.")],
     corpus: CorpusFile = DEFAULT_PATH,

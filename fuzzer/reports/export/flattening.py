@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export.modules import Import, Module, Project, Statement, Symbol, imports_of
+from fuzzer.reports.export.places import Places
 from fuzzer.reports.export.scopes import DEFINITIONS, identifiers, in_one_scope
 from fuzzer.reports.export.selection import Selection
 
@@ -48,11 +49,11 @@ class Flattening:
         lines = {each.spelt(name) for each, _, name in self._imports if each.library in libraries}
         return "\n".join(sorted(lines, key=lambda line: ("__future__" not in line, line.startswith("from"), line)))
 
-    def code(self, module: Module) -> str:
+    def code(self, module: Module, places: Places) -> str:
         """A library is imported after any change to `sys.path`, so its import stays with its module."""
         statements = [each for each in module.statements if each in self._selection.uses]
         paths = [index for index, each in enumerate(statements) if "sys.path" in each.text and not each.binds]
-        texts = [self._text(statement) for statement in statements]
+        texts = [self._text(statement, places) for statement in statements]
         own = [(each, name) for each, owner, name in self._imports if owner is module]
         imports = [each.spelt(name) for each, name in own if each.library not in _ALWAYS_THERE]
         inherited = [(one, other) for one, other in self._selection.inherited.items() if one.owner is module]
@@ -82,13 +83,13 @@ class Flattening:
             name += "_"
         return name
 
-    def _text(self, statement: Statement) -> str:
+    def _text(self, statement: Statement, places: Places) -> str:
         module, changes = statement.module, dict[ast.expr, ast.expr]()
         for node, symbol in self._selection.uses[statement]:
             if symbol and ast.unparse(node) != self.names[symbol]:
                 changes[node] = ast.Name(self.names[symbol], node.ctx)
             elif ast.unparse(node) == "__file__" and not module.is_ours:
-                changes[node] = ast.Constant(str(module.path))
+                changes[node] = ast.parse(places.spelt(module.path), mode="eval").body
         statement.respell({node: ast.unparse(new) for node, new in changes.items()})
         _Replacer(changes).visit(statement.node)
 

@@ -20,6 +20,7 @@ from fuzzer.reports.export.declaration import Declaration, Declarations
 from fuzzer.reports.export.flattening import Flattening
 from fuzzer.reports.export.literals import NotPlainData, literal
 from fuzzer.reports.export.modules import STANDALONE, Module, Project, Symbol, read_source
+from fuzzer.reports.export.places import Places
 from fuzzer.reports.export.selection import Selection
 from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import TargetFile, find_again
@@ -52,8 +53,10 @@ class Script:
     files: list[Path]  # The user's, that it was made from.
 
 
-def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str, current: bool) -> Script:
-    """With `current`, from the target's file as it is now."""
+def build(
+    finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str, current: bool, folder: Path | None = None
+) -> Script:
+    """With `current`, from the target's file as it is now. `folder` is where the export will be kept, if known."""
     path, source, provenance = _source(finding, reproducer, corpus, current)
     project = Project(path, source)
     device = project.read(STANDALONE / "device.py")
@@ -85,19 +88,21 @@ def build(finding: Finding, reproducer: Reproducer, corpus: Path, file_name: str
         provenance.append(f"The code from {', '.join(neighbours)} is as it was at export: a corpus does not keep it.")
     if libraries:
         provenance.append(f"It also imports {', '.join(libraries)}.")
-    folders = dict.fromkeys(filter(None, map(project.folder_of, libraries)))
-    system = flat.names[Symbol("sys", "sys")]
+    places, system = Places(folder), flat.names[Symbol("sys", "sys")]
+    code = {module: flat.code(module, places) for module in (device, *subject, test, *support)}
+    homes = [places.spelt(each) for each in dict.fromkeys(filter(None, map(project.folder_of, libraries)))]
     command = printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
     caveats = explanation.caveats(finding, reproducer)
     sections = [
         _header(finding, reproducer, command, [*caveats, *provenance]),
         f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
-        flat.code(device),
+        code[device],
         flat.imports({"triton", "torch_npu"}),
-        "\n".join(f"{system}.path.append({str(folder)!r})  # In case it is not installed." for folder in folders),
-        *(_section(_title(module), flat.code(module)) for module in subject),
-        _section("The test", flat.code(test)),
-        _section("How the test runs and judges it", "\n\n\n".join(filter(None, map(flat.code, support)))),
+        places.helper,
+        "\n".join(f"{system}.path.append({home})  # In case it is not installed." for home in homes),
+        *(_section(_title(module), code[module]) for module in subject),
+        _section("The test", code[test]),
+        _section("How the test runs and judges it", "\n\n\n".join(filter(None, map(code.get, support)))),
         f'if __name__ == "__main__":\n    {flat.names[Symbol(test, _test_name(finding))]}()\n    print("passed")',
     ]
     text = "\n\n\n".join(filter(None, sections)) + "\n"
