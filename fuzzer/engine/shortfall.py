@@ -8,7 +8,7 @@ from fuzzer.faults import Kind
 
 _HOPELESS_SKIPS = 48
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
-# Fewer cases may all be empty ones, for which a launcher rightly launches nothing.
+# Fewer cases may all be empty or refused ones, for which a launcher rightly launches nothing.
 _HOPELESS_WITHOUT_A_LAUNCH = 8
 
 
@@ -26,7 +26,7 @@ def shortfall(tally: Tally, findings: Sequence[Finding], had_all_its_cases: bool
     """The error that a finished search is, unless a finding explains it."""
     if not tally.cases:
         return "" if findings or tally.excused == tally.attempts else why_no_case_ran(tally)
-    had_work = had_all_its_cases and (tally.elements or tally.outputs)
+    had_work = had_all_its_cases and tally.outputs
     is_explained = any(finding.kind is not Kind.IMPRECISE for finding in findings)
     if tally.kernels or is_explained or not (had_work or tally.cases >= _HOPELESS_WITHOUT_A_LAUNCH):
         return ""

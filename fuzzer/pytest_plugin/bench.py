@@ -2,15 +2,14 @@
 
 import os
 import threading
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
 
-from fuzzer.backends import selection
+from fuzzer.backends import selection, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.seam import CARD_BACKENDS, Settings
 from fuzzer.corpus import triaged
@@ -22,7 +21,8 @@ from fuzzer.engine.nursery import Nursery
 from fuzzer.engine.plan import Plan, RunResult
 from fuzzer.engine.replay import Replayed, replay
 from fuzzer.limits import Limits
-from fuzzer.pytest_plugin.settings import FuzzSettings
+from fuzzer.pytest_plugin.notices import say_at_once
+from fuzzer.pytest_plugin.settings import read_settings
 from fuzzer.targets.locate import select
 
 
@@ -53,23 +53,25 @@ class _Loan:
 
 
 class Bench(ExitStack):
-    def __init__(self, settings: FuzzSettings, import_path: Sequence[Path], worker: int) -> None:
-        """`worker` counts xdist's, which take the cards in turn."""
+    def __init__(self, config: pytest.Config) -> None:
         super().__init__()
-        self.settings, self._import_path, self._worker = settings, import_path, worker
+        self.settings, self._config = read_settings(config), config
         self._stop, self._transcript = threading.Event(), _Transcript()
 
     @cached_property
     def _nursery(self) -> Nursery:
         with pytest.MonkeyPatch.context() as patch:
-            for folder in reversed(self._import_path):
+            for folder in reversed(self._config.getini("pythonpath")):
                 patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
             return self.enter_context(closing(Nursery()))
 
     @cached_property
     def _crew(self) -> Crew:
-        name = selection.choose(self.settings.backend, self._transcript.note)
-        card = self._worker % len(presence.cards(name).names) if name in CARD_BACKENDS else 0
+        note = self._transcript.note if toolchain.is_installed() else partial(say_at_once, self._config)
+        name = selection.choose(self.settings.backend, note)
+        # xdist's workers take the cards in turn.
+        worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+        card = worker % len(presence.cards(name).names) if name in CARD_BACKENDS else 0
         crew = local_crew(self._nursery, Settings(name, self.settings.soc, card), Limits(), self._stop)
         self.callback(crew.retire)
         return crew

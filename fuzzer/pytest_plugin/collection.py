@@ -15,7 +15,6 @@ from fuzzer.engine.replay import Replayed
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
 from fuzzer.pytest_plugin.bench import Bench
-from fuzzer.pytest_plugin.settings import read_settings
 from fuzzer.reports import terminal
 from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import NOT_IMPORTED
@@ -31,8 +30,7 @@ _REMARKS = "npufuzz"  # The name of a report's property, which is how they get f
 
 class Fuzzing:
     def __init__(self, config: pytest.Config) -> None:
-        worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-        self.bench = Bench(read_settings(config), config.getini("pythonpath"), worker)
+        self.bench = Bench(config)
         config.add_cleanup(self.bench.close)
         self._targets, self._remarks = 0, list[str]()
 

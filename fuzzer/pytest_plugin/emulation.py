@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,6 +15,7 @@ from fuzzer.backends import launches, selection, socs, toolchain
 from fuzzer.backends.seam import Call, Execution, Settings
 from fuzzer.errors import NpufuzzError, Unsupported
 from fuzzer.faults import Fault, Kind
+from fuzzer.pytest_plugin.notices import say_at_once
 
 if TYPE_CHECKING:
     import torch
@@ -30,6 +32,7 @@ class KernelFaultWarning(UserWarning):
 def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     try:
         chip = socs.find(soc or socs.DEFAULT)
+        selection.choose("emulator", partial(say_at_once, config))
         backend = selection.load(Settings("emulator", chip.name))
     except NpufuzzError as error:
         raise pytest.UsageError(f"--npu-emulator: {error}") from None

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
-_FEW_CASES = 8  # These may all be empty, with nothing to launch or to judge.
+_FEW_CASES = 8  # These may all be empty or rightly refused, with nothing to launch or to judge.
 _MOST_DUPLICATES = 20
 _LABEL_WIDTH = 11
 _NARROWEST_TABLE = 140
@@ -98,9 +98,9 @@ def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_r
     for target in targets:
         for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
             yield f"{target.file}::{target.name}: {warning}"
-    if unchecked := [target for target in targets if target.unchecked]:
+    if unchecked := [target for target in targets if target.unchecked and target.ended_by != "--fail-fast"]:
         count, names = sum(target.unchecked for target in unchecked), ", ".join(target.name for target in unchecked)
-        yield f"the run ended before {count} programs were checked against the chip's limits, of: {names}"
+        yield f"{counted(count, 'compiled variant')} of {names} went unchecked against the chip's limits"
     if not_reached:
         yield f"not reached, and so not tested: {', '.join(each.rpartition('::')[2] for each in not_reached)}"
 
@@ -113,8 +113,8 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
             yield f"{count:,} drawn cases were not run: {reason}"
     if has_findings or not target.cases:
         return
-    if not target.judged and not (target.kernels and target.elements) and target.cases < _FEW_CASES:
-        yield f"nothing was tested in {counted(target.cases, 'case')}, which may have been empty: run it for longer"
+    if not target.judged and target.cases < _FEW_CASES:
+        yield f"nothing was judged in {counted(target.cases, 'case')}, which is too few to tell why: run it for longer"
         return
     if not target.kernels:
         yield "its launcher launched no Triton kernel"

@@ -71,7 +71,8 @@ def _import_or_explain(path: Path) -> ModuleType:
     try:
         return _import(path)
     except BaseException as error:  # sys.exit, pytest.importorskip and what needs a card all raise no Exception.
-        raise TargetError(describe_error(error)) from None
+        hint = "; install it, or put its folder on PYTHONPATH" * isinstance(error, ModuleNotFoundError)
+        raise TargetError(describe_error(error) + hint) from None
 
 
 def _import(path: Path) -> ModuleType:

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from sessions import LEAN
 
+from fuzzer.errors import BackendUnavailable
+
 SUITE = Path(__file__).with_name("ascend_suite.py")
 SESSIONS = {"fail": "-k 'not hang'", "warn": "--npu-checks=warn -k 'overrun or too_large or hang'"}
 
@@ -65,6 +67,16 @@ def test_checks_can_be_warnings_but_a_stopped_test_cannot_pass(ran):
     assert "hang: " in outcomes["test_hang"][1]
     assert "KernelFaultWarning: out-of-bounds: write of out[5]" in output
     assert "KernelFaultWarning: limit: " in output
+
+
+def test_the_download_is_announced_past_the_capture(tmp_path, monkeypatch, capsys):
+    def ensure(announce):
+        announce("Installing the compiler")
+        assert "Installing the compiler" in capsys.readouterr().err
+        raise BackendUnavailable("offline")
+
+    monkeypatch.setattr("fuzzer.backends.toolchain.ensure", ensure)
+    assert pytest.main([str(tmp_path), *LEAN, "--npu-emulator", "--capture=sys"]) == pytest.ExitCode.USAGE_ERROR
 
 
 def test_an_unknown_soc_is_a_usage_error(tmp_path, capsys):

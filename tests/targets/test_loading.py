@@ -80,7 +80,10 @@ def test_files_as_editors_save_them(tmp_path, saved):
     ("source", "said"),
     [
         ("def broken(:", r"SyntaxError: .* \(ops.py, line 3\)"),
-        ("import no_such_module", r"ModuleNotFoundError: No module named 'no_such_module' \(ops.py, line 3\)"),
+        (
+            "import no_such_module",
+            r"ModuleNotFoundError: No module named 'no_such_module' \(ops.py, line 3\).*PYTHONPATH",
+        ),
         ("raise SystemExit(0)", "SystemExit"),
         ("import pytest; pytest.importorskip('a_card')", "Skipped: could not import 'a_card'"),
         (COPY + COPY, "two targets are named 'copy'"),
