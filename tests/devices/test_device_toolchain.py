@@ -94,6 +94,7 @@ def test_it_installs_once_beside_upstream_triton_and_notices_a_damaged_folder(ma
 
 def test_a_failed_install_leaves_nothing_and_says_how_to_install_offline(machine):
     machine.pinned[1].unlink()
+    (machine.site / "pip").symlink_to(toolchain.package_folder("pip"))  # Quicker than the wheel that Python carries.
     output = machine.run(ACTIVATE)
     assert "BackendUnavailable" in output and "ascendnpu-ir" in output and "pip download" in output
     assert not list(machine.cache.rglob("triton"))
