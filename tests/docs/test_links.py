@@ -8,7 +8,8 @@ from manual import PAGES
 from markdown_it import MarkdownIt
 
 READER = MarkdownIt().enable("table")
-REPORTS = [ROOT / "reports" / name for name in ("README.md", "liger-kernel.md", "vllm-ascend.md")]
+REPORTS = [ROOT / "reports" / name for name in ("liger-kernel.md", "vllm-ascend.md")]
+FOLDERS = [ROOT / name / "README.md" for name in ("corpus", "examples", "reports")]
 
 
 def links(page):
@@ -23,7 +24,7 @@ def anchors(page):
     return {re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, *REPORTS, ROOT / "corpus" / "README.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *REPORTS, *FOLDERS], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for link in links(page):
         path, _, anchor = link.partition("#")
