@@ -115,6 +115,8 @@ def replay(
                     verdict = "reproduced" if each.reproduced else "did not reproduce"
                     place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
                     say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "")
+                elif each.is_waived and not ids:
+                    say(out, f"warning: {each.error}", "yellow")
         except Stopped:
             raise NpufuzzError("interrupted") from None
     if as_json:
@@ -125,6 +127,6 @@ def replay(
         documents.emit({"backend": results[0].backend if results else backend, "findings": findings})
     elif not stored:
         say(out, "No findings to replay.")
-    if errors := [each.error for each in results if each.error]:
+    if errors := [each.error for each in results if each.error and (ids or not each.is_waived)]:
         raise NpufuzzError("\n".join(errors))
     raise typer.Exit(any(each.reproduced and each.finding.kind is not Kind.IMPRECISE for each in results))

@@ -38,6 +38,7 @@ class Replayed:
     error: str | None = None  # Why it could not be replayed, which is never taken for a fix.
     is_gone: bool = False
     is_hidden: bool = False  # Its case fails in another way.
+    is_waived: bool = False  # Its case is no longer valid, and a person has set the finding aside.
 
 
 def replay(
@@ -105,7 +106,10 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer, is_same: Callabl
     fitted = lab.fit_or_reason(reproducer.case, Edit())
     if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
         reason = fitted if isinstance(fitted, str) else "a size, dtype, layout or value is outside today's specs"
-        raise TargetError(f"its case no longer fits {finding.file}::{finding.target}: {reason}")
+        is_waived = finding.status in (Status.WONTFIX, Status.DUPLICATE)
+        error = f"cannot replay {finding.id}: its case no longer fits {finding.file}::{finding.target}: {reason}"
+        hint = "" if is_waived else f"; if that input is not valid, triage {finding.id} as wontfix"
+        return Replayed(finding, backend, error=error + hint, is_waived=is_waived)
     tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
     is_cold, other = COLD in reproducer.fault.details, None
     # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
