@@ -48,6 +48,10 @@ class Call:
     tuner_pick: int = 0
 
 
+# For launches that are made outside any case, as a test's or a script's are.
+NO_CALL = Call(lambda inputs: None, {})
+
+
 @dataclass(frozen=True)
 class Launch:
     kernel: str

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pytest
 
 from fuzzer.backends import launches, selection, socs, toolchain
-from fuzzer.backends.seam import Call, Execution, Settings
+from fuzzer.backends.seam import NO_CALL, Execution, Settings
 from fuzzer.errors import NpufuzzError, Unsupported
 from fuzzer.faults import Fault, Kind
 from fuzzer.pytest_plugin.notices import say_at_once
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import torch
 
     from fuzzer.backends.host import HostBackend, Memory
-
-_NO_CALL = Call(lambda inputs: None, {})
 
 
 class KernelFaultWarning(UserWarning):
@@ -45,7 +43,7 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     placement.presume_host()
     _extend_to_children(chip.name)
     session = contextlib.ExitStack()
-    session.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, _NO_CALL.poison)))
+    session.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, NO_CALL.poison)))
     config.add_cleanup(session.close)
     emulation = Emulation(cast("HostBackend", backend), warn_only)
     config.pluginmanager.register(emulation, "npufuzz-emulation")
@@ -136,10 +134,10 @@ class Emulation:
         from fuzzer.backends.host import Memory
 
         execution = self._execution = Execution()
-        self._memory, self._confined = Memory(_NO_CALL.poison), []
+        self._memory, self._confined = Memory(NO_CALL.poison), []
         try:
             with (
-                launches.recording(_NO_CALL, self._backend.settings, execution),
+                launches.recording(NO_CALL, self._backend.settings, execution),
                 self._backend.checking(self._memory, execution),
             ):
                 yield

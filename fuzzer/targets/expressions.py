@@ -11,6 +11,8 @@ from typing import Any
 
 from fuzzer.errors import TargetError
 
+_MOST_BATCH_AXES = 4
+_MOST_AXES = 64  # NumPy's limit.
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
 _FUNCTIONS = {"min()": min, "max()": max}  # By names that no input can have, since a clamp's may be `min` and `max`.
 _GLOBALS = {"__builtins__": _CONSTANTS | _FUNCTIONS}
@@ -76,6 +78,8 @@ def parse_shape(written: object) -> tuple[Size, ...]:
     else:
         raise TargetError(f'{written!r} is no shape: write one as "M N"')
     sizes = tuple(Size(parse_expression(word.removeprefix("*")), word.startswith("*")) for word in words)
+    if sum(_MOST_BATCH_AXES if size.starred else 1 for size in sizes) > _MOST_AXES:
+        raise TargetError(f"a shape may have at most {_MOST_AXES} axes")
     for size in sizes:
         if size.starred and not size.expression.text.isidentifier():
             raise TargetError(f"cannot read '*{size.expression.text}': a star goes before a plain name")

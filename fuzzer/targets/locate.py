@@ -69,7 +69,10 @@ def package_parent(folder: Path) -> Path:
 
 def import_folders(folder: Path) -> tuple[Path, Path, Path]:
     """Where a target file in this folder finds its neighbours: two before the installed libraries, and one after."""
-    return folder, package_parent(folder), project_root(folder) or folder
+    parent = package_parent(folder)
+    # In softmax/softmax.py, `softmax` must be the package, or no relative import would work.
+    hides_package = parent != folder and (folder / f"{folder.relative_to(parent).parts[0]}.py").exists()
+    return parent if hides_package else folder, folder if hides_package else parent, project_root(folder) or folder
 
 
 def find_again(file: TargetFile, corpus: Path) -> TargetFile:

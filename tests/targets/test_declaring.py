@@ -85,6 +85,7 @@ def test_a_side_that_cannot_get_its_inputs_is_noted():
         ("x=Tensor('4', lyout='any')", "", "input 'x': there is no keyword 'lyout'; did you mean 'layout'?"),
         ("x=Tensor('4', layout='row')", "", "input 'x': there is no layout 'row'; did you mean 'rows'?"),
         ("x=Tensor('4', optional='no')", "", "input 'x': optional is True or False, not 'no'"),
+        ("x=Tensor('1 ' * 61 + '*batch')", "", "input 'x': a shape may have at most 64 axes"),
         ("x=Tensor('M+')", "", "input 'x': cannot read 'M+'"),
         ("x=Tensor('M.__class__')", "", "input 'x': cannot read"),
         ("x=Tensor('sqrt(N)')", "", "input 'x': cannot read 'sqrt(N)'"),

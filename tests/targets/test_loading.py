@@ -34,6 +34,13 @@ def test_a_file_in_a_package_may_import_relatively(tmp_path):
     )
 
 
+def test_a_package_may_hold_a_module_of_its_own_name(tmp_path):
+    write(tmp_path / "namesake" / "__init__.py", "")
+    write(tmp_path / "namesake" / "tiles.py", "VALUE = 7")
+    file = write(tmp_path / "namesake" / "namesake.py", "from .tiles import VALUE\n" + COPY)
+    assert load(file)["copy"].launcher({"x": 0}) == 7
+
+
 def test_a_package_may_import_from_its_target_file_which_then_runs_once(tmp_path):
     write(tmp_path / "exporting_library" / "__init__.py", "from .ops import copy")
     write(tmp_path / "exporting_library" / "runs.py", "VALUE = []")

@@ -10,11 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends import launches, selection
-from fuzzer.backends.seam import Call, Execution
+from fuzzer.backends.seam import NO_CALL, Execution
 from fuzzer.drafting.records import Ending, Job
 from fuzzer.errors import NpufuzzError
-
-_NO_CALL = Call(lambda inputs: None, {})
 
 
 def watch(job: Job, records: Path) -> None:
@@ -38,9 +36,9 @@ def watch(job: Job, records: Path) -> None:
     tracer = Tracer(job, execution.launches, record)
     trouble = "a kernel was stopped"
     with contextlib.ExitStack() as stack:
-        stack.enter_context(launches.recording(_NO_CALL, replace(job.settings, on_compile=tracer.pause), execution))
+        stack.enter_context(launches.recording(NO_CALL, replace(job.settings, on_compile=tracer.pause), execution))
         # Or a recycled buffer might already hold what a launcher writes to it.
-        stack.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, _NO_CALL.poison)))
+        stack.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, NO_CALL.poison)))
         if isinstance(backend, host.HostBackend):
             placement.presume_host()
             # A fault goes unremarked, since a launcher with a bug is just the one to draft a target for.
