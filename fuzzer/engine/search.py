@@ -47,9 +47,8 @@ class Search:
         for seed in awaited.keys() - {recipe.seed for recipe in unsettled.values()}:
             if time.time() < deadline:
                 report.answered.add(seed)
-                unsettled |= dict.fromkeys(
-                    self.trials.run(target, self._case(target, awaited[seed]))[1].deferred, awaited[seed]
-                )
+                for check in self.trials.run(target, self._case(target, awaited[seed]))[1].deferred:
+                    unsettled.setdefault(check, awaited[seed])  # A later case may wait for the same program.
         while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
             self.heartbeat.enter(Phase.WAITING)
             wait(waiting, timeout=min(deadline - time.time(), 1))
