@@ -40,6 +40,6 @@ def export(
         built = script.build(finding, reproducer, corpus, output.name, current, output.resolve().parent)
     text = markdown.report(finding, reproducer, built) if is_report else built.text
     documents.save(output, text, made_from=[corpus, *built.files])
-    say(console(), f"Wrote {output}." if is_report else f"Wrote {output}. With no card, run: {built.command}")
+    say(console(), f"Wrote {output}." if is_report else f"Wrote {output}. With no card, run: {built.command(output)}")
     for remark in (*built.caveats, *built.provenance):
         say(console(), remark)

@@ -75,7 +75,7 @@ class Emulation:
         self._execution = Execution()
         self._memory: Memory | None = None
         self._confined: list[torch.Tensor] = []  # Kept alive, since their bounds are looked up by address.
-        self._kernels: set[str] = set()
+        self._kernels: set[str] | None = None  # Until a test has run. Targets launch theirs in workers.
 
     def pytest_report_header(self) -> str:
         return f"npufuzz: {', '.join(f'{name} {value}' for name, value in self._backend.environment().items())}"
@@ -103,17 +103,20 @@ class Emulation:
         yield from self._checked(item)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """The names travel on the report, since under xdist another process prints the summary."""
         report = yield
-        report.__dict__["npu_kernels"] = sorted({launch.kernel for launch in self._execution.launches})
+        if isinstance(item, pytest.Function):
+            report.__dict__["npu_kernels"] = sorted({launch.kernel for launch in self._execution.launches})
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._kernels.update(getattr(report, "npu_kernels", ()))
+        if hasattr(report, "npu_kernels"):
+            self._kernels = {*(self._kernels or ()), *report.npu_kernels}
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.write_line(f"npufuzz: kernels launched: {', '.join(sorted(self._kernels)) or 'none'}")
+        if self._kernels is not None:
+            terminalreporter.write_line(f"npufuzz: kernels launched: {', '.join(sorted(self._kernels)) or 'none'}")
 
     def confine_to_view(self, name: str, tensor: "torch.Tensor") -> None:
         """Until this phase of the test ends, kernels may touch the tensor's elements and no more of its storage."""

@@ -27,7 +27,7 @@ def report(finding: Finding, reproducer: Reproducer, script: Script) -> str:
         _fenced(inputs or "none"),
         "## To reproduce",
         f"Save this as `{FILE_NAME}`, and run it with `python` or `pytest` on an Ascend card or a GPU. "
-        f"With no card, install npufuzz and run {_span(script.command)}. It fails while the bug is there.",
+        f"With no card, install npufuzz and run {_span(script.command(FILE_NAME))}. It fails while the bug is there.",
         *script.caveats,
         _fenced(script.text, "python"),
         "## Versions",

@@ -47,10 +47,18 @@ _RUNS_IF_FLAKY = 100
 @dataclass(frozen=True)
 class Script:
     text: str
-    command: str  # Runs it with no card.
+    soc_options: list[str]
     caveats: list[str]
     provenance: list[str]  # Where its code came from, if not all from the corpus, and what else it needs.
     files: list[Path]  # The user's, that it was made from.
+
+    def command(self, file: Path | str) -> str:
+        return _command(self.soc_options, file)
+
+
+def _command(soc_options: list[str], file: Path | str) -> str:
+    """Runs it with no card."""
+    return printable(shlex.join(["pytest", "--npu-emulator", *soc_options, str(file)]))
 
 
 def build(
@@ -91,10 +99,9 @@ def build(
     places, system = Places(folder), flat.names[Symbol("sys", "sys")]
     code = {module: flat.code(module, places) for module in (device, *subject, test, *support)}
     homes = [places.spelt(each) for each in dict.fromkeys(filter(None, map(project.folder_of, libraries)))]
-    command = printable(shlex.join(["pytest", "--npu-emulator", *soc, file_name]))
     caveats = explanation.caveats(finding, reproducer)
     sections = [
-        _header(finding, reproducer, command, [*caveats, *provenance]),
+        _header(finding, reproducer, _command(soc, file_name), [*caveats, *provenance]),
         f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
         code[device],
         flat.imports({"triton", "torch_npu"}),
@@ -106,7 +113,7 @@ def build(
         f'if __name__ == "__main__":\n    {flat.names[Symbol(test, _test_name(finding))]}()\n    print("passed")',
     ]
     text = "\n\n\n".join(filter(None, sections)) + "\n"
-    return Script(text, command, caveats, provenance, [module.path for module in theirs])
+    return Script(text, soc, caveats, provenance, [module.path for module in theirs])
 
 
 def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from fuzzer.backends.emulator.lowering import scalars
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
 from fuzzer.backends.emulator.lowering.numbers import constant
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, byte_size, dense_strides, repeated
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, byte_size, repeated
 from fuzzer.backends.emulator.mlir import Block, Op, Type, Value
 from fuzzer.backends.emulator.runtime.vectors import LANE_NUMBERS
+from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
 
 # In a body, the front end wraps some scalars in tensors of one element. These ops pass their first operand on.

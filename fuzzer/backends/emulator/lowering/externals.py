@@ -7,10 +7,11 @@ from dataclasses import replace
 from fuzzer.backends.emulator.lowering import elementwise, flow, reductions, scalars, shapes
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
 from fuzzer.backends.emulator.lowering.numbers import constant
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, View, dense_strides
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, View
 from fuzzer.backends.emulator.mlir import Op
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control
+from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
 
 

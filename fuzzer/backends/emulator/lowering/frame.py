@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import cast
 
 from fuzzer.backends.emulator.lowering.numbers import Arithmetic, constant
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, byte_size, dense_strides, repeated
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, byte_size, repeated
 from fuzzer.backends.emulator.mlir import Block, Location, Op, Value
 from fuzzer.backends.emulator.native.assembly import Function, Word
 from fuzzer.backends.emulator.native.subset import symbol
 from fuzzer.backends.emulator.program import Access, Program
 from fuzzer.backends.emulator.runtime import records, transfers
 from fuzzer.backends.emulator.runtime.records import LANES, LOCAL, Move, State
+from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
 
 Handler = Callable[["Frame", Op], Item | Sequence[Item] | None]

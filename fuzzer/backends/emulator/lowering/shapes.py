@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, dense_strides
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View
 from fuzzer.backends.emulator.mlir import DYNAMIC, Op, Value
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control, reports
+from fuzzer.cases.case import dense_strides
 
 
 def _mixed(frame: Frame, op: Op) -> list[tuple[Word, ...]]:

@@ -1,12 +1,13 @@
 """What an MLIR value becomes: a register, a view of memory, or a tensor that is yet to be computed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime.records import LANES
+from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
 
 # Floats narrower than 32 bits travel as their bits, so that moving one never changes it.
@@ -86,10 +87,6 @@ class View:
             return False
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return self.count <= self.capacity and all(size == 1 or stride == dense for size, stride, dense in axes)
-
-
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class Lanes(NamedTuple):
