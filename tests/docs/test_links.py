@@ -36,3 +36,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_links_to_every_page():
     readme, *others = PAGES
     assert {ROOT / link for link in links(readme)} >= set(others)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_paths_in_prose_exist(page):
+    paths = re.findall(r"`((?:fuzzer|tests|benchmarks|examples|kernels)/[-\w/.]*)`", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
