@@ -27,6 +27,7 @@ from fuzzer.engine.plan import Plan
 from fuzzer.engine.workforce import hire
 from fuzzer.faults import Kind
 from fuzzer.limits import Limits
+from fuzzer.programs.traits import marks
 
 # The shipped finding that has the root cause of each.
 KNOWN_CASES = {
@@ -63,7 +64,9 @@ class TimedHunt(Hunt):
 
     def found(self, finding: Finding) -> None:
         self.found_at.append((cpu_seconds() / 60, finding))
-        self.note(f"{cpu_seconds() / 60:.2f} min, {self.tally.cases} programs: {finding.id} {finding.summary:.80}")
+        self.note(
+            f"{cpu_seconds() / 60:.2f} min, {self.score.tally.cases} programs: {finding.id} {finding.summary:.80}"
+        )
 
     def _file(self, *arguments) -> None:
         before = cpu_seconds()
@@ -77,10 +80,17 @@ class TimedHunt(Hunt):
 
 
 def shipped_bug(finding: Finding) -> Finding | None:
-    shipped = {Cause.of(each): each for each, _ in triaged.shipped().values() if each.file == GENERATED}
-    cause = most_particular(shipped, finding.signature, [frozenset(finding.needs)])
-    face = next((each for each in shipped.values() if each.id == finding.id), shipped[cause] if cause else None)
-    return face and triaged.shipped()[face.duplicate_of or face.id][0]
+    shipped = {each.id: each for each, _ in triaged.shipped().values() if each.file == GENERATED}
+    causes, own = {Cause.of(each): each for each in shipped.values()}, Cause.of(finding)
+    is_named = finding.kind is Kind.COMPILE_ERROR and marks(own.needs)
+    fitting = [
+        each
+        for each in causes
+        if each.is_behind(own, is_finished=True) or (is_named and marks(each.needs) == marks(own.needs))
+    ]
+    cause = most_particular(fitting, own.symptom)
+    face = shipped.get(finding.id) or (causes[cause] if cause else None)
+    return face and shipped[face.duplicate_of or face.id]
 
 
 def verdict(found_at: list[tuple[float, Finding]]) -> bool:
@@ -111,7 +121,8 @@ def main() -> int:
     print(f"{programs} programs in {hunt.total_cpu / 60:.1f} min, of which reducing took {hunt.reducing_cpu / 60:.1f}")
     print(f"{rate:.1f} a second of search, of a median {lines} lines and {inputs:.1f} inputs each")
     print(f"not judged: {result.targets[0].skipped}")
-    return not (verdict(hunt.found_at) and rate >= 3 and lines >= 15)
+    standing = {each.id for each in result.findings}  # A finding may have taken the place of an earlier one.
+    return not (verdict([each for each in hunt.found_at if each[1].id in standing]) and rate >= 3 and lines >= 15)
 
 
 if __name__ == "__main__":

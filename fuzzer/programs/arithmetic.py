@@ -39,7 +39,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "choose": np.where,
     "join": lambda one, other: np.stack([one, other], -1),
     "interleave": lambda one, other: np.stack([one, other], -1).reshape(*one.shape[:-1], -1),
-    "via_integer": lambda address: address,
+    "cat": lambda one, other: np.concatenate([one, other]),
     "recast": lambda address: address,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -105,6 +105,8 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
     match node.form:
         case ("offset", sign):
             return x + y.astype(np.int64) * DTYPES[dtype].itemsize * (1 if sign == "+" else -1)
+        case ("via_integer",):
+            return x + y.astype(np.int64) * DTYPES[dtype].itemsize
         case ("expand" | "reshape", _):
             return x.reshape(node.shape)
         case ("full" | "broadcast", shape):
@@ -130,7 +132,7 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
             return -(-x // y)
         case ("umulhi",):
             require((x >= 0) & (y >= 0), "Ascend's umulhi takes no negative number")
-            return (x.astype(np.int64) * y >> 32).astype(np.int32)
+            return (x.astype(np.uint64) * y.astype(np.uint64) >> 32).astype(x.dtype)
         case ("clamp",):
             require((y <= rest[1]) & ~np.isnan(x), "the clamp is undefined")
             return np.clip(x, y, rest[1])
@@ -151,9 +153,9 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
             return np.flip(np.sort(x), -1) if is_descending else np.sort(x)
         case ("split", half):
             return x[..., half]
-        case ("gather",):
-            require((y >= 0) & (y < x.shape[-1]), "an index is outside its tile")
-            return np.take_along_axis(x, y, -1)
+        case ("gather", axis):
+            require((y >= 0) & (y < x.shape[axis]), "an index is outside its tile")
+            return np.take_along_axis(x, y, axis)
         case ("extract_slice", shape, step):
             return x[_window(x, rest, (step * (shape[0] - 1) + 1, *shape[1:]))][::step]
         case ("get_element",):
@@ -192,7 +194,8 @@ def _cast(x: Array, source: str, dtype: str) -> Any:
         require(source in FLOATS or (x >= -(2**24)) & (x <= 2**24), "a cast would round twice")
         return _rounded(x.astype(np.float64), dtype)
     if source in FLOATS:
-        require(np.abs(x) < min(finite_range(DTYPES[dtype])[1], 2**31), "the float is outside the integer's range")
+        least, most = finite_range(DTYPES[dtype])
+        require((np.abs(x) < min(most, 2**31)) & (x >= least), "the float is outside the integer's range")
     return x.astype(DTYPES[dtype])
 
 

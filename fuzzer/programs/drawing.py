@@ -15,8 +15,9 @@ from fuzzer.programs.grammar.builder import Builder
 from fuzzer.programs.inputs import TEMPERS, draw_inputs
 from fuzzer.programs.rendering import line_count
 from fuzzer.programs.slicing import outputs, sliced
-from fuzzer.programs.traits import Traits, traits
-from fuzzer.programs.tree import ACCESSES, Invalid, Program
+from fuzzer.programs.survey import SITES, fact_traits, traits
+from fuzzer.programs.traits import Traits
+from fuzzer.programs.tree import Invalid, Program
 
 MOST_INPUTS = 4
 _LEAST_INPUTS = 2
@@ -89,14 +90,14 @@ def _with_inputs(program: Program, avoided: Sequence[Traits], rng: random.Random
     program, tame = _valid_part(program, small := draw_inputs(program, "small", rng))
     parts = [sliced(program, [each]) for each in outputs(program)]
     static = list(map(traits, parts))
-    sites = [[node for node in part.nodes() if node.op in (*ACCESSES, "reduce", "scan")] for part in parts]
+    sites = [[node for node in part.nodes() if node.op in SITES] for part in parts]
     met, runs = static, []
     for temper in (None, *TEMPERS):
         inputs = draw_inputs(program, temper, rng) if temper else small
         if not (evaluation := _evaluated(program, inputs) if temper else tame):
             continue
         present = [
-            own.union(*(evaluation.facts.get(node, ()) for node in nodes))
+            own.union(*(fact_traits(node, evaluation.facts) for node in nodes))
             for own, nodes in zip(static, sites, strict=True)
         ]
         if not any(needs <= each for each in present for needs in avoided):

@@ -13,7 +13,6 @@ import numpy as np
 from fuzzer.dtypes import DTYPES, Array, finite_range
 from fuzzer.programs.arithmetic import apply, exact, held, require
 from fuzzer.programs.memory import Memory
-from fuzzer.programs.rules import counter_type
 from fuzzer.programs.slicing import outputs
 from fuzzer.programs.tree import FLOATS, Assign, Body, Branch, Effect, Expr, Loop, Program, Return, Shape
 
@@ -99,7 +98,7 @@ class _Run:
             if (loop.guard and not self.value(loop.guard)) or (end - count) * step <= 0:
                 return
             require(trip < _MOST_TRIPS, "the loop is too long")
-            self.names[loop.counter] = held(count, counter_type(loop).dtype)
+            self.names[loop.counter] = held(count, loop.counter_type.dtype)
             self.execute(loop.body)
             if loop.style == "while":
                 require((end, step) == (self.value(loop.end), self.value(loop.step)), "the loop's bounds move")

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Iterator
 
+from fuzzer.dtypes import DTYPES
 from fuzzer.programs.combiners import COMBINERS
 from fuzzer.programs.tree import (
     ARITHMETIC,
@@ -20,13 +21,13 @@ from fuzzer.programs.tree import (
 )
 
 KERNEL = "kernel"
-_NARROW = ("bool", "int8", "int16", "float16", "bfloat16")
+_NARROW = ("bool", "int8", "int16", "uint8", "uint16", "float16", "bfloat16")
 # Releases differ in whether these widen a narrow type.
 _MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip")
 # Given only Python numbers, the others would compute as Python does, or not at all.
 _TAKE_NUMBERS = (
     *("+", "-", "*", *COMPARISONS, "where", "minimum", "maximum", "clamp", "cast", "full", "offset", "load", "store"),
-    *("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element"),
+    *("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element", "via_integer"),
 )
 
 
@@ -68,6 +69,8 @@ def _lines(body: Body) -> Iterator[str]:
                 yield f"{name} = {_text(value)}"
             case Effect(value):
                 yield _text(value)
+            case Return(Expr("const", _, _, (True,))):
+                yield "return"
             case Return(condition):
                 yield from (f"if {_text(condition)}:", "    return")
             case Branch(condition, then, otherwise):
@@ -79,7 +82,9 @@ def _lines(body: Body) -> Iterator[str]:
                 yield from (f"    {line}" for line in (*_lines(inner), f"{counter} += {_text(step)}"))
             case Loop(style, counter, start, end, step, inner):
                 bounds = [start, end, step] if step != const(1) else [start, end] if start != const(0) else [end]
-                yield from (f"for {counter} in {style}({', '.join(map(_text, bounds))}):", *_indented(inner))
+                listed = ", ".join(map(_text, bounds))
+                steps = f"tl.range({listed}, loop_unroll_factor=2)" if style == "unrolled" else f"{style}({listed})"
+                yield from (f"for {counter} in {steps}:", *_indented(inner))
 
 
 def _condition(node: Expr) -> str:
@@ -152,7 +157,8 @@ def _call(node: Expr, args: list[str]) -> str:
         case ("recast", _):
             return f"{listed}.to(tl.pointer_type({dtype}))"
         case ("via_integer",):
-            return f"{listed}.to(tl.int64).to(tl.pointer_type({dtype}))"
+            moved = f" + {args[1]} * {DTYPES[node.dtype].itemsize}" * (node.args[1] != const(0))
+            return f"({args[0]}.to(tl.int64){moved}).to(tl.pointer_type({dtype}))"
         case ("full", shape):
             return f"tl.full({shape}, {listed}, {dtype})"
         case ("expand", kept):
@@ -165,8 +171,10 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.sort({listed}, {axis}{', descending=True' * is_descending})"
         case ("split", half):
             return f"tl.split({listed})[{half}]"
-        case ("gather",):
-            return f"tl.gather({listed}, {len(node.shape) - 1})"
+        case ("cat",):
+            return f"tl.cat({listed}, can_reorder=True)"
+        case ("gather", axis):
+            return f"tl.gather({listed}, {axis})"
         case ("extract_slice", shape, step):
             return f"tl.extract_slice({args[0]}, {_tuple(args[1:])}, {shape}, {(step, *[1] * (len(shape) - 1))})"
         case ("insert_slice",):
@@ -208,6 +216,9 @@ def _access(node: Expr, args: list[str]) -> str:
     match node.form:
         case ("load",):
             return f"tl.load({args[0]}, mask={args[1]}, other={args[2]})" if args[1:] else f"tl.load({args[0]})"
+        case ("load", filling):
+            loaded = f"tl.load({args[0]}, mask={args[1]}{', care_padding=False' * (filling == 'careless')})"
+            return f"tl.where({args[1]}, {loaded}, {_text(node.args[2])})"
         case ("store" | "atomic", *how):
             mask = "".join(f", mask={each}" for each in args[2:])
             return f"tl.{'_'.join([node.op, *how])}({args[0]}, {args[1]}{mask})"

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 Shape = tuple[int, ...]
 
 INTEGERS = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32")  # Never in memory: the vendor's loads exclude them.
 FLOATS = ("float16", "bfloat16", "float32")
+NUMBERS = (*INTEGERS, *UNSIGNED, *FLOATS)
+INDICES = ("int32", "int64")
 ARITHMETIC = ("+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # No two devices agree on their last digits.
@@ -25,7 +28,8 @@ class Invalid(Exception):
 class Type(NamedTuple):
     dtype: str  # For a pointer, that of what it points to.
     shape: Shape = ()
-    kind: str = "value"  # Or "pointer", "block", or "rounded": an approximate value, which may only be stored.
+    # Or "pointer", "block", "rounded" (approximate, so it may only be stored) or "unordered" (it may only be reduced).
+    kind: str = "value"
 
     @property
     def lanes(self) -> int:
@@ -33,7 +37,7 @@ class Type(NamedTuple):
 
 
 class Expr(NamedTuple):
-    """`rules.py` lists the ops, with their arguments and attributes."""
+    """`rules` lists the ops, with their arguments and attributes."""
 
     op: str
     type: Type
@@ -93,13 +97,17 @@ class Branch:
 
 @dataclass(frozen=True)
 class Loop:
-    style: str  # "range", "tl.range", "tl.static_range" or "while".
+    style: str  # "range", "tl.range", "unrolled", "tl.static_range" or "while".
     counter: str
     start: Expr
     end: Expr
     step: Expr
     body: "Body"
     guard: Expr | None = None  # A further condition, for "while".
+
+    @property
+    def counter_type(self) -> Type:
+        return self.start.type if self.style == "while" else Type(max(self.start.dtype, self.end.dtype))
 
 
 @dataclass(frozen=True)

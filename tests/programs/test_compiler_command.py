@@ -17,11 +17,6 @@ from fuzzer.reports import bugs
 SHIPPED = {identifier: each for identifier, each in triaged.shipped().items() if each[0].file == GENERATED}
 
 
-def hunt(backend, corpus, cases, seed=1):
-    options = ("--cases", cases, "--seed", seed, "--jobs", 1, "--corpus", corpus, "--json")
-    return npufuzz("compiler", "--backend", backend, *options)
-
-
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     return tmp_path_factory.mktemp("compiler") / "the corpus.db"
@@ -29,14 +24,9 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def found(corpus):
-    return hunt("emulator", corpus, cases=3)
-
-
-def test_the_interpreter_agrees_with_the_evaluator(tmp_path):
-    done = hunt("interpreter", tmp_path / "corpus.db", cases=8)
-    (programs,) = done.json["targets"]
-    assert (done.code, done.json["findings"], programs["cases"], programs["skipped"]) == (0, [], 8, {})
-    assert programs["judged"] > 0.95 and done.json["programs"]["inputs"] >= 16
+    return npufuzz(
+        "compiler", "--backend", "emulator", "--cases", 4, "--seed", 1, "--jobs", 1, "--corpus", corpus, "--json"
+    )
 
 
 def test_a_short_run_meets_bugs_that_ship_and_raises_no_alarm(found):
@@ -53,7 +43,7 @@ def test_a_finding_is_shown_with_its_kernel_and_replays_from_another_folder(foun
 
 
 def test_an_exported_finding_fails_on_the_emulator(tmp_path):
-    finding = next(each for each, _ in SHIPPED.values() if each.needs == ["address: irregular", "range start"])
+    finding, _ = SHIPPED["29fb13d8e776"]
     assert npufuzz("export", finding.id, "--output", "test_bug.py", cwd=tmp_path).code == 0
     command = [sys.executable, "-m", "pytest", "--npu-emulator", "-q", "test_bug.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)

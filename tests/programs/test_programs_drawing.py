@@ -7,15 +7,19 @@ import statistics
 
 import pytest
 
-from fuzzer.engine.compiler.causes import Cause, Causes
 from fuzzer.errors import TargetError
 from fuzzer.programs import drawing
-from fuzzer.programs.edits import Specimen
-from fuzzer.programs.reducer import Reducer
+from fuzzer.programs.evaluation import evaluate
+from fuzzer.programs.reducing.reducer import Reducer, examined, tidied
 from fuzzer.programs.rendering import kernel_source, line_count
+from fuzzer.programs.rules import make
+from fuzzer.programs.saving import restored, saved
 from fuzzer.programs.slicing import outputs, sliced
+from fuzzer.programs.specimen import Specimen
+from fuzzer.programs.survey import traits
 from fuzzer.programs.target_file import target_source
-from fuzzer.programs.traits import INCIDENTAL, traits
+from fuzzer.programs.traits import coarse, detail
+from fuzzer.programs.tree import Assign, Effect, Program, Type, buffer, const, variable
 from fuzzer.programs.vetting import vet
 
 SQUARED_RANGE = frozenset({"range start", "address: irregular"})
@@ -27,6 +31,7 @@ LANGUAGE = {
     *(f"{what}: {how}" for what in ("address", "mask", "pointer") for how in ("carried by a loop", "set in a branch")),
     *("reduce", "arg-reduction", "scan", "custom combiner", "two operands", "atomic: result used", "on scalars"),
     *("dot", "reshape", "permute", "join", "split", "pointer: broadcast", "pointer: chosen"),
+    *("unsigned", "unrolled loop", "other: none", "pointer: from an integer", "address: one lane (in a load)"),
 }
 
 
@@ -57,31 +62,38 @@ def test_steering_keeps_a_cause_out_and_its_parts_in():
     assert {len(own & SQUARED_RANGE) for own in steered} == {0, 1}
 
 
-def test_a_cause_whose_needs_mostly_pass_is_no_longer_avoided():
-    causes, rng = Causes([]), random.Random(0)
-    causes[Cause("wrong result", SQUARED_RANGE)] = causes[Cause("wrong result", frozenset({"loop"}))] = "an ID"
-    for _ in range(8):
-        causes.note_pass([frozenset({"loop", "range start"})])
-    avoided = [needs for _ in range(100) for needs in causes.avoided(rng)]
-    assert set(avoided) == {SQUARED_RANGE} and len(avoided) > 75
-    assert not any([causes.avoided(rng) for _ in range(400)][-100:])  # It has cost one program in all that time.
-
-
 def test_different_programs_with_one_bug_reduce_to_the_same_needs():
+    needs = {"address: irregular", "mask: irregular"}
+    gathered = {detail(each, "a load") for each in needs}
+
     def fails(candidate):
         program = candidate.specimen.program
-        return any(traits(sliced(program, [name])) >= SQUARED_RANGE for name in outputs(program))
+        return any(traits(sliced(program, [name])) >= gathered for name in outputs(program))
 
-    affected = [each for each in drawn() if any(own >= SQUARED_RANGE for own in each.traits)][:4]
-    assert len(affected) == 4
-    left = []
-    for each in affected:
-        reducer = Reducer(Specimen(each.program, each.runs[0][0]), fails)
-        assert reducer.reduce(lambda _: False)
-        reduced = reducer.tidied()
-        left.append(reduced.traits - SQUARED_RANGE)
-        assert reduced.traits >= SQUARED_RANGE and line_count(reduced.specimen.program) <= 10
-    assert left.count(frozenset()) >= 2 and all(each <= INCIDENTAL for each in left), left
+    programs = (drawing.draw(seed, is_ascend=True) for seed in itertools.count(24))
+    for each in itertools.islice((each for each in programs if any(own >= gathered for own in each.traits)), 3):
+        reducer = Reducer(examined(Specimen(each.program, each.runs[0][0])), fails)
+        assert reducer.reduce(lambda: False)
+        reduced = next(tidied(reducer.best))
+        assert coarse(reduced.traits) - {"2-D", "axis of 1"} == needs | {"masked load"}
+        assert line_count(reduced.specimen.program) <= 10
+
+
+def test_two_outputs_are_a_trait_and_an_atomic_with_its_result_is_not():
+    swap = Assign("old", make("atomic", buffer("x", "int32"), const(1), attrs=("xchg",)))
+    one, other = (
+        Effect(make("store", buffer(name, "int32", "output"), variable("old", Type("int32")))) for name in "ab"
+    )
+    assert ["two outputs" in traits(Program(body)) for body in ((swap, one), (swap, one, other))] == [False, True]
+
+
+def test_a_saved_specimen_is_restored_to_the_same_file():
+    for each in drawn()[:8]:
+        inputs, evaluation = each.runs[-1]
+        again = restored(saved(Specimen(each.program, inputs)))
+        assert target_source(again.program, evaluate(again.program, again.inputs)) == target_source(
+            each.program, evaluation
+        )
 
 
 def test_every_generated_file_passes_vetting():

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from fuzzer.programs.checking import checked
 from fuzzer.programs.evaluation import evaluate
-from fuzzer.programs.rules import cast, checked, make, offset, row_major
+from fuzzer.programs.forms import cast, offset, row_major
+from fuzzer.programs.rules import make
 from fuzzer.programs.tree import Assign, Effect, Expr, Invalid, Loop, Program, Type, arange, buffer, const, variable
 
 LANES, PID = arange(4), Expr("program_id", Type("int32"), (), (0,))
@@ -37,6 +39,14 @@ def block(size, start, checked_axes=(0,)):
         (make("reduce", INTEGERS, attrs=("argmax", 0, False, 0)), [-900, -200, -200, -300], [1]),
         (make("scan", INTEGERS, attrs=("cumsum", 0, True, 0)), [1, 2, 3, 4], [10, 9, 7, 4]),
         (make("scan", INTEGERS, LANES, attrs=("recurrence", 0, False, 1)), [2], [0, 1, 4, 11]),
+        (cast(make("//", cast(INTEGERS, "uint8"), const(2, "uint8")), "int32"), [-1, 257], [127, 0, 127, 0]),
+        (cast(make("umulhi", *[cast(INTEGERS, "uint32")] * 2), "int32"), [-1, 2**16], [-2, 1, -2, 1]),
+        (make("reduce", make("cat", INTEGERS, LANES), attrs=("sum", 0, False, 0)), [10], [46]),
+        (
+            make("load", make("via_integer", buffer("x", "int32"), make("^", LANES, const(1)))),
+            [5, 6, 7, 8],
+            [6, 5, 8, 7],
+        ),
         (block(3, 1), [5, 6, 7, 8], [6, 7, 0, 0]),
         (block(3, -2), [5, 6, 7, 8], [0, 0, 5, 6]),
     ],
@@ -84,6 +94,7 @@ def test_programs_may_share_an_atomic_whose_result_they_drop():
         (store(make("+", FLOATS, const(1, "float32"))), [2.0**24], (1,), "rounded"),
         (store(make("+", FLOATS, const(1, "float32"))), [2.0**100], (1,), "rounded"),
         (store(make("reduce", FLOATS, attrs=("sum", 0, False, 0))), [2.0**24, 1, -(2.0**24), 1], (1,), "rounded"),
+        (store(cast(cast(FLOATS, "uint8"), "int32")), [-2], (1,), "range"),
         (store(cast(FLOATS, "int8")), [300], (1,), "range"),
         (store(make("reduce", INTEGERS, attrs=("argmax untied", 0, False, 0))), [1], (1,), "tie"),
     ],

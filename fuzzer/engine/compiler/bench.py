@@ -47,6 +47,7 @@ def _run(request: Try, trials: Trials, path: Path) -> list[Outcome]:
             replace(target, reference=_reference(evaluation)), case_of(evaluation.arguments)
         )
         outcomes.append(outcome)
+        outcome.artifacts = execution.artifacts() if outcome.faults else {}
         if outcome.skipped or ((failure := failure_in(outcome)) and failure.symptom != READ_OUTSIDE):
             return outcomes
     if request.later_passes:

@@ -3,186 +3,159 @@
 import threading
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
-from fuzzer.corpus import triaged
-from fuzzer.corpus.records import GENERATED, Finding, Occasion, Reproducer, Status, finding_id
-from fuzzer.engine.blame import Ruling
+from fuzzer.corpus.records import GENERATED, Finding, Status
 from fuzzer.engine.books import Books
 from fuzzer.engine.checkup import examine
-from fuzzer.engine.compiler.causes import Cause, Causes, most_particular
+from fuzzer.engine.compiler import filing
+from fuzzer.engine.compiler.catalogue import Catalogue
+from fuzzer.engine.compiler.causes import Cause, most_particular
+from fuzzer.engine.compiler.desk import Overdue
 from fuzzer.engine.compiler.inquiry import Inquiry, Verdict
-from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRONG_RESULT, Failure
-from fuzzer.engine.lab import Crew
-from fuzzer.engine.recurrence import Recurrence
-from fuzzer.faults import Blame, Kind
-from fuzzer.programs.edits import Specimen
-from fuzzer.programs.reducer import Candidate, examined
-from fuzzer.programs.slicing import outputs, sliced
-from fuzzer.programs.target_file import case_of, target_source
-from fuzzer.programs.traits import INCIDENTAL, Traits, traits
-from fuzzer.programs.vetting import TARGET
+from fuzzer.engine.compiler.steering import Steering
+from fuzzer.engine.compiler.symptoms import NO_END, READ_OUTSIDE, Failure
+from fuzzer.engine.supervisor import Stopped
+from fuzzer.faults import Kind
+from fuzzer.programs.traits import Traits, coarse
 
-# No program can be reduced to what such a failure needs, so all those of one sort are one finding.
-_FLAKY = "in only some compiles"
 # Failures that a known cause explains are reduced all the same at these counts, in case another hides among them.
 _AUDITS = frozenset(4**power for power in range(1, 12))
-_AUDITS_IF_LOOSE = frozenset(2**power for power in range(24))
+_AUDITS_IF_LOOSE = frozenset(2**power for power in range(1, 24))
 _AUDITS_OF_READS = frozenset(8**power for power in range(2, 8))
 
 
 class Casebook:
-    def __init__(self, books: Books, folder: Path, soc: str) -> None:
-        self.books, self.corpus, self.folder, self.soc = books, books.corpus, folder, soc
+    def __init__(self, books: Books, soc: str) -> None:
+        self.books, self.corpus, self.soc = books, books.corpus, soc
+        self.catalogue = Catalogue(books)
+        self.steering = Steering(self.catalogue.met)
         self.hits: Counter[str] = Counter()
-        self.inquiries: set[Inquiry] = set()  # In progress.
-        stored = self.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, books.backend)
-        self.causes = Causes(each for each in stored if each.status is not Status.FIXED)
-        # What ships only names a cause that a run has come upon by itself. It never shapes a program.
-        shipped = [each for each, _ in triaged.shipped().values() if each.file == GENERATED]
-        self._shipped = {Cause.of(each): each for each in shipped if each.backend == books.backend}
+        self.inquiries: set[Inquiry] = set()  # Those that are reducing.
+        self._unexplained: Counter[str] = Counter()  # Of each finding: the hits that its name alone explained.
         self._provisional: set[str] = set()
         self._lock = threading.Lock()
 
     def findings(self) -> list[Finding]:
         return list(filter(None, map(self.corpus.finding, [*self.hits, *self._provisional])))
 
-    def enter(self, crew: Crew, specimen: Specimen, failure: Failure, later_passes: bool) -> None:
-        seen, inquiry = examined(specimen), Inquiry(crew, self.folder, failure, later_passes)
-        suspects = _suspects(seen, failure)
-        cause = most_particular(self.causes, failure.symptom, suspects)
-        if (
-            cause
-            and failure.symptom == WRONG_RESULT
-            and failure.buffer in seen.evaluation.expected
-            and not inquiry.lone_output(seen)
-        ):
-            cause = None  # Another output has a part in it, so this one's traits explain nothing.
-        owner = self.causes[cause] if cause else self._owner_by_name(inquiry, suspects)
+    def unfinished(self) -> list[Finding]:
+        """Those that earlier runs stored and did not reduce."""
+        stored = self.corpus.findings("file = ? AND backend = ? AND NOT investigated", GENERATED, self.books.backend)
+        return [each for each in stored if each.status is not Status.FIXED]
+
+    def enter(self, inquiry: Inquiry, provisional: str | None = None) -> None:
+        """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
+        owner = None
         try:
-            if not owner or self._is_audit_due(cause, failure):
-                self.inquiries.add(inquiry)
-                owner = self._look_into(inquiry, seen, is_audit=bool(owner))
+            owner, is_audit_due = self._owner_at_sight(inquiry)
+            if not owner:
+                provisional = provisional or self._store_provisionally(inquiry)
+            if not owner or is_audit_due:
+                owner = self._look_into(inquiry, provisional, is_audit=bool(owner))
+        except (Stopped, Overdue):
+            if not owner:
+                self._store_provisionally(inquiry, provisional)
+            raise
         finally:
-            self.inquiries.discard(inquiry)
             if owner:
-                self._hit(owner)
+                self._hit(owner, provisional)
+        for lead in inquiry.leads():
+            if not self.catalogue.explaining_roughly(lead.failure.symptom, lead.suspects()):
+                self.enter(lead)
 
-    def _owner_by_name(self, inquiry: Inquiry, suspects: list[Traits]) -> str | None:
-        if not inquiry.failure.names_its_cause:
-            return None
-        symptom = inquiry.failure.symptom
-        owner = next((each for cause, each in list(self.causes.items()) if cause.symptom == symptom), None)
-        return owner or self._owner_of(most_particular(self._shipped, symptom, suspects), inquiry)
+    def _owner_at_sight(self, inquiry: Inquiry) -> tuple[str | None, bool]:
+        """The finding that explains it with no reducing, and whether it is to be reduced all the same."""
+        catalogue, is_alone = self.catalogue, inquiry.single_out()
+        failure, suspects = inquiry.failure, inquiry.suspects()
+        if not is_alone:
+            return None, False
+        symptom, is_silent = failure.symptom, failure.fault.kind is not Kind.COMPILE_ERROR
+        if cause := most_particular(catalogue.explaining(symptom, suspects), symptom):
+            self.steering.note_failure(cause)
+            return catalogue.met[cause], self._is_audit_due(cause, failure)
+        rough = catalogue.explaining_roughly(symptom, suspects)
+        # A silent bug that was met in a load says little of a store: that may well be another.
+        owners = set(map(catalogue.identifier, rough))
+        is_clear = not is_silent or (len(owners) == 1 and owners.isdisjoint(list(catalogue.met.values())))
+        if is_clear and (cause := most_particular(rough, symptom)) and (owner := catalogue.take_in(cause, inquiry)):
+            present = next(each for each in suspects if cause.explains_roughly(symptom, each))
+            self._learn(cause.as_met_in(present), owner)
+            return owner, False
+        if (cause := catalogue.named_by(failure)) and (owner := catalogue.take_in(cause, inquiry)):
+            # It was reached in another way, which can be avoided too once it is reduced.
+            catalogue.met.setdefault(Cause(symptom, failure.marks), owner)
+            self._unexplained[owner] += 1
+            return owner, self._unexplained[owner] in _AUDITS_IF_LOOSE
+        return None, False
 
-    def _is_audit_due(self, cause: Cause | None, failure: Failure) -> bool:
-        """With no cause, it is a known assertion that was reached in another way, which can then be avoided too."""
-        self.causes.hits[counted := cause or Cause(failure.symptom)] += 1
-        count = self.causes.hits[counted]
-        if failure.names_its_cause:
-            return not cause and count in _AUDITS
+    def _is_audit_due(self, cause: Cause, failure: Failure) -> bool:
+        count = self.hits[self.catalogue.met[cause]] + 1
+        if failure.names_its_cause or failure.symptom == NO_END:
+            return False
         if failure.symptom == READ_OUTSIDE:
             return count in _AUDITS_OF_READS
-        return count in (_AUDITS_IF_LOOSE if self.causes.is_loose(counted) else _AUDITS)
+        return count in (_AUDITS_IF_LOOSE if self.steering.is_loose(cause) else _AUDITS)
 
-    def _look_into(self, inquiry: Inquiry, seen: Candidate, is_audit: bool) -> str:
+    def _look_into(self, inquiry: Inquiry, provisional: str | None, is_audit: bool) -> str:
         """Returns the ID of its finding."""
-        symptom = inquiry.failure.symptom
-        provisional = None if is_audit else self._store_provisionally(seen, inquiry.failure)
-
-        def known_causes(present: Traits) -> set[Cause]:
-            return {cause for cause in list(self.causes) if cause.explains(symptom, present)}
+        catalogue, symptom = self.catalogue, inquiry.failure.symptom
 
         def is_known(present: Traits) -> bool:
-            return Cause(symptom, present) in self.causes or Cause(symptom, present) in self._shipped
+            cause = catalogue.behind(Cause(symptom, present), is_finished=False)
+            return cause is not None and not (is_audit and coarse(cause.needs) != coarse(present))
 
-        reduced, rate, is_reduced = inquiry.reduce(seen, known_causes, is_known)
-        known = self._known_cause(inquiry.failure, reduced.traits, is_strict=is_reduced)
-        identifier = self._owner_of(known, inquiry) if rate.returns == rate.reruns else None
-        identifier = identifier or self._file(inquiry, inquiry.conclude(reduced, rate, is_reduced), provisional)
-        if provisional:
-            self.corpus.discard(provisional, identifier)
-            self._provisional.discard(provisional)
-        return identifier
-
-    def _known_cause(self, failure: Failure, needs: Traits, is_strict: bool) -> Cause | None:
-        """The one that would explain it, had that been met first. A finished reduction must fit it closely."""
-        cause = most_particular([*self.causes, *self._shipped], failure.symptom, [needs])
-        is_close = cause and (
-            needs - cause.needs <= INCIDENTAL or failure.symptom == READ_OUTSIDE or failure.names_its_cause
-        )
-        return cause if is_close or not is_strict else None
+        self.inquiries.add(inquiry)
+        try:
+            is_reduced = inquiry.reduce(lambda present: set(catalogue.explaining(symptom, [present])), is_known)
+        finally:
+            self.inquiries.discard(inquiry)
+        failure, reduced = inquiry.failure, Cause(inquiry.failure.symptom, inquiry.traits)
+        known = catalogue.named_by(failure) or catalogue.behind(reduced, is_finished=True)
+        if not (known or is_reduced):
+            known = most_particular(catalogue.explaining_roughly(symptom, [reduced.needs]), symptom)
+        if known and not inquiry.is_flaky and (owner := catalogue.take_in(known, inquiry)):
+            self._learn(reduced if failure.names_its_cause else known.as_met_in(reduced.needs), owner)
+            return owner
+        return self._file(inquiry, inquiry.conclude(is_reduced), provisional)
 
     def _file(self, inquiry: Inquiry, verdict: Verdict, provisional: str | None) -> str:
         examine(inquiry.crew)
-        failure, cause = verdict.failure, Cause(verdict.failure.symptom, verdict.candidate.traits)
-        if verdict.is_flaky:
-            cause = Cause(f"{'a failure' if failure.fault.kind is Kind.COMPILE_ERROR else cause.symptom} {_FLAKY}")
-        needs = [] if failure.names_its_cause else sorted(cause.needs)
-        # Whether such a compile crashes or is refused, and so its blame, is chance too.
-        identifier = finding_id(GENERATED, cause.symptom, None if verdict.is_flaky else verdict.ruling.blame, needs)
-        face = next((each for each, finding in list(self._shipped.items()) if finding.id == identifier), None)
-        if not (owner := None if verdict.is_flaky else self._owner_of(face, inquiry)):
-            self.corpus.record(self.books.run, *self._records(identifier, cause, verdict), provisional)
-        self.causes[cause] = owner or identifier
-        return owner or identifier
+        identifier, cause = self.catalogue.name(verdict)
+        records = filing.records(self.books, self.soc, identifier, cause, verdict)
+        self.corpus.record(self.books.run, *records, provisional)
+        self._learn(cause, identifier)
+        for other in self.findings():
+            is_open = other.status is Status.NEW and other.investigated and other.id != identifier
+            if is_open and cause.supersedes(Cause.of(other)):
+                self.corpus.discard(other.id, identifier)
+                self.catalogue.rename(other.id, identifier)
+                self.hits.pop(other.id, None)
+        return identifier
 
-    def _owner_of(self, cause: Cause | None, inquiry: Inquiry) -> str | None:
-        """One that only ships is taken in, if this toolchain has it. All the faces of a bug lead to one finding."""
-        if cause in self.causes or not (cause and (face := self._shipped.get(cause))):
-            return self.causes.get(cause) if cause else None
-        finding, stored = triaged.shipped()[face.duplicate_of or face.id]
-        if finding.id not in self.causes.values():
-            if not (fault := inquiry.seen_again(finding, stored)):
-                self._shipped.pop(cause, None)
-                return None
-            self.corpus.record(
-                self.books.run, finding, replace(stored, fault=fault, environment=self.books.environment)
-            )
-        self.causes[cause] = finding.id
-        return finding.id
+    def _learn(self, cause: Cause, identifier: str) -> None:
+        self.catalogue.met.setdefault(cause, identifier)
+        self.steering.note_failure(cause)
 
-    def _hit(self, identifier: str) -> None:
+    def _hit(self, identifier: str, provisional: str | None) -> None:
         books = self.books
-        occasion = Occasion(f"run {books.run}", "", books.backend, books.environment)
-        self.corpus.add_hits(books.run, {identifier: 1}, occasion)
+        if provisional:
+            self.corpus.discard(provisional, identifier)
+            self._provisional.discard(provisional)
+        books.add_hits({identifier: 1})
         with self._lock:
             self.hits[identifier] += 1
             if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
                 books.announce(finding)
 
-    def _store_provisionally(self, seen: Candidate, failure: Failure) -> str:
-        verdict = Verdict(seen, failure, Ruling(failure.fault.blame, failure.fault.evidence), Recurrence())
-        finding, reproducer = self._records("", Cause(failure.symptom), verdict)
-        identifier = finding_id(GENERATED, reproducer.source)
-        blame = Blame.UNKNOWN if finding.blame is Blame.KERNEL else finding.blame
-        finding = replace(finding, id=identifier, blame=blame, investigated=False, hits=1)
-        if likely := most_particular(self._shipped, failure.symptom, _suspects(seen, failure)):
-            # So that an interrupt raises no alarm for it.
-            finding = replace(finding, status=Status.DUPLICATE, note=f"Probably {self._shipped[likely].id}.")
-        self.corpus.record(self.books.run, finding, reproducer)
-        self._provisional.add(identifier)
-        return identifier
-
-    def _records(self, identifier: str, cause: Cause, verdict: Verdict) -> tuple[Finding, Reproducer]:
-        (specimen, evaluation, _), (_, fault), ruling, rate, is_reduced = verdict
-        case, needs = case_of(evaluation.arguments), sorted(cause.needs)
-        conditions = [f"needs {', '.join(needs)}"] * bool(needs) + rate.remarks()
-        conditions += ["not fully reduced"] * (not is_reduced)
-        finding = Finding(
-            *(identifier, TARGET, GENERATED, fault.kind, ruling.blame, fault.summary, case.elements),
-            *(self.books.backend, cause.symptom, needs, ruling.evidence, conditions),
-            reruns=rate.reruns,
-            returns=rate.returns,
+    def _store_provisionally(self, inquiry: Inquiry, identifier: str | None = None) -> str:
+        """As far as it is reduced."""
+        catalogue, failure = self.catalogue, inquiry.failure
+        rough = catalogue.explaining_roughly(failure.symptom, inquiry.suspects())
+        likely = most_particular(rough, failure.symptom) or catalogue.named_by(failure)
+        finding, reproducer = filing.provisional_records(
+            self.books, self.soc, inquiry.best, failure, likely and catalogue.identifier(likely)
         )
-        source = target_source(specimen.program, evaluation)
-        return finding, Reproducer(case, fault, Path(GENERATED), source, self.soc, self.books.environment)
-
-
-def _suspects(seen: Candidate, failure: Failure) -> list[Traits]:
-    """The traits behind each output that the failure may belong to."""
-    program, name = seen.specimen.program, failure.buffer
-    names = outputs(program)
-    parts = [sliced(program, [each]) for each in ([name] if name in names else names)]
-    using = [part for part in parts if any(each.name == name for each in part.parameters())]
-    return [traits(part, seen.evaluation.facts) for part in using or parts]
+        finding = replace(finding, id=identifier or finding.id)
+        self.corpus.record(self.books.run, finding, reproducer)
+        self._provisional.add(finding.id)
+        return finding.id

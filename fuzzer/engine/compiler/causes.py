@@ -1,20 +1,16 @@
-"""The causes that a hunt has met, and how far it steers away from each."""
+"""A cause, and which failures it explains."""
 
-import random
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.compiler.symptoms import READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT
+from fuzzer.engine.compiler.symptoms import CRASH, NO_END, READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT, are_alike
 from fuzzer.faults import Kind
-from fuzzer.programs.traits import COMMON, Traits
+from fuzzer.programs.evaluation import FACTS
+from fuzzer.programs.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
 
-# A cause is let be once the programs with its needs have passed this many times for each time that one has failed.
-_PASSES_PER_HIT = 8
-_LEAST_LENIENCE = 0.02
-# So it is while it has spoilt fewer than one program in so many: other bugs may have the same rare needs.
-_PROGRAMS_PER_HIT = 400
+# A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
+_FICKLE = (READ_OUTSIDE, CRASH, NO_END)
 
 
 class Cause(NamedTuple):
@@ -27,49 +23,43 @@ class Cause(NamedTuple):
     def of(cls, finding: Finding) -> "Cause":
         return cls(finding.signature, frozenset(finding.needs))
 
+    @property
+    def is_telling(self) -> bool:
+        return not coarse(self.needs) <= COMMON
+
     def explains(self, symptom: str, present: Traits) -> bool:
+        return self._may_show_as(symptom) and self.needs <= present and self.is_telling
+
+    def explains_roughly(self, symptom: str, present: Traits) -> bool:
+        """If the kinds of access do not matter."""
+        return self._may_show_as(symptom) and coarse(self.needs) | marks(self.needs) <= present and self.is_telling
+
+    def is_behind(self, reduced: "Cause", is_finished: bool) -> bool:
+        """Whether the two are one: the compiler took the same way, and what else the other needs is incidental."""
+        own, other = coarse(self.needs), coarse(reduced.needs)
+        if not self._may_show_as(reduced.symptom) or marks(self.needs) not in (marks(reduced.needs), frozenset()):
+            return False
+        is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
+        return own == other or (own <= other and self.is_telling and is_near)
+
+    def supersedes(self, earlier: "Cause") -> bool:
+        """Whether that was only a reduction that got stuck. A fact of its inputs may tell two bugs apart."""
+        is_plain = earlier.symptom in _FICKLE or not (earlier.needs - self.needs) & FACTS
+        return is_plain and are_alike(self.symptom, earlier.symptom) and self.is_behind(earlier, is_finished=True)
+
+    def as_met_in(self, present: Traits) -> "Cause":
+        """With the details that its needs have there."""
+        own = coarse(self.needs)
+        return Cause(self.symptom, own | marks(self.needs) | details(present, own))
+
+    def _may_show_as(self, symptom: str) -> bool:
         """A wrong address may also go astray without reaching a result."""
         is_faint = self.symptom == WRONG_RESULT and symptom in (READ_OUTSIDE, WRITE_OUTSIDE, Kind.RACE)
-        return (symptom == self.symptom or is_faint) and not self.needs <= COMMON and self.needs <= present
+        return are_alike(symptom, self.symptom) or is_faint
 
 
-def most_particular(causes: Iterable[Cause], symptom: str, suspects: list[Traits]) -> Cause | None:
-    """Of those that explain the symptom in any of the suspects."""
-    fitting = [cause for cause in list(causes) if any(cause.explains(symptom, each) for each in suspects)]
-    return max(fitting, key=lambda each: (each.symptom == symptom, len(each.needs), sorted(each.needs)), default=None)
+def most_particular(causes: Iterable[Cause], symptom: str) -> Cause | None:
+    def particulars(cause: Cause) -> tuple[object, ...]:
+        return cause.symptom == symptom, len(coarse(cause.needs)), len(cause.needs), sorted(cause.needs)
 
-
-class Causes(dict[Cause, str]):
-    """The ID of each one's finding."""
-
-    def __init__(self, findings: Iterable[Finding]) -> None:
-        super().__init__((Cause.of(each), each.id) for each in findings)
-        self.hits: Counter[Cause] = Counter()
-        self._passes: Counter[Traits] = Counter()
-        self._programs = 0
-
-    def note_pass(self, present: list[Traits]) -> None:
-        """Of a program with these traits behind its outputs."""
-        self._passes.update(needs for needs in self._failures() if any(needs <= each for each in present))
-
-    def is_loose(self, cause: Cause) -> bool:
-        """Whether its needs are far from enough for it, so that they explain little."""
-        return self._passes[cause.needs] > self.hits[cause]
-
-    def avoided(self, rng: random.Random) -> list[Traits]:
-        """For one program. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
-        self._programs += 1
-        return [
-            needs
-            for needs, failures in self._failures().items()
-            if rng.random() > max((self._passes[needs] + 1) / failures / _PASSES_PER_HIT, _LEAST_LENIENCE)
-            and failures * _PROGRAMS_PER_HIT > self._programs
-        ]
-
-    def _failures(self) -> Counter[Traits]:
-        """A read that reaches no result hides nothing."""
-        failures: Counter[Traits] = Counter()
-        for cause in list(self):
-            if not cause.needs <= COMMON and cause.symptom != READ_OUTSIDE:
-                failures[cause.needs] += self.hits[cause] + 1
-        return failures
+    return max(causes, key=particulars, default=None)

@@ -1,27 +1,26 @@
 """From a failing program to a finding: reduces it, says who is to blame, and runs it as a replay will."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from fuzzer.backends.seam import CARD_BACKENDS
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.blame import Ruling, rule
-from fuzzer.engine.compiler.requests import Try
-from fuzzer.engine.compiler.symptoms import WRONG_RESULT, Failure, failure_in
-from fuzzer.engine.lab import Crew, Lab
-from fuzzer.engine.messages import Address, Outcome
+from fuzzer.engine.compiler.desk import FRONT_END_SECONDS, Desk
+from fuzzer.engine.compiler.symptoms import NO_END, WRITE_OUTSIDE, WRONG_RESULT, Failure, failure_in
+from fuzzer.engine.messages import Outcome
 from fuzzer.engine.recurrence import COLD, Recurrence
-from fuzzer.engine.supervisor import Died
 from fuzzer.faults import Blame, Fault, Kind
-from fuzzer.programs.reducer import Candidate, Reducer, examined
+from fuzzer.programs.reducing.reducer import MOST_TRIES, Candidate, Reducer, examined, tidied
 from fuzzer.programs.slicing import outputs, sliced
+from fuzzer.programs.specimen import Specimen
+from fuzzer.programs.survey import traits
 from fuzzer.programs.target_file import case_of, target_source
 from fuzzer.programs.traits import Traits
-from fuzzer.programs.vetting import TARGET, written
 
-_FRONT_END_SECONDS = 20  # It takes a hundredth of that, unless it spins.
+# Each step that keeps a compiler spinning costs the whole wait, so there is less of both.
+_SPINNING_SECONDS, _TRIES_IF_SPINNING = 1.5, 60
 _RERUNS = 3
 _MORE_RERUNS = 8  # For a failure that has once not come back.
 _SLACKS = (0, 4, 32, 256)  # With room after each buffer, a wrong address shows as a wrong value.
@@ -40,57 +39,81 @@ class Verdict(NamedTuple):
         return self.recurrence.returns < self.recurrence.reruns
 
 
-def attempt(crew: Crew, request: Try) -> list[Outcome]:
-    """Whatever it does to the worker."""
-    if crew.main.settings.name not in CARD_BACKENDS:
-        request = replace(request, compile_seconds=_FRONT_END_SECONDS)
-    try:
-        outcomes = crew.main.ask(request)
-    except Died as death:
-        outcomes = [death.outcome()]
-    if any(fault.fatal for outcome in outcomes for fault in outcome.faults):
-        crew.main.retire()
-    return outcomes
-
-
 class Inquiry:
-    def __init__(self, crew: Crew, folder: Path, failure: Failure, later_passes: bool) -> None:
-        self.crew, self.folder, self.failure, self.later_passes = crew, folder, failure, later_passes
+    def __init__(self, desk: Desk, seen: Candidate, failure: Failure, later_passes: bool) -> None:
+        self.desk, self.crew, self.later_passes = desk, desk.crew, later_passes
+        self.best, self.failure = seen, failure  # The smallest program so far that fails so, and how it did.
+        self._rate, self._spins = Recurrence(), failure.symptom == NO_END
+        self._leads: dict[tuple[str, Traits], tuple[Candidate, Failure]] = {}
 
-    def lone_output(self, whole: Candidate) -> Candidate | None:
-        """The part of the program behind the output that the fault names, if that fails by itself."""
-        specimen, name = whole.specimen, str(self.failure.buffer)
-        if name not in outputs(specimen.program):
-            return None
-        part = examined(replace(specimen, program=sliced(specimen.program, [name])))
-        return part if self._fails(part) else None
+    @classmethod
+    def of_stored(cls, desk: Desk, specimen: Specimen, finding: Finding) -> "Inquiry | None":
+        """If it still fails so. Raises Invalid and TargetError."""
+        seen = examined(specimen)
+        for later_passes in (False, True)[: 1 + (finding.kind is Kind.COMPILE_ERROR)]:
+            failure = failure_in(desk.run(seen, later_passes))
+            if failure and failure.symptom == finding.signature:
+                return cls(desk, seen, failure, later_passes)
+        return None
 
-    def reduce(
-        self, whole: Candidate, known_causes: Callable[[Traits], set[Any]], is_enough: Callable[[Traits], bool]
-    ) -> tuple[Candidate, Recurrence, bool]:
-        """And how often it came back, and whether it is as small as it gets."""
-        whole, rate = self.lone_output(whole) or whole, Recurrence()
+    @property
+    def traits(self) -> Traits:
+        return self.best.traits | self.failure.marks
+
+    @property
+    def is_flaky(self) -> bool:
+        return self._rate.returns < self._rate.reruns
+
+    def suspects(self) -> list[Traits]:
+        """The traits behind each output that the failure may belong to."""
+        program, name = self.best.specimen.program, self.failure.buffer
+        names = outputs(program)
+        parts = [sliced(program, [each]) for each in ([name] if name in names else names)]
+        using = [part for part in parts if any(each.name == name for each in part.parameters())]
+        return [traits(part, self.best.evaluation.facts) | self.failure.marks for part in using or parts]
+
+    def single_out(self) -> bool:
+        """Keeps only the output that is wrong, unless another has a part in it: then its own traits explain nothing."""
+        specimen, name = self.best.specimen, str(self.failure.buffer)
+        names = outputs(specimen.program)
+        if self.failure.symptom != WRONG_RESULT or name not in names or len(names) == 1:
+            return True
+        return self._adopts(examined(replace(specimen, program=sliced(specimen.program, [name]))))
+
+    def reduce(self, known_causes: Callable[[Traits], set[Any]], is_known: Callable[[Traits], bool]) -> bool:
+        """Returns whether it is as small as it gets, or need get."""
         if self.failure.fault.kind is Kind.COMPILE_ERROR and not self.later_passes:
-            rate = self._recurrence(whole)
-            if rate.returns < rate.reruns:
-                return whole, rate, False
+            self._rate = self._recurrence(self.best)
+            if self.is_flaky:
+                return False
 
         def fails(candidate: Candidate) -> bool:
             """It must not slide into a known bug, or this one would be lost."""
-            return known_causes(candidate.traits) <= known_causes(reducer.best.traits) and self._fails(candidate)
+            is_clear = known_causes(candidate.traits | self.failure.marks) <= known_causes(self.traits)
+            return is_clear and self._adopts(candidate)
 
-        reducer: Reducer = Reducer(whole.specimen, fails)
-        is_reduced = reducer.reduce(lambda candidate: is_enough(candidate.traits))
-        return (reducer.best if is_enough(reducer.best.traits) else reducer.tidied()), rate, is_reduced
+        reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
+        return reducer.reduce(lambda: is_known(self.traits))
 
-    def conclude(self, candidate: Candidate, rate: Recurrence, is_reduced: bool) -> Verdict:
+    def leads(self) -> list["Inquiry"]:
+        """Bugs lie close together, and steering will soon keep away from here: so the steps that failed otherwise."""
+        return [Inquiry(self.desk, *lead, later_passes=False) for lead in self._leads.values()]
+
+    def conclude(self, is_reduced: bool) -> Verdict:
+        self.desk = self.desk._replace(deadline=math.inf)
+        if not self.is_flaky:
+            any(map(self._adopts, tidied(self.best)))
+        candidate = self.best
         if self.failure.symptom == WRONG_RESULT:
             roomier = (examined(replace(candidate.specimen, slack=slack)) for slack in _SLACKS)
             candidate = next(filter(self._is_plain_mismatch, roomier), candidate)
-        rate = rate if rate.reruns else self._recurrence(candidate)
+        rate = self._rate if self._rate.reruns else self._recurrence(candidate)
         case = case_of(candidate.evaluation.arguments)
-        lab = self._lab(target_source(candidate.specimen.program, candidate.evaluation))
-        outcome = lab.run(case, wait=self.later_passes, artifacts=True)
+        lab = self.desk.lab(target_source(candidate.specimen.program, candidate.evaluation))
+        if self._spins:  # As a stored target it would be given minutes.
+            outcome = self.desk.run(candidate, self.later_passes)
+        else:
+            outcome = lab.run(case, wait=self.later_passes, artifacts=True)
         failure = self._same_in(outcome) or self.failure
         fault = self._as_reported(failure, outcome)
         details = {**fault.details, COLD: True} if rate.returns < rate.reruns else fault.details
@@ -98,17 +121,16 @@ class Inquiry:
         ruling = rule(lab, case, fault)
         if ruling.blame is Blame.KERNEL:
             ruling = Ruling(Blame.UNKNOWN, f"{ruling.evidence}; so {_UNCONFIRMED}")
-        return Verdict(candidate, Failure(failure.symptom, fault), ruling, rate, is_reduced)
+        return Verdict(candidate, self.failure._replace(fault=fault), ruling, rate, is_reduced)
 
     def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
         """With the compiler's texts, if a finding that ships shows with this toolchain too."""
-        outcome = self._lab(stored.source).run(stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True)
+        if finding.signature == NO_END:  # That would take minutes.
+            return stored.fault
+        outcome = self.desk.lab(stored.source).run(stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True)
         if not (failure := failure_in(outcome)) or failure.symptom != finding.signature:
             return None
         return replace(stored.fault, artifacts={**outcome.artifacts, **failure.fault.artifacts})
-
-    def _lab(self, source: str) -> Lab:
-        return Lab(self.crew, Address(written(source, self.folder), TARGET))
 
     def _as_reported(self, failure: Failure, outcome: Outcome) -> Fault:
         """A wrong result that comes of a stray access is known by the access, as for any target."""
@@ -118,18 +140,25 @@ class Inquiry:
     def _recurrence(self, candidate: Candidate) -> Recurrence:
         rate = Recurrence(is_cold=True)
         while rate.reruns < (_RERUNS if rate.returns == rate.reruns else _MORE_RERUNS):
-            rate.count(self._same_in(self._run(candidate)))
+            failure = failure_in(self._run(candidate))  # Of two lost values, either may be the one that a log names.
+            rate.count(failure and failure.symptom == self.failure.symptom)
         return rate
 
     def _run(self, candidate: Candidate) -> Outcome:
-        return attempt(self.crew, Try(candidate.specimen.program, [candidate.evaluation], self.later_passes))[0]
+        return self.desk.run(candidate, self.later_passes, _SPINNING_SECONDS if self._spins else FRONT_END_SECONDS)
 
     def _same_in(self, outcome: Outcome) -> Failure | None:
         failure = failure_in(outcome)
-        return failure if failure and failure.symptom == self.failure.symptom else None
+        return failure if failure and failure.is_like(self.failure) else None
 
-    def _fails(self, candidate: Candidate) -> bool:
-        return bool(self._same_in(self._run(candidate)))
+    def _adopts(self, candidate: Candidate) -> bool:
+        if not (failure := failure_in(self._run(candidate))):
+            return False
+        if failure.is_like(self.failure):
+            self.best, self.failure = candidate, failure
+        elif failure.symptom in (WRONG_RESULT, WRITE_OUTSIDE):
+            self._leads[failure.symptom, failure.marks] = candidate, failure
+        return self.best is candidate
 
     def _is_plain_mismatch(self, candidate: Candidate) -> bool:
         faults = self._run(candidate).faults

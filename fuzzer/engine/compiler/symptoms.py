@@ -3,13 +3,18 @@
 import re
 from typing import NamedTuple
 
+from fuzzer.engine.compiler import evidence
 from fuzzer.engine.messages import Outcome
 from fuzzer.faults import Fault, Kind
 from fuzzer.programs.rendering import KERNEL
+from fuzzer.programs.traits import Traits
 
 # One wrong address is a wrong value, a stray access or a read of poison, as the buffers happen to lie.
 WRONG_RESULT = "wrong result"
 WRITE_OUTSIDE, READ_OUTSIDE = "write outside a tensor", "read outside a tensor"
+CRASH = "compiler crash: a fatal signal or a null value"
+NO_END = "no end"  # Of a compile.
+_UNRESOLVED = "refused: an unresolved materialization"
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
@@ -18,12 +23,12 @@ _VAGUE = re.compile(
 )
 # Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
 _FAMILIES = {
-    "compiler crash: a fatal signal or a null value": re.compile(
-        r"compiler crash: (?:a fatal signal|.*non-existent value|.*null pointer|.* in Operation\.h)"
-    ),
-    "refused: an unresolved materialization": re.compile(r"refused: .*unresolved materialization"),
+    CRASH: re.compile(r"compiler crash: (?:a fatal signal|.*non-existent value|.*null pointer|.* in Operation\.h)"),
+    _UNRESOLVED: re.compile(r"refused: .*unresolved materialization"),
 }
-# The front end prints the op that it cannot analyse, just before it gives up.
+# When the front end has given a value the wrong type, the op that takes it next is the one that is named.
+_ILL_TYPED = re.compile(r"refused: '(?!hivm|hfusion)[\w.]+' op ")
+# The front end prints the op that it cannot analyse, just before it gives up. A scan prints its operands too.
 _DUMPED_OP = re.compile(r'^(?:%[\w:]+ = "?([a-z_]+\.[\w.]+)|<(block argument)>)', re.MULTILINE)
 _LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
 
@@ -31,11 +36,18 @@ _LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
 class Failure(NamedTuple):
     symptom: str
     fault: Fault
+    marks: Traits = frozenset()
 
     @property
     def names_its_cause(self) -> bool:
         """An assertion or a diagnostic is one place in the compiler, by whatever way a program gets there."""
-        return self.fault.kind is Kind.COMPILE_ERROR and not _VAGUE.search(self.symptom)
+        return self.fault.kind is Kind.COMPILE_ERROR and bool(self.marks or not _VAGUE.search(self.symptom))
+
+    def is_like(self, other: "Failure") -> bool:
+        """The marks of the compiler's output fall away as a program is reduced, and those of its log do not."""
+        return are_alike(self.symptom, other.symptom) and (
+            self.fault.kind is not Kind.COMPILE_ERROR or self.marks == other.marks
+        )
 
     @property
     def buffer(self) -> str | None:
@@ -43,10 +55,20 @@ class Failure(NamedTuple):
         return next((str(name) for name in found if name), None)
 
 
+def are_alike(symptom: str, other: str) -> bool:
+    return symptom == other or bool(_ILL_TYPED.match(symptom) and _ILL_TYPED.match(other))
+
+
 def failure_in(outcome: Outcome) -> Failure | None:
     """The gravest. A limit of the chip is no fault of the compiler's."""
     faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
-    return min(map(as_failure, faults), key=_lightness, default=None)
+    if not (failure := min(map(as_failure, faults), key=_lightness, default=None)):
+        return None
+    if failure.symptom == _UNRESOLVED:
+        return failure._replace(marks=evidence.of_log(failure.fault.artifacts.get("log", "")))
+    if failure.fault.kind is Kind.COMPILE_ERROR:
+        return failure
+    return failure._replace(marks=evidence.of_output(outcome.artifacts.get("ttadapter", "")))
 
 
 def as_failure(fault: Fault) -> Failure:
@@ -58,8 +80,8 @@ def as_failure(fault: Fault) -> Failure:
         return Failure(str(fault.kind), fault)
     symptom = fault.signature.removeprefix(f"{KERNEL}: ")
     symptom = next((family for family, member in _FAMILIES.items() if member.match(symptom)), symptom)
-    if "unreachable" in symptom and (dumped := _DUMPED_OP.search(fault.artifacts.get("log", ""))):
-        symptom += f" ({dumped[1] or dumped[2]})"
+    if "unreachable" in symptom and (dumped := _DUMPED_OP.findall(fault.artifacts.get("log", ""))):
+        symptom += f" ({''.join(dumped[-1])})"
     if "unregistered dialect" in symptom and (left := _LEFT_OP.search(fault.artifacts.get("log", ""))):
         symptom = f"refused: the front end leaves {left[1]} unconverted"
     return Failure(symptom, fault)

@@ -1,5 +1,5 @@
 """The productions that programs are drawn from. Importing the package registers them."""
 
-from fuzzer.programs.grammar import blocks, control, indices, masks, pointers, values, writes
+from fuzzer.programs.grammar import blocks, control, folds, indices, masks, pointers, shapes, values, writes
 
-__all__ = ["blocks", "control", "indices", "masks", "pointers", "values", "writes"]
+__all__ = ["blocks", "control", "folds", "indices", "masks", "pointers", "shapes", "values", "writes"]

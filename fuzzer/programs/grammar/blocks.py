@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from fuzzer.programs.forms import offset
 from fuzzer.programs.grammar.builder import Builder, production
 from fuzzer.programs.grammar.indices import narrow, total
 from fuzzer.programs.grammar.pointers import apart
-from fuzzer.programs.rules import make, offset
+from fuzzer.programs.rules import make
 from fuzzer.programs.tree import FLOATS, Expr, Shape, Type, const
 
 _ROOM = 5  # Along an unchecked axis, for an offset and a few steps.
@@ -16,8 +17,9 @@ class Block(NamedTuple):
     checked: Shape  # The axes along which it may leave its tensor.
 
 
-def block(b: Builder, dtype: str, shape: Shape, is_written: bool = False) -> Block:
-    rank = len(shape)
+def block(b: Builder, dtype: str, shape: Shape, holds: str = "") -> Block:
+    """With what its buffer `holds`, it is one to write through."""
+    rank, is_written = len(shape), bool(holds)
     checked = tuple(axis for axis in range(rank) if b.chance(55))
     order = b.shuffled(rank) if b.chance(60) else tuple(reversed(range(rank)))
     sizes, strides, offsets = ([const(0)] * rank for _ in range(3))
@@ -31,11 +33,14 @@ def block(b: Builder, dtype: str, shape: Shape, is_written: bool = False) -> Blo
         is_dense = stride == const(1) and b.chance(50)
         span *= high
         stride = sizes[axis] if is_dense else b.number(span, span)
+        if b.may("padded rows", 25):
+            span += 2
+            stride = b.number(span, span)
         if not is_written and b.may("overlapping rows", 10):
             stride = b.number(0, 3)
     if is_written:
         places, _ = apart(b, span, by_trip=False)
-        base = offset(b.buffer(dtype, "output"), total(places) if places else const(0))
+        base = offset(b.buffer(dtype, holds), total(places) if places else const(0))
     else:
         base = b.source(dtype, ()) if b.chance(35) else b.buffer(dtype)
     pointer = b.bind("block", make("block", base, *sizes, *strides, *offsets, attrs=(shape, order)), is_shared=False)

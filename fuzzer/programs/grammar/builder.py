@@ -17,9 +17,9 @@ _Function = TypeVar("_Function", bound=Production)
 
 MOST_LANES = 128
 _LETTERS = {"index": "i", "mask": "m", "value": "v", "source": "p", "sink": "q", "block": "b"}
-_LEAF_PERCENT = (20, 45, 70, 85, 100)  # By depth.
+_LEAF_PERCENTS = ((20, 45, 70, 85, 100), (15, 35, 50, 100), (25, 60, 100))  # By depth.
 _LONGEST_EXPRESSION = 7
-_PICKS = 6
+_PICKS = 10
 
 _PRODUCTIONS: defaultdict[str, list[Production]] = defaultdict(list)
 _LEAVES: dict[str, Callable[["Builder", Type], Expr]] = {}
@@ -61,7 +61,9 @@ class Builder:
         self._depth = 0
         self._features: dict[str, bool] = {}
         self._names: Counter[str] = Counter()
-        self._percent_on = self.pick((25, 40, 60, 85))
+        self._percent_on = self.pick((15, 25, 40, 60, 85))
+        # A short expression is seldom hidden by another bug, and a long one may meet a rare one.
+        self._leaf_percents = self.pick(_LEAF_PERCENTS)
         self._sizes = [self._size() for _ in range(3)]
 
     def pick(self, options: Sequence[Option]) -> Option:
@@ -90,7 +92,7 @@ class Builder:
     def _size(self) -> int:
         if self.may("axes of 1", 25):
             return 1
-        return self.pick((3, 5, 6, 12) if self.is_ascend and self.may("odd sizes", 15) else (4, 8, 2, 4, 8, 16))
+        return self.pick((3, 5, 6, 12) if self.is_ascend and self.may("odd sizes", 15) else (4, 8, 2, 4, 8, 16, 2, 32))
 
     def size(self) -> int:
         return self.pick(self._sizes)
@@ -170,10 +172,12 @@ class Builder:
 
         if self.chance(30) and (known := self.known(sort, fits)):
             return known
-        is_leaf = self.chance(_LEAF_PERCENT[min(self._depth, len(_LEAF_PERCENT) - 1)])
-        outer, self._depth = self.sort, self._depth + 1
+        is_leaf = self.chance(self._leaf_percents[min(self._depth, len(self._leaf_percents) - 1)])
+        # A pointer's offsets are as deep as the pointer itself, or they would nearly always be plain.
+        step = sort != "source" or not is_leaf
+        outer, self._depth = self.sort, self._depth + step
         node = (None if is_leaf else self.produce(sort, type_)) or _LEAVES[sort](self, type_)
-        self.sort, self._depth = outer, self._depth - 1
+        self.sort, self._depth = outer, self._depth - step
         length = sum(1 for _ in node.walk())
         if node.op != "var" and (
             length > _LONGEST_EXPRESSION or (not node.is_static and length > 1 and self.chance(35))

@@ -2,17 +2,21 @@
 
 from typing import NamedTuple
 
+from fuzzer.programs.checking import checked
+from fuzzer.programs.forms import cast, offset, row_major, spread
 from fuzzer.programs.grammar import blocks, masks, values
 from fuzzer.programs.grammar.builder import Builder
 from fuzzer.programs.grammar.indices import narrow
-from fuzzer.programs.grammar.pointers import sink
+from fuzzer.programs.grammar.pointers import indexed, sink
 from fuzzer.programs.grammar.writes import emit, maybe_mask, observe, write
-from fuzzer.programs.rules import cast, checked, counter_type, make, offset, row_major, spread
+from fuzzer.programs.rules import make
 from fuzzer.programs.slicing import sliced
-from fuzzer.programs.tree import Assign, Branch, Expr, Loop, Program, Return, Shape, Type, const
+from fuzzer.programs.tree import FLOATS, Assign, Body, Branch, Expr, Loop, Program, Return, Shape, Type, const
 
 _GRIDS = (*[(2,)] * 5, (3,), (3,), (1, 2), (1, 1, 2), (2, 2), (2, 3), (2, 1, 2), (2, 2, 2))
 _MOST_NESTING = 3
+_PRODUCT = (16, 16)
+_DATA = ("value", "product")
 _CARRIED_SORTS = ("value", "index", "index", "mask", "source", "source", "sink", "block", "written block")
 
 
@@ -31,7 +35,7 @@ def program(b: Builder, statements: int) -> Program:
             b.programs.append((b.bind("index", Expr("program_id", Type("int32"), (), (axis,))), count))
     while len(b.body) < statements:
         if b.may("early returns", 12):
-            b.body.append(Return(b.mask(())))
+            b.body.append(_return(b))
         _step(b, [])
     return checked(sliced(Program(tuple(b.body), grid)))
 
@@ -42,14 +46,14 @@ def _step(b: Builder, outer: list[_Carried]) -> None:
         own = [_carry(b) for _ in range(b.pick((0, 0, 1) if outer else (1, 1, 1, 2, 2, 0)))]
         construct(b, own + [each for each in outer if b.chance(70)])
         for each in own:
-            if each.sort == "value" or construct is _branch or b.chance(50):
+            if each.sort in _DATA or construct is _branch or b.chance(50):
                 _use(b, each, [])
     elif not outer or b.chance(20):
         write(b)
 
 
 def _branch(b: Builder, carried: list[_Carried]) -> None:
-    condition, arms = b.mask(()), []
+    condition, arms = b.mask(()), list[Body]()
     may_return = not b.nesting and (b.is_ascend or not _has_block(carried))
     for _ in range(b.pick((1, 2, 2))):
         with b.inner() as body:
@@ -57,10 +61,18 @@ def _branch(b: Builder, carried: list[_Carried]) -> None:
                 _update(b, each, afresh=b.chance(50))
             _step(b, carried)
             if may_return and b.may("returns in branches", 25):
-                body.append(Return(b.mask(())))
+                body.append(_return(b))
                 write(b)
+            elif may_return and not arms and b.may("final returns", 20):
+                write(b)
+                body.append(Return(const(True, "bool")))
         arms.append(tuple(body))
     b.body.append(Branch(condition, *arms))
+
+
+def _return(b: Builder) -> Return:
+    condition = b.mask(())
+    return Return(make("<", b.index(()), b.number(0, 4)) if condition.op == "const" else condition)
 
 
 def _has_block(carried: list[_Carried]) -> bool:
@@ -69,7 +81,7 @@ def _has_block(carried: list[_Carried]) -> bool:
 
 
 def _loop(b: Builder, carried: list[_Carried]) -> None:
-    style = b.pick(("range", "range", "range", "while", "while", "tl.range", "tl.static_range"))
+    style = b.pick(("range", "range", "range", "while", "while", "tl.range", "unrolled", "tl.static_range"))
     if style == "while" and not b.is_ascend and _has_block(carried):
         style = "range"
     start, end, step, most = _bounds(b, style)
@@ -79,13 +91,13 @@ def _loop(b: Builder, carried: list[_Carried]) -> None:
         least = tile and make("reduce", tile, attrs=("min", None, False, 0))
         guard = make("<", least, b.number(2, 12)) if least else b.mask(()) if b.is_ascend else None
     loop = Loop(style, b.name("k"), start, end, step, (), guard)
-    b.counters.append((Expr("counter", counter_type(loop), (), (loop.counter,)), most))
+    b.counters.append((Expr("counter", loop.counter_type, (), (loop.counter,)), most))
     with b.inner() as body:
         early = [each for each in carried if b.chance(25)]
         for each in early:
             _update(b, each)
         for each in carried:
-            if each.sort != "value" and b.chance(85):
+            if each.sort not in _DATA and b.chance(85):
                 _use(b, each, carried)
         _step(b, carried)
         for each in carried:
@@ -118,8 +130,13 @@ def _bounds(b: Builder, style: str) -> tuple[Expr, Expr, Expr, int]:
 def _carry(b: Builder) -> _Carried:
     sort, dtype, shape = b.pick(_CARRIED_SORTS), b.dtype(), b.shape()
     if sort.endswith("block") and shape:
-        pointer, checked_axes = blocks.block(b, dtype, shape, is_written=sort != "block")
+        pointer, checked_axes = blocks.block(b, dtype, shape, holds="output" * (sort != "block"))
         return _Carried(sort, b.bind("block", pointer, is_shared=False), checked=checked_axes)
+    dtype = "bool" if sort in ("source", "sink") and b.may("carried bools", 15) else dtype
+    if sort == "value" and b.may("accumulated products", 15):
+        return _Carried("product", b.bind("value", spread(const(b.below(2), "float32"), _PRODUCT)))
+    if sort == "index" and b.may("uniform starts", 20):
+        return _Carried(sort, b.bind(sort, spread(b.index(()), shape)))
     if sort == "sink":
         pointer, span = sink(b, b.buffer(dtype, "output"), shape, by_trip=False)
         return _Carried(sort, b.bind(sort, pointer, is_shared=False), span)
@@ -134,8 +151,15 @@ def _update(b: Builder, carried: _Carried, afresh: bool = False) -> None:
     dtype, shape = node.dtype, node.shape
     step = b.index(shape) if sort in ("index", "source") and b.may("uneven steps", 25) else None
     match sort:
+        case "product":
+            narrower = b.dtype(FLOATS)
+            new = make("dot", b.value(narrower, shape), b.value(narrower, shape), node)
+        case "value" if afresh:
+            new = b.value(dtype, shape)
+        case "value" if b.may("running selections", 30):
+            new = make("where", b.mask(shape), b.value(dtype, shape), node)
         case "value":
-            new = b.value(dtype, shape) if afresh else make(b.pick(("+", "+", "-")), node, b.value(dtype, shape))
+            new = make(b.pick(("+", "+", "-")), node, b.value(dtype, shape))
         case "index" if afresh:
             new = cast(b.index(shape), dtype)
         case "index" if b.may("non-linear steps", 30):
@@ -180,8 +204,14 @@ def _use(b: Builder, carried: _Carried, others: list[_Carried]) -> None:
             value = values.masked_load(b, node, *mask) if mask else make("load", node)
         case "index":
             form, base = b.below(4), b.buffer(b.dtype())
-            pointer = offset(base, row_major(shape) if form == 3 else node)
-            value = make("load", pointer) if form < 2 else values.masked_load(b, pointer, masks.bounded(b, node))
+            pointer = indexed(b, base, row_major(shape) if form == 3 else node)
+            inside = masks.bounded(b, node, ("<", "<", ">=", "=="))
+            if form < 2:
+                value = make("load", pointer)
+            elif form == 3 and b.chance(40):
+                value = make("where", inside, make("load", pointer), values.literal(b, base.dtype))
+            else:
+                value = values.masked_load(b, pointer, inside)
         case "mask" if b.chance(40):
             observe(b, b.value(b.dtype(), shape), node)
             return
@@ -190,7 +220,7 @@ def _use(b: Builder, carried: _Carried, others: list[_Carried]) -> None:
         case _:
             value = node
     total = next((each.node for each in others if each.sort == "value" and each.node.shape == shape), None)
-    if total:
+    if total and b.chance(85):
         b.body.append(Assign(total.name, make("+", total, cast(value, total.dtype))))
     else:
         observe(b, value if value is node else b.bind("value", value))

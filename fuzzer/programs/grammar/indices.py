@@ -3,8 +3,9 @@
 from functools import reduce
 
 from fuzzer.programs import tree
+from fuzzer.programs.forms import along, cast, offset, row_major, spread
 from fuzzer.programs.grammar.builder import MOST_LANES, Builder, leaf, production
-from fuzzer.programs.rules import along, cast, make, offset, row_major, spread
+from fuzzer.programs.rules import make
 from fuzzer.programs.tree import Expr, Shape, Type, arange, const
 
 
@@ -117,7 +118,8 @@ def _selected(b: Builder, type_: Type) -> Expr:
 @production("index", weight=5)
 def _loaded(b: Builder, type_: Type) -> Expr:
     dtype = b.pick(("int32", "int64", "int32", "int64", "int16", "int8"))
-    pointer = offset(b.buffer(dtype, "indices", b.pick((3, 7, 12))), b.index(type_.shape))
+    place = spread(b.index(()), type_.shape) if b.may("uniform indices", 15) else b.index(type_.shape)
+    pointer = offset(b.buffer(dtype, "indices", b.pick((3, 7, 12))), place)
     masked = [b.mask(type_.shape), const(b.below(2), dtype)] if b.may("masked indices", 30) else []
     return cast(make("load", pointer, *masked), dtype if dtype == "int64" else "int32")
 
@@ -128,6 +130,31 @@ def _converted(b: Builder, type_: Type) -> Expr:
     if b.chance(65):
         return cast(value, "int64")
     return cast(cast(value, b.pick(("int64", "float32", "int16"))), "int32")
+
+
+@production("index", weight=2)
+def _interpolated(b: Builder, type_: Type) -> Expr:
+    """As a resize works out where to read."""
+    place = make(b.pick(("*", "+", "/")), cast(b.index(type_.shape), "float32"), const(b.pick((0.5, 2)), "float32"))
+    if b.chance(50):
+        place = make(b.pick(("floor", "ceil")), place)
+    if b.chance(50):
+        most = make("+", cast(b.index(b.part_of(type_.shape)), "float32"), const(1, "float32"))
+        inner = cast(b.index(()), "float32")
+        place = (
+            make("clamp", place, const(0, "float32"), most)
+            if b.chance(70)
+            else make("clamp", inner, const(0, "float32"), place)
+        )
+    return cast(place, b.pick(tree.INDICES))
+
+
+@production("index")
+def _unsigned_index(b: Builder, type_: Type) -> Expr:
+    value = cast(b.index(type_.shape), dtype := b.pick(tree.UNSIGNED))
+    if b.chance(60):
+        value = make(b.pick(("//", "%", ">>", "+", "*")), value, cast(b.number(2, 3), dtype))
+    return cast(value, b.pick(tree.INDICES))
 
 
 @production("index")
@@ -155,7 +182,7 @@ def _reduced(b: Builder, type_: Type) -> Expr | None:
     return make("reduce", b.index((*shape[:axis], size, *shape[axis:])), attrs=(how, axis, False, 0))
 
 
-@production("index")
+@production("index", weight=2)
 def _uniform(b: Builder, type_: Type) -> Expr:
     if not type_.shape:
         return Expr(b.pick(("num_programs", "program_id")), Type("int32"), (), (b.below(3),))

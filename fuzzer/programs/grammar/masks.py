@@ -2,22 +2,26 @@
 
 from functools import reduce
 
+from fuzzer.programs.forms import along, cast, spread
 from fuzzer.programs.grammar.builder import MOST_LANES, Builder, leaf, production
 from fuzzer.programs.grammar.indices import line, narrow
-from fuzzer.programs.rules import along, cast, make, offset, spread
-from fuzzer.programs.tree import COMPARISONS, Expr, Type, const
+from fuzzer.programs.rules import make
+from fuzzer.programs.tree import COMPARISONS, UNSIGNED, Expr, Type, const
 
 
 def bounded(b: Builder, lanes: Expr, comparisons: tuple[str, ...] = ("<",)) -> Expr:
     """With a bound near the lanes' own values, so that some pass and some do not."""
-    size = lanes.type.lanes
+    size = max(lanes.shape, default=1) if lanes.op == "broadcast" else lanes.type.lanes
     bound = b.index(()) if b.may("computed bounds", 30) else b.number(0 if b.chance(30) else size // 2, size + 3)
+    if b.may("remaining lengths", 15):  # As `n - k * BLOCK`, which may be negative.
+        bound = make("-", bound, b.index(()))
     return make(b.pick(comparisons), lanes, bound)
 
 
 def _range(b: Builder, size: int) -> Expr:
     lanes = b.chance(50) and b.known("index", lambda other: other.shape == (size,))
-    return lanes or (make("+", line(b, size), b.index(())) if b.chance(40) else line(b, size))
+    lanes = lanes or (make("+", line(b, size), b.index(())) if b.chance(40) else line(b, size))
+    return cast(lanes, "int64") if b.may("wide masks", 15) else lanes
 
 
 def _along_axes(b: Builder, type_: Type, comparisons: tuple[str, ...]) -> Expr:
@@ -30,7 +34,10 @@ def _along_axes(b: Builder, type_: Type, comparisons: tuple[str, ...]) -> Expr:
     for axis in [axis for axis in range(rank) if b.chance(75)] or [b.below(rank)]:
         lanes = _range(b, shape[axis])
         is_early = b.chance(50)
-        mask = bounded(b, lanes if is_early else along(lanes, axis, rank), comparisons)
+        if not is_early:
+            lanes = along(lanes, axis, rank)
+            lanes = spread(lanes, shape) if b.may("bounds after broadcasts", 20) else lanes
+        mask = bounded(b, lanes, comparisons)
         parts.append(along(mask, axis, rank) if is_early else mask)
     return spread(reduce(lambda one, other: make("&", one, other), parts), shape)
 
@@ -62,6 +69,13 @@ def _between_indices(b: Builder, type_: Type) -> Expr:
     if rank != 2:
         return make(b.pick(COMPARISONS), b.index(type_.shape), b.index(type_.shape))
     return make(b.pick(COMPARISONS), *(along(_range(b, type_.shape[axis]), axis, rank) for axis in b.shuffled(rank)))
+
+
+@production("mask")
+def _unsigned_window(b: Builder, type_: Type) -> Expr:
+    """One comparison for both ends, since what is negative wraps round."""
+    dtype, lanes = b.pick(UNSIGNED), make("-", b.index(type_.shape), b.number(0, 2))
+    return make(b.pick(("<", "<=", ">=")), cast(lanes, dtype), cast(b.number(1, type_.lanes), dtype))
 
 
 @production("mask")
@@ -97,7 +111,8 @@ def _same_in_all_lanes(b: Builder, type_: Type) -> Expr:
 @production("mask")
 def _chosen_mask(b: Builder, type_: Type) -> Expr:
     if b.chance(50):
-        return make("!=", make("where", b.mask(type_.shape), const(b.pick((1, 1, 2, 0))), const(b.below(2))), const(0))
+        chosen = b.number(1, 2) if b.chance(25) else const(b.pick((1, 1, 2, 0)))
+        return make("!=", make("where", b.mask(type_.shape), chosen, const(b.below(2))), const(0))
     return make("where", b.mask(b.part_of(type_.shape)), b.mask(type_.shape), b.mask(type_.shape))
 
 
@@ -106,7 +121,7 @@ def _loaded_mask(b: Builder, type_: Type) -> Expr:
     if b.chance(30):
         return cast(b.value(b.dtype(), type_.shape), "bool")
     masked = [b.mask(type_.shape), const(b.below(2), "bool")] if b.chance(30) else []
-    return make("load", offset(b.buffer("bool"), b.index(type_.shape)), *masked)
+    return make("load", b.source("bool", type_.shape), *masked)
 
 
 @production("mask")

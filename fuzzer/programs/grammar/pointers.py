@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
+from fuzzer.programs.forms import along, cast, offset, spread
 from fuzzer.programs.grammar.builder import Builder, leaf, production
 from fuzzer.programs.grammar.indices import total
 from fuzzer.programs.memory import MOST_ELEMENTS
-from fuzzer.programs.rules import along, cast, make, offset, spread
-from fuzzer.programs.tree import INTEGERS, Expr, Shape, Type, arange, const
+from fuzzer.programs.rules import make
+from fuzzer.programs.tree import INTEGERS, UNSIGNED, Expr, Shape, Type, arange, const
 
 
 class Sink(NamedTuple):
@@ -18,7 +19,16 @@ class Sink(NamedTuple):
 @leaf("source")
 def _indexed(b: Builder, type_: Type) -> Expr:
     base = b.known("buffer", lambda other: other.dtype == type_.dtype) if b.chance(25) else None
-    return offset(base or b.shared_buffer(type_.dtype), b.index(type_.shape))
+    return indexed(b, base or b.shared_buffer(type_.dtype), b.index(type_.shape))
+
+
+def indexed(b: Builder, base: Expr, index: Expr) -> Expr:
+    """As people write it, `x + row * width + column` adds its terms to the pointer one by one."""
+    if index.shape and b.may("row bases", 50):
+        base = offset(base, make("*", b.index(()), b.number(1, 9)) if b.chance(50) else b.number(0, 5))
+    if index.op == "+" and b.may("chained offsets", 70):
+        return offset(offset(base, index.args[0]), index.args[1])
+    return offset(base, index)
 
 
 @production("source", weight=4)
@@ -58,14 +68,26 @@ def _one_of_two(b: Builder, type_: Type) -> Expr:
 
 
 @production("source")
+def _from_an_integer(b: Builder, type_: Type) -> Expr | None:
+    if type_.dtype == "bool":
+        return None
+    base = b.source(type_.dtype, ()) if b.chance(25) else b.buffer(type_.dtype)
+    if b.chance(25):
+        return make("via_integer", base, b.index(type_.shape))
+    return indexed(b, make("via_integer", base, b.pick((const(0), b.index(())))), b.index(type_.shape))
+
+
+@production("source")
 def _reinterpreted(b: Builder, type_: Type) -> Expr | None:
     if type_.dtype not in INTEGERS:
         return None
-    if b.chance(35):
-        return offset(make("via_integer", b.source(type_.dtype, ())), b.index(type_.shape))
     wider = b.pick(INTEGERS[INTEGERS.index(type_.dtype) :])
-    if type_.dtype == "int32" and b.chance(60):
-        return make("recast", b.source("float32", type_.shape), attrs=("int32",))
+    if type_.dtype == "int32" and b.chance(80):
+        shape = b.pick((type_.shape, ()))
+        bits = make(
+            "recast", b.source("float32", shape) if shape or b.chance(50) else b.buffer("float32"), attrs=("int32",)
+        )
+        return bits if shape else offset(bits, b.index(type_.shape))
     if wider == type_.dtype:
         return None
     if b.is_ascend and b.chance(30):  # Upstream 3.6 takes the narrower elements for adjacent, and loads wrong ones.
@@ -75,7 +97,17 @@ def _reinterpreted(b: Builder, type_: Type) -> Expr | None:
 
 
 @production("source")
+def _backwards(b: Builder, type_: Type) -> Expr:
+    """Some of the offsets are negative, and must be widened as such."""
+    steps = make("-", b.index(type_.shape), b.number(1, 3))
+    return offset(offset(b.source(type_.dtype, ()), b.number(3, 5)), cast(steps, b.pick(INTEGERS)))
+
+
+@production("source")
 def _narrow_offsets(b: Builder, type_: Type) -> Expr:
+    if b.may("unsigned", 50):
+        high = make("+", b.index(type_.shape), const(b.pick((0, 0, 125))))
+        return offset(b.source(type_.dtype, ()), cast(high, b.pick(UNSIGNED)))
     indices = offset(b.buffer(b.pick(("int8", "int16")), "indices", 9), b.index(type_.shape))
     return offset(b.source(type_.dtype, ()), make("load", indices))
 
@@ -98,6 +130,8 @@ def sink(b: Builder, base: Expr, shape: Shape, by_trip: bool = True, spacing: in
         terms.insert(0, make("*", term, b.number(span, span + gap) if terms else const(span)) if span > 1 else term)
         span = (span + gap) * reach
     places, span = apart(b, span, by_trip)
+    if b.may("row bases", 15):
+        base = offset(base, b.number(0, 3))
     if b.may("chained offsets"):
         for term in (*places, *terms):
             base = offset(base, term)

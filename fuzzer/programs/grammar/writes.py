@@ -1,11 +1,12 @@
 """The statements that write: stores, updates in place, and atomics. Their sort is "write"."""
 
-from fuzzer.programs.grammar import values
+from fuzzer.programs.forms import along, cast, offset, spread
+from fuzzer.programs.grammar import folds, values
 from fuzzer.programs.grammar.blocks import block, block_load
 from fuzzer.programs.grammar.builder import Builder, production
 from fuzzer.programs.grammar.pointers import sink
-from fuzzer.programs.rules import cast, make, offset, spread
-from fuzzer.programs.tree import Effect, Expr, Shape, Type, const
+from fuzzer.programs.rules import make
+from fuzzer.programs.tree import Effect, Expr, Shape, Type, arange, const
 
 
 def emit(b: Builder, write: Expr) -> Expr:
@@ -31,7 +32,14 @@ def write(b: Builder) -> None:
 
 @production("write", weight=2)
 def _store_of_a_mask(b: Builder, type_: Type) -> Expr:
-    return observe(b, b.mask(type_.shape))
+    mask = b.bind("mask", b.mask(type_.shape))
+    return observe(b, mask, mask if b.chance(20) else None)
+
+
+@production("write", weight=2)
+def _selection(b: Builder, type_: Type) -> Expr:
+    """The front end analyses the condition of a `where` as it does a mask."""
+    return observe(b, make("where", b.mask(type_.shape), b.value(*type_[:2]), values.literal(b, type_.dtype)))
 
 
 @production("write", weight=4)
@@ -66,9 +74,32 @@ def _in_place(b: Builder, type_: Type) -> Expr:
 @production("write", weight=3)
 def _block_store(b: Builder, type_: Type) -> Expr:
     shape = _block_shape(b, type_)
-    value, (pointer, checked) = b.value(type_.dtype, shape), block(b, type_.dtype, shape, is_written=True)
+    value, (pointer, checked) = b.value(type_.dtype, shape), block(b, type_.dtype, shape, holds="output")
     stored = emit(b, make("block_store", pointer, value := b.bind("value", value), attrs=(checked,)))
     return observe(b, value) if b.chance(40) else stored
+
+
+@production("write")
+def _block_in_place(b: Builder, type_: Type) -> Expr | None:
+    if b.counters and not b.is_ascend:  # On a GPU a lane need not see what another wrote in the trip before.
+        return None
+    both = block(b, type_.dtype, _block_shape(b, type_), holds="data")
+    new = make("+", b.bind("value", block_load(b, both)), b.value(type_.dtype, b.pick(((), both.pointer.shape))))
+    return emit(b, make("block_store", both.pointer, new, attrs=(both.checked,)))
+
+
+@production("write")
+def _from_one_lane(b: Builder, type_: Type) -> Expr | None:
+    """The lanes along an axis share an address, and the mask leaves at most one of them."""
+    shape, rank = type_.shape, len(type_.shape)
+    if not shape:
+        return None
+    axis = b.below(rank)
+    rows = sink(b, b.buffer(type_.dtype, "output"), (*shape[:axis], *shape[axis + 1 :])).pointer
+    rows = make("expand", rows, attrs=(tuple(each != axis for each in range(rank)),)) if rows.shape else rows
+    lanes = along(arange(shape[axis]), axis, rank)
+    mask = make("==", lanes, b.number(0, shape[axis] - 1)) if b.chance(60) else make("<", lanes, b.number(1, 1))
+    return emit(b, make("store", offset(rows, make("*", lanes, b.number(0, 0))), b.value(*type_[:2]), mask))
 
 
 @production("write", weight=3)
@@ -89,8 +120,14 @@ def _interleaved_stores(b: Builder, type_: Type) -> Expr | None:
     one, other = halves or (b.value(*type_[:2]), b.value(*type_[:2]))
     pointer = sink(b, b.buffer(type_.dtype, "output"), type_.shape, spacing=2).pointer
     masks = maybe_mask(b, type_)
-    emit(b, make("store", pointer, one, *masks))
-    return emit(b, make("store", offset(pointer, const(1)), other, *(masks if b.chance(70) else maybe_mask(b, type_))))
+    first, second = pointer, offset(pointer, b.pick((const(1), const(1), b.number(1, 1))))
+    if pointer.op == "offset" and b.chance(50):
+        second = offset(pointer.args[0], make("+", pointer.args[1], const(1)))
+    first, second = (second, first) if b.chance(30) else (first, second)
+    emit(b, make("store", first, one, *masks))
+    if b.chance(15):
+        observe(b, b.bind("value", make("load", first), is_shared=False))
+    return emit(b, make("store", second, other, *(masks if b.chance(70) else maybe_mask(b, type_))))
 
 
 @production("write", weight=6)
@@ -103,7 +140,7 @@ def _atomic(b: Builder, type_: Type) -> Expr:
         "min": ("float32",),
         **dict.fromkeys(("xchg", "cas"), ("float32", "int64")),
     }
-    dtype = b.dtype(("int32", *dtypes.get(how, ("int64",)), *["int16"] * b.is_ascend))
+    dtype = b.dtype(("int32", *dtypes.get(how, ("int64",)), *("int16", "int8") * b.is_ascend))
     shape, uses_result = type_.shape, b.chance(50)
     if uses_result or how in ("xchg", "cas") or dtype == "float16" or b.chance(40):
         pointer = sink(b, b.buffer(dtype), shape, by_trip=b.chance(50)).pointer
@@ -119,9 +156,9 @@ def _atomic(b: Builder, type_: Type) -> Expr:
     return observe(b, b.bind("value", atomic)) if uses_result else emit(b, atomic)
 
 
-@production("write")
+@production("write", weight=2)
 def _matrix_product(b: Builder, type_: Type) -> Expr:
-    return observe(b, b.bind("value", values.product(b)))
+    return observe(b, b.bind("value", folds.product(b)))
 
 
 @production("write", weight=2)

@@ -2,34 +2,37 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fuzzer.programs import edits, retyping
-from fuzzer.programs.edits import Edit, Specimen
+from fuzzer.programs.checking import checked
 from fuzzer.programs.evaluation import Evaluation, evaluate
 from fuzzer.programs.inputs import plain_pattern
-from fuzzer.programs.rules import checked
+from fuzzer.programs.reducing import expressions, retyping, structure
+from fuzzer.programs.reducing.tidying import folded, outlined, renamed
 from fuzzer.programs.slicing import sliced
-from fuzzer.programs.tidying import folded, outlined, renamed
-from fuzzer.programs.traits import Traits, traits
+from fuzzer.programs.specimen import Specimen
+from fuzzer.programs.survey import traits
+from fuzzer.programs.traits import Traits, coarse
 from fuzzer.programs.tree import Invalid, statements, substituted
 
+# What one offers may be invalid, and is then passed over.
+Edit = Callable[[Specimen], Iterator[Specimen]]
 # Those that take most away come first.
 _EDITS: tuple[Edit, ...] = (
-    edits.single_outputs,
-    edits.smaller_grids,
-    edits.fewer_variables,
-    edits.direct_stores,
-    edits.flatter_control,
+    structure.single_outputs,
+    structure.smaller_grids,
+    structure.fewer_variables,
+    structure.direct_stores,
+    structure.flatter_control,
     retyping.fewer_axes,
     retyping.plainer_dtypes,
-    edits.simpler_expressions,
-    edits.fewer_buffers,
-    edits.plainer_inputs,
+    expressions.simpler_expressions,
+    structure.fewer_buffers,
+    expressions.plainer_inputs,
     retyping.smaller_tiles,
 )
 # A count and not a time, so that a seed gives the same findings on any machine.
@@ -53,6 +56,11 @@ def examined(specimen: Specimen) -> Candidate:
     return Candidate(replace(specimen, program=program), evaluation, traits(program, evaluation.facts))
 
 
+def tidied(reduced: Candidate) -> Iterator[Candidate]:
+    """The more readable first."""
+    return map(examined, (renamed(outlined(reduced.specimen)), renamed(reduced.specimen)))
+
+
 def _cost(candidate: Candidate) -> tuple[float, ...]:
     program, inputs = candidate.specimen.program, candidate.specimen.inputs
     nodes, parameters = set(program.nodes()), program.parameters()
@@ -67,46 +75,47 @@ def _cost(candidate: Candidate) -> tuple[float, ...]:
     numbers = [node.attrs[0] for node in nodes if node.op in ("const", "arange")]
     numbers += [inputs[each.name] for each in parameters if each.op == "scalar"]
     return (
-        size + _NODES_PER_TRAIT * len(candidate.traits),
+        size + _NODES_PER_TRAIT * len(coarse(candidate.traits)),
         unusual,
         sum(node.type.lanes for node in nodes),
         options,
         len(odd),
         sum(map(len, odd)),
-        sum(
-            float(np.nan_to_num(np.abs(np.asarray(each, float)), nan=1e9).clip(0, 1e9).max())
-            for each in [*odd, *numbers]
-        ),
+        sum(float(np.fmin(np.abs(np.asarray(each, float)), 1e9).max()) for each in [*odd, *numbers]),
     )
 
 
 class Reducer:
-    def __init__(self, specimen: Specimen, fails: Callable[[Candidate], bool]) -> None:
-        self.best, self._fails = examined(specimen), fails
+    def __init__(self, whole: Candidate, fails: Callable[[Candidate], bool], most_tries: int = MOST_TRIES) -> None:
+        self.best, self._fails, self._most_tries = whole, fails, most_tries
         self.tries = 0
         self._tried: set[int] = set()
+        self._vital: list[Traits] = []  # What each step that passed had lost.
+        self._is_hasty = True
 
-    def reduce(self, is_enough: Callable[[Candidate], bool]) -> bool:
-        """Returns whether it got as far as it can or need."""
+    def reduce(self, is_enough: Callable[[], bool]) -> bool:
+        """Returns whether it got as far as it can or need.
+
+        In haste it passes over the steps that lose what another could not do without. Few are left for the second go.
+        """
+        is_finished = self._settle(is_enough)
+        self._is_hasty = False
+        return is_finished and self._settle(is_enough)
+
+    def _settle(self, is_enough: Callable[[], bool]) -> bool:
         idle = 0
         for edit in itertools.cycle(_EDITS):
-            if idle == len(_EDITS) or is_enough(self.best):
+            if idle == len(_EDITS) or is_enough():
                 return True
-            if self.tries >= MOST_TRIES:
+            if self.tries >= self._most_tries:
                 break
             idle = 1 if self._apply(edit, is_enough) else idle + 1
         return False
 
-    def tidied(self) -> Candidate:
-        for specimen in (renamed(outlined(self.best.specimen)), renamed(self.best.specimen)):
-            if self._fails(candidate := examined(specimen)):
-                return candidate
-        return self.best
-
-    def _apply(self, edit: Edit, is_enough: Callable[[Candidate], bool]) -> bool:
+    def _apply(self, edit: Edit, is_enough: Callable[[], bool]) -> bool:
         """After a success it goes on from about the same place, since what failed before it will mostly fail again."""
         start, has_gained = 0, False
-        while not is_enough(self.best):
+        while not is_enough():
             cost = _cost(self.best)
             offered = itertools.islice(enumerate(edit(self.best.specimen)), start, None)
             place = next((place for place, specimen in offered if self._adopt(specimen, cost)), None)
@@ -116,7 +125,7 @@ class Reducer:
         return has_gained
 
     def _adopt(self, specimen: Specimen, cost: tuple[float, ...]) -> bool:
-        if self.tries >= MOST_TRIES:
+        if self.tries >= self._most_tries or specimen.is_same(self.best.specimen):
             return False
         try:
             candidate = examined(specimen)
@@ -124,11 +133,15 @@ class Reducer:
             return False
         arguments = tuple(np.asarray(each).tobytes() for each in candidate.evaluation.arguments.values())
         key = hash((candidate.specimen.program, arguments))
-        if key in self._tried or _cost(candidate) >= cost:
+        lost = coarse(self.best.traits - candidate.traits)
+        if key in self._tried or (self._is_hasty and any(each <= lost for each in self._vital)):
+            return False
+        if _cost(candidate) >= cost:
             return False
         self.tries += 1
         if not self._fails(candidate):
             self._tried.add(key)
+            self._vital += [lost] * bool(lost)
             return False
         self.best = candidate
         return True

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.programs.edits import Specimen
-from fuzzer.programs.rules import cast
+from fuzzer.programs.forms import cast
+from fuzzer.programs.specimen import Specimen
 from fuzzer.programs.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
 
 _NOT_LANE_BY_LANE = (
@@ -19,6 +19,7 @@ _NOT_LANE_BY_LANE = (
     "split",
     "join",
     "interleave",
+    "cat",
     "dot",
     "gather",
     "insert_slice",
@@ -56,6 +57,7 @@ def _with_dtype(changes: dict[str, str], node: Expr) -> Expr:
     if node.op == "const":
         return const(node.attrs[0] if math.isfinite(node.attrs[0]) or dtype in FLOATS else 0, dtype)
     attrs = (dtype,) if node.op in ("cast", "recast") else node.attrs
+    attrs = (attrs[0], "zero") if node.op == "block_load" else attrs
     return Expr(node.op, node.type._replace(dtype=dtype), node.args, attrs)
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from dataclasses import replace
 
-from fuzzer.programs.edits import Specimen
+from fuzzer.programs.specimen import Specimen
 from fuzzer.programs.tree import (
     WRITES,
     Assign,

@@ -1,0 +1,79 @@
+"""Which finding each cause belongs to, among those in the corpus and those that ship."""
+
+from dataclasses import replace
+
+from fuzzer.corpus import triaged
+from fuzzer.corpus.records import GENERATED, Status, finding_id
+from fuzzer.engine.books import Books
+from fuzzer.engine.compiler.causes import Cause, most_particular
+from fuzzer.engine.compiler.inquiry import Inquiry, Verdict
+from fuzzer.engine.compiler.symptoms import Failure
+from fuzzer.faults import Kind
+from fuzzer.programs.traits import Traits, coarse, marks
+
+# No program can be reduced to what such a failure needs, so all those of one sort are one finding.
+_FLAKY = "in only some compiles"
+
+
+class Catalogue:
+    """What ships only names a cause that a run has come upon by itself. It never shapes a program before that."""
+
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        shipped = [each for each, _ in triaged.shipped().values() if each.file == GENERATED]
+        # All the faces of a bug lead to one finding.
+        self.shipped = {
+            Cause.of(each): each.duplicate_of or each.id for each in shipped if each.backend == books.backend
+        }
+        stored = books.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, books.backend)
+        today = {each.id: each for each in shipped}  # An earlier release stored them without marks.
+        self.met = {Cause.of(today.get(each.id, each)): each.id for each in stored if each.status is not Status.FIXED}
+
+    def explaining(self, symptom: str, suspects: list[Traits]) -> list[Cause]:
+        """Of those that were met."""
+        return [cause for cause in list(self.met) if any(cause.explains(symptom, each) for each in suspects)]
+
+    def explaining_roughly(self, symptom: str, suspects: list[Traits]) -> list[Cause]:
+        return [cause for cause in self._all() if any(cause.explains_roughly(symptom, each) for each in suspects)]
+
+    def named_by(self, failure: Failure) -> Cause | None:
+        alike = [each for each in self._all() if (each.symptom, marks(each.needs)) == (failure.symptom, failure.marks)]
+        return alike[0] if alike and failure.names_its_cause else None
+
+    def behind(self, reduced: Cause, is_finished: bool) -> Cause | None:
+        return most_particular((each for each in self._all() if each.is_behind(reduced, is_finished)), reduced.symptom)
+
+    def identifier(self, cause: Cause) -> str | None:
+        return self.met.get(cause) or self.shipped.get(cause)
+
+    def take_in(self, cause: Cause, inquiry: Inquiry) -> str | None:
+        """The ID of its finding. One that only ships is stored now, if this toolchain has it."""
+        if (identifier := self.identifier(cause)) and identifier not in list(self.met.values()):
+            finding, stored = triaged.shipped()[identifier]
+            if not (fault := inquiry.seen_again(finding, stored)):
+                self.shipped = {each: owner for each, owner in self.shipped.items() if owner != identifier}
+                return None
+            books = self._books
+            books.corpus.record(books.run, finding, replace(stored, fault=fault, environment=books.environment))
+        return identifier
+
+    def name(self, verdict: Verdict) -> tuple[str, Cause]:
+        """The ID and the cause of a new finding."""
+        failure = verdict.failure
+        if verdict.is_flaky:  # Whether such a compile crashes or is refused, and so its blame, is chance too.
+            symptom = f"{'a failure' if failure.fault.kind is Kind.COMPILE_ERROR else failure.symptom} {_FLAKY}"
+            return finding_id(GENERATED, symptom, None, []), Cause(symptom)
+        cause = Cause(failure.symptom, verdict.candidate.traits | failure.marks)
+        parts, needs = (GENERATED, cause.symptom, verdict.ruling.blame), coarse(cause.needs)
+        if failure.names_its_cause:
+            return finding_id(*parts, sorted(failure.marks)), cause
+        # Marks enter it only to tell it from another bug of the same needs.
+        twins = [each for each in self._all() if (each.symptom, coarse(each.needs)) == (cause.symptom, needs)]
+        is_taken = any(marks(each.needs) != failure.marks for each in twins)
+        return finding_id(*parts, sorted(needs), *[sorted(failure.marks)] * is_taken), cause
+
+    def rename(self, old: str, new: str) -> None:
+        self.met.update({cause: new for cause, identifier in list(self.met.items()) if identifier == old})
+
+    def _all(self) -> list[Cause]:
+        return [*self.met, *self.shipped]
