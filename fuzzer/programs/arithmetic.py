@@ -91,6 +91,8 @@ def apply(node: Expr, args: list[Array]) -> Array:
             exact(result, dtype)
         elif node.is_static:
             require(int(result) == _PLAIN[op](*map(int, args)), "Python's integers do not wrap")
+        elif op == "+" and any(each.op == "dot" for each in node.args):  # Triton makes an accumulator of the other.
+            _require_no_overflow(*args)
     return result
 
 
@@ -98,6 +100,10 @@ def _require_whole_sum(op: str, result: Array, one: Array, other: Array) -> None
     if op != "*":
         other = other if op == "+" else -other
         require(((result - one == other) & (result - other == one)) | ~np.isfinite(result), "a float would be rounded")
+
+
+def _require_no_overflow(product: Array, start: Array) -> None:
+    require(product.astype(np.int64) + start == product + start, "a GPU's accumulator saturates")
 
 
 def _particular(node: Expr, x: Array, *rest: Array) -> Any:
@@ -168,6 +174,8 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
             for terms in (4 * left, 4 * right, start):
                 require_summable(terms, 16 * (np.abs(left) @ np.abs(right) + np.abs(start)), dtype)
             require(dtype not in FLOATS or not (np.fmod(4 * left, 1).any() or np.fmod(4 * right, 1).any()), "rounding")
+            if dtype not in FLOATS:
+                _require_no_overflow(left @ right, start)
             return left @ right + start
         case ("reduce" | "scan", *_):
             return _fold(node, [x, *rest])

@@ -18,7 +18,7 @@ from fuzzer.programs.slicing import outputs, sliced
 from fuzzer.programs.specimen import Specimen
 from fuzzer.programs.survey import traits
 from fuzzer.programs.target_file import target_source
-from fuzzer.programs.traits import coarse, detail
+from fuzzer.programs.traits import INCIDENTAL, coarse, detail
 from fuzzer.programs.tree import Assign, Effect, Program, Type, buffer, const, variable
 from fuzzer.programs.vetting import vet
 
@@ -75,7 +75,7 @@ def test_different_programs_with_one_bug_reduce_to_the_same_needs():
         reducer = Reducer(examined(Specimen(each.program, each.runs[0][0])), fails)
         assert reducer.reduce(lambda: False)
         reduced = next(tidied(reducer.best))
-        assert coarse(reduced.traits) - {"2-D", "axis of 1"} == needs | {"masked load"}
+        assert needs <= coarse(reduced.traits) <= INCIDENTAL
         assert line_count(reduced.specimen.program) <= 10
 
 

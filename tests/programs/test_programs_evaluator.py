@@ -5,12 +5,13 @@ import pytest
 
 from fuzzer.programs.checking import checked
 from fuzzer.programs.evaluation import evaluate
-from fuzzer.programs.forms import cast, offset, row_major
+from fuzzer.programs.forms import cast, offset, row_major, spread
 from fuzzer.programs.rules import make
 from fuzzer.programs.tree import Assign, Effect, Expr, Invalid, Loop, Program, Type, arange, buffer, const, variable
 
 LANES, PID = arange(4), Expr("program_id", Type("int32"), (), (0,))
 INTEGERS, FLOATS = (make("load", offset(buffer("x", dtype), LANES)) for dtype in ("int32", "float32"))
+ONES = spread(const(1, "int8"), (2, 2))
 
 
 def run(*body, grid=(1,), x=(1, 2, 3, 4)):
@@ -95,6 +96,8 @@ def test_programs_may_share_an_atomic_whose_result_they_drop():
         (store(make("+", FLOATS, const(1, "float32"))), [2.0**100], (1,), "rounded"),
         (store(make("reduce", FLOATS, attrs=("sum", 0, False, 0))), [2.0**24, 1, -(2.0**24), 1], (1,), "rounded"),
         (store(cast(cast(FLOATS, "uint8"), "int32")), [-2], (1,), "range"),
+        (store(make("+", make("dot", ONES, ONES), const(2**31 - 1))), [0], (1,), "saturates"),
+        (store(make("dot", ONES, ONES, spread(const(2**31 - 1), (2, 2)))), [0], (1,), "saturates"),
         (store(cast(FLOATS, "int8")), [300], (1,), "range"),
         (store(make("reduce", INTEGERS, attrs=("argmax untied", 0, False, 0))), [1], (1,), "tie"),
     ],

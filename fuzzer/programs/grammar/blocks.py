@@ -39,7 +39,7 @@ def block(b: Builder, dtype: str, shape: Shape, holds: str = "") -> Block:
         if not is_written and b.may("overlapping rows", 10):
             stride = b.number(0, 3)
     if is_written:
-        places, _ = apart(b, span, by_trip=False)
+        places, _ = apart(b, span, by_trip=not b.is_ascend)
         base = offset(b.buffer(dtype, holds), total(places) if places else const(0))
     else:
         base = b.source(dtype, ()) if b.chance(35) else b.buffer(dtype)
@@ -68,6 +68,12 @@ def advanced(b: Builder, moved: Block) -> Expr:
 def block_load(b: Builder, loaded: Block) -> Expr:
     padding = "nan" if loaded.pointer.dtype in FLOATS and loaded.checked and b.chance(20) else "zero"
     return make("block_load", loaded.pointer, attrs=(loaded.checked, padding))
+
+
+def stepped_clear(b: Builder, moved: Block) -> Expr:
+    """Onto no element that another lane had: a GPU does not order the accesses of two lanes."""
+    steps = [const(size * b.below(2) * (axis in moved.checked)) for axis, size in enumerate(moved.pointer.shape)]
+    return make("advance", moved.pointer, *steps)
 
 
 @production("value", weight=7)

@@ -59,7 +59,7 @@ def _branch(b: Builder, carried: list[_Carried]) -> None:
         with b.inner() as body:
             for each in carried:
                 _update(b, each, afresh=b.chance(50))
-            _step(b, carried)
+            _step(b, [each for each in carried if b.is_ascend or not _has_block([each])])
             if may_return and b.may("returns in branches", 25):
                 body.append(_return(b))
                 write(b)
@@ -76,7 +76,7 @@ def _return(b: Builder) -> Return:
 
 
 def _has_block(carried: list[_Carried]) -> bool:
-    """Upstream says that it carries one only through `for` and a plain `if`."""
+    """Upstream says that it carries one only through `for` and a plain `if`, and it fails on nested ones."""
     return any(each.sort.endswith("block") for each in carried)
 
 
@@ -172,6 +172,8 @@ def _update(b: Builder, carried: _Carried, afresh: bool = False) -> None:
             new = b.source(dtype, shape) if afresh else offset(node, step or b.pick((const(3), b.index(()))))
         case "sink":
             new = offset(node, b.number(span, span))
+        case "written block" if not b.is_ascend:
+            new = blocks.stepped_clear(b, blocks.Block(node, checked_axes))
         case _:
             new = blocks.advanced(b, blocks.Block(node, checked_axes))
     b.body.append(Assign(node.name, new))

@@ -80,9 +80,7 @@ def _block_store(b: Builder, type_: Type) -> Expr:
 
 
 @production("write")
-def _block_in_place(b: Builder, type_: Type) -> Expr | None:
-    if b.counters and not b.is_ascend:  # On a GPU a lane need not see what another wrote in the trip before.
-        return None
+def _block_in_place(b: Builder, type_: Type) -> Expr:
     both = block(b, type_.dtype, _block_shape(b, type_), holds="data")
     new = make("+", b.bind("value", block_load(b, both)), b.value(type_.dtype, b.pick(((), both.pointer.shape))))
     return emit(b, make("block_store", both.pointer, new, attrs=(both.checked,)))
