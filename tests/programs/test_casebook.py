@@ -101,6 +101,13 @@ def test_a_failure_that_a_shipped_bug_explains_is_not_reduced(bench, monkeypatch
     assert [(each.id, each.status) for each in casebook.findings()] == [("29fb13d8e776", Status.CONFIRMED)]
 
 
+def test_a_bug_that_was_met_in_a_store_is_the_same_finding_in_an_atomic(bench):
+    casebook, pointer = bench.casebook(), offset(X, make("*", arange(2, 1), arange(2, 1)))
+    for write in (make("store", pointer, LANES), make("atomic", pointer, const(7), attrs=("add",))):
+        casebook.enter(bench.inquiry(write))
+    assert [(each.id, each.hits) for each in casebook.findings()] == [("29fb13d8e776", 2)]
+
+
 def test_a_wrong_result_that_a_reduction_steps_on_is_a_finding_too(bench):
     index = make("load", offset(buffer("index", "int32", "indices", 3), arange(1)))
     place = make("load", offset(buffer("order", "int32", "permutations", 1), arange(1)))

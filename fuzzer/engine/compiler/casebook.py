@@ -104,9 +104,14 @@ class Casebook:
             cause = catalogue.behind(Cause(symptom, present), is_finished=False)
             return cause is not None and not (is_audit and coarse(cause.needs) != coarse(present))
 
+        def known_causes(present: Traits) -> set[str]:
+            """Roughly, so that a step from one kind of access to another can show that the kind does not matter."""
+            rough = catalogue.explaining_roughly(symptom, [present])
+            return {catalogue.met[each] for each in rough if each in catalogue.met}
+
         self.inquiries.add(inquiry)
         try:
-            is_reduced = inquiry.reduce(lambda present: set(catalogue.explaining(symptom, [present])), is_known)
+            is_reduced = inquiry.reduce(known_causes, is_known)
         finally:
             self.inquiries.discard(inquiry)
         failure, reduced = inquiry.failure, Cause(inquiry.failure.symptom, inquiry.traits)

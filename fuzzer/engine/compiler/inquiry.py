@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.blame import Ruling, rule
@@ -80,7 +80,7 @@ class Inquiry:
             return True
         return self._adopts(examined(replace(specimen, program=sliced(specimen.program, [name]))))
 
-    def reduce(self, known_causes: Callable[[Traits], set[Any]], is_known: Callable[[Traits], bool]) -> bool:
+    def reduce(self, known_causes: Callable[[Traits], set[str]], is_known: Callable[[Traits], bool]) -> bool:
         """Returns whether it is as small as it gets, or need get."""
         if self.failure.fault.kind is Kind.COMPILE_ERROR and not self.later_passes:
             self._rate = self._recurrence(self.best)

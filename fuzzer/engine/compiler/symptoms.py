@@ -19,15 +19,20 @@ _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
     r"fatal signal|^SIG|^no end|not finish|no reason|assertion (?!succeeded).* in \w+\.h\b|null types"
-    r"|materialization|not dominate"
+    r"|materialization|not dominate|: Not implemented$"
 )
 # Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
 _FAMILIES = {
     CRASH: re.compile(r"compiler crash: (?:a fatal signal|.*non-existent value|.*null pointer|.* in Operation\.h)"),
     _UNRESOLVED: re.compile(r"refused: .*unresolved materialization"),
 }
-# When the front end has given a value the wrong type, the op that takes it next is the one that is named.
-_ILL_TYPED = re.compile(r"refused: '(?!hivm|hfusion)[\w.]+' op ")
+# Each of these names an op that the fault only happened to reach: the next to take a value of the wrong type, the
+# first that an analysis of offsets does not know, or one of the casts that the chip lacks.
+_BYSTANDERS = (
+    re.compile(r"refused: '(?!hivm|hfusion)[\w.]+' op "),
+    re.compile(r"compiler crash: unreachable .* produced by unsupported operation \((?!scf\.|block argument)"),
+    re.compile(r"refused: 'hivm\.hir\.vcast' op currently don't support cast"),
+)
 # The front end prints the op that it cannot analyse, just before it gives up. A scan prints its operands too.
 _DUMPED_OP = re.compile(r'^(?:%[\w:]+ = "?([a-z_]+\.[\w.]+)|<(block argument)>)', re.MULTILINE)
 _LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
@@ -56,7 +61,7 @@ class Failure(NamedTuple):
 
 
 def are_alike(symptom: str, other: str) -> bool:
-    return symptom == other or bool(_ILL_TYPED.match(symptom) and _ILL_TYPED.match(other))
+    return symptom == other or any(each.match(symptom) and each.match(other) for each in _BYSTANDERS)
 
 
 def failure_in(outcome: Outcome) -> Failure | None:
