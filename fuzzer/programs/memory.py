@@ -45,7 +45,7 @@ class Memory:
         values = np.empty((-(-MOST_ELEMENTS // len(pattern)), len(pattern)), held(0, dtype).dtype)
         values[:] = pattern
         users = np.full((2, MOST_ELEMENTS), _UNTOUCHED, np.int8) if may_race else None
-        self.buffers.append(Buffer(dtype, values.ravel(), users))
+        self.buffers.append(Buffer(dtype, values.ravel()[:MOST_ELEMENTS], users))
         return np.asarray(len(self.buffers) - 1 << _SPACING, np.int64)
 
     def load(self, addresses: Array, dtype: str) -> Array:

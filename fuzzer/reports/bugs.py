@@ -25,8 +25,8 @@ _INTRODUCTION = """\
 [the emulator](../docs/emulator.md) ran on a CPU, and in that of the later passes of ascendnpu-ir 1.2.0. On a card those
 passes may mask some. The causes and the grouping are model-labelled, from the compiler's output and its source at the
 tag v3.2.0. For every wrong result and bad access, Triton's interpreter ran the same kernel on the same inputs, and gave
-the expected result with no bad access. "A GPU" is an NVIDIA H200 with Triton 3.6.0. Each workaround was run on the
-emulator.
+the expected result with no bad access, unless the entry says otherwise. "A GPU" is an NVIDIA H100 or H200 with Triton
+3.6.0. Each workaround was run on the emulator.
 
 ```
 npufuzz replay --shipped                  # which of them remain, with the toolchain here

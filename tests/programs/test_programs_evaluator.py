@@ -48,6 +48,7 @@ def block(size, start, checked_axes=(0,)):
             [5, 6, 7, 8],
             [6, 5, 8, 7],
         ),
+        (make("load", make("recast", buffer("x", "int8"), attrs=("int32",))), [1, 2, 0], [0x01000201]),
         (block(3, 1), [5, 6, 7, 8], [6, 7, 0, 0]),
         (block(3, -2), [5, 6, 7, 8], [0, 0, 5, 6]),
     ],

@@ -129,7 +129,7 @@ class Reducer:
             return False
         try:
             candidate = examined(specimen)
-        except Invalid:
+        except (Invalid, ValueError, IndexError):  # NumPy may be the first to refuse what no grammar would write.
             return False
         arguments = tuple(np.asarray(each).tobytes() for each in candidate.evaluation.arguments.values())
         key = hash((candidate.specimen.program, arguments))
