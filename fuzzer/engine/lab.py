@@ -76,8 +76,8 @@ def load(worker: Runner, file: TargetFile) -> dict[str, Description]:
 
 
 class Lab:
-    def __init__(self, crew: Crew, target: Address) -> None:
-        self.crew, self.target = crew, target
+    def __init__(self, crew: Crew, target: Address, compile_seconds: float | None = None) -> None:
+        self.crew, self.target, self.compile_seconds = crew, target, compile_seconds
 
     def fit_or_reason(self, case: Case, edit: Edit) -> Case | str:
         try:
@@ -105,9 +105,10 @@ class Lab:
         A target that turns out broken on this case only makes it skipped: a finding must not be lost over that.
         """
         worker = self.crew.worker(backend, cold)
+        request = Run(self.target, case, wait, artifacts, compile_seconds=self.compile_seconds)
         try:
             try:
-                outcome = worker.ask(Run(self.target, case, wait, artifacts), patience)
+                outcome = worker.ask(request, patience)
             except Died as death:
                 outcome = death.outcome()
         except TargetError as error:

@@ -198,3 +198,4 @@ class Run(Request[Outcome]):
     wait: bool = False  # For the background checks.
     artifacts: bool = False
     picture: bool = False  # Of where the output is wrong.
+    compile_seconds: float | None = None
