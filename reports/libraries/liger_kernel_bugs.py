@@ -139,3 +139,56 @@ def test_group_norm_loses_the_variance_of_a_large_mean():
     assert close(*both(x - 100), 0.02), "control"
     got, expected = both(x)
     assert close(got, expected, 0.02), f"the largest is {got.abs().max():.3g}, not {expected.abs().max():.3g}"
+
+
+def test_mrope_takes_a_wrong_row_stride_for_one_token():
+    def both(tokens):
+        """A quarter turn, whose gradient is a quarter turn back."""
+        q, k = (noise(2, tokens, 2, 2).npu().requires_grad_() for _ in range(2))
+        cos, sin, upstream = torch.zeros(3, 2, tokens, 2), torch.ones(3, 2, tokens, 2), noise(2, 2, tokens, 2)
+        heads = (x.clone().transpose(1, 2) for x in (q, k))
+        turned = ops.LigerQwen2VLMRopeFunction.apply(*heads, cos.npu(), sin.npu(), [1, 0, 0])
+        torch.autograd.backward(turned, [upstream.npu(), upstream.npu()])
+        return q.grad, torch.stack([upstream[..., 1], -upstream[..., 0]], -1).transpose(1, 2)
+
+    assert close(*both(2)), "control"
+    got, expected = both(1)
+    assert close(got, expected), f"{int((got.cpu() != expected).sum())} of 8 gradients are wrong"
+
+
+def test_fused_add_rms_norm_does_not_fit_for_narrow_rows():
+    def is_right(x):
+        ours, wide = x.npu().requires_grad_(), x.double().requires_grad_()
+        zeros, ones = torch.zeros_like(ours), torch.ones(x.shape[1]).npu()
+        y, total = ops.LigerFusedAddRMSNormFunction.apply(ours, zeros, ones, 1e-6, 0.0, "llama", False)
+        (y.sum() + total.sum()).backward()
+        (F.rms_norm(wide, x.shape[1:], eps=1e-6).sum() + wide.sum()).backward()
+        return close(ours.grad, wide.grad)
+
+    with control():
+        assert is_right(noise(2, 64))
+    assert is_right(noise(2, 2))
+
+
+def test_llama4_rope_takes_a_wrong_row_stride_for_one_token():
+    def both(tokens):
+        """A quarter turn again, under an upstream gradient that comes back through attention's transpose."""
+        q, k = (noise(2, tokens, 2, 2).npu().requires_grad_() for _ in range(2))
+        turns, upstream = torch.full((tokens, 1), 1j), noise(2, 2, tokens, 2)
+        turned = ops.LigerLlama4RopeFunction.apply(q.clone(), k.clone(), turns.npu())
+        torch.autograd.backward(turned, [upstream.npu().transpose(1, 2) for _ in turned])
+        return q.grad, torch.stack([upstream[..., 1], -upstream[..., 0]], -1).transpose(1, 2)
+
+    assert close(*both(2)), "control"
+    got, expected = both(1)
+    assert close(got, expected), f"{int((got.cpu() != expected).sum())} of 8 gradients are wrong"
+
+
+def test_group_norm_normalises_only_1024_pixels():
+    def wrong_pixels(count):
+        x = noise(1, 1, count)
+        got = ops.LigerGroupNormFunction.apply(x.npu(), torch.ones(1).npu(), torch.zeros(1).npu(), 1, 1, 1e-6)
+        return int((~torch.isclose(got.cpu(), F.group_norm(x, 1, eps=1e-6), atol=1e-3)).sum())
+
+    assert wrong_pixels(32 * 32) == 0, "control"
+    assert wrong_pixels(64 * 64) == 0

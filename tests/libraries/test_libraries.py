@@ -61,6 +61,10 @@ def test_the_published_bugs_stand(tmp_path):
         "capped_cross_entropy_counts_its_padding": "tensor(3.531",
         "layer_norm_loses_the_variance_of_a_large_mean": "rows are NaN",
         "group_norm_loses_the_variance_of_a_large_mean": "the largest is",
+        "mrope_takes_a_wrong_row_stride_for_one_token": "4 of 8 gradients are wrong",
+        "fused_add_rms_norm_does_not_fit_for_narrow_rows": "UB overflow",
+        "llama4_rope_takes_a_wrong_row_stride_for_one_token": "4 of 8 gradients are wrong",
+        "group_norm_normalises_only_1024_pixels": "assert 4096 == 0",
         "swiglu_quant_reads_past_its_cumulative_group_list": "assert 1 == 4",
         "q_rms_overflows_in_float16": "assert 0.0 == 1",
     }
