@@ -40,9 +40,18 @@ def drawn():
     return [drawing.draw(seed, is_ascend=True) for seed in range(24)]
 
 
+@functools.cache
+def unsteered():
+    return list(itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 150))
+
+
 def test_programs_cover_the_language():
-    programs = itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 150)
-    assert LANGUAGE - frozenset().union(*map(traits, programs)) == set()
+    assert LANGUAGE - frozenset().union(*map(traits, unsteered())) == set()
+
+
+def test_a_tile_of_one_lane_is_broadcast_to_longer_ones():
+    nodes = (node for program in unsteered() for node in program.nodes() if node.type.lanes > 1)
+    assert {"offset", "+", "load"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
 
 
 def test_programs_are_long_and_have_several_inputs():

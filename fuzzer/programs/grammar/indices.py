@@ -116,7 +116,7 @@ def _selected(b: Builder, type_: Type) -> Expr:
 
 
 @production("index", weight=5)
-def _loaded(b: Builder, type_: Type) -> Expr:
+def loaded(b: Builder, type_: Type) -> Expr:
     dtype = b.pick(("int32", "int64", "int32", "int64", "int16", "int8"))
     place = spread(b.index(()), type_.shape) if b.may("uniform indices", 15) else b.index(type_.shape)
     pointer = offset(b.buffer(dtype, "indices", b.pick((3, 7, 12))), place)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fuzzer.programs.forms import along, cast, offset, spread
 from fuzzer.programs.grammar.builder import Builder, leaf, production
-from fuzzer.programs.grammar.indices import total
+from fuzzer.programs.grammar.indices import loaded, total
 from fuzzer.programs.memory import MOST_ELEMENTS
 from fuzzer.programs.rules import make
 from fuzzer.programs.tree import INTEGERS, UNSIGNED, Expr, Shape, Type, arange, const
@@ -34,6 +34,14 @@ def indexed(b: Builder, base: Expr, index: Expr) -> Expr:
 @production("source", weight=4)
 def _from_a_row(b: Builder, type_: Type) -> Expr:
     return offset(b.source(type_.dtype, ()), b.index(type_.shape))
+
+
+@production("source", weight=3)
+def _gathered(b: Builder, type_: Type) -> Expr:
+    """Either the pointer or the loaded index may have fewer lanes."""
+    shapes = (b.pick(((), b.part_of(type_.shape))), type_.shape)
+    of_pointer, of_index = shapes if b.chance(70) else (type_.shape, b.part_of(type_.shape))
+    return offset(b.source(type_.dtype, of_pointer), b.bind("index", loaded(b, Type("int32", of_index))))
 
 
 @production("source", weight=3)
