@@ -1,4 +1,4 @@
-"""How soon `npufuzz compiler` finds the compiler's bugs, on one worker, with the findings that ship hidden from it.
+"""How soon `npufuzz compiler` finds the compiler's bugs, with the findings that ship hidden from it.
 
 Time is the CPU time of all its processes, so an hour on two cores is 120 minutes. Afterwards each finding is put down
 to a shipped bug by its symptom and needs, and the faces of one bug count once. Exits 1 unless it ran 3 programs a
@@ -50,13 +50,13 @@ def cpu_seconds() -> float:
 
 
 class TimedHunt(Hunt):
-    """Keeps the CPU time of reducing apart, and stops at a budget."""
+    """Stops at a budget of CPU time."""
 
-    def __init__(self, seed: int, minutes: float, corpus: Corpus, folder: Path) -> None:
+    def __init__(self, seed: int, minutes: float, jobs: int, corpus: Corpus, folder: Path) -> None:
         self.found_at: list[tuple[float, Finding]] = []
-        self.reducing_cpu = self.total_cpu = 0.0
+        self.total_cpu = 0.0
         self._minutes, stop = minutes, stop_on_signals(threading.Event())
-        workforce = hire(Settings("emulator", cache=folder / "cache"), Limits(), stop, print, jobs=1)
+        workforce = hire(Settings("emulator", cache=folder / "cache"), Limits(), stop, print, jobs=jobs)
         super().__init__(Plan([], seed), workforce, corpus, self, stop, folder)
 
     def note(self, text: str) -> None:
@@ -69,12 +69,10 @@ class TimedHunt(Hunt):
         )
 
     def _file(self, *arguments) -> None:
-        before = cpu_seconds()
         try:
             super()._file(*arguments)
         finally:
-            self.total_cpu = max(before, cpu_seconds())
-            self.reducing_cpu += self.total_cpu - before
+            self.total_cpu = max(self.total_cpu, cpu_seconds())
         if self.total_cpu > 60 * self._minutes:
             self.stop.set()
 
@@ -109,16 +107,18 @@ def verdict(found_at: list[tuple[float, Finding]]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--minutes", type=float, default=120, help="of CPU time")
+    parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--corpus", type=Path, help="a new file, to keep the findings in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Corpus(arguments.corpus or Path(folder, "c.db"))) as corpus:
-        hunt = TimedHunt(arguments.seed, arguments.minutes, corpus, Path(folder))
+        hunt = TimedHunt(arguments.seed, arguments.minutes, arguments.jobs, corpus, Path(folder))
         with closing(hunt.workforce), mock.patch.object(triaged, "shipped", dict):
             result = hunt.run()
     programs, lines = result.targets[0].cases, result.programs["median_lines"]
-    rate, inputs = programs / (hunt.total_cpu - hunt.reducing_cpu), result.programs["inputs"] / programs
-    print(f"{programs} programs in {hunt.total_cpu / 60:.1f} min, of which reducing took {hunt.reducing_cpu / 60:.1f}")
+    reducing = hunt.total_cpu * hunt.score.reducing / (hunt.score.reducing + hunt.score.searching)
+    rate, inputs = programs / (hunt.total_cpu - reducing), result.programs["inputs"] / programs
+    print(f"{programs} programs in {hunt.total_cpu / 60:.1f} min, of which reducing took {reducing / 60:.1f}")
     print(f"{rate:.1f} a second of search, of a median {lines} lines and {inputs:.1f} inputs each")
     print(f"not judged: {result.targets[0].skipped}")
     standing = {each.id for each in result.findings}  # A finding may have taken the place of an earlier one.
