@@ -16,6 +16,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.checkup import examine
+from fuzzer.engine.compiler.desk import compile_limit
 from fuzzer.engine.compiler.symptoms import as_failure
 from fuzzer.engine.lab import Lab, Lost, load, local_crew
 from fuzzer.engine.messages import Address
@@ -67,7 +68,8 @@ def replay(
                     raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
                 occasion = Occasion("replay", source, name, crew.main.environment())
-                replayed = _replay(Lab(crew, Address(file.path, finding.target)), finding, reproducer, is_same)
+                limit = compile_limit(crew) if finding.file == GENERATED else None
+                replayed = _replay(Lab(crew, Address(file.path, finding.target), limit), finding, reproducer, is_same)
                 examine(crew)
                 yield _with_status(corpus, replayed, occasion)
             except (TargetError, BackendUnavailable, Lost) as error:

@@ -36,15 +36,18 @@ class Desk(NamedTuple):
 
     def lab(self, source: str) -> Lab:
         """For a program as it is stored."""
-        return Lab(self.crew, Address(written(source, self.folder), TARGET))
+        return Lab(self.crew, Address(written(source, self.folder), TARGET), compile_limit(self.crew))
+
+
+def compile_limit(crew: Crew, seconds: float = FRONT_END_SECONDS) -> float | None:
+    """For a generated program. On a card a compile is far more than the front end, and has the usual limit."""
+    return None if crew.main.settings.name in CARD_BACKENDS else seconds
 
 
 def attempt(crew: Crew, request: Try, seconds: float = FRONT_END_SECONDS) -> list[Outcome]:
     """Whatever it does to the worker."""
-    if crew.main.settings.name not in CARD_BACKENDS:
-        request = replace(request, compile_seconds=seconds)
     try:
-        outcomes = crew.main.ask(request)
+        outcomes = crew.main.ask(replace(request, compile_seconds=compile_limit(crew, seconds)))
     except Died as death:
         outcomes = [death.outcome()]
     if any(fault.fatal for outcome in outcomes for fault in outcome.faults):

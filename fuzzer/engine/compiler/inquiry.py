@@ -110,10 +110,7 @@ class Inquiry:
         rate = self._rate if self._rate.reruns else self._recurrence(candidate)
         case = case_of(candidate.evaluation.arguments)
         lab = self.desk.lab(target_source(candidate.specimen.program, candidate.evaluation))
-        if self._spins:  # As a stored target it would be given minutes.
-            outcome = self.desk.run(candidate, self.later_passes)
-        else:
-            outcome = lab.run(case, wait=self.later_passes, artifacts=True)
+        outcome = lab.run(case, wait=self.later_passes, artifacts=True)
         failure = self._same_in(outcome) or self.failure
         fault = self._as_reported(failure, outcome)
         details = {**fault.details, COLD: True} if rate.returns < rate.reruns else fault.details
@@ -125,8 +122,6 @@ class Inquiry:
 
     def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
         """With the compiler's texts, if a finding that ships shows with this toolchain too."""
-        if finding.signature == NO_END:  # That would take minutes.
-            return stored.fault
         outcome = self.desk.lab(stored.source).run(stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True)
         if not (failure := failure_in(outcome)) or failure.symptom != finding.signature:
             return None
