@@ -51,7 +51,7 @@ def test_programs_cover_the_language():
 
 def test_a_tile_of_one_lane_is_broadcast_to_longer_ones():
     nodes = (node for program in unsteered() for node in program.nodes() if node.type.lanes > 1)
-    assert {"offset", "+", "load"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
+    assert {"offset", "store"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
 
 
 def test_programs_are_long_and_have_several_inputs():
