@@ -103,10 +103,20 @@ class Emulation:
         yield from self._checked(item)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """The names travel on the report, since under xdist another process prints the summary."""
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """What a `TestCase` or a subtest raises passes `_checked` by. pytest reports it here, even over a fault."""
+        verdict = call.excinfo
         report = yield
-        if isinstance(item, pytest.Function):
+        if report.failed and call.excinfo and isinstance(call.excinfo.value, Unsupported):
+            line = (item.location[1] or 0) + 1
+            report.outcome, report.longrepr = "skipped", (str(item.path), line, _skip_reason(call.excinfo.value))
+        is_displaced = verdict is not call.excinfo and not hasattr(report, "wasxfail")
+        if is_displaced and verdict and verdict.errisinstance(pytest.fail.Exception):
+            own = f"\n\n{report.longreprtext}" if report.failed else ""
+            report.outcome, report.longrepr = "failed", f"{verdict.value}{own}"
+        if isinstance(item, pytest.Function):  # On the report, since under xdist another process prints the summary.
             report.__dict__["npu_kernels"] = sorted({launch.kernel for launch in self._execution.launches})
         return report
 

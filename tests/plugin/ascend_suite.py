@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import unittest
 
 import pytest
 import torch
@@ -83,6 +84,33 @@ def test_tuner_passes_over_what_does_not_fit():
 
 def test_needs_a_card():
     torch_npu.npu_rms_norm(torch.ones(1))
+
+
+class Classic(unittest.TestCase):
+    def test_a_method_needs_a_card(self):
+        test_needs_a_card()
+
+    def test_a_subtest_needs_a_card(self):
+        with self.subTest():
+            test_needs_a_card()
+
+    def test_a_fault_outranks_the_skip(self):
+        test_overrun()
+        test_needs_a_card()
+
+    def test_a_fault_explains_the_failure(self):
+        test_overrun()
+        self.fail()
+
+
+def test_torchscript_knows_the_wrapped_functions():
+    @torch.jit.script
+    def scripted(x: torch.Tensor, device: torch.device):
+        made = torch.zeros_like(x) + torch.arange(2, device=device) + torch.tensor([1, 1]) + x.new_ones(2)
+        return made.to(torch.device("cpu")), torch.is_autocast_enabled()
+
+    made, is_autocast = scripted(torch.ones(2, device="npu"), torch.device("npu"))
+    assert made.tolist() == [2, 3] and not is_autocast
 
 
 def test_soc():

@@ -45,6 +45,7 @@ def line_of(text):
         ("soc", "passed", ""),
         ("moves_copy_as_on_a_card", "passed", ""),
         ("the_device_name_works_wherever_torch_takes_one", "passed", ""),
+        ("torchscript_knows_the_wrapped_functions", "passed", ""),
         ("expects_the_refusal", "passed", ""),
         ("tuner_passes_over_what_does_not_fit", "passed", ""),
         ("overrun", "failure", f"write of out[5] by program (1, 0, 0) at test_suite.py:{line_of('2 * tl.load')}"),
@@ -52,6 +53,10 @@ def line_of(text):
         ("unwritten_input", "failure", "uninitialized: read of x[0]"),
         ("too_large", "failure", "limit: double on Ascend910B1"),
         ("needs_a_card", "skipped", "unsupported on the emulator: torch_npu.npu_rms_norm needs a card"),
+        ("a_method_needs_a_card", "skipped", "unsupported on the emulator: torch_npu.npu_rms_norm needs a card"),
+        ("a_subtest_needs_a_card", "skipped", "unsupported on the emulator: torch_npu.npu_rms_norm needs a card"),
+        ("a_fault_outranks_the_skip", "failure", "out-of-bounds: write of out[5]"),
+        ("a_fault_explains_the_failure", "failure", "out-of-bounds: write of out[5]"),
         ("profiled", "skipped", "torch_npu.profiler needs a card"),
     ],
 )
