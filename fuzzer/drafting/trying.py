@@ -51,7 +51,9 @@ def probe(crew: Crew, file: TargetFile, draft: Draft) -> Lessons:
 
     found = {size.name: narrow(size, refusal) for size in draft.free}
     narrowed = {name: within for name, within in found.items() if within.why}
-    return Lessons(narrowed, [name for name, within in narrowed.items() if within.step == 0], *_common_parts(outcome))
+    stuck = [name for name, within in narrowed.items() if within.step == 0]
+    changes = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is Kind.INPUT_MODIFIED]
+    return Lessons(narrowed, stuck, *_common_parts(outcome), sorted({str(each.details["input"]) for each in changes}))
 
 
 def _common_parts(outcome: Outcome) -> tuple[str, str]:

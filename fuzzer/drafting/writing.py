@@ -56,7 +56,7 @@ def _definitions(draft: Draft) -> Iterator[str]:
     yield "    ),"
     yield from _entries(sheet.keywords, " " * 4)
     if condition := " and ".join(sheet.assumptions):
-        yield f"    assume=lambda {', '.join(sorted(names_in(condition) - {'len'}))}: {condition},"
+        yield f"    assume=lambda {', '.join(sorted(names_in(condition) - {'len', 'min'}))}: {condition},"
     yield from (")", f"def {draft.name}({', '.join(sheet.needs(draft.launch))}):", f"    return {draft.launch}")
 
 

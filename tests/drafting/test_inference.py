@@ -119,6 +119,15 @@ DRAFTS = {
         'low=0, high=0, also=(float("-inf"),)',
     ),
     "embed": ("lambda table, ids: table[ids]", 'high="min(N-1,M-1)"', "M=Int(1, 256)"),
+    "narrow_picks": (
+        "lambda table, ids, rows, expert_idx, slots, codes: "
+        "table[torch.stack([ids, rows, expert_idx, slots]).long()].sum(0) + codes",
+        'ids=Tensor("K", "int16", low=0, high="N-1")',
+        'rows=Tensor("K", "uint8", low=0, high="N-1")',
+        "expert_idx stays within the range seen, and within",
+        "torch.randperm(min(N, 128)).to(torch.int8)",
+        'codes=Tensor("K", "int8", low=0, high=15)',
+    ),
     "flagged": (
         "lambda x, bias, negate: (x if bias is None else x + bias) * math.pow(-1, negate)",
         "has_bias=Derived(lambda bias: bias is not None)",
@@ -144,6 +153,12 @@ def test_a_draft_says_what_was_seen_and_passes_on_a_correct_launcher(watched, la
 def test_a_wrong_launcher_fails_and_narrows_nothing(watched):
     drafted, text = draft(watched, "triple", "lambda x: 3 * x + (len(x) != 4)", Path("far/away/wrong.py"))
     assert drafted.trial.failure.startswith("mismatch") and "N=Int(1, 4096)" in text
+
+
+def test_an_input_that_the_backward_pass_overwrites_is_named_and_not_excused(watched):
+    drafted, text = draft(watched, "Thrifty", "lambda x: -x")
+    assert "the backward pass overwrites x" in text and "scratch=" not in text
+    assert drafted.trial.failure.startswith("input-modified")
 
 
 def test_a_reference_that_cannot_run_is_an_error_and_the_file_is_kept(watched):

@@ -12,6 +12,7 @@ from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, series_
 from fuzzer.drafting.records import Elements
 
 _INDICES = re.compile(r"ind|idx|ids?$|label|target|pos|slot|perm|table|offs|start", re.IGNORECASE)
+_SURELY_INDICES = re.compile(r"index|indices|idx|(^|_)ids?$|label", re.IGNORECASE)
 _SORTED = re.compile(r"sorted|bound|edges|bins|offs|start", re.IGNORECASE)
 _IGNORED = re.compile("ignore|pad", re.IGNORECASE)
 # What was seen counts as no accident when a uniform draw would give it less often than this.
@@ -35,8 +36,7 @@ def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bo
     tops = {index: int(max(values)) for index, values in ordinary.items() if values}
     least, most = int(min(min(values) for values in ordinary.values() if values)), max(tops.values())
     bounds = Bounds({"low": str(least), "high": str(most)}, f"seen: {least} to {most}")
-    is_index = least >= 0 and all(tensor.dtype in ("int32", "int64") for tensor in column.tensors.values())
-    if is_index and (limits := _limits(column, tops, shapes, options)):
+    if least >= 0 and (limits := _limits(column, tops, shapes, options)) and _may_index(column, seen, tops, limits[0]):
         size, is_length = limits[0], _holds_lengths(column, tops, limits[0])
         filled = [each for each in limits if _chance(seen, tops, each, is_length) > _LOG_RARE]
         # Unless the values followed a size as it changed, they may index any of these, and so stay within them all.
@@ -55,6 +55,14 @@ def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bo
         bounds.keywords["also"] = f"({spelling},)"
         bounds.guess = f"{bounds.guess} In {column.name}, {spelling} marks what is ignored.".strip()
     return bounds
+
+
+def _may_index(column: Column, seen: dict[int, Elements], tops: dict[int, int], size: Size) -> bool:
+    """Bytes are quantised data or a mask, unless their name says otherwise or they followed a size as it changed."""
+    if not any(tensor.dtype in ("int8", "uint8") for tensor in column.tensors.values()):
+        return True
+    has_followed = varies(size.series) and varies(tops) and _chance(seen, tops, size, False) > _LOG_RARE
+    return has_followed or bool(_SURELY_INDICES.search(column.name))
 
 
 def _chance(seen: dict[int, Elements], tops: dict[int, int], size: Size, is_length: bool) -> float:

@@ -37,6 +37,7 @@ class Lessons:
     # The subscript that cuts the launcher's result down to what the reference returns, and the other way about.
     launchers_part: str = ""
     references_part: str = ""
+    overwritten: Sequence[str] = ()  # The inputs that changed, though the launcher's own calls left them alone.
 
 
 def infer(subject: Subject, lessons: Lessons) -> Draft:
@@ -64,6 +65,8 @@ def infer(subject: Subject, lessons: Lessons) -> Draft:
     sheet.guesses += caveats.of_options(every, unreferenced, sheet)
     body = effects.references_body(answer, changed, calls, pairing, subject.references_calls, sheet)
     effects.add_gradients(every, calls, sheet)
+    if "gradients" in sheet.keywords and (names := ", ".join(lessons.overwritten)):
+        sheet.guesses.append(f"It is a bug that the backward pass overwrites {names}. If it is meant, use `scratch`.")
     name, free = sheet.name(target_name(subject.launcher)), [size for size in shapes.sizes if size.is_free]
     batches = {batch.name: batch.series for batch in shapes.batches}
     return Draft(name, sheet, len(calls), launch, sheet.name("reference"), body, free, batches)

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from fuzzer.drafting.records import Origin
 
 # What the draft's own code and the expressions in specs use.
-_RESERVED = "torch triton sys Path script Choice Derived Float Int Tensor result written value min max inf nan"
-_BUILT_IN = "dict float getattr int len list range tuple zip"
+_RESERVED = "torch triton sys Path script Choice Derived Float Int Tensor result written value max inf nan"
+_BUILT_IN = "dict float getattr int len list min range tuple zip"
 _MOST_SHOWN = 6
 
 

@@ -10,6 +10,7 @@ from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal
 from fuzzer.drafting.inference.sizes import Batch, Shapes, agree
 from fuzzer.drafting.records import TensorSeen
 from fuzzer.dtype_names import FLOATS
+from fuzzer.dtypes import DTYPES, finite_range
 from fuzzer.targets.inputs import LAYOUTS
 
 _MAY_BE = {
@@ -112,10 +113,14 @@ class Tensors:
     def _unique(self, column: Column, found: bounds.Bounds, dtype: str) -> Entry:
         sizes = [str(each) for each in self._shapes.of[column]]
         count = " * ".join(f"({each})" if len(sizes) > 1 and not each.isidentifier() else each for each in sizes)
-        code = f"torch.randperm({found.limit}, dtype=torch.{dtype})[:{count}]"
+        limit = str(found.limit)
+        code = f"torch.randperm({limit}, dtype=torch.{dtype})[:{count}]"
+        if dtype not in ("int32", "int64"):  # The size may outgrow it, and randperm lacks the wide unsigned types.
+            limit = f"min({limit}, {finite_range(DTYPES[dtype])[1] + 1})"
+            code = f"torch.randperm({limit}).to(torch.{dtype})[:{count}]"
         code += f".view({', '.join(sizes)})" * (len(sizes) > 1)
-        if count != str(found.limit):
-            self._sheet.assumptions.append(f"{count} <= {found.limit}")
+        if count != limit:
+            self._sheet.assumptions.append(f"{count} <= {limit}")
         guess = f"{column.name} holds indices below {found.limit} with no duplicate, as in every call."
         return Entry(derived(code), guess=guess)
 

@@ -63,6 +63,12 @@ def test_indices(m, n):
     ops.small_ints(torch.randint(2, 6, (n,), dtype=torch.int32))
 
 
+@pytest.mark.parametrize(("m", "n"), [(30, 50), (40, 90)])
+def test_narrow_indices(m, n):
+    ids, rows, few = torch.randint(n, (m,)).short(), torch.randint(n, (m,)).byte(), torch.randint(20, (m,)).char()
+    ops.narrow_picks(rand(n), ids, rows, few, torch.randperm(n)[:m].char(), torch.randint(16, (m,)).char())
+
+
 def negated(x):
     return -x
 
@@ -114,7 +120,7 @@ def test_what_few_calls_leave_open():
     ops.masked(rand(40).masked_fill(keep, -1e9), keep.float(), torch.zeros(40).masked_fill(keep, -torch.inf))
     ops.embed(rand(100, 16), torch.tensor([3, 0, 2]))
     ops.flagged(rand(4), rand(4), True, True, False), ops.flagged(rand(4), None, False, False, False)
-    ops.Unused.apply(rand(4))
+    ops.Unused.apply(rand(4)), ops.Thrifty.apply(rand(4, requires_grad=True)).sum().backward()
     ops.head(rand(4, 7), 4, torch.zeros(1, 7))
 
 

@@ -137,6 +137,17 @@ class Unused(torch.autograd.Function):
         return launched(-x)
 
 
+class Thrifty(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return launched(-x)
+
+    @staticmethod
+    def backward(ctx, dy):
+        return ctx.saved_tensors[0].data.copy_(-dy).clone()
+
+
 class Shifter:
     def __init__(self, amount):
         self.amount = amount
@@ -183,6 +194,11 @@ def masked(logits, keep, additive):
 
 def embed(table, ids):
     return launched(table[ids])
+
+
+def narrow_picks(table, ids, rows, expert_idx, slots, codes):
+    assert len(slots.unique()) == len(slots)
+    return launched(sum(table[each.long()] for each in (ids, rows, expert_idx, slots)) + codes)
 
 
 def flagged(x, bias, has_bias, negate, inplace):
