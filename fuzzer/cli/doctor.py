@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fuzzer.cli.options import BACKENDS, AsJson, indices, stop_on_signals
-from fuzzer.errors import NpufuzzError
+from fuzzer.errors import BackendUnavailable, NpufuzzError
 from fuzzer.limits import Limits
 from fuzzer.reports import documents
 from fuzzer.reports.console import console, one_line, say, text
@@ -35,7 +35,7 @@ def doctor(
     """Check the installation and name remedies. With a card, run a self-test too. Exits 2 if `run` cannot work."""
     from fuzzer.backends import selection
     from fuzzer.backends.device import presence
-    from fuzzer.backends.health import Status, diagnose_installation
+    from fuzzer.backends.health import Check, Status, diagnose_installation
 
     selection.require_known(backend or "auto")
     cards, out = indices(devices), console(stderr=as_json)
@@ -51,10 +51,19 @@ def doctor(
             say(out, f"{'':<{_NAME_WIDTH + 11}}Remedy: {check.remedy}")
     is_sound = all(check.status is not Status.PROBLEM for check in checks)
     document: dict[str, object] = {"checks": [asdict(check) for check in checks]}
-    if not no_self_test and (backend or cards or provoke or (is_sound and presence.cards("npu").names)):
+    wanted, tested = backend or "auto", None
+    try:
+        _require(wanted, cards)
+        if not no_self_test and (backend or cards or provoke or (is_sound and presence.cards("npu").names)):
+            tested = _self_test(wanted, cards, provoke, show, lambda line: say(out, line))
+    except BackendUnavailable as error:
+        if as_json:
+            documents.emit({"checks": [*map(asdict, [*checks, Check("back end", Status.PROBLEM, str(error))])]})
+        raise
+    if tested:
         from fuzzer.selftest import summary
 
-        results, facts = _self_test(backend or "auto", cards, provoke, show, lambda line: say(out, line))
+        results, facts = tested
         is_sound = all(result.status is not Status.PROBLEM for result in results) and (is_sound or bool(backend))
         document["self_test"] = {"environment": facts, "steps": [asdict(result) for result in results]}
         if not as_json:
@@ -67,6 +76,19 @@ def doctor(
     if as_json:
         documents.emit(document)
     raise typer.Exit(0 if is_sound else 2)
+
+
+def _require(backend: str, cards: list[int]) -> None:
+    """Raises if a card was asked for and none can be used. It installs and launches nothing."""
+    from fuzzer.backends.device import presence
+    from fuzzer.backends.seam import CARD_BACKENDS
+
+    if backend in CARD_BACKENDS:
+        presence.require(backend)
+    elif cards and backend == "auto":
+        presence.require("npu")
+    elif cards:
+        raise BackendUnavailable(f"--devices chooses cards, and the {backend} back end uses none: leave it out")
 
 
 def _self_test(

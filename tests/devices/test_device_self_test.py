@@ -43,3 +43,21 @@ def test_a_step_passes_only_on_what_it_expects(expected, outcome, status):
 
 def test_a_card_that_cannot_launch_fails_whatever_the_reason():
     assert verdict(LAUNCH, [Outcome(skipped="unsupported: no room on the card")])[0] == "problem"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--backend npu --no-self-test", "needs an Ascend card"),
+        ("--backend cuda --no-self-test", "needs an NVIDIA GPU"),
+        ("--backend npu", "needs an Ascend card"),
+        ("--provoke --devices 0", "needs an Ascend card"),
+        ("--backend emulator --devices 0", "uses none: leave it out"),
+    ],
+)
+def test_a_card_that_is_not_there_is_a_problem_in_the_document(options, words):
+    env = os.environ | {"ASCEND_RT_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": ""}
+    done = npufuzz("doctor", "--json", *options.split(), env=env)
+    last = done.json["checks"][-1]
+    assert (done.code, last["name"], last["status"]) == (2, "back end", "problem")
+    assert words in last["detail"] and done.err.startswith("error: ")
