@@ -59,6 +59,7 @@ def _checked_statement(statement: Statement, scope: dict[str, Type], may_return:
             need(
                 style != "tl.static_range" or all(each.op == "const" and each.is_static for each in (start, end, step))
             )
+            need(step != const(0))  # The evaluator would not notice, in a loop that is never reached.
             need(guard is None or (style == "while" and guard.type == Type("bool")))
             statement = replace(
                 statement, body=_checked_body(body, {**scope, counter: statement.counter_type}, may_return=False)

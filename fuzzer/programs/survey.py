@@ -10,6 +10,7 @@ from fuzzer.programs.traits import REARRANGEMENTS, SPREADS, Traits, detail, of_o
 from fuzzer.programs.tree import (
     ACCESSES,
     COMPARISONS,
+    UNSIGNED,
     WRITES,
     Assign,
     Body,
@@ -197,6 +198,8 @@ class _Survey:
         if op == "block":
             self._note(["block: other order"] * self._is_reordered(node))
             self._note(["block: base has an offset"] * (node.args[0].op != "buffer"))
+        if op == "offset" and node.args[1].dtype in UNSIGNED:
+            self._note(["address: unsigned"])
         if op == "via_integer":
             self._note(["pointer: with an offset to an integer"] * (node.args[0].op != "buffer"), only_details=True)
         if op in ("where", "choose"):

@@ -96,7 +96,7 @@ def _bug(finding: Finding, reproducer: Reproducer, faces: Sequence[Finding]) -> 
     inputs = [f"# {line}" for line in re.sub(r"\n +", " ", listed).splitlines()[:_MOST_INPUT_LINES]]
     is_refused = finding.kind is Kind.COMPILE_ERROR
     yield from (f"### {finding.id}", f"**{title}** {cause}")
-    yield "\n".join(["```python", kernel, "", *(() if is_refused else inputs), launch, "```"])
+    yield "\n".join(["```python", kernel, "", *inputs, launch, "```"])
     expected = "a compiled kernel" if is_refused else "no such access" if finding.kind in _BAD_ACCESSES else ""
     facts = [f"Got: `` {finding.summary} ``", *[f"Expected: {expected}."] * bool(expected), *labelled]
     facts += [f"Also seen as: {', '.join(f'`{each.id}`' for each in faces)}."] * bool(faces)

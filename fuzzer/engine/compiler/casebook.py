@@ -45,7 +45,7 @@ class Casebook:
 
     def enter(self, inquiry: Inquiry, provisional: str | None = None) -> None:
         """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
-        owner = None
+        owner, desk = None, inquiry.desk  # A conclusion lifts the deadline for itself alone.
         try:
             owner, is_audit_due = self._owner_at_sight(inquiry)
             if not owner:
@@ -59,9 +59,9 @@ class Casebook:
         finally:
             if owner:
                 self._hit(owner, provisional)
-        for lead in inquiry.leads():
-            if not self.catalogue.explaining_roughly(lead.failure.symptom, lead.suspects()):
-                self.enter(lead)
+            leads = [(each, self._store_provisionally(each)) for each in inquiry.leads(desk) if not self._likely(each)]
+        for lead, stored in leads:
+            self.enter(lead, stored)
 
     def _owner_at_sight(self, inquiry: Inquiry) -> tuple[str | None, bool]:
         """The finding that explains it with no reducing, and whether it is to be reduced all the same."""
@@ -70,10 +70,15 @@ class Casebook:
         if not is_alone:
             return None, False
         symptom, is_silent = failure.symptom, failure.fault.kind is not Kind.COMPILE_ERROR
-        if cause := most_particular(catalogue.explaining(symptom, suspects), symptom):
+
+        def fitting(causes: list[Cause]) -> list[Cause]:
+            """Only a reduction can show that two diagnostics which are merely alike have one cause."""
+            return [each for each in causes if is_silent or each.symptom == symptom]
+
+        if cause := most_particular(fitting(catalogue.explaining(symptom, suspects)), symptom):
             self.steering.note_failure(cause)
             return catalogue.met[cause], self._is_audit_due(cause, failure)
-        rough = catalogue.explaining_roughly(symptom, suspects)
+        rough = fitting(catalogue.explaining_roughly(symptom, suspects))
         # A silent bug that was met in a load says little of a store: that may well be another.
         owners = set(map(catalogue.identifier, rough))
         is_clear = not is_silent or (len(owners) == 1 and owners.isdisjoint(list(catalogue.met.values())))
@@ -152,11 +157,14 @@ class Casebook:
             if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
                 books.announce(finding)
 
+    def _likely(self, inquiry: Inquiry) -> Cause | None:
+        symptom = inquiry.failure.symptom
+        return most_particular(self.catalogue.explaining_roughly(symptom, inquiry.suspects()), symptom)
+
     def _store_provisionally(self, inquiry: Inquiry, identifier: str | None = None) -> str:
         """As far as it is reduced."""
         catalogue, failure = self.catalogue, inquiry.failure
-        rough = catalogue.explaining_roughly(failure.symptom, inquiry.suspects())
-        likely = most_particular(rough, failure.symptom) or catalogue.named_by(failure)
+        likely = self._likely(inquiry) or catalogue.named_by(failure)
         finding, reproducer = filing.provisional_records(
             self.books, self.soc, inquiry.best, failure, likely and catalogue.identifier(likely)
         )

@@ -13,6 +13,7 @@ from fuzzer.programs.traits import Traits, coarse, marks
 
 # No program can be reduced to what such a failure needs, so all those of one sort are one finding.
 _FLAKY = "in only some compiles"
+_TOOLCHAIN = ("triton-ascend", "ascendnpu-ir")
 
 
 class Catalogue:
@@ -21,10 +22,10 @@ class Catalogue:
     def __init__(self, books: Books) -> None:
         self._books = books
         shipped = [each for each, _ in triaged.shipped().values() if each.file == GENERATED]
+        origin = "emulator" if books.backend == "npu" else books.backend  # The two have one front end.
         # All the faces of a bug lead to one finding.
-        self.shipped = {
-            Cause.of(each): each.duplicate_of or each.id for each in shipped if each.backend == books.backend
-        }
+        self.shipped = {Cause.of(each): each.duplicate_of or each.id for each in shipped if each.backend == origin}
+        self._mended: set[str] = set()  # The shipped findings, faces too, that a later toolchain no longer has.
         stored = books.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, books.backend)
         today = {each.id: each for each in shipped}  # An earlier release stored them without marks.
         self.met = {Cause.of(today.get(each.id, each)): each.id for each in stored if each.status is not Status.FIXED}
@@ -49,16 +50,23 @@ class Catalogue:
     def take_in(self, cause: Cause, inquiry: Inquiry) -> str | None:
         """The ID of its finding. One that only ships is stored now, if this toolchain has it."""
         if (identifier := self.identifier(cause)) and identifier not in list(self.met.values()):
-            finding, stored = triaged.shipped()[identifier]
+            (finding, stored), books = triaged.shipped()[identifier], self._books
             if not (fault := inquiry.seen_again(finding, stored)):
                 self.shipped = {each: owner for each, owner in self.shipped.items() if owner != identifier}
+                if any(books.environment.get(part) != stored.environment.get(part) for part in _TOOLCHAIN):
+                    every = (each for each, _ in triaged.shipped().values())
+                    self._mended |= {each.id for each in every if identifier in (each.id, each.duplicate_of)}
                 return None
-            books = self._books
-            books.corpus.record(books.run, finding, replace(stored, fault=fault, environment=books.environment))
+            stored = replace(stored, fault=fault, environment=books.environment)
+            books.corpus.record(books.run, replace(finding, backend=books.backend), stored)
         return identifier
 
     def name(self, verdict: Verdict) -> tuple[str, Cause]:
-        """The ID and the cause of a new finding."""
+        """The ID and the cause of a new finding. What is left of a mended bug must not take over its triage."""
+        identifier, cause = self._name(verdict)
+        return finding_id(identifier) if identifier in self._mended else identifier, cause
+
+    def _name(self, verdict: Verdict) -> tuple[str, Cause]:
         failure = verdict.failure
         if verdict.is_flaky:  # Whether such a compile crashes or is refused, and so its blame, is chance too.
             symptom = f"{'a failure' if failure.fault.kind is Kind.COMPILE_ERROR else failure.symptom} {_FLAKY}"

@@ -95,9 +95,9 @@ class Inquiry:
         reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
         return reducer.reduce(lambda: is_known(self.traits))
 
-    def leads(self) -> list["Inquiry"]:
+    def leads(self, desk: Desk) -> list["Inquiry"]:
         """Bugs lie close together, and steering will soon keep away from here: so the steps that failed otherwise."""
-        return [Inquiry(self.desk, *lead, later_passes=False) for lead in self._leads.values()]
+        return [Inquiry(desk, *lead, later_passes=False) for lead in self._leads.values()]
 
     def conclude(self, is_reduced: bool) -> Verdict:
         self.desk = self.desk._replace(deadline=math.inf)

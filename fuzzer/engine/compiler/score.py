@@ -13,7 +13,7 @@ from fuzzer.programs.rendering import KERNEL, line_count
 from fuzzer.programs.target_file import case_of
 from fuzzer.programs.vetting import TARGET
 
-# Seconds of reducing that do not count against --time. A reduction in progress then gets as many again.
+# Reducing is outside --time until it has taken as long, and at least these seconds. One in progress gets them again.
 OVERTIME = 10
 
 
@@ -27,7 +27,7 @@ class Score:
         self._inputs = 0
 
     def start_clock(self) -> None:
-        self.closing = min(self.closing, time.monotonic() + self.plan.seconds + OVERTIME)
+        self.closing = min(self.closing, time.monotonic() + self.plan.seconds + max(self.plan.seconds, OVERTIME))
 
     @property
     def has_time(self) -> bool:
