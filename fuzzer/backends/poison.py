@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fuzzer.backends.patching import substitute
 from fuzzer.cases.storage import as_integers
 
 # One byte repeated, so that it suits every dtype. As floats: NaN, huge, hugely negative and zero; as signed integers:
@@ -37,7 +38,7 @@ def intercept_allocations() -> None:
         (torch.Tensor, ("new_empty", "new_empty_strided")),
     ):
         for name in names:
-            setattr(owner, name, _hooked(getattr(owner, name)))
+            substitute(owner, name, _hooked(getattr(owner, name)))
     for name, wrap in (("new", _sized_new), ("resize_", _resizing_from_nothing)):
         setattr(torch.Tensor, name, wrap(getattr(torch.Tensor, name)))
 

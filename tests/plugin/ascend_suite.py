@@ -106,7 +106,12 @@ class Classic(unittest.TestCase):
 def test_torchscript_knows_the_wrapped_functions():
     @torch.jit.script
     def scripted(x: torch.Tensor, device: torch.device):
-        made = torch.zeros_like(x) + torch.arange(2, device=device) + torch.tensor([1, 1]) + x.new_ones(2)
+        made = (
+            torch.zeros_like(torch.empty_like(x))
+            + torch.arange(2, device=device)
+            + torch.tensor([1, 1])
+            + x.new_ones(2)
+        )
         return made.to(torch.device("cpu")), torch.is_autocast_enabled()
 
     made, is_autocast = scripted(torch.ones(2, device="npu"), torch.device("npu"))

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 import torch.utils._device
-from torch.jit._builtins import _find_builtin, _register_builtin
+
+from fuzzer.backends.patching import substitute
 
 _Device = torch.device
 # What `torch.device("npu")` gives. It equals every tensor's device, and is told from the host's by identity.
@@ -167,22 +168,15 @@ def _device(*args: Any, **kwargs: Any) -> torch.device:
     return CARD if _names_card(args[0] if args else kwargs.get("type")) else _Device(*args, **kwargs)
 
 
-def _replace(owner: object, name: str, replacement: object) -> None:
-    """TorchScript knows torch's functions by identity, and would try to compile the source of a wrapper."""
-    if operator := _find_builtin(getattr(owner, name, None)):
-        _register_builtin(replacement, operator)
-    setattr(owner, name, replacement)
-
-
 def install() -> None:
     # torch lists its factories on first use, for `with torch.device(...)`, and must list the originals.
     torch.utils._device._device_constructors()
     for name in _FACTORIES.split():
         by_default = _beside_first if name in _CONVERTERS else lambda args: False
-        _replace(torch, name, _factory(getattr(torch, name), by_default))
+        substitute(torch, name, _factory(getattr(torch, name), by_default))
     for owner, names in ((torch, _LIKE_FACTORIES), (torch.Tensor, _NEW_METHODS)):
         for name in names.split():
-            _replace(owner, name, _factory(getattr(owner, name), _beside_first))
+            substitute(owner, name, _factory(getattr(owner, name), _beside_first))
     patches: list[tuple[object, str, object]] = [
         (torch.Tensor, "to", _to(torch.Tensor.to)),
         (torch.Tensor, "npu", lambda self, device=None, non_blocking=False, **options: self.to(CARD, **options)),
@@ -200,4 +194,4 @@ def install() -> None:
         (torch, "device", _impersonate(_Device, _device)),
     ]
     for patched, name, replacement in patches:
-        _replace(patched, name, replacement)
+        substitute(patched, name, replacement)
