@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from fuzzer.cases.copies import kept_for_compare
 from fuzzer.errors import TargetError
 from fuzzer.targets.gradients import DIFFERENTIABLE_NAMES
 from fuzzer.targets.loading import describe_error
@@ -38,6 +39,7 @@ class Tape:
         self.anchor = torch.zeros((), requires_grad=True)  # Every path of the backward pass ends here.
         # By input, once the backward pass has run. An optional or integer input has no entry.
         self.gradients: dict[str, Tensor | None] = {}
+        self._kept: dict[str, Tensor] = {}
         for name in target.gradients:
             if isinstance(inputs[name], Tensor) and inputs[name].dtype in DIFFERENTIABLE:
                 self.gradients[name] = None
@@ -45,6 +47,7 @@ class Tape:
 
     def run_reference(self) -> object:
         """Autograd keeps copies, so that `x.copy_(x.sin())` has a gradient and a write to an alias spoils none."""
+        self._kept = kept_for_compare(self.target, self.inputs)
         copying = torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved)
         with copying if self.target.overwritten else nullcontext():
             return self.target.reference(self.inputs)
@@ -61,7 +64,8 @@ class Tape:
         return {name: each for name, each in found.items() if each.requires_grad and each.dtype in DIFFERENTIABLE}
 
     def _compared(self, compare: Function, result: object) -> object:
-        needed = tree_map_only(Tensor, Tensor.detach, {name: self.inputs.get(name) for name in compare.needs})
+        inputs = self.inputs | self._kept
+        needed = tree_map_only(Tensor, Tensor.detach, {name: inputs.get(name) for name in compare.needs})
         arguments = tree_map_only(Tensor, copy_to_host, {**needed, "result": result})
         try:
             return compare(arguments)

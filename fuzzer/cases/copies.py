@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from fuzzer.cases.case import Alias, TensorData
-from fuzzer.cases.storage import lay_out, materialize, to_torch
+from fuzzer.cases.storage import lay_out, materialize, share_memory, to_torch
+from fuzzer.targets.model import Target
 
 
 def host_copies(inputs: Mapping[str, object]) -> dict[str, Any]:
@@ -17,3 +18,14 @@ def host_copies(inputs: Mapping[str, object]) -> dict[str, Any]:
         return lay_out(data) if name in bases else to_torch(data.values.copy())
 
     return materialize(inputs, place)
+
+
+def kept_for_compare(target: Target, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """Copies of the inputs that `compare` takes and that a launcher leaves alone. A reference may work in them."""
+    tensors = {name: each for name, each in inputs.items() if isinstance(each, torch.Tensor)}
+    changed = [tensors[name] for name in target.overwritten if name in tensors]
+    return {
+        name: tensors[name].detach().clone()
+        for name in (target.compare.needs if target.compare else ())
+        if name in tensors and not any(share_memory(tensors[name], each) for each in changed)
+    }

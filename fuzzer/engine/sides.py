@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzzer.backends.seam import Execution
 from fuzzer.cases.case import Alias, Case, TensorData, gradient_name, is_upstream
-from fuzzer.cases.copies import host_copies
+from fuzzer.cases.copies import host_copies, kept_for_compare
 from fuzzer.cases.storage import as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
 from fuzzer.dtypes import Array, bits
 from fuzzer.engine.passes import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
+from fuzzer.oracle.structure import narrowed
 from fuzzer.oracle.verdict import Outputs
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.model import Target
 
-_RESULTS = (torch.Tensor, int, float, complex, type(None), np.ndarray, np.generic, torch.Size, str)
+_OF_NUMPY = (np.ndarray, np.generic)
+_RESULTS = (torch.Tensor, int, float, complex, type(None), *_OF_NUMPY, torch.Size, str)
 
 
 class Sides:
@@ -52,6 +54,7 @@ class Sides:
 
     def of_reference(self, inputs: dict[str, Any]) -> Outputs:
         scratch = {name: inputs[name].clone() for name in self._scratch_views}
+        kept = kept_for_compare(self.target, inputs)
         try:
             if self.target.gradients:
                 result, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
@@ -67,11 +70,16 @@ class Sides:
             result = None
         elif result is None and len(written) == 1 and isinstance(self._launchers_result, torch.Tensor):
             result = written[0]
-        outputs = self._outputs(result, inputs, gradients)
-        for leaf in tree_leaves(outputs):
+        if self.target.compare:  # It may widen both sides, which would hide the launcher's last rounding.
+            given = {each.dtype for each in inputs.values() if isinstance(each, torch.Tensor)}
+            result = narrowed(result, self._launchers_result, given)
+        outputs = self._outputs(result, inputs | kept, gradients)
+        leaves = tree_leaves(outputs)
+        for leaf in leaves:
             if not isinstance(leaf, _RESULTS):
                 raise TargetError(f"the reference returned a {type(leaf).__name__}, which is no tensor or number")
-        return outputs
+        has_arrays = any(isinstance(leaf, _OF_NUMPY) for leaf in leaves)
+        return tree_map_only(_OF_NUMPY, _out_of_numpy, outputs) if has_arrays else outputs
 
     def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
         """The first changed element of each input that must stay as it was."""
@@ -116,6 +124,13 @@ class Sides:
         data = self.case.inputs[name]
         assert isinstance(data, TensorData | Alias)
         return to_torch(np.zeros(data.shape, data.dtype if isinstance(data, Alias) else data.values.dtype))
+
+
+def _out_of_numpy(leaf: Any) -> object:
+    """While the oracle still follows the reference, so that it allows for the arithmetic that it did not see."""
+    if leaf.dtype.kind != "f":
+        return leaf
+    return torch.from_numpy(np.array(leaf, np.float64, order="C")) if leaf.ndim else float(leaf)
 
 
 def _is_view_of(value: object, tensors: list[torch.Tensor]) -> bool:

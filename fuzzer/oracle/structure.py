@@ -23,6 +23,18 @@ def pairs(got: dict[str, object], expected: dict[str, object], widened: Collecti
     return [item for name in {**expected, **got} for item in _walk(name, got.get(name), expected.get(name), widened)]
 
 
+def narrowed(expected: object, got: object, dtypes: Collection[torch.dtype]) -> object:
+    """Casts each wider float tensor to its counterpart's dtype, if it is float64 or that is one of `dtypes`."""
+    if isinstance(got, tuple | list) and isinstance(expected, tuple | list) and len(got) == len(expected):
+        parts = [narrowed(*items, dtypes) for items in zip(expected, got, strict=True)]
+        return getattr(expected, "_make", type(expected))(parts)
+    if isinstance(got, dict) and isinstance(expected, dict):
+        return {key: narrowed(part, got.get(key), dtypes) for key, part in expected.items()}
+    if isinstance(got, Tensor) and isinstance(expected, Tensor) and got.is_floating_point():
+        return expected.to(got.dtype) if _may_stand_for(got.dtype, expected.dtype, dtypes) else expected
+    return expected
+
+
 def _walk(name: str, got: object, expected: object, widened: Collection[torch.dtype]) -> Iterator[Pair | Fault]:
     if isinstance(got, tuple | list) and isinstance(expected, tuple | list) and len(got) == len(expected):
         for place, items in enumerate(zip(got, expected, strict=True)):
