@@ -67,6 +67,7 @@ class Outcome:
     shadowed: list[Fault] = field(default_factory=list)
     skipped: str = ""  # Why the case could not be judged.
     refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
+    is_idle: bool = False  # The launcher was given work, and launched no kernel.
     caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0
     judged: int = 0

@@ -113,7 +113,7 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer, is_same: Callabl
         hint = "" if is_waived else f"; if that input is not valid, triage {finding.id} as wontfix"
         return Replayed(finding, backend, error=error + hint, is_waived=is_waived)
     tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
-    is_cold, other = COLD in reproducer.fault.details, None
+    is_cold, other, is_idle = COLD in reproducer.fault.details, None, True
     # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
     for cold in [False] * tries + [True] * tries * is_cold:
         outcome = lab.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS, cold=cold)
@@ -121,6 +121,7 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer, is_same: Callabl
             lab.crew.worker(cold=True).retire()
         if outcome.skipped:
             raise TargetError(outcome.skipped)
+        is_idle &= outcome.is_idle
         faults = [*outcome.faults, *outcome.shadowed]
         if same := next(filter(is_same, faults), None):
             return Replayed(finding, backend, True, same.summary)
@@ -136,6 +137,9 @@ def _replay(lab: Lab, finding: Finding, reproducer: Reproducer, is_same: Callabl
         return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
     if (finding.reruns and not finding.returns) or not finding.investigated:
         return Replayed(finding, backend, remark=f"{passes}, but no rerun has ever shown it, so that proves no fix")
+    if is_idle:
+        remark = f"{passes}, but launches no Triton kernel; if that is the fix, triage {finding.id} as fixed"
+        return Replayed(finding, backend, remark=remark)
     return Replayed(finding, backend, remark=passes, is_gone=True)
 
 

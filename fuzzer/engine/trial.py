@@ -17,6 +17,7 @@ from fuzzer.engine import backward, contract
 from fuzzer.engine.heartbeat import Heartbeat, Phase
 from fuzzer.engine.messages import VARIES, Outcome
 from fuzzer.engine.moved import first_moved
+from fuzzer.engine.sequences import as_of_first_item
 from fuzzer.engine.sides import Sides
 from fuzzer.engine.traits import dtypes_of, integers
 from fuzzer.errors import TargetError, Unsupported
@@ -79,6 +80,7 @@ class _Trial:
             return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
         constants = (value for launch in execution.launches for value in launch.constants.values())
         outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
+        outcome.is_idle = not execution.launches and not self.case.broken and _has_elements(self.case)
         faults = list(execution.faults)
         if self.case.broken:
             outcome.faults = contract.of_bad_call(self.case, execution)
@@ -107,7 +109,8 @@ class _Trial:
         poisoned = self._dependence_on_poison(execution, got, bool(wrong))
         if self.varies:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
-        outcome.faults, outcome.shadowed = _rank([*faults, *(poisoned or wrong)], bool(poisoned))
+        faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]
+        outcome.faults, outcome.shadowed = _rank(faults, bool(poisoned))
         if self.target.gradients and not outcome.faults:
             outcome.skipped = backward.why_not_run(self.case, self.sides.passes.seen)
             outcome.caveats = backward.caveats(self.case, self.sides.passes.seen)
@@ -193,6 +196,10 @@ class _Trial:
             return self.sides.of_launcher(execution) if execution.completed else {}
         except TargetError:
             return {}
+
+
+def _has_elements(case: Case) -> bool:
+    return all(data.values.size for data in case.tensors.values())
 
 
 def _with_lead(fault: Fault, leads: list[Fault], kind: Kind) -> Fault:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 import pytest
-from commands import fuzz, npufuzz, write
+from commands import WITH_A_KERNEL, fuzz, npufuzz, write
 
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.recurrence import Recurrence
@@ -20,6 +20,7 @@ def is_fifth(name):
 
 @target(reference=lambda x: x, inputs=INPUTS)
 def at_run_time(x):
+    idle[(1,)]()
     return -x if IS_BUGGY and is_fifth("runs") else x.clone()
 """
 # A compile gives a bad binary or a good one, which its cache then keeps.
@@ -39,7 +40,7 @@ def at_compile_time(x):
 
 
 def test_a_flaky_failure_is_shrunk_replayed_fixed_and_regressed(tmp_path):
-    file, corpus = write(tmp_path / "ops.py", "IS_BUGGY = True" + FLAKY), tmp_path / "corpus.db"
+    file, corpus = write(tmp_path / "ops.py", "IS_BUGGY = True" + FLAKY, WITH_A_KERNEL), tmp_path / "corpus.db"
     finding = fuzz(file, corpus, cases=30).only("at_run_time")
     assert finding["elements"] == 1
     assert 0 < finding["returns"] < finding["reruns"] / 2
@@ -50,14 +51,17 @@ def test_a_flaky_failure_is_shrunk_replayed_fixed_and_regressed(tmp_path):
         return done.code, replayed["status"], replayed["error"] or replayed["remark"]
 
     assert replay()[:2] == (1, "new")
-    write(file, "IS_BUGGY = False" + FLAKY.replace("Int(1, 99)", "Int(50, 99)"))
+    write(file, "IS_BUGGY = False" + FLAKY.replace("Int(1, 99)", "Int(50, 99)"), WITH_A_KERNEL)
     code, status, said = replay()
     assert (code, status, "no longer fits" in said) == (2, "new", True)
-    write(file, "IS_BUGGY = False" + FLAKY)
+    write(file, "IS_BUGGY = False" + FLAKY.replace("idle[(1,)]()", ""))
+    code, status, said = replay()
+    assert (code, status, "launches no Triton kernel" in said) == (0, "new", True)
+    write(file, "IS_BUGGY = False" + FLAKY, WITH_A_KERNEL)
     code, status, said = replay("--backend", "interpreter")
     assert (code, status, "it was found on emulator" in said) == (0, "new", True)
     assert replay()[:2] == (0, "fixed")
-    write(file, "IS_BUGGY = True" + FLAKY)
+    write(file, "IS_BUGGY = True" + FLAKY, WITH_A_KERNEL)
     assert replay()[:2] == (1, "regressed")
     file.unlink()
     assert replay()[:2] == (2, "regressed")
