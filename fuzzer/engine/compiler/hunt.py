@@ -31,9 +31,10 @@ from fuzzer.engine.workforce import Workforce
 from fuzzer.errors import CorpusError, TargetError
 from fuzzer.faults import Kind
 from fuzzer.programs.drawing import Drawn
-from fuzzer.programs.reducing.reducer import examined
+from fuzzer.programs.reducing.reducer import Candidate, if_valid
 from fuzzer.programs.saving import restored
 from fuzzer.programs.specimen import Specimen
+from fuzzer.programs.survey import traits
 from fuzzer.programs.tree import Invalid
 
 # The vendor's later passes take several times as long as all the rest, so on the emulator they see one program in:
@@ -149,15 +150,17 @@ class Hunt:
                 self._save(casebook)
 
     def _file(self, crew: Crew, casebook: Casebook, drawn: Drawn, outcomes: list[Outcome], later_passes: bool) -> None:
-        tried = [(inputs, failure_in(outcome)) for (inputs, _), outcome in zip(drawn.runs, outcomes, strict=False)]
+        tried = [(run, failure_in(outcome)) for run, outcome in zip(drawn.runs, outcomes, strict=False)]
         # Only a stray read lets a program go on to its next input, so the last failure is the gravest.
-        inputs, failure = next((each for each in reversed(tried) if each[1]), tried[0])
+        (inputs, evaluation), failure = next((each for each in reversed(tried) if each[1]), tried[0])
         if not (outcomes[-1].skipped or (failure and failure.symptom != READ_OUTSIDE)):
             casebook.steering.note_pass(drawn.traits)
         if failure:
             is_late = later_passes and failure.fault.kind is Kind.COMPILE_ERROR and outcomes[-1].outputs > 0
+            specimen = Specimen(drawn.program, inputs)
+            seen = if_valid(specimen) or Candidate(specimen, evaluation, traits(drawn.program, evaluation.facts))
             with self._reducing(crew) as desk:
-                casebook.enter(Inquiry(desk, examined(Specimen(drawn.program, inputs)), failure, is_late))
+                casebook.enter(Inquiry(desk, seen, failure, is_late))
 
     @contextmanager
     def _reducing(self, crew: Crew) -> Iterator[Desk]:

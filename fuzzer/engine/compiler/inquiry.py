@@ -12,7 +12,7 @@ from fuzzer.engine.compiler.symptoms import NO_END, WRITE_OUTSIDE, WRONG_RESULT,
 from fuzzer.engine.messages import Outcome
 from fuzzer.engine.recurrence import COLD, Recurrence
 from fuzzer.faults import Blame, Fault, Kind
-from fuzzer.programs.reducing.reducer import MOST_TRIES, Candidate, Reducer, examined, tidied
+from fuzzer.programs.reducing.reducer import MOST_TRIES, Candidate, Reducer, examined, if_valid, tidied
 from fuzzer.programs.slicing import outputs, sliced
 from fuzzer.programs.specimen import Specimen
 from fuzzer.programs.survey import traits
@@ -78,7 +78,8 @@ class Inquiry:
         names = outputs(specimen.program)
         if self.failure.symptom != WRONG_RESULT or name not in names or len(names) == 1:
             return True
-        return self._adopts(examined(replace(specimen, program=sliced(specimen.program, [name]))))
+        alone = if_valid(replace(specimen, program=sliced(specimen.program, [name])))
+        return alone is not None and self._adopts(alone)
 
     def reduce(self, known_causes: Callable[[Traits], set[str]], is_known: Callable[[Traits], bool]) -> bool:
         """Returns whether it is as small as it gets, or need get."""
@@ -105,7 +106,7 @@ class Inquiry:
             any(map(self._adopts, tidied(self.best)))
         candidate = self.best
         if self.failure.symptom == WRONG_RESULT:
-            roomier = (examined(replace(candidate.specimen, slack=slack)) for slack in _SLACKS)
+            roomier = filter(None, (if_valid(replace(candidate.specimen, slack=slack)) for slack in _SLACKS))
             candidate = next(filter(self._is_plain_mismatch, roomier), candidate)
         rate = self._rate if self._rate.reruns else self._recurrence(candidate)
         case = case_of(candidate.evaluation.arguments)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -56,9 +57,16 @@ def examined(specimen: Specimen) -> Candidate:
     return Candidate(replace(specimen, program=program), evaluation, traits(program, evaluation.facts))
 
 
+def if_valid(specimen: Specimen) -> Candidate | None:
+    """Even a part of a valid program may not be: the evaluator asks more of an atomic whose result is unused."""
+    with suppress(Invalid, ValueError, IndexError):  # NumPy may be the first to refuse what no grammar would write.
+        return examined(specimen)
+    return None
+
+
 def tidied(reduced: Candidate) -> Iterator[Candidate]:
     """The more readable first."""
-    return map(examined, (renamed(outlined(reduced.specimen)), renamed(reduced.specimen)))
+    return filter(None, map(if_valid, (renamed(outlined(reduced.specimen)), renamed(reduced.specimen))))
 
 
 def _cost(candidate: Candidate) -> tuple[float, ...]:
@@ -127,9 +135,7 @@ class Reducer:
     def _adopt(self, specimen: Specimen, cost: tuple[float, ...]) -> bool:
         if self.tries >= self._most_tries or specimen.is_same(self.best.specimen):
             return False
-        try:
-            candidate = examined(specimen)
-        except (Invalid, ValueError, IndexError):  # NumPy may be the first to refuse what no grammar would write.
+        if not (candidate := if_valid(specimen)):
             return False
         arguments = tuple(np.asarray(each).tobytes() for each in candidate.evaluation.arguments.values())
         key = hash((candidate.specimen.program, arguments))
