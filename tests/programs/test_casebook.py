@@ -27,11 +27,12 @@ from fuzzer.engine.workforce import hire
 from fuzzer.limits import Limits
 from fuzzer.programs.forms import cast, offset
 from fuzzer.programs.inputs import plain_pattern
-from fuzzer.programs.reducing.reducer import examined
+from fuzzer.programs.reducing.reducer import examined, if_valid
 from fuzzer.programs.rules import make
+from fuzzer.programs.slicing import sliced
 from fuzzer.programs.specimen import Specimen
 from fuzzer.programs.survey import traits
-from fuzzer.programs.tree import Effect, Program, arange, buffer, const
+from fuzzer.programs.tree import Assign, Effect, Program, arange, buffer, const, variable
 
 LANES, X, OUT = arange(2), buffer("x", "int32"), buffer("out", "int32", "output")
 AT_A_MINIMUM = make("store", offset(OUT, make("+", make("reduce", LANES, attrs=("min", 0, False, 0)), LANES)), LANES)
@@ -61,8 +62,8 @@ class Bench:
     def __init__(self, crew, corpus, folder):
         self.crew, self.corpus, self.desk, self.notes = crew, corpus, Desk(crew, folder, math.inf), []
 
-    def inquiry(self, write):
-        program = Program((Effect(write),))
+    def inquiry(self, write, before=()):
+        program = Program((*before, Effect(write)))
         seen = examined(Specimen(program, {each.name: plain_pattern(each) for each in program.parameters()}))
         return Inquiry(self.desk, seen, failure_in(self.desk.run(seen, later_passes=False)), later_passes=False)
 
@@ -137,6 +138,17 @@ def test_it_is_stored_though_time_runs_out_first(bench, monkeypatch, is_conclude
         bench.casebook().enter(inquiry)
     stored = {each.kind: each.investigated for each in bench.corpus.findings()}
     assert stored == {"compile-error": is_concluded, "mismatch": False}
+
+
+def test_a_wrong_output_that_is_invalid_alone_is_still_a_finding(bench):
+    squares = offset(buffer("x", "float16"), make("*", arange(2, 1), arange(2, 1)))
+    old = Assign("old", make("atomic", squares, const(100, "float16"), attrs=("add",)))
+    kept = make("store", offset(buffer("y", "float16", "output"), LANES), variable("old", old.value.type))
+    casebook, inquiry = bench.casebook(), bench.inquiry(kept, before=[old])
+    specimen = inquiry.best.specimen
+    assert inquiry.failure.buffer == "x" and not if_valid(replace(specimen, program=sliced(specimen.program, ["x"])))
+    casebook.enter(inquiry)
+    assert [each.investigated for each in casebook.findings()] == [True]
 
 
 def test_a_known_diagnostic_does_not_claim_another_at_sight(bench):
