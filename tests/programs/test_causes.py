@@ -60,9 +60,10 @@ def test_the_way_of_a_strided_load_is_read_from_the_output():
 
 def test_an_abort_is_named_by_the_last_op_that_it_printed():
     log = (
-        '%1 = "tt.load"(%0)\n%2:2 = "scf.while"(%1) ({\n  %3 = "arith.addi"\n})\nbad\nUNREACHABLE executed at A.cpp:4!'
+        '%1 = "tt.load"(%0)\n%2:2 = "scf.while"(%1) ({\n  %3 = "arith.addi"\n})\nWHY\nUNREACHABLE executed at A.cpp:4!'
     )
-    assert as_failure(compiler_fault(log)).symptom.endswith("bad (scf.while)")
+    named, other = (as_failure(compiler_fault(log.replace("WHY", why))) for why in ("unsupported operation", "no way"))
+    assert named.symptom.endswith("unsupported operation (scf.while)") and other.symptom.endswith("no way")
 
 
 def test_a_cause_whose_needs_mostly_pass_is_no_longer_avoided():

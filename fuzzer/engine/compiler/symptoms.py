@@ -19,7 +19,7 @@ _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
     r"fatal signal|^SIG|^no end|not finish|no reason|assertion (?!succeeded).* in \w+\.h\b|null types"
-    r"|materialization|not dominate|: Not implemented$"
+    r"|materialization|not dominate|: Not implemented$|Failed to run BiShengHIR pipeline$"
 )
 # Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
 _FAMILIES = {
@@ -85,7 +85,7 @@ def as_failure(fault: Fault) -> Failure:
         return Failure(str(fault.kind), fault)
     symptom = fault.signature.removeprefix(f"{KERNEL}: ")
     symptom = next((family for family, member in _FAMILIES.items() if member.match(symptom)), symptom)
-    if "unreachable" in symptom and (dumped := _DUMPED_OP.findall(fault.artifacts.get("log", ""))):
+    if symptom.endswith("unsupported operation") and (dumped := _DUMPED_OP.findall(fault.artifacts.get("log", ""))):
         symptom += f" ({''.join(dumped[-1])})"
     if "unregistered dialect" in symptom and (left := _LEFT_OP.search(fault.artifacts.get("log", ""))):
         symptom = f"refused: the front end leaves {left[1]} unconverted"
