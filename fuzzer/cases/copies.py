@@ -22,10 +22,12 @@ def host_copies(inputs: Mapping[str, object]) -> dict[str, Any]:
 
 def kept_for_compare(target: Target, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     """Copies of the inputs that `compare` takes and that a launcher leaves alone. A reference may work in them."""
+    if not target.compare:
+        return {}
     tensors = {name: each for name, each in inputs.items() if isinstance(each, torch.Tensor)}
     changed = [tensors[name] for name in target.overwritten if name in tensors]
     return {
         name: tensors[name].detach().clone()
-        for name in (target.compare.needs if target.compare else ())
+        for name in target.compare.needs
         if name in tensors and not any(share_memory(tensors[name], each) for each in changed)
     }

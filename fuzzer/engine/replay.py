@@ -16,7 +16,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.checkup import examine
-from fuzzer.engine.compiler.desk import compile_limit
+from fuzzer.engine.compiler.patience import compile_limit
 from fuzzer.engine.compiler.symptoms import as_failure
 from fuzzer.engine.lab import Lab, Lost, load, local_crew
 from fuzzer.engine.messages import Address

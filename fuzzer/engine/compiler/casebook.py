@@ -45,7 +45,7 @@ class Casebook:
 
     def enter(self, inquiry: Inquiry, provisional: str | None = None) -> None:
         """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
-        owner, desk = None, inquiry.desk  # A conclusion lifts the deadline for itself alone.
+        owner = None
         try:
             owner, is_audit_due = self._owner_at_sight(inquiry)
             if not owner:
@@ -59,7 +59,7 @@ class Casebook:
         finally:
             if owner:
                 self._hit(owner, provisional)
-            leads = [(each, self._store_provisionally(each)) for each in inquiry.leads(desk) if not self._likely(each)]
+            leads = [(each, self._store_provisionally(each)) for each in inquiry.leads() if not self._likely(each)]
         for lead, stored in leads:
             self.enter(lead, stored)
 

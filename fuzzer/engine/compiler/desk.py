@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fuzzer.backends.seam import CARD_BACKENDS
+from fuzzer.engine.compiler.patience import FRONT_END_SECONDS, compile_limit
 from fuzzer.engine.compiler.requests import Try
 from fuzzer.engine.lab import Crew, Lab
 from fuzzer.engine.messages import Address, Outcome
@@ -13,9 +13,6 @@ from fuzzer.engine.supervisor import Died
 from fuzzer.programs.reducing.reducer import Candidate
 from fuzzer.programs.target_file import target_source
 from fuzzer.programs.vetting import TARGET, vet, written
-
-# The front end takes a fiftieth of that, unless it spins.
-FRONT_END_SECONDS = 10
 
 
 class Overdue(Exception):
@@ -37,11 +34,6 @@ class Desk(NamedTuple):
     def lab(self, source: str) -> Lab:
         """For a program as it is stored."""
         return Lab(self.crew, Address(written(source, self.folder), TARGET), compile_limit(self.crew))
-
-
-def compile_limit(crew: Crew, seconds: float = FRONT_END_SECONDS) -> float | None:
-    """For a generated program. On a card a compile is far more than the front end, and has the usual limit."""
-    return None if crew.main.settings.name in CARD_BACKENDS else seconds
 
 
 def attempt(crew: Crew, request: Try, seconds: float = FRONT_END_SECONDS) -> list[Outcome]:

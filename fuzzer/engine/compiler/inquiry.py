@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.blame import Ruling, rule
-from fuzzer.engine.compiler.desk import FRONT_END_SECONDS, Desk
+from fuzzer.engine.compiler.desk import Desk
+from fuzzer.engine.compiler.patience import FRONT_END_SECONDS
 from fuzzer.engine.compiler.symptoms import NO_END, WRITE_OUTSIDE, WRONG_RESULT, Failure, failure_in
 from fuzzer.engine.messages import Outcome
 from fuzzer.engine.recurrence import COLD, Recurrence
@@ -96,12 +97,19 @@ class Inquiry:
         reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
         return reducer.reduce(lambda: is_known(self.traits))
 
-    def leads(self, desk: Desk) -> list["Inquiry"]:
+    def leads(self) -> list["Inquiry"]:
         """Bugs lie close together, and steering will soon keep away from here: so the steps that failed otherwise."""
-        return [Inquiry(desk, *lead, later_passes=False) for lead in self._leads.values()]
+        return [Inquiry(self.desk, *lead, later_passes=False) for lead in self._leads.values()]
 
     def conclude(self, is_reduced: bool) -> Verdict:
-        self.desk = self.desk._replace(deadline=math.inf)
+        """The deadline is lifted for this alone."""
+        timed, self.desk = self.desk, self.desk._replace(deadline=math.inf)
+        try:
+            return self._verdict(is_reduced)
+        finally:
+            self.desk = timed
+
+    def _verdict(self, is_reduced: bool) -> Verdict:
         if not self.is_flaky:
             any(map(self._adopts, tidied(self.best)))
         candidate = self.best

@@ -164,8 +164,9 @@ class Builder:
         """One that broadcasts to it: as a rule itself."""
         if not (shape and self.may("broadcasts", 30)):
             return shape
-        keeps_its_rank = self.chance(70) if len(shape) > 1 else self.may("axes of 1", 50)
-        return tuple(self.pick((1, size)) if len(shape) > 1 else 1 for size in shape) if keeps_its_rank else ()
+        if len(shape) == 1:
+            return (1,) if self.may("axes of 1", 50) else ()
+        return tuple(self.pick((1, size)) for size in shape) if self.chance(70) else ()
 
     def draw(self, sort: str, type_: Type) -> Expr:
         def fits(other: Type) -> bool:
