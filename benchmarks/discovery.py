@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import baselines
-from campaigns import KNOWN_BUGS, Watched, pin_to_one_core
+from watched_run import KNOWN_BUGS, Watched, pin_to_one_core
 
 MOST_SECONDS = 20
 

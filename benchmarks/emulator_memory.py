@@ -16,7 +16,7 @@ from unittest import mock
 import psutil
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 
 MOST_GROWTH_MB = 16
 

@@ -20,7 +20,7 @@ from typing import Any
 from unittest import mock
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 
 LEAST_SPEEDUP = 100
 FIRST_LAUNCH_ALLOWANCE = 0.1

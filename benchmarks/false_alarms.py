@@ -4,7 +4,7 @@
     python benchmarks/false_alarms.py --cases 30000 --ops
     python benchmarks/false_alarms.py --cases 100000 --jobs 14 --backend cuda
 
-Exits 1 on any finding of a failing kind but the compiler bugs that ship triaged, or if under 95% of the outputs were
+Exits 1 on any finding of a failing kind but the bundled compiler bugs triaged, or if under 95% of the outputs were
 judged.
 """
 
@@ -12,7 +12,7 @@ import argparse
 import math
 import sys
 
-from campaigns import KNOWN_BUGS, Watched
+from watched_run import KNOWN_BUGS, Watched
 
 from fuzzer import bundled
 from fuzzer.reports.terminal import headline
@@ -45,7 +45,7 @@ def main() -> int:
     run = Watched(
         paths, arguments.backend, seed=arguments.seed, jobs=arguments.jobs, seconds=arguments.seconds, **budget
     )
-    tallies = [pursuit.tally for pursuit in run.campaign.pursuits]
+    tallies = [job.tally for job in run.loop.jobs]
     for target in run.result.targets:
         print(f"{target.file}::{target.name}: {target.cases} cases, {target.judged:.2%} judged, {target.seconds} s")
     for line in (*map(headline, run.result.findings), *filter(None, (target.error for target in run.result.targets))):

@@ -25,9 +25,9 @@ from fuzzer.faults import Kind
 
 
 def build(path: Path, count: int) -> None:
-    """Copies of the findings that ship, each with its reproducer and history, under other IDs, kinds and statuses."""
+    """Copies of the bundled findings, each with its reproducer and history, under other IDs, kinds and statuses."""
     with closing(Corpus(path)) as corpus:
-        for finding, reproducer in triaged.shipped().values():
+        for finding, reproducer in triaged.bundled_findings().values():
             if finding.elements <= 256:  # Larger tensors would only fill the disk.
                 corpus.record(None, finding, reproducer)
         originals = [finding.id for finding in corpus.findings()]

@@ -15,12 +15,13 @@ from fuzzer.cases.edits import Outline
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.corpus.store import Corpus
 from fuzzer.dtypes import is_float
-from fuzzer.engine.books import Books
-from fuzzer.engine.lab import Crew, Lab, load
-from fuzzer.engine.ledger import Ledger
-from fuzzer.engine.messages import Address, Expand, Outcome, Sighting, Symptom, TurnReport
-from fuzzer.engine.plan import Plan
-from fuzzer.engine.pursuit import Pursuit
+from fuzzer.engine.common.messages import Address, BatchReport, Expand, Failure, Outcome, Symptom
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.pool.group import WorkerGroup, load
+from fuzzer.engine.run.dedup import Deduplicator
+from fuzzer.engine.run.plan import Plan
+from fuzzer.engine.run.recorder import Recorder
+from fuzzer.engine.run.target_job import TargetJob
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
@@ -52,8 +53,8 @@ class Result:
 
 
 class Trials:
-    def __init__(self, crew: Crew, folder: Path, seed: int) -> None:
-        self.crew, self.folder, self.seed = crew, folder, seed
+    def __init__(self, group: WorkerGroup, folder: Path, seed: int) -> None:
+        self.group, self.folder, self.seed = group, folder, seed
         self._unit_tests: dict[Address, tuple[str, Case]] = {}
 
     def run(self, mutant: Mutant, most_cases: int) -> Result:
@@ -64,38 +65,38 @@ class Trials:
         }
         for target in mutant.targets:
             twin, case = self._unit_test(files["original"], target)
-            outcome = Lab(self.crew, Address(files["mutant"].path, twin)).run(case)
+            outcome = Runner(self.group, Address(files["mutant"].path, twin)).run(case)
             result.unit_test_fails |= _fails_unit_test(outcome)
             has_run = not (outcome.skipped or {fault.kind for fault in outcome.faults} & _RAISING)
             if result.unit_test_fails or outcome.skipped:
                 break
         with closing(Corpus(Path(":memory:"))) as corpus:
-            books = Books(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print, print)
-            descriptions = load(self.crew.main, files["mutant"])
+            recorder = Recorder(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print, print)
+            descriptions = load(self.group.main, files["mutant"])
             snapshot, plan = Snapshot(files["mutant"].path), Plan([], self.seed)
-            pursuits = [Pursuit(books, files["mutant"], snapshot, descriptions[name], plan) for name in mutant.targets]
-            for pursuit in pursuits:
-                original = Lab(self.crew, Address(files["original"].path, pursuit.name))
-                pursuit.ledger = _Referee(pursuit, snapshot, original)
-            self._search(pursuits, result, most_cases, has_run)
+            jobs = [TargetJob(recorder, files["mutant"], snapshot, descriptions[name], plan) for name in mutant.targets]
+            for job in jobs:
+                original = Runner(self.group, Address(files["original"].path, job.name))
+                job.dedup = _Referee(job, snapshot, original)
+            self._search(jobs, result, most_cases, has_run)
         return result
 
-    def _search(self, pursuits: list[Pursuit], result: Result, most_cases: int, has_run: bool) -> None:
-        """The targets take turns as in a campaign, and the cases of all of them count."""
+    def _search(self, jobs: list[TargetJob], result: Result, most_cases: int, has_run: bool) -> None:
+        """The targets take turns as in a run, and the cases of all of them count."""
         spent = 0
         while spent < most_cases and not (has_run and result.killed_by):
-            pursuit = min(pursuits, key=lambda each: each.turns)
-            reserved = pursuit.reserve()
-            pursuit.prepare(self.crew)
-            report, seconds = pursuit.search(self.crew, min(reserved, most_cases - spent), math.inf)
-            pursuit.absorb(self.crew, report, reserved, seconds)
+            job = min(jobs, key=lambda each: each.batches)
+            reserved = job.reserve()
+            job.prepare(self.group)
+            report, seconds = job.search(self.group, min(reserved, most_cases - spent), math.inf)
+            job.absorb(self.group, report, reserved, seconds)
             spent += report.tally.attempts
-            kinds = {sighting.fault.kind for sighting in report.sightings}
+            kinds = {failure.fault.kind for failure in report.failures}
             has_run |= bool(report.tally.outputs or kinds - _RAISING - {Kind.CONTRACT})
-            assert isinstance(pursuit.ledger, _Referee)
+            assert isinstance(job.dedup, _Referee)
             if not result.killed_by:
                 result.cases = spent
-                if fault := pursuit.ledger.kill:
+                if fault := job.dedup.kill:
                     result.killed_by, result.summary = fault.kind, fault.summary
             if not has_run and spent >= _STILLBORN_CASES:
                 result.stillborn = True
@@ -120,9 +121,9 @@ class Trials:
         """The name of the strictest twin that the unmutated kernel passes, and the test's input."""
         address = Address(original.path, target)
         if address not in self._unit_tests:
-            case = self._unit_tests_case(address, load(self.crew.main, original)[target].outline)
+            case = self._unit_tests_case(address, load(self.group.main, original)[target].outline)
             for twin in (f"{target}_{times}" for times in _LOOSENINGS):
-                outcome = Lab(self.crew, Address(original.path, twin)).run(case)
+                outcome = Runner(self.group, Address(original.path, twin)).run(case)
                 if outcome.outputs and not _fails_unit_test(outcome):
                     self._unit_tests[address] = twin, case
                     break
@@ -132,7 +133,7 @@ class Trials:
 
     def _unit_tests_case(self, address: Address, outline: Outline) -> Case:
         """Each integer is the largest power of two in its range, and so a multiple of every tile that fits in it."""
-        first = self.crew.main.ask(Expand(address, Recipe({}, {}, 1, 0)))
+        first = self.group.main.ask(Expand(address, Recipe({}, {}, 1, 0)))
         picks = {name: Pick("dense", 1) for name in first.inputs}
         for name, options in outline.choices.items():
             are_sizes = all(type(option) is int for option in options)
@@ -140,10 +141,10 @@ class Trials:
         integers = [name for name, value in first.inputs.items() if type(value) is int and name not in outline.choices]
         recipe = Recipe(picks, dict.fromkeys(first.tensors, "uniform"), 1 << 30, 0, dict.fromkeys(integers, 1 << 30))
         for name in integers:  # In order, since a bound may depend on an earlier one.
-            highest = self.crew.main.ask(Expand(address, recipe)).inputs[name]
+            highest = self.group.main.ask(Expand(address, recipe)).inputs[name]
             assert isinstance(highest, int)
             recipe.settled[name] = 1 << highest.bit_length() >> 1
-        case, rng = self.crew.main.ask(Expand(address, recipe)), np.random.default_rng(0)
+        case, rng = self.group.main.ask(Expand(address, recipe)), np.random.default_rng(0)
         normal = {
             name: TensorData.dense(rng.standard_normal(data.shape).astype(data.values.dtype))
             for name, data in case.tensors.items()
@@ -152,27 +153,27 @@ class Trials:
         return replace(case, inputs=case.inputs | normal)
 
 
-class _Referee(Ledger):
-    """Takes the ledger's place. It shrinks and blames nothing, and asks whether the unmutated kernel fails alike."""
+class _Referee(Deduplicator):
+    """In the deduplicator's place: it shrinks and blames nothing, and asks whether the unmutated kernel fails alike."""
 
-    def __init__(self, pursuit: Pursuit, snapshot: Snapshot, original: Lab) -> None:
-        super().__init__(pursuit.books, pursuit.file, snapshot, pursuit.name, pursuit.outline)
+    def __init__(self, job: TargetJob, snapshot: Snapshot, original: Runner) -> None:
+        super().__init__(job.recorder, job.file, snapshot, job.name, job.outline)
         self.original = original
         self.kill: Fault | None = None
 
-    def resume(self, lab: Lab) -> list[Sighting]:
+    def resume(self, runner: Runner) -> list[Failure]:
         """Known findings are not replayed: every mutant starts from nothing."""
         return []
 
-    def enter(self, lab: Lab, report: TurnReport, search_seconds: float) -> None:
+    def enter(self, runner: Runner, report: BatchReport, search_seconds: float) -> None:
         self.hits += report.hits
-        for _, fault, case in report.sightings:
+        for _, fault, case in report.failures:
             # A compiler that crashes on a mutant has not found the fault that was planted.
             if fault.kind is Kind.IMPRECISE or fault.blame is Blame.COMPILER or self.kill:
                 continue
             outcome = self.original.run(case)
             if _manner(fault) in map(_manner, [*outcome.faults, *outcome.shadowed]):
-                self.transparent |= {Symptom.of(fault)}  # As the ledger has it for a compiler's bug.
+                self.transparent |= {Symptom.of(fault)}  # As the deduplicator has it for a compiler's bug.
             elif not outcome.skipped:
                 self.kill = fault
 

@@ -25,9 +25,9 @@ from mutation import Mutant, mutants_of
 
 from fuzzer import bundled
 from fuzzer.backends import toolchain
-from fuzzer.backends.seam import Settings
-from fuzzer.engine.lab import local_crew
-from fuzzer.engine.nursery import Nursery
+from fuzzer.backends.interface import Settings
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import local_group
 from fuzzer.limits import Limits
 
 SURVIVORS = Path(__file__).with_name("mutant_survivors.toml")
@@ -78,9 +78,11 @@ def measure(mutants: Sequence[Mutant], options: argparse.Namespace) -> Iterator[
     with ExitStack() as stack:
         folder = (options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        crew = local_crew(stack.enter_context(closing(Nursery())), Settings("emulator"), _LIMITS, threading.Event())
-        stack.callback(crew.retire)
-        trials = Trials(crew, folder, options.seed)
+        group = local_group(
+            stack.enter_context(closing(ForkServer())), Settings("emulator"), _LIMITS, threading.Event()
+        )
+        stack.callback(group.retire)
+        trials = Trials(group, folder, options.seed)
         for mutant in mutants:
             label = labels.get(mutant.key, "")
             cases = options.equivalent_cases if label in _EQUIVALENT else options.cases

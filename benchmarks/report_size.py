@@ -2,7 +2,7 @@
 
     python benchmarks/report_size.py [--findings 10000]
 
-The corpus is made of copies of the findings that ship, each with its file's source, both pictures and a kept text.
+The corpus is made of copies of the bundled findings, each with its file's source, both pictures and a kept text.
 Each ten share a version of the source. Exits 1 if 10,000 findings would take over a minute.
 """
 
@@ -36,7 +36,7 @@ def survey(chance: random.Random) -> Survey:
 
 
 def fill(path: Path, count: int) -> None:
-    chance, shipped = random.Random(0), cycle(triaged.shipped().values())
+    chance, known = random.Random(0), cycle(triaged.bundled_findings().values())
     with closing(Corpus(path)) as corpus:
         for seed in range(RUNS):
             run = corpus.start_run("emulator", seed, {})
@@ -44,7 +44,7 @@ def fill(path: Path, count: int) -> None:
                 corpus.add_sample(run, Sample(second, 900 * second, second, second // 10))
         for number in range(count):
             if number % SHARING_A_SOURCE == 0:
-                finding, reproducer = next(shipped)
+                finding, reproducer = next(known)
                 source = f"# Version {number}.\n{reproducer.path.read_text()}"
                 fault = replace(reproducer.fault, artifacts={"ttir": "%0 = arith.addi %1, %2 : tensor<64xi32>\n" * 100})
             copy = replace(reproducer, source=source, fault=fault, survey=survey(chance))

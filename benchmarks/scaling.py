@@ -11,7 +11,7 @@ import statistics
 import sys
 import time
 
-from campaigns import KNOWN_BUGS, Watched, pin_to_one_core
+from watched_run import KNOWN_BUGS, Watched, pin_to_one_core
 
 LEAST_RATIO = 1.8
 PATHS = [f"{file}::fixed" for file in KNOWN_BUGS if file.stem == "layer_norm"]
@@ -24,7 +24,7 @@ def measure(jobs: int, seconds: float, seed: int) -> tuple[float, float]:
         pin_to_one_core()
     run = Watched(PATHS, jobs=jobs, seed=seed, seconds=seconds)
     os.sched_setaffinity(0, cores)
-    spent = run.campaign.spent
+    spent = run.loop.spent
     return sum(target.cases for target in run.result.targets) / spent, (time.process_time() - before) / spent / jobs
 
 

@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 import baselines
-from campaigns import KNOWN_BUGS, Watched, pin_to_one_core
+from watched_run import KNOWN_BUGS, Watched, pin_to_one_core
 
-from fuzzer.engine.heartbeat import Phase
+from fuzzer.engine.common.heartbeat import Phase
 
 MOST_OVERHEAD = 0.25
 # File, target, and the least ratios of cases and of elements.
@@ -34,7 +34,7 @@ def measure(upstream: str, name: str, cases: int, baseline_seconds: float) -> bo
     file, target, least_cases, least_elements = WORKLOADS[name]
     Watched([f"{file}::{target}"], seed=0, cases=2000)  # Fills the compile cache.
     started = time.process_time()
-    tally = Watched([f"{file}::{target}"], seed=1, cases=cases).campaign.pursuits[0].tally
+    tally = Watched([f"{file}::{target}"], seed=1, cases=cases).loop.jobs[0].tally
     parts = {label: tally.spent[phase] for phase, label in PARTS.items()}
     parts["messages and storage"] = time.process_time() - started
     seconds = sum(parts.values())

@@ -1,4 +1,4 @@
-"""Where the kernels and triaged findings that ship with npufuzz are: inside a wheel's package, or in the checkout."""
+"""Where the bundled kernels and findings are: inside a wheel's package, or in the checkout."""
 
 from pathlib import Path
 

@@ -49,7 +49,7 @@ class Fault:
     details: dict[str, object] = field(default_factory=dict)
     # Long texts worth keeping with a finding, by name: "ttir", "ttadapter", "log", "traceback".
     artifacts: dict[str, str] = field(default_factory=dict)
-    # Set when the fault alone settles it, with the reason. Otherwise the engine asks for a second opinion.
+    # Set when the fault alone settles it, with the reason. Otherwise the engine asks for a cross-check.
     blame: Blame = Blame.UNKNOWN
     evidence: str = ""
     # The process cannot be trusted afterwards, as after any device error.

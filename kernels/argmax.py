@@ -1,7 +1,7 @@
 """The index of each row's first maximum.
 
 The kernel is right, and fails all the same. triton-ascend 3.2.0 starts an argmax from index -1 and a value that a row
-need not beat: -128 for an integer of any width, and -inf for a float. Both findings ship in corpus/triaged.
+need not beat: -128 for an integer of any width, and -inf for a float. Both findings are in corpus/triaged.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """Right kernels that triton-ascend 3.2.0 gets wrong. Do not copy these: the other files show the way round each.
 
-Their findings ship in corpus/triaged, and a compiler that mends one will stop reproducing it.
+Their findings are in corpus/triaged, and a compiler that fixes one will stop reproducing it.
 """
 
 import torch

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from fuzzer.backends import toolchain
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pytest", "fuzzer.engine.worker"])
+_CONTEXT.set_forkserver_preload(["pytest", "fuzzer.engine.worker.main"])
 
 
 def fresh_process():

@@ -1,1 +1,1 @@
-"""Runs a launcher somewhere and reports what happened. `seam` says what every back end offers."""
+"""Runs a launcher somewhere and reports what happened. `interface` says what every back end offers."""

@@ -114,9 +114,7 @@ def _ascend() -> list[Check]:
     checks += [Check("environment", severity, lack.what, lack.remedy) for lack in presence.refused_settings("npu")]
     if cards.names:
         return [*checks, Check("Ascend cards", Status.OK, str(cards))]
-    remedy = (
-        "mend what is named above, then see whether `npu-smi info` lists the cards; until then the emulator is used"
-    )
+    remedy = "fix what is named above, then see whether `npu-smi info` lists the cards; until then the emulator is used"
     return [*checks, Check("Ascend cards", Status.WARNING, f"none usable: {cards.why_none}", remedy)]
 
 

@@ -10,8 +10,8 @@ import torch
 
 from fuzzer.backends import poison, standin
 from fuzzer.backends.diagnosis import diagnose
+from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
-from fuzzer.backends.seam import Call, Execution, Settings
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
 from fuzzer.errors import Unsupported

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from fuzzer.backends.seam import Call, Execution, Launch, Settings
+from fuzzer.backends.interface import Call, Execution, Launch, Settings
 
 # Each trial is a compile, and a tuner may list hundreds. A few show what trials do to a kernel's arguments, and every
 # config has its turn in other cases, since the pick moves.

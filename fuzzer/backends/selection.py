@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzzer.backends import cache_bounds, launches, toolchain
 from fuzzer.backends.device import presence
-from fuzzer.backends.seam import CARD_BACKENDS, Backend, Settings
+from fuzzer.backends.interface import CARD_BACKENDS, Backend, Settings
 from fuzzer.errors import BackendUnavailable
 
 NAMES = ("auto", "npu", "emulator", "cuda", "interpreter")

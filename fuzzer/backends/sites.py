@@ -1,4 +1,4 @@
-"""Lines of the user's source, and the faults at them, which every back end signs alike so that opinions compare."""
+"""Lines of the user's source, and the faults at them, which every back end signs alike for cross-checks."""
 
 import ast
 import linecache

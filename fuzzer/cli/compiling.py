@@ -32,11 +32,11 @@ def compiler(
     soc: options.Soc = socs.DEFAULT,
 ) -> None:
     """Fuzz the compiler with generated kernels, for 60 s by default. Exits 1 on a new or regressed finding."""
-    from fuzzer.backends.seam import Settings
+    from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
-    from fuzzer.engine.compiler.hunt import Hunt
-    from fuzzer.engine.plan import Plan
-    from fuzzer.engine.workforce import hire
+    from fuzzer.engine.compiler.job import Hunt
+    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.engine.run.plan import Plan
 
     progress, stop = Progress(log), options.stop_on_signals(threading.Event())
     plan = Plan([], *options.budget(seed, time, cases))
@@ -45,9 +45,9 @@ def compiler(
         settings = Settings(backend, socs.find(soc).name, cache=Path(folder, "cache"))
         with (
             closing(Corpus(corpus)) as store,
-            closing(hire(settings, Limits(), stop, progress.note, jobs, options.indices(devices))) as workforce,
+            closing(open_pool(settings, Limits(), stop, progress.note, jobs, options.indices(devices))) as pool,
         ):
-            hunt = Hunt(plan, workforce, store, progress, stop, Path(folder))
+            hunt = Hunt(plan, pool, store, progress, stop, Path(folder))
             with progress.following(hunt.status):
                 result = hunt.run()
     (programs,) = result.targets

@@ -81,7 +81,7 @@ def doctor(
 def _require(backend: str, cards: list[int]) -> None:
     """Raises if a card was asked for and none can be used. It installs and launches nothing."""
     from fuzzer.backends.device import presence
-    from fuzzer.backends.seam import CARD_BACKENDS
+    from fuzzer.backends.interface import CARD_BACKENDS
 
     if backend in CARD_BACKENDS:
         presence.require(backend)
@@ -95,27 +95,27 @@ def _self_test(
     backend: str, cards: list[int], provoke: bool, show: Callable[[str, str, str], None], note: Callable[[str], None]
 ) -> tuple[list["Result"], dict[str, str]]:
     from fuzzer.backends import selection
-    from fuzzer.backends.seam import CARD_BACKENDS, Settings
-    from fuzzer.engine.supervisor import Stopped
-    from fuzzer.engine.workforce import hire
+    from fuzzer.backends.interface import CARD_BACKENDS, Settings
+    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.engine.pool.process import Stopped
     from fuzzer.selftest import steps, summary
 
     backend, results, environment = selection.choose(backend, note), [], dict[str, str]()
     jobs = None if backend in CARD_BACKENDS else 1
-    with closing(hire(Settings(backend), Limits(), stop_on_signals(threading.Event()), note, jobs, cards)) as workforce:
-        crews = workforce.recruits()
+    with closing(open_pool(Settings(backend), Limits(), stop_on_signals(threading.Event()), note, jobs, cards)) as pool:
+        groups = pool.new_groups()
         note(f"\nSelf-test of the {backend} back end")
         try:
-            for result in steps.self_test(crews, provoke):
+            for result in steps.self_test(groups, provoke):
                 results.append(result)
                 show(
                     result.status,
                     f"{result.place} {result.name}".strip(),
                     f"{one_line(result.detail)} ({result.seconds} s)",
                 )
-            for crew in crews:
+            for group in groups:
                 with suppress(NpufuzzError):  # Its step has said why it cannot start.
-                    environment = environment or crew.main.environment()
+                    environment = environment or group.main.environment()
         except Stopped:
             raise NpufuzzError("interrupted") from None
     return results, summary.facts({"backend": backend, **environment})

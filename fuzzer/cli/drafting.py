@@ -70,11 +70,11 @@ def init(
       npufuzz init test_softmax.py softmax --reference torch.softmax
       npufuzz init train.py RMSNorm.apply -r rms_norm_torch -o fuzz/rms.py -- --steps 3
     """
-    from fuzzer.backends.seam import Settings
+    from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
     from fuzzer.drafting import session, watching
-    from fuzzer.engine.supervisor import Stopped
-    from fuzzer.engine.workforce import hire
+    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.engine.pool.process import Stopped
 
     own, arguments = _split(rest or [])
     if len(own) + bool(launcher) > 1:
@@ -84,12 +84,12 @@ def init(
     if output:
         session.require_free(output, force, [job.path])
     note, stop = Progress().note, stop_on_signals(threading.Event())
-    with closing(hire(settings, Limits(), stop, note, jobs=1)) as workforce:
-        crew = workforce.recruits()[0]
+    with closing(open_pool(settings, Limits(), stop, note, jobs=1)) as pool:
+        group = pool.new_groups()[0]
         note(f"Running {source}{' with pytest' * job.is_test}")
         try:
-            seen = watching.watch(replace(job, settings=crew.main.settings), time, stop)
-            drafted = session.write_draft(job, seen, output, force, crew, cases, note)
+            seen = watching.watch(replace(job, settings=group.main.settings), time, stop)
+            drafted = session.write_draft(job, seen, output, force, group, cases, note)
         except Stopped:
             raise NpufuzzError("interrupted") from None
     if as_json:

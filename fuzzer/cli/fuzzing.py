@@ -45,11 +45,11 @@ def run(
     ] = Limits.shrink_seconds,
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
-    from fuzzer.backends.seam import Settings
+    from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress, board, status
-    from fuzzer.engine.campaign import Campaign
-    from fuzzer.engine.plan import Plan
-    from fuzzer.engine.workforce import hire
+    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.engine.run.loop import Loop
+    from fuzzer.engine.run.plan import Plan
     from fuzzer.targets.locate import select
 
     progress, settings = Progress(log), Settings(backend, socs.find(soc).name)
@@ -63,12 +63,12 @@ def run(
     with (
         redirect_stdout(sys.stderr),  # Ray prints there when a node dies.
         closing(Corpus(corpus)) as store,
-        closing(hire(settings, limits, stop, progress.note, jobs, indices(devices), ray)) as workforce,
+        closing(open_pool(settings, limits, stop, progress.note, jobs, indices(devices), ray)) as pool,
     ):
         stop_on_signals(stop)  # After Ray, which sets a handler of its own.
-        campaign = Campaign(plan, workforce, store, progress, stop)
-        with progress.following(partial(status, campaign), partial(board, campaign)):
-            result = campaign.run()
+        loop = Loop(plan, pool, store, progress, stop)
+        with progress.following(partial(status, loop), partial(board, loop)):
+            result = loop.run()
     if as_json:
         documents.emit(asdict(result))
     elif any(target.dtypes for target in result.targets) or result.findings:
@@ -87,9 +87,7 @@ def replay(
     backend: Annotated[
         str | None, typer.Option(metavar=BACKENDS, help="If not given, the one on which each was found.")
     ] = None,
-    shipped: Annotated[
-        bool, typer.Option("--shipped", help="Replay the compiler bugs that ship with npufuzz.")
-    ] = False,
+    shipped: Annotated[bool, typer.Option("--shipped", help="Replay the bundled compiler bugs.")] = False,
     device: Annotated[int, typer.Option(min=0, metavar="N", help="The card to use.")] = 0,
     corpus: CorpusFile = DEFAULT_PATH,
     as_json: AsJson = False,
@@ -99,13 +97,13 @@ def replay(
     """Run stored reproducers on today's source, and mark those that are fixed. Exits 1 if one reproduces."""
     from fuzzer.cli.progress import Progress
     from fuzzer.corpus import triaged
-    from fuzzer.engine import replay as replaying
-    from fuzzer.engine.supervisor import Stopped
+    from fuzzer.engine.pool.process import Stopped
+    from fuzzer.engine.run import replay as replaying
 
     progress, limits, results = Progress(), Limits(case_memory * MIB, case_time), []
     out, stop = progress.console if as_json else console(), stop_on_signals(threading.Event())
     if shipped:
-        ids = [*(ids or ()), *(each.id for each, _ in triaged.shipped().values() if not each.duplicate_of)]
+        ids = [*(ids or ()), *(each.id for each, _ in triaged.bundled_findings().values() if not each.duplicate_of)]
     with closing(Corpus.existing(corpus, ids or ())) as store:
         stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
         try:

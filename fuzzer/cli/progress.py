@@ -12,7 +12,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.campaign import Campaign
+from fuzzer.engine.run.loop import Loop
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import MIB
 from fuzzer.reports.console import console, say, table, text
@@ -64,23 +64,23 @@ class Progress:
             done.set()
 
 
-def status(campaign: Campaign) -> str:
-    if not campaign.pursuits:
+def status(loop: Loop) -> str:
+    if not loop.jobs:
         return "Starting workers"
-    cases = sum(pursuit.tally.cases for pursuit in campaign.pursuits)
-    findings = sum(pursuit.ledger.count for pursuit in campaign.pursuits)
-    budget = f" of {campaign.plan.seconds:.0f}" if campaign.plan.seconds < float("inf") else ""
-    busy = [pursuit.name for pursuit in campaign.pursuits if pursuit.ledger.is_investigating]
+    cases = sum(job.tally.cases for job in loop.jobs)
+    findings = sum(job.dedup.count for job in loop.jobs)
+    budget = f" of {loop.plan.seconds:.0f}" if loop.plan.seconds < float("inf") else ""
+    busy = [job.name for job in loop.jobs if job.dedup.is_investigating]
     doing = f"; shrinking a failure of {', '.join(busy)}" if busy else ""
-    rate = cases / campaign.spent if campaign.spent else 0
-    return f"{campaign.spent:.0f}{budget} s: {cases:,} cases, {rate:,.0f} a second, {findings} found{doing}"
+    rate = cases / loop.spent if loop.spent else 0
+    return f"{loop.spent:.0f}{budget} s: {cases:,} cases, {rate:,.0f} a second, {findings} found{doing}"
 
 
-def board(campaign: Campaign) -> RenderableType:
-    shown = sorted(campaign.pursuits, key=lambda pursuit: not pursuit.ledger.count)[:_MOST_ROWS]
+def board(loop: Loop) -> RenderableType:
+    shown = sorted(loop.jobs, key=lambda job: not job.dedup.count)[:_MOST_ROWS]
     rows = [
-        (each.name, f"{each.tally.cases:,}", f"{each.tally.cases / (each.seconds or 1):,.0f}", each.ledger.count)
+        (each.name, f"{each.tally.cases:,}", f"{each.tally.cases / (each.seconds or 1):,.0f}", each.dedup.count)
         for each in shown
     ]
-    line = text(status(campaign), "bold")
+    line = text(status(loop), "bold")
     return Group(table(("target", ">cases", ">a second", ">findings"), rows), line) if rows else line

@@ -24,12 +24,12 @@ def triage(
 
 
 def _stored(db: Database, prefix: str) -> Finding:
-    """One that only ships is stored first."""
+    """A bundled one is stored first."""
     if finding := findings.by_id(db, identifier := findings.resolve(db, prefix)):
         return finding
     from fuzzer.corpus import recording  # It needs NumPy, which `triage` starts without.
 
-    finding, reproducer = findings.shipped()[identifier]
+    finding, reproducer = findings.bundled_findings()[identifier]
     recording.record(db, None, finding, reproducer)
     return finding
 

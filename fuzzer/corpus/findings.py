@@ -1,4 +1,4 @@
-"""Reads findings: by a query, or by the start of an ID. None of it needs NumPy but a look at those that ship."""
+"""Reads findings: by a query, or by the start of an ID. None of it needs NumPy but a look at the bundled ones."""
 
 import json
 
@@ -40,7 +40,7 @@ def resolve(db: Database, prefix: str) -> str:
     matches: list[str] = (
         db.column(f"SELECT id FROM findings {starting}", start)
         or db.column(f"SELECT DISTINCT successor FROM successors {starting}", start)
-        or shipped_starting_with(prefix)
+        or bundled_starting_with(prefix)
     )
     if not matches:
         raise CorpusError(f"there is no finding '{prefix}': see `npufuzz list`")
@@ -57,15 +57,15 @@ def occasion(db: Database, by: str, finding: Finding) -> Occasion:
     return Occasion(by, source_hash(source), finding.backend, json.loads(environment))
 
 
-def shipped() -> dict[str, tuple[Finding, Reproducer]]:
+def bundled_findings() -> dict[str, tuple[Finding, Reproducer]]:
     from fuzzer.corpus import triaged
 
-    return triaged.shipped()
+    return triaged.bundled_findings()
 
 
-def shipped_starting_with(prefix: str) -> list[str]:
+def bundled_starting_with(prefix: str) -> list[str]:
     start = prefix.strip().lower()
-    return [identifier for identifier in shipped() if start and identifier.startswith(start)]
+    return [identifier for identifier in bundled_findings() if start and identifier.startswith(start)]
 
 
 def _read(db: Database, clauses: str, *values: object) -> list[Finding]:

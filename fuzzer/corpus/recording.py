@@ -23,11 +23,11 @@ def record(db: Database, run: int | None, finding: Finding, reproducer: Reproduc
 def add_hits(db: Database, run: int, identifier: str, count: int, occasion: Occasion) -> None:
     if not (finding := findings.by_id(db, identifier)):
         return
-    shipped, _ = triaged.shipped().get(identifier, (None, None))
+    known, _ = triaged.bundled_findings().get(identifier, (None, None))
     if finding.status is Status.FIXED:
         history.change(db, identifier, Entry(Status.REGRESSED, was=Status.FIXED), occasion)
-    elif finding.status is Status.NEW and shipped and not history.triaged_at(db, identifier):
-        history.change(db, identifier, Entry(shipped.status, shipped.note, shipped.duplicate_of), occasion)
+    elif finding.status is Status.NEW and known and not history.triaged_at(db, identifier):
+        history.change(db, identifier, Entry(known.status, known.note, known.duplicate_of), occasion)
     db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": history.this_second()})
     db.execute(
         "INSERT INTO run_hits SELECT ?, key, ? FROM runs WHERE id = ? "

@@ -31,10 +31,10 @@ class Corpus:
 
     @classmethod
     def existing(cls, path: Path, sought: Sequence[str] = (), read_only: bool = False) -> "Corpus":
-        """Creates no file. A mistyped path is an error, unless the IDs `sought` all ship with npufuzz."""
+        """Creates no file. A mistyped path is an error, unless the IDs `sought` are all bundled."""
         if _exists(path):
             return cls(path, read_only)
-        if path != DEFAULT_PATH and not (sought and all(map(findings.shipped_starting_with, sought))):
+        if path != DEFAULT_PATH and not (sought and all(map(findings.bundled_starting_with, sought))):
             raise CorpusError(f"{path}: no such corpus")
         return cls(MEMORY)
 
@@ -63,14 +63,14 @@ class Corpus:
         return self.findings("duplicate_of = ?", identifier)
 
     def resolve(self, prefix: str) -> str:
-        """The ID that starts so: of a stored finding, of the one that took its place, or of one that ships."""
+        """The ID that starts so: of a stored finding, of the one that took its place, or of a bundled one."""
         return findings.resolve(self._db, prefix)
 
     def look_up(self, prefix: str) -> tuple[Finding, Reproducer]:
-        """By the start of an ID. A finding that ships with npufuzz is there even before a run has hit it."""
+        """By the start of an ID. A bundled finding is there even before a run has hit it."""
         with self._db.reading():
             finding = self.finding(identifier := self.resolve(prefix))
-            return (finding, self.reproducer(identifier)) if finding else findings.shipped()[identifier]
+            return (finding, self.reproducer(identifier)) if finding else findings.bundled_findings()[identifier]
 
     def reproducer(self, identifier: str) -> Reproducer:
         from fuzzer.corpus import reproducers
@@ -93,12 +93,14 @@ class Corpus:
         return runs.samples(self._db, run)
 
     def known(self, file: str, target: str) -> list[tuple[Finding, Reproducer]]:
-        """A target's stored findings, and those that ship for it."""
+        """A target's stored findings, and the bundled ones for it."""
         with self._db.reading():
             own = self.findings("file = ? AND target = ?", file, target)
             stored = {each.id: (each, self.reproducer(each.id)) for each in own}
-        shipped = [each for each in findings.shipped().values() if (each[0].file, each[0].target) == (file, target)]
-        return [*stored.values(), *(each for each in shipped if each[0].id not in stored)]
+        known = [
+            each for each in findings.bundled_findings().values() if (each[0].file, each[0].target) == (file, target)
+        ]
+        return [*stored.values(), *(each for each in known if each[0].id not in stored)]
 
     def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:
         """A run's own row and its targets' results: the latest run's if none is named."""
@@ -142,7 +144,7 @@ class Corpus:
                 succession.supersede(self._db, superseding, finding.id)
 
     def add_hits(self, run: int, hits: Mapping[str, int], occasion: Occasion) -> None:
-        """A `fixed` finding that is hit has regressed. An untriaged one takes the triage that ships for it."""
+        """A `fixed` finding that is hit has regressed. An untriaged one takes the bundled triage."""
         from fuzzer.corpus import recording
 
         with self._db.writing():

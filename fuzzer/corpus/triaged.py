@@ -1,4 +1,4 @@
-"""A triaged finding as one JSON file that git can diff. Those in corpus/triaged ship with npufuzz."""
+"""A triaged finding as one JSON file that git can diff. Those in corpus/triaged are bundled."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class Saved:
 
 
 @cache
-def shipped() -> dict[str, tuple[Finding, Reproducer]]:
+def bundled_findings() -> dict[str, tuple[Finding, Reproducer]]:
     """By ID."""
     return {path.stem: read(path) for path in sorted(bundled.TRIAGED.glob("*.json"))}
 

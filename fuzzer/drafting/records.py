@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 
 Kind = inspect._ParameterKind
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.drafting import trying
 from fuzzer.drafting.choosing import Subject, choose
 from fuzzer.drafting.inference.draft import Draft, Lessons, infer, target_name
 from fuzzer.drafting.records import Job, Observation, dotted
 from fuzzer.drafting.writing import render
-from fuzzer.engine.lab import Crew
+from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.errors import NpufuzzError
 from fuzzer.targets.locate import TargetFile
 from fuzzer.wording import counted
@@ -84,7 +84,13 @@ def require_free(output: Path, force: bool, sources: list[Path | None]) -> None:
 
 
 def write_draft(
-    job: Job, seen: Observation, output: Path | None, force: bool, crew: Crew, cases: int, note: Callable[[str], None]
+    job: Job,
+    seen: Observation,
+    output: Path | None,
+    force: bool,
+    group: WorkerGroup,
+    cases: int,
+    note: Callable[[str], None],
 ) -> Drafted:
     subject = choose(job, seen)
     trouble = seen.trouble and f" ({seen.trouble})"
@@ -96,20 +102,20 @@ def write_draft(
     folder, is_tried = output.parent.resolve(), cases and not draft.sheet.gaps
     if is_tried:
         note("Trying the draft")
-        draft = _revised(draft, subject, job, folder, crew)
+        draft = _revised(draft, subject, job, folder, group)
     text, written = render(draft, subject, job.path, folder), TargetFile(output.resolve(), output.name)
     with output.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
-    trial = trying.check(crew, written, draft.name, cases) if is_tried else trying.Trial()
+    trial = trying.check(group, written, draft.name, cases) if is_tried else trying.Trial()
     return Drafted(output, draft.name, draft.calls, draft.sheet.all_guesses(), draft.sheet.gaps, trial)
 
 
-def _revised(draft: Draft, subject: Subject, job: Job, folder: Path, crew: Crew) -> Draft:
+def _revised(draft: Draft, subject: Subject, job: Job, folder: Path, group: WorkerGroup) -> Draft:
     def probe(draft: Draft) -> Lessons:
         # Beside the output, where its imports mean the same.
         with tempfile.NamedTemporaryFile(dir=folder, prefix="npufuzz_draft_", suffix=".py", buffering=0) as file:
             file.write(render(draft, subject, job.path, folder).encode())
-            return trying.probe(crew, TargetFile(Path(file.name), "the draft"), draft)
+            return trying.probe(group, TargetFile(Path(file.name), "the draft"), draft)
 
     lessons = probe(draft)
     if len((tied := infer(subject, Lessons(stuck=lessons.stuck))).free) < len(draft.free):

@@ -16,10 +16,11 @@ from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.drafting.inference.draft import Draft, Lessons
 from fuzzer.drafting.inference.ranges import Range, widest
 from fuzzer.drafting.inference.sizes import Size
-from fuzzer.engine.lab import Crew, Lab, load, outside_any_case
-from fuzzer.engine.messages import Address, Expand, Knowledge, Outcome, Tally, Turn
-from fuzzer.engine.shortfall import why_no_case_ran
-from fuzzer.engine.supervisor import Died
+from fuzzer.engine.common.messages import Address, Batch, Expand, Knowledge, Outcome, Tally
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.pool.group import WorkerGroup, load, outside_any_case
+from fuzzer.engine.pool.process import Died
+from fuzzer.engine.run.batches import why_no_case_ran
 from fuzzer.errors import NpufuzzError, TargetError
 from fuzzer.faults import Fault, Kind
 from fuzzer.targets.locate import TargetFile
@@ -38,16 +39,16 @@ class Trial:
     error: str = ""  # Why the target cannot run.
 
 
-def probe(crew: Crew, file: TargetFile, draft: Draft) -> Lessons:
+def probe(group: WorkerGroup, file: TargetFile, draft: Draft) -> Lessons:
     """Moves each size alone from a call that was seen. Only a refusal narrows it: any other failure is a finding."""
-    lab, deadline = Lab(crew, Address(file.path, draft.name)), time.monotonic() + _PROBE_SECONDS
-    if not (base := _as_seen(lab, file, draft)) or _refusal(outcome := lab.run(base)):
+    runner, deadline = Runner(group, Address(file.path, draft.name)), time.monotonic() + _PROBE_SECONDS
+    if not (base := _as_seen(runner, file, draft)) or _refusal(outcome := runner.run(base)):
         return Lessons()
 
     @cache
     def refusal(name: str, length: int) -> str:
-        case = lab.fit(base, Edit({name: length})) if time.monotonic() < deadline else None
-        return _refusal(lab.run(case)) if case else ""
+        case = runner.fit(base, Edit({name: length})) if time.monotonic() < deadline else None
+        return _refusal(runner.run(case)) if case else ""
 
     found = {size.name: narrow(size, refusal) for size in draft.free}
     narrowed = {name: within for name, within in found.items() if within.why}
@@ -89,7 +90,7 @@ def narrow(size: Size, refusal: Callable[[str, int], str]) -> Range:
     return replace(within, step=0) if within.low == within.high else within
 
 
-def _as_seen(lab: Lab, file: TargetFile, draft: Draft) -> Case | None:
+def _as_seen(runner: Runner, file: TargetFile, draft: Draft) -> Case | None:
     """A case with the sizes of the smallest call that had them all, and no size of 0 or 1 if there is such a call."""
     calls = set(range(draft.calls)).intersection(*(size.series for size in draft.free))
     lengths = {index: {size.name: size.series[index] for size in draft.free} for index in calls}
@@ -99,9 +100,11 @@ def _as_seen(lab: Lab, file: TargetFile, draft: Draft) -> Case | None:
         return None
     batches = {name: series.get(index, ()) for name, series in draft.batches.items()}
     try:
-        firsts = dict.fromkeys(load(lab.crew.main, file)[draft.name].outline.choices, Pick("", 0))
+        firsts = dict.fromkeys(load(runner.group.main, file)[draft.name].outline.choices, Pick("", 0))
         with outside_any_case():
-            return lab.crew.main.ask(Expand(lab.target, Recipe(firsts, {}, 1 << 40, 1, lengths[index] | batches)))
+            return runner.group.main.ask(
+                Expand(runner.target, Recipe(firsts, {}, 1 << 40, 1, lengths[index] | batches))
+            )
     except NpufuzzError:  # The check says what is wrong.
         return None
 
@@ -117,22 +120,22 @@ def _is_on_purpose(fault: Fault) -> bool:
     return bool(is_raised and fault.site and _ON_PURPOSE.search(statement_at(fault.site)))
 
 
-def check(crew: Crew, file: TargetFile, name: str, cases: int) -> Trial:
+def check(group: WorkerGroup, file: TargetFile, name: str, cases: int) -> Trial:
     """Stops at the first failure, which it neither shrinks nor stores: the draft has yet to be read."""
     tally, deadline = Tally(), time.monotonic() + _CHECK_SECONDS
     try:
-        load(crew.main, file)
+        load(group.main, file)
         for seed in range(cases):
             left = (cases - tally.attempts, deadline - time.monotonic())
-            turn = Turn(Address(file.path, name), seed, *left, tally, Knowledge(), Counter(), [], frozenset())
+            batch = Batch(Address(file.path, name), seed, *left, tally, Knowledge(), Counter(), [], frozenset())
             try:
-                report = crew.main.ask(turn)
+                report = group.main.ask(batch)
             except Died as death:
                 outcome = death.outcome()
                 failure = "".join(f"{fault.kind}: {fault.summary}" for fault in outcome.faults)
                 return Trial(tally.cases + death.beat.cases + bool(failure), failure, outcome.skipped)
             tally.add(report.tally)
-            for _, fault, case in report.sightings:
+            for _, fault, case in report.failures:
                 if fault.kind is not Kind.IMPRECISE:
                     return Trial(tally.cases, f"{fault.kind}: {fault.summary}, with {describe_case(case)}")
             if tally.attempts >= cases or time.monotonic() > deadline:

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from fuzzer.drafting.records import Call, Callee, Ending, Job, Observation
-from fuzzer.engine.supervisor import Stopped
+from fuzzer.engine.pool.process import Stopped
 
 _POLL_SECONDS = 0.05
 _OUTPUT_BYTES = 8000

@@ -11,10 +11,10 @@ import pytest
 from rich.console import Console
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.replay import Replayed
+from fuzzer.engine.run.replay import Replayed
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
-from fuzzer.pytest_plugin.bench import Bench
+from fuzzer.pytest_plugin.session import FuzzSession
 from fuzzer.reports import terminal
 from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import NOT_IMPORTED
@@ -30,8 +30,8 @@ _REMARKS = "npufuzz"  # The name of a report's property, which is how they get f
 
 class Fuzzing:
     def __init__(self, config: pytest.Config) -> None:
-        self.bench = Bench(config)
-        config.add_cleanup(self.bench.close)
+        self.fuzz_session = FuzzSession(config)
+        config.add_cleanup(self.fuzz_session.close)
         self._targets, self._remarks = 0, list[str]()
 
     @pytest.hookimpl(wrapper=True)
@@ -45,7 +45,7 @@ class Fuzzing:
         # pytest would import any file that is named on its command line, and this process may have no Triton.
         if not any(map(file_path.match, parent.config.getini("python_files"))):
             others = [each for each in others if not isinstance(each, pytest.Module)]
-        return [*others, TargetFile.from_parent(parent, path=file_path, bench=self.bench)]
+        return [*others, TargetFile.from_parent(parent, path=file_path, fuzz_session=self.fuzz_session)]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and "npu_fuzz" in report.keywords:
@@ -69,22 +69,22 @@ class Fuzzing:
 
 
 class TargetFile(pytest.File):
-    def __init__(self, *, bench: Bench, **keywords: Any) -> None:
+    def __init__(self, *, fuzz_session: FuzzSession, **keywords: Any) -> None:
         super().__init__(**keywords)
-        self._bench = bench
+        self._fuzz_session = fuzz_session
 
     def collect(self) -> Iterator["TargetItem"]:
         try:
-            names = self._bench.names(self.path)
+            names = self._fuzz_session.names(self.path)
         except NpufuzzError as error:
             raise self.CollectError(printable(str(error))) from None
-        return (TargetItem.from_parent(self, name=name, bench=self._bench) for name in names)
+        return (TargetItem.from_parent(self, name=name, fuzz_session=self._fuzz_session) for name in names)
 
 
 class TargetItem(pytest.Item):
-    def __init__(self, *, bench: Bench, **keywords: Any) -> None:
+    def __init__(self, *, fuzz_session: FuzzSession, **keywords: Any) -> None:
         super().__init__(**keywords)
-        self._bench = bench
+        self._fuzz_session = fuzz_session
         self.add_marker("npu_fuzz")
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -92,9 +92,9 @@ class TargetItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            result = self._bench.fuzz(self.path, self.name, fail_fast=self.config.getoption("maxfail") == 1)
+            result = self._fuzz_session.fuzz(self.path, self.name, fail_fast=self.config.getoption("maxfail") == 1)
             [target] = result.targets
-            replayed = [] if target.error else self._bench.replay_the_rest(result)
+            replayed = [] if target.error else self._fuzz_session.replay_the_rest(result)
         except NpufuzzError as error:
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
         findings = [*result.findings, *(each.finding for each in replayed if each.reproduced)]
@@ -112,18 +112,18 @@ class TargetItem(pytest.Item):
             self._fail(known)  # Under --runxfail.
         if hidden := [each for each in replayed if each.is_hidden]:  # By a fault that no finding accounts for.
             self._fail([], "; ".join(map(_remark, hidden)))
-        if not (target.cases or self._bench.corpus.known(target.file, target.name)):
+        if not (target.cases or self._fuzz_session.corpus.known(target.file, target.name)):
             pytest.skip("no case was run, and no finding is stored")
 
     def _fail(self, findings: list[Finding], error: str | None = None) -> None:
-        corpus, text = self._bench.corpus, io.StringIO()
+        corpus, text = self._fuzz_session.corpus, io.StringIO()
         out = Console(file=text, color_system=None, force_terminal=False)
         nearby = Path(os.path.relpath(corpus.path, self.config.invocation_params.dir))
         for finding in findings:
             shown = corpus.path if nearby.parts[0] == ".." else nearby
             terminal.print_finding(out, finding, corpus.reproducer(finding.id), shown)
             out.print()
-        ending = error or f"The search had --npu-fuzz-seed={self._bench.settings.seed}."
+        ending = error or f"The search had --npu-fuzz-seed={self._fuzz_session.settings.seed}."
         pytest.fail(text.getvalue() + printable(ending), pytrace=False)
 
 

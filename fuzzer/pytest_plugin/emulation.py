@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pytest
 
 from fuzzer.backends import launches, selection, socs, toolchain
-from fuzzer.backends.seam import NO_CALL, Execution, Settings
+from fuzzer.backends.interface import NO_CALL, Execution, Settings
 from fuzzer.errors import NpufuzzError, Unsupported
 from fuzzer.faults import Fault, Kind
 from fuzzer.pytest_plugin.notices import say_at_once

@@ -1,4 +1,4 @@
-"""The report of the compiler bugs that ship: `python -m fuzzer.reports.bugs > reports/triton-ascend-3.2.0.md`.
+"""The report of the bundled compiler bugs: `python -m fuzzer.reports.bugs > reports/triton-ascend-3.2.0.md`.
 
 The note of a generated finding is its title, its cause, and then lines that start with `Stage:`, `Confirmed:` and,
 where there is one, `Workaround:`.
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status
 from fuzzer.faults import Kind
-from fuzzer.programs.vetting import kernel_and_launch
+from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports import values
 
 _BAD_ACCESSES = (Kind.OUT_OF_BOUNDS, Kind.RACE)
@@ -38,8 +38,8 @@ This page is generated from `corpus/triaged/` by `python -m fuzzer.reports.bugs`
 
 
 def report() -> str:
-    shipped = list(triaged.shipped().values())
-    bugs = [each for each in shipped if each[0].file == GENERATED and each[0].status is Status.CONFIRMED]
+    known = list(triaged.bundled_findings().values())
+    bugs = [each for each in known if each[0].file == GENERATED and each[0].status is Status.CONFIRMED]
     groups: dict[str, list[tuple[Finding, Reproducer]]] = {
         "Wrong results": [],
         "Bad accesses": [],
@@ -47,15 +47,15 @@ def report() -> str:
     }
     for each in sorted(bugs, key=lambda bug: bug[0].note):
         groups[_group(each[0])].append(each)
-    bundled = [each for each, _ in shipped if each.file != GENERATED and not each.duplicate_of]
+    bundled = [each for each, _ in known if each.file != GENERATED and not each.duplicate_of]
     counts = ", ".join(f"{len(members)} {name.lower()}" for name, members in groups.items())
     blocks = [_INTRODUCTION.format(total=len(bugs), counts=counts, bundled=len(bundled))]
     blocks.append(_table(("Finding", "Kind", "Bug"), [_row(each) for group in groups.values() for each, _ in group]))
     for name, members in groups.items():
         blocks.append(f"## {name}")
         for finding, reproducer in members:
-            blocks += _bug(finding, reproducer, [each for each, _ in shipped if each.duplicate_of == finding.id])
-    refusals = [each for each, _ in shipped if each.file == GENERATED and each.status is Status.WONTFIX]
+            blocks += _bug(finding, reproducer, [each for each, _ in known if each.duplicate_of == finding.id])
+    refusals = [each for each, _ in known if each.file == GENERATED and each.status is Status.WONTFIX]
     blocks += [
         "## Not counted",
         "These kernels are refused too, for what may be meant as limits.",
@@ -89,7 +89,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def _bug(finding: Finding, reproducer: Reproducer, faces: Sequence[Finding]) -> Iterator[str]:
+def _bug(finding: Finding, reproducer: Reproducer, duplicates: Sequence[Finding]) -> Iterator[str]:
     title, cause, *labelled = finding.note.splitlines()
     kernel, _, launch = kernel_and_launch(reproducer.source).rpartition("\n\n")
     listed = "\n".join(values.as_lines(reproducer.case)).replace(" (derived)", "")
@@ -99,7 +99,7 @@ def _bug(finding: Finding, reproducer: Reproducer, faces: Sequence[Finding]) -> 
     yield "\n".join(["```python", kernel, "", *inputs, launch, "```"])
     expected = "a compiled kernel" if is_refused else "no such access" if finding.kind in _BAD_ACCESSES else ""
     facts = [f"Got: `` {finding.summary} ``", *[f"Expected: {expected}."] * bool(expected), *labelled]
-    facts += [f"Also seen as: {', '.join(f'`{each.id}`' for each in faces)}."] * bool(faces)
+    facts += [f"Also seen as: {', '.join(f'`{each.id}`' for each in duplicates)}."] * bool(duplicates)
     yield "\n".join(f"- {fact}" for fact in facts)
 
 

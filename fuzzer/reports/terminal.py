@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from fuzzer.corpus.records import GENERATED, Change, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Kind
-from fuzzer.programs.vetting import kernel_and_launch
+from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports.console import one_line, say, table, text
 from fuzzer.reports.inert import printable
 from fuzzer.wording import counted, moment, versions

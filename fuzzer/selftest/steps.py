@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fuzzer.backends.health import Status
 from fuzzer.cases.recipe import Pick, Recipe
-from fuzzer.engine.lab import Crew, Lab, outside_any_case
-from fuzzer.engine.messages import Address, Expand, Outcome
+from fuzzer.engine.common.messages import Address, Expand, Outcome
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.pool.group import WorkerGroup, outside_any_case
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
 
@@ -74,28 +75,28 @@ _PROVOKING = (
 )
 
 
-def self_test(crews: list[Crew], provoke: bool) -> Iterator[Result]:
+def self_test(groups: list[WorkerGroup], provoke: bool) -> Iterator[Result]:
     """Every card gets a launch, and the first that passes gets the rest."""
     sound = []
-    for crew in crews:
-        yield (result := _take(LAUNCH, crew))
-        sound += [crew] * (result.status is Status.OK)
-        if crew not in sound[:1]:
-            crew.retire()
+    for group in groups:
+        yield (result := _take(LAUNCH, group))
+        sound += [group] * (result.status is Status.OK)
+        if group not in sound[:1]:
+            group.retire()
     for step in (*_STEPS, *_PROVOKING * provoke) if sound else ():
         if sound[0].main.settings.name in step.backends or not step.backends:
             yield _take(step, sound[0])
 
 
-def _take(step: Step, crew: Crew) -> Result:
-    lab, started = Lab(crew, Address(_TARGETS, step.target)), time.monotonic()
+def _take(step: Step, group: WorkerGroup) -> Result:
+    runner, started = Runner(group, Address(_TARGETS, step.target)), time.monotonic()
     try:
         with outside_any_case():
-            cases = [crew.main.ask(Expand(lab.target, recipe)) for recipe in step.recipes]
-        status, detail, logs = verdict(step, [lab.run(case, wait=step.kind is Kind.LIMIT) for case in cases])
+            cases = [group.main.ask(Expand(runner.target, recipe)) for recipe in step.recipes]
+        status, detail, logs = verdict(step, [runner.run(case, wait=step.kind is Kind.LIMIT) for case in cases])
     except NpufuzzError as error:
         status, detail, logs = Status.PROBLEM, str(error), {}
-    return Result(step.name, crew.place, status, detail, round(time.monotonic() - started, 1), logs)
+    return Result(step.name, group.place, status, detail, round(time.monotonic() - started, 1), logs)
 
 
 def verdict(step: Step, outcomes: list[Outcome]) -> tuple[Status, str, dict[str, str]]:

@@ -4,7 +4,7 @@ import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from fuzzer.engine.books import our_versions
+from fuzzer.engine.run.recorder import our_versions
 from fuzzer.selftest.steps import Result
 
 # Those that change how kernels are compiled or queued. Named one by one, since others may hold secrets or paths.

@@ -102,7 +102,7 @@ def test_the_argmax_bug_is_known_with_any_corpus(tmp_path):
     assert {(each["kind"], each["blame"], each["status"]) for each in done.findings("argmax")} == {
         ("mismatch", "compiler", "confirmed")
     }
-    assert all(each["hits"] > 1 and each["id"] in triaged.shipped() for each in done.findings("argmax"))
+    assert all(each["hits"] > 1 and each["id"] in triaged.bundled_findings() for each in done.findings("argmax"))
     assert ["only int32"] in [each["conditions"] for each in done.findings("argmax")]
 
 

@@ -202,7 +202,7 @@ def test_a_damaged_file_is_named_and_nothing_is_loaded(cli, tmp_path, damage, sa
     assert not (tmp_path / "other.db").exists()
 
 
-def test_the_shipped_findings_load_and_yield_to_a_decision(cli, corpus):
+def test_the_bundled_findings_load_and_yield_to_a_decision(cli, corpus):
     files = sorted((ROOT / "corpus" / "triaged").glob("*.json"))
     cli("triage", files[0].stem, "new")
     assert f"{len(files) - 1} added, 0 updated" in cli("load", files[0].parent).out

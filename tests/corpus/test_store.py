@@ -68,12 +68,12 @@ def test_hits_add_up_over_runs_and_a_fixed_finding_regresses(corpus):
 
 @pytest.mark.parametrize(("decision", "status"), [(None, Status.CONFIRMED), (Status.NEW, Status.NEW)])
 def test_the_triage_that_ships_reaches_a_finding_that_was_hit_before_it_shipped(corpus, decision, status):
-    shipped = next(each for each, _ in triaged.shipped().values() if each.status is Status.CONFIRMED)
-    corpus.record(None, replace(FINDING, id=shipped.id, hits=5), reproducer(1))
+    known = next(each for each, _ in triaged.bundled_findings().values() if each.status is Status.CONFIRMED)
+    corpus.record(None, replace(FINDING, id=known.id, hits=5), reproducer(1))
     if decision:
-        corpus.triage(shipped.id, decision, None)
-    corpus.add_hits(corpus.start_run("emulator", 1, {}), {shipped.id: 1}, Occasion("run 1", "", "emulator", {}))
-    assert corpus.finding(shipped.id).status is status
+        corpus.triage(known.id, decision, None)
+    corpus.add_hits(corpus.start_run("emulator", 1, {}), {known.id: 1}, Occasion("run 1", "", "emulator", {}))
+    assert corpus.finding(known.id).status is status
 
 
 def test_an_id_must_be_known_and_unique(corpus):

@@ -11,7 +11,7 @@ from forking import fresh_process
 
 from fuzzer.backends import selection, toolchain
 from fuzzer.backends.device import presence
-from fuzzer.backends.seam import Call, Settings
+from fuzzer.backends.interface import Call, Settings
 from fuzzer.cases.case import TensorData
 
 FAKE_CARD = Path(__file__).with_name("fake_card")

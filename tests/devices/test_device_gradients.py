@@ -11,8 +11,8 @@ from commands import ROOT, load
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.fitting import fit
-from fuzzer.engine.heartbeat import Heartbeat
-from fuzzer.engine.trial import Trials
+from fuzzer.engine.common.heartbeat import Heartbeat
+from fuzzer.engine.worker.execute import Executor
 
 VALUES = np.linspace(-3, 4, 18, dtype=np.float32).reshape(2, 9)
 LAYOUTS = {
@@ -32,11 +32,11 @@ TRIED = [
 def _try_all():
     targets, found = load(ROOT / "tests/gradients/subjects/trained.py"), {}
     with tempfile.NamedTemporaryFile() as page:
-        trials = Trials(device_harness._backend, Heartbeat(Path(page.name)))
+        executor = Executor(device_harness._backend, Heartbeat(Path(page.name)))
         for name, bug, layout in TRIED:
             inputs = {"N": 9, "batch": (2,), "BUG": bug, "x": LAYOUTS["dense"], "w": LAYOUTS["dense"]}
             case = fit(targets[name], Case({**inputs, "upstream(result[0])": LAYOUTS[layout]}), Edit(), 1 << 20)
-            found[name, bug, layout] = trials.run(targets[name], case)[0]
+            found[name, bug, layout] = executor.run(targets[name], case)[0]
     return found
 
 

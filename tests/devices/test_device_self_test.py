@@ -7,7 +7,7 @@ import pytest
 from commands import ROOT, npufuzz
 from device_harness import FAKE_CANN, FAKE_CARD, require
 
-from fuzzer.engine.messages import Outcome
+from fuzzer.engine.common.messages import Outcome
 from fuzzer.faults import Fault, Kind
 from fuzzer.selftest.steps import LAUNCH, Step, verdict
 

@@ -55,7 +55,7 @@ def test_the_examples_are_found():
 
 
 def is_slow(words):
-    """An export needs a real finding: a run's, or one that ships."""
+    """An export needs a real finding: a run's, or a bundled one."""
     return words[1] in SLOW or words[1:3] == ["export", "ID"]
 
 

@@ -12,13 +12,13 @@ from unittest.mock import Mock
 import pytest
 from typer.testing import CliRunner
 
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.cli.app import app
 from fuzzer.drafting import session, watching
 from fuzzer.drafting.choosing import choose
 from fuzzer.drafting.records import Callee, Origin, Parameter
-from fuzzer.engine.lab import local_crew
-from fuzzer.engine.nursery import Nursery
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import local_group
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import Limits
 
@@ -26,21 +26,21 @@ SETTINGS = Settings("emulator")
 
 
 @pytest.fixture(scope="module")
-def nursery():
-    with closing(Nursery()) as nursery:
-        yield nursery
+def fork_server():
+    with closing(ForkServer()) as fork_server:
+        yield fork_server
 
 
 @pytest.fixture(scope="module")
-def watched(tmp_path_factory, nursery):
+def watched(tmp_path_factory, fork_server):
     root = shutil.copytree(Path(__file__).with_name("project"), tmp_path_factory.mktemp("a project") / "it's here")
     tests = (root / "checks" / "watched.py").rename(root / "checks" / "test_watched.py")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         job = session.job_for(str(tests), "", "torch.softmax", [], SETTINGS)
-        crew = local_crew(nursery, SETTINGS, Limits(), threading.Event())
-        yield job, watching.watch(job, 300, threading.Event()), crew
-        crew.retire()
+        group = local_group(fork_server, SETTINGS, Limits(), threading.Event())
+        yield job, watching.watch(job, 300, threading.Event()), group
+        group.retire()
 
 
 def as_found(reference, seen):
@@ -52,9 +52,9 @@ def as_found(reference, seen):
 
 
 def draft(watched, launcher, reference, output=None):
-    job, seen, crew = watched
+    job, seen, group = watched
     job, seen = replace(job, launcher=launcher, reference=reference), replace(seen, reference=as_found(reference, seen))
-    drafted = session.write_draft(job, seen, output, False, crew, 12, print)
+    drafted = session.write_draft(job, seen, output, False, group, 12, print)
     return drafted, drafted.path.read_text()
 
 
@@ -241,15 +241,15 @@ os.abort()
 """
 
 
-def test_a_script_with_no_guard_that_calls_once_and_crashes(tmp_path, monkeypatch, nursery):
+def test_a_script_with_no_guard_that_calls_once_and_crashes(tmp_path, monkeypatch, fork_server):
     (tmp_path / "01 coding=rot13.py").write_text(SCRIPT, newline="\r\n")
     (tmp_path / "mine.py").write_text("# Mine")
     options = ("-r", "lambda a: a + a", "-o", "mine.py", "--force", "--cases", "5", "--json")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["npufuzz", "init", "01 coding=rot13.py", *options, "--", "--size", "9"])
     monkeypatch.setattr("fuzzer.cli.drafting.stop_on_signals", lambda stop: stop)
-    lent = Mock(wraps=nursery, folder=nursery.folder, close=Mock())  # A new one would import torch again.
-    monkeypatch.setattr("fuzzer.engine.workforce.Nursery", lambda: lent)
+    lent = Mock(wraps=fork_server, folder=fork_server.folder, close=Mock())  # A new one would import torch again.
+    monkeypatch.setattr("fuzzer.engine.pool.pools.ForkServer", lambda: lent)
     done = CliRunner().invoke(app, sys.argv[1:], catch_exceptions=False)
     said = json.loads(done.stdout)
     assert (said["target"], said["calls"]) == ("fuzz_double", 1)

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.cli.app import app
 from fuzzer.drafting.choosing import choose
 from fuzzer.drafting.scripts import import_definitions

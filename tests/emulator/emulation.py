@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from unittest import mock
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.seam import Call, Settings
+from fuzzer.backends.interface import Call, Settings
 
 triton = tl = backend = mock.MagicMock()
 

@@ -7,19 +7,19 @@ from contextlib import closing
 
 from commands import KNOWN_BUGS
 
-from fuzzer.backends.seam import Settings
-from fuzzer.engine.lab import local_crew
-from fuzzer.engine.messages import Address, Knowledge, Settle, Tally, Turn
-from fuzzer.engine.nursery import Nursery
+from fuzzer.backends.interface import Settings
+from fuzzer.engine.common.messages import Address, AwaitChecks, Batch, Knowledge, Tally
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import local_group
 from fuzzer.limits import Limits
 
 
 def test_two_workers_that_launched_one_program_leave_no_case_unanswered():
     target, awaited = Address(KNOWN_BUGS / "compiler" / "block_order_wrong_axis.py", "valid"), {}
-    with closing(Nursery()) as nursery:
-        worker = local_crew(nursery, Settings("emulator", cold=True), Limits(), threading.Event()).main
+    with closing(ForkServer()) as fork_server:
+        worker = local_group(fork_server, Settings("emulator", cold=True), Limits(), threading.Event()).main
         for seed in (1, 2):
             worker.retire()
-            awaited |= worker.ask(Turn(target, seed, 1, 600, Tally(), Knowledge(), Counter(), [], frozenset())).awaited
-        assert worker.ask(Settle(target, awaited, math.inf)).answered == awaited.keys() != set()
+            awaited |= worker.ask(Batch(target, seed, 1, 600, Tally(), Knowledge(), Counter(), [], frozenset())).awaited
+        assert worker.ask(AwaitChecks(target, awaited, math.inf)).answered == awaited.keys() != set()
         worker.retire()

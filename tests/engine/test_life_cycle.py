@@ -6,7 +6,7 @@ import pytest
 from commands import WITH_A_KERNEL, fuzz, npufuzz, write
 
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.recurrence import Recurrence
+from fuzzer.engine.investigation.reproduce import Recurrence
 
 # It fails one time in five, by a count that outlives any process.
 FLAKY = """

@@ -7,8 +7,8 @@ import pytest
 from stocking import FINDING
 
 from fuzzer.corpus.records import TargetResult
-from fuzzer.engine.messages import Tally
-from fuzzer.engine.shortfall import shortfall
+from fuzzer.engine.common.messages import Tally
+from fuzzer.engine.run.batches import shortfall
 from fuzzer.faults import Kind
 from fuzzer.reports.terminal import warnings
 

@@ -7,7 +7,7 @@ from commands import declare, draw
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import span
 from fuzzer.cases.fitting import fit, outline
-from fuzzer.engine.shrinker import Shrinker
+from fuzzer.engine.investigation.shrinker import Shrinker
 from fuzzer.limits import Limits
 
 MATRIX = "M=Int(1, 32), N=Int(1, 2000), T=Choice('float32', 'float16'), x=Tensor('M N', 'T', layout='any')"

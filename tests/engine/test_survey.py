@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from commands import write
 
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit
 from fuzzer.corpus.records import Survey
-from fuzzer.engine import survey as surveying
-from fuzzer.engine.lab import Lab, load, local_crew
-from fuzzer.engine.messages import Address
-from fuzzer.engine.nursery import Nursery
-from fuzzer.engine.probe import Probe
+from fuzzer.engine.common.messages import Address
+from fuzzer.engine.investigation import survey as surveying
+from fuzzer.engine.investigation.reproduce import Probe
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import load, local_group
 from fuzzer.faults import Fault, Kind
 from fuzzer.limits import Limits
 from fuzzer.oracle.picture import draw
@@ -62,19 +63,19 @@ def dies_nearby(x): return x * 0 if x.numel() == 1 else os.abort()
 @pytest.fixture(scope="module")
 def surveyed(tmp_path_factory):
     path = write(tmp_path_factory.mktemp("survey") / "subjects.py", SUBJECTS)
-    with closing(Nursery()) as nursery:
-        crew = local_crew(nursery, Settings("emulator", "Ascend910B3"), Limits(), threading.Event())
-        descriptions = load(crew.main, TargetFile(path, path.name))
+    with closing(ForkServer()) as fork_server:
+        group = local_group(fork_server, Settings("emulator", "Ascend910B3"), Limits(), threading.Event())
+        descriptions = load(group.main, TargetFile(path, path.name))
 
         def of(name, sizes, first=None, fault=None, values=((1,),)):
-            lab = Lab(crew, Address(path, name))
+            runner = Runner(group, Address(path, name))
             smallest = Case({**sizes, "x": TensorData.dense(np.array(values, np.float32))})
-            shrunk, seen_first = lab.fit(smallest, Edit()), lab.fit(smallest, Edit(first or {}))
-            probe = Probe(lab, fault or lab.run(shrunk).faults[0], shadowed_too=False)
+            shrunk, seen_first = runner.fit(smallest, Edit()), runner.fit(smallest, Edit(first or {}))
+            probe = Probe(runner, fault or runner.run(shrunk).faults[0], shadowed_too=False)
             return surveying.survey(probe, descriptions[name].outline, shrunk, seen_first)
 
         yield of
-        crew.retire()
+        group.retire()
 
 
 @pytest.fixture(autouse=True)

@@ -38,11 +38,11 @@ def store(path, target, inputs, text="wrong", seed=0, soc="", **fields):
     return corpus
 
 
-def mended(text):
-    def mend(line):
+def fixed(text):
+    def fix(line):
         return line["code"].replace(line["old"], line["new"])
 
-    return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", mend, text)
+    return re.sub(r"(?m)^(?P<code>.*)# fix: (?P<old>.*) => (?P<new>.*)$", fix, text)
 
 
 def run_tests(folder, *options):

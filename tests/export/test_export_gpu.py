@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from commands import npufuzz
-from export_support import SUBJECTS, export, mended, run_tests
+from export_support import SUBJECTS, export, fixed, run_tests
 
 from fuzzer.backends.device import presence
 
@@ -18,7 +18,7 @@ SYMPTOMS = {
 }
 
 
-def test_findings_made_on_cuda_fail_there_until_they_are_mended(tmp_path):
+def test_findings_made_on_cuda_fail_there_until_they_are_fixed(tmp_path):
     if not presence.cards("cuda").names:
         pytest.skip("needs an NVIDIA GPU")
     corpus, folder = tmp_path / "corpus.db", tmp_path / "exports"
@@ -27,11 +27,11 @@ def test_findings_made_on_cuda_fail_there_until_they_are_mended(tmp_path):
     symptoms = {name.partition("::")[2]: symptom for name, symptom in SYMPTOMS.items()}
     for name in symptoms:
         text = export(run.findings(name)[0]["id"], corpus, folder / f"test_{name}.py")
-        (folder / f"test_{name}_mended.py").write_text(mended(text))
+        (folder / f"test_{name}_fixed.py").write_text(fixed(text))
 
     said = run_tests(folder)
     for name, symptom in symptoms.items():
         assert symptom in said[f"test_{name}"]
-        assert said[f"test_{name}_mended"] == ""
-    for name, code in (("test_overwrites.py", 1), ("test_overwrites_mended.py", 0)):
+        assert said[f"test_{name}_fixed"] == ""
+    for name, code in (("test_overwrites.py", 1), ("test_overwrites_fixed.py", 0)):
         assert subprocess.run([sys.executable, folder / name], capture_output=True, timeout=300).returncode == code

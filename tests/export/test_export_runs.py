@@ -1,11 +1,11 @@
-"""Exports of real findings fail as they are, and pass once the kernel in them is mended."""
+"""Exports of real findings fail as they are, and pass once the kernel in them is fixed."""
 
 import re
 
 import numpy as np
 import pytest
 from commands import npufuzz, write
-from export_support import SUBJECTS, export, mended, run_tests, store
+from export_support import SUBJECTS, export, fixed, run_tests, store
 
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.corpus import triaged
@@ -29,7 +29,7 @@ SYMPTOMS = {
     Kind.COMPILE_ERROR: "CompilationError",
     Kind.LIMIT: "MLIRCompilationError",
 }
-SHIPPED = {"ef7f": r"result\[0\] is -1, expected 0", "8109": "InferCoreType"}
+BUNDLED = {"ef7f": r"result\[0\] is -1, expected 0", "8109": "InferCoreType"}
 
 SEES_ITS_INPUTS = """
     def bits(x):
@@ -123,7 +123,7 @@ def folder(tmp_path_factory):
 
     def add(name, text):
         (folder / f"test_{name}.py").write_text(text)
-        (folder / f"test_{name}_mended.py").write_text(mended(text))
+        (folder / f"test_{name}_fixed.py").write_text(fixed(text))
 
     def exported(name, source, target, inputs, kind=Kind.OUT_OF_BOUNDS):
         path = write(home / name / "ops.py", source)
@@ -133,9 +133,9 @@ def folder(tmp_path_factory):
     for finding in run.json["findings"]:
         add(Kind(finding["kind"]).name.lower(), export(finding["id"], corpus, home / "export.py"))
     add("nondeterministic", exported("seldom", SELDOM, "seldom", dict(x=GAPPED), Kind.NONDETERMINISTIC))
-    for identifier in SHIPPED:
+    for identifier in BUNDLED:
         export(identifier, corpus, folder / f"test_{identifier}.py")
-    overread = next(each.id for each, _ in triaged.shipped().values() if each.target == "masked_gather")
+    overread = next(each.id for each, _ in triaged.bundled_findings().values() if each.target == "masked_gather")
     export(overread, corpus, folder / "test_masked_gather.py")
     export("abc", store(write(home / "a" / "sees.py", SEES_ITS_INPUTS), "sees", INPUTS), folder / "test_inputs.py")
     for pick in (0, 1):
@@ -147,7 +147,9 @@ def folder(tmp_path_factory):
         text = exported(how, STRAYS, "strays", dict(x=GAPPED, view=Alias("x", "float32", (2,), (2,), 3), how=how))
         add(how, text.replace('"confine_to_view"', '"as_on_a_card"'))
     text = export(
-        next(each.id for each, _ in triaged.shipped().values() if each.target == "acosh"), corpus, home / "export.py"
+        next(each.id for each, _ in triaged.bundled_findings().values() if each.target == "acosh"),
+        corpus,
+        home / "export.py",
     )
     for name, value in (("wrong", 0.0), ("right", 46.7448)):
         launcher = f"lambda x: torch.full_like(x, {value})"
@@ -163,14 +165,14 @@ def said(folder):
 
 
 @pytest.mark.parametrize("kind", Kind)
-def test_each_kind_fails_until_it_is_mended(said, kind):
+def test_each_kind_fails_until_it_is_fixed(said, kind):
     assert re.search(SYMPTOMS[kind], said[f"test_{kind.name.lower()}"])
-    assert said[f"test_{kind.name.lower()}_mended"] == ""
+    assert said[f"test_{kind.name.lower()}_fixed"] == ""
 
 
-@pytest.mark.parametrize("identifier", SHIPPED)
-def test_shipped_findings_fail(said, identifier):
-    assert re.search(SHIPPED[identifier], said[f"test_{identifier}"])
+@pytest.mark.parametrize("identifier", BUNDLED)
+def test_bundled_findings_fail(said, identifier):
+    assert re.search(BUNDLED[identifier], said[f"test_{identifier}"])
 
 
 def test_a_compilers_overread_fails_and_says_that_it_needs_the_emulator(folder, said):
@@ -182,13 +184,13 @@ def test_a_compilers_overread_fails_and_says_that_it_needs_the_emulator(folder, 
 @pytest.mark.parametrize(("name", "place"), [("between", 1), ("in_front", -1)])
 def test_a_read_in_a_views_gaps_fails_though_it_reaches_no_result(said, name, place):
     assert f"out-of-bounds: read of x[{place}]" in said[f"test_{name}"]
-    assert said[f"test_{name}_mended"] == ""
+    assert said[f"test_{name}_fixed"] == ""
 
 
 @pytest.mark.parametrize("how", STRAY_SYMPTOMS)
 def test_without_the_emulators_checks_a_stray_access_near_a_tensor_shows(said, how):
     assert STRAY_SYMPTOMS[how] in said[f"test_{how}"]
-    assert said[f"test_{how}_mended"] == ""
+    assert said[f"test_{how}_fixed"] == ""
 
 
 def test_where_a_result_overflowed_not_every_finite_one_will_do(said):

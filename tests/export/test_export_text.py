@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.encoding import Opaque
 from fuzzer.corpus import triaged
-from fuzzer.engine.recurrence import COLD
+from fuzzer.engine.investigation.reproduce import COLD
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.export import script
 from fuzzer.reports.export.literals import literal
@@ -60,7 +60,7 @@ def test_a_report_has_versions(tmp_path):
 
 
 def test_a_fault_that_comes_and_goes_says_that_a_pass_proves_little(tmp_path):
-    finding, reproducer = triaged.shipped()["ef7f81e8424c"]
+    finding, reproducer = triaged.bundled_findings()["ef7f81e8424c"]
     flaky = replace(finding, reruns=5, returns=1)
     cold = replace(reproducer, fault=replace(reproducer.fault, details={**reproducer.fault.details, COLD: True}))
     steady, unsteady = (
@@ -140,7 +140,7 @@ def test_the_code_is_that_which_failed_unless_todays_is_asked_for(tmp_path):
 
 
 def test_a_row_of_a_table_comes_without_the_others(tmp_path):
-    finding, reproducer = triaged.shipped()["8109d8f27b48"]
+    finding, reproducer = triaged.bundled_findings()["8109d8f27b48"]
     text = script.build(replace(finding, target="acosh"), reproducer, tmp_path, "out.py", current=False).text
     assert "torch.acosh" in text
     assert "torch.asin" not in text

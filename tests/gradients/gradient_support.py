@@ -8,13 +8,13 @@ import torch
 
 import fuzzer
 from fuzzer.backends.diagnosis import diagnose
-from fuzzer.backends.seam import Execution
+from fuzzer.backends.interface import Execution
 from fuzzer.cases.drawing import quick_recipe
 from fuzzer.cases.expansion import expand
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.storage import lay_out, materialize, to_numpy
-from fuzzer.engine.heartbeat import Heartbeat
-from fuzzer.engine.trial import Trials
+from fuzzer.engine.common.heartbeat import Heartbeat
+from fuzzer.engine.worker.execute import Executor
 from fuzzer.targets import declare
 
 SUBJECTS = Path(__file__).with_name("subjects")
@@ -47,8 +47,8 @@ def draw(target, count):
 
 def outcomes(target, cases):
     with tempfile.NamedTemporaryFile() as page:
-        trials = Trials(TorchBackend(), Heartbeat(Path(page.name)))
-        return [trials.run(target, case)[0] for case in cases]
+        executor = Executor(TorchBackend(), Heartbeat(Path(page.name)))
+        return [executor.run(target, case)[0] for case in cases]
 
 
 def fused(forward, backward, *inputs):

@@ -2,7 +2,7 @@
 
 import pytest
 from commands import fuzz, npufuzz
-from export_support import export, mended, run_tests
+from export_support import export, fixed, run_tests
 from gradient_support import SUBJECTS
 
 from fuzzer.backends.device import presence
@@ -51,19 +51,19 @@ def test_each_pass_has_a_finding_of_its_own_shrunk_and_blamed(found):
     assert found["backward"]["elements"] == 2
 
 
-def test_an_export_fails_until_its_own_pass_is_mended(found, folder, tmp_path, backend):
+def test_an_export_fails_until_its_own_pass_is_fixed(found, folder, tmp_path, backend):
     for name, other in (("forward", "backward"), ("backward", "forward")):
         text = export(found[name]["id"], folder / "corpus.db", tmp_path / f"test_{name}.py")
-        (tmp_path / f"test_{name}_mended.py").write_text(mend(text, name))
-        (tmp_path / f"test_{name}_other.py").write_text(mend(text, other))
+        (tmp_path / f"test_{name}_fixed.py").write_text(fix(text, name))
+        (tmp_path / f"test_{name}_other.py").write_text(fix(text, other))
     said = run_tests(tmp_path, *["--npu-emulator"] * (backend == "emulator"))
-    assert said["test_forward_mended"] == said["test_backward_mended"] == ""
+    assert said["test_forward_fixed"] == said["test_backward_fixed"] == ""
     assert all("result['y']" in said[name] for name in ("test_forward", "test_forward_other"))
     assert all("x.grad[0] is 0.5" in said[name] for name in ("test_backward", "test_backward_other"))
 
 
-def test_replay_tells_which_pass_is_mended(found, folder):
-    (folder / "trained.py").write_text(mend(SOURCE, "forward"))
+def test_replay_tells_which_pass_is_fixed(found, folder):
+    (folder / "trained.py").write_text(fix(SOURCE, "forward"))
     replayed = npufuzz("replay", "--corpus", folder / "corpus.db", "--json").json["findings"]
     assert {each["id"]: (each["reproduced"], each["status"]) for each in replayed} == {
         found["forward"]["id"]: (False, "fixed"),
@@ -71,5 +71,5 @@ def test_replay_tells_which_pass_is_mended(found, folder):
     }
 
 
-def mend(text, name):
-    return "\n".join(mended(line) if f"{name} mended" in line else line for line in text.split("\n"))
+def fix(text, name):
+    return "\n".join(fixed(line) if f"{name} fixed" in line else line for line in text.split("\n"))

@@ -11,7 +11,7 @@ from fuzzer import Int, Tensor
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.fitting import fit, outline
-from fuzzer.engine.consequences import cause_nearby
+from fuzzer.engine.investigation.related import cause_nearby
 
 INPUTS = dict(N=Int(1, 8), x=Tensor("1 N", low=-9, high=9), w=Tensor("N", low=-9, high=9), b=Tensor("N", low=0, high=0))
 
@@ -23,15 +23,15 @@ def layer_norm(x, w, b, eps=1e-5):
 def cause(launcher, x, w, wrong):
     """The output that a fault of the gradient `wrong` is put down to."""
     target = make(launcher, layer_norm, INPUTS, gradients=("x", "w", "b"))
-    lab = SimpleNamespace(
+    runner = SimpleNamespace(
         fit=lambda case, edit: fit(target, case, edit, 1 << 20), run=lambda case: outcomes(target, [case])[0]
     )
     values = {"x": [x], "w": w, "b": w, "upstream(result)": [range(1, len(x) + 1)]}
     tensors = {name: TensorData.dense(np.array(each, np.float32)) for name, each in values.items()}
-    case = lab.fit(Case({"N": len(x), **tensors}), Edit())
-    (fault,) = lab.run(case).faults
+    case = runner.fit(Case({"N": len(x), **tensors}), Edit())
+    (fault,) = runner.run(case).faults
     assert (fault.kind, fault.details["output"]) == ("mismatch", wrong)
-    found = cause_nearby(lab, outline(target), case, fault)
+    found = cause_nearby(runner, outline(target), case, fault)
     return found and found[1].details["output"]
 
 

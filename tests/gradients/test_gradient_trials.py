@@ -12,7 +12,7 @@ from fuzzer.cases.describing import describe_layout
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import decode, encode, fingerprint
 from fuzzer.cases.fitting import fit
-from fuzzer.engine.backward import may_be_a_consequence, may_come_of, without_upstream
+from fuzzer.engine.common.gradients import may_be_a_consequence, may_come_of, without_upstream
 from fuzzer.errors import TargetError
 
 MATRIX = Tensor("M N", low=-4, high=4)

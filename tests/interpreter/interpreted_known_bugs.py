@@ -7,7 +7,7 @@ from unittest.mock import Mock
 from interpreter_worker import backends, data_of
 
 from fuzzer.cases.case import Case
-from fuzzer.engine.trial import Trials
+from fuzzer.engine.worker.execute import Executor
 from fuzzer.targets.loading import Loader
 
 
@@ -18,6 +18,6 @@ def kinds_shown(path, name):
     # A witness leaves out the names of its dtypes, which a case has.
     typed = {key: spec for key, spec in target.inputs.items() if getattr(spec, "dtype_is_drawn", False)}
     inputs |= {spec.dtype: inputs[key].values.dtype.name for key, spec in typed.items()}
-    outcome, _ = Trials(backends[0], heartbeat=Mock()).run(target, Case(inputs))
+    outcome, _ = Executor(backends[0], heartbeat=Mock()).run(target, Case(inputs))
     assert not outcome.skipped, outcome.skipped
     return module["KIND"], {str(fault.kind) for fault in outcome.faults}

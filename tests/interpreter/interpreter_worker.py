@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from fuzzer.backends import selection
-from fuzzer.backends.seam import Call, Settings
+from fuzzer.backends.interface import Call, Settings
 
 backends = []
 

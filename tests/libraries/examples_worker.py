@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends import selection
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 
 backend = selection.load(Settings("interpreter"))
 
@@ -16,8 +16,8 @@ from fuzzer.cases.assembly import Rejected  # noqa: E402 (these import torch, wh
 from fuzzer.cases.drawing import quick_recipe  # noqa: E402
 from fuzzer.cases.expansion import expand  # noqa: E402
 from fuzzer.cases.numbers import Landmarks  # noqa: E402
-from fuzzer.engine.heartbeat import Heartbeat  # noqa: E402
-from fuzzer.engine.trial import Trials  # noqa: E402
+from fuzzer.engine.common.heartbeat import Heartbeat  # noqa: E402
+from fuzzer.engine.worker.execute import Executor  # noqa: E402
 from fuzzer.limits import Limits  # noqa: E402
 from fuzzer.targets.loading import Loader  # noqa: E402
 
@@ -49,10 +49,10 @@ def launched_from(launch):
 
 def main(folder, report):
     with tempfile.TemporaryDirectory() as scratch:
-        trials, loader, results = Trials(backend, Heartbeat(Path(scratch, "heartbeat"))), Loader(), {}
+        executor, loader, results = Executor(backend, Heartbeat(Path(scratch, "heartbeat"))), Loader(), {}
         for file in sorted(folder.rglob("*.py")):
             for name, target in loader.load(file).items():
-                outcome, execution = trials.run(target, small_case(target))
+                outcome, execution = executor.run(target, small_case(target))
                 results[f"{file.parent.name}::{name}"] = {
                     "faults": [fault.summary for fault in outcome.faults if fault.kind != "imprecise"],
                     "judged": outcome.judged,

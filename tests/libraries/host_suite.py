@@ -13,7 +13,7 @@ from triton.language.extra.cann import extension, libdevice
 from triton.language.extra.cann.extension import extract_slice
 
 from fuzzer.backends.emulator.backend import EmulatorBackend
-from fuzzer.backends.seam import Call, Settings
+from fuzzer.backends.interface import Call, Settings
 from fuzzer.cases.case import TensorData
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from fuzzer.backends import selection
-from fuzzer.backends.seam import Call, Settings
+from fuzzer.backends.interface import Call, Settings
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.storage import to_numpy
 

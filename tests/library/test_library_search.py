@@ -28,7 +28,7 @@ def test_a_wrong_order_is_found(tmp_path):
     assert found(done) == {("permuting.py", "mismatch", "kernel")}
 
 
-def test_the_miscompiled_kernels_hit_only_their_shipped_findings(tmp_path):
+def test_the_miscompiled_kernels_hit_only_their_bundled_findings(tmp_path):
     done = fuzz(KERNELS / "miscompiled.py", tmp_path / "corpus.db", cases=50)
     assert done.code == 0
     assert {(finding["target"], finding["blame"], finding["status"]) for finding in done.json["findings"]} == {

@@ -1,4 +1,4 @@
-"""Rows on the emulator: right ones pass, wrong ones are found, and the findings that ship still reproduce."""
+"""Rows on the emulator: right ones pass, wrong ones are found, and the bundled findings still reproduce."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from ops_worker import OPS
 from fuzzer.bundled import TRIAGED
 from fuzzer.corpus.store import Corpus
 
-SHIPPED = [
+BUNDLED = [
     finding
     for finding in (json.loads(path.read_text()) for path in sorted(TRIAGED.glob("*.json")))
     if finding["file"].startswith("kernels/ops/")
@@ -48,15 +48,15 @@ def test_a_wrong_row_is_found_and_its_twin_is_clean(rows, form, kind):
     assert rows.target(f"right_{form}")["judged"] == 1
 
 
-def test_each_shipped_finding_has_a_cause_and_none_is_blamed_on_a_row():
-    assert SHIPPED
-    for finding in SHIPPED:
+def test_each_bundled_finding_has_a_cause_and_none_is_blamed_on_a_row():
+    assert BUNDLED
+    for finding in BUNDLED:
         assert finding["status"] in ("confirmed", "duplicate") and finding["note"], finding["id"]
         assert finding["blame"] != "kernel", finding["id"]
 
 
-def test_shipped_findings_reproduce(tmp_path):
-    chosen = [each["id"] for each in SHIPPED if each["target"] in ("asinh", "nextafter", "argmin", "atomic_cas", "pow")]
+def test_bundled_findings_reproduce(tmp_path):
+    chosen = [each["id"] for each in BUNDLED if each["target"] in ("asinh", "nextafter", "argmin", "atomic_cas", "pow")]
     Corpus(tmp_path / "corpus.db").close()
     done = npufuzz("replay", *chosen, "--corpus", tmp_path / "corpus.db", "--json")
     assert len(chosen) >= 5

@@ -1,4 +1,4 @@
-"""`pytest --npu-fuzz`, run as a user runs it: a bug is found, accepted, mended, and returns."""
+"""`pytest --npu-fuzz`, run as a user runs it: a bug is found, accepted, fixed, and returns."""
 
 import subprocess
 import sys
@@ -92,7 +92,7 @@ SPY = """
     import sys
 
     def pytest_terminal_summary():
-        names = "fuzzer.pytest_plugin fuzzer.pytest_plugin.bench numpy torch torch_npu triton llvmlite".split()
+        names = "fuzzer.pytest_plugin fuzzer.pytest_plugin.session numpy torch torch_npu triton llvmlite".split()
         print("loaded:", [name for name in names if name in sys.modules])
 """
 
@@ -136,7 +136,7 @@ def story(repository):
         pytest.param(3, "failure", "replay     npufuzz replay ", id="and says how to replay it"),
         pytest.param(4, "passed", "", id="pytest's own process imports no torch"),
         pytest.param(5, "skipped", "mismatch, confirmed", id="an accepted bug is an expected failure"),
-        pytest.param(7, "passed", "", id="a mended one passes"),
+        pytest.param(7, "passed", "", id="a fixed one passes"),
         pytest.param(9, "failure", "status     regressed", id="and may not return"),
         pytest.param(10, "passed", "", id="a fresh checkout"),
         pytest.param(11, "skipped", "mismatch, confirmed", id="replays saved findings"),

@@ -150,10 +150,10 @@ def test_an_id_cannot_name_a_file_outside_and_source_is_not_run(corpus, tmp_path
 def test_a_finding_that_ships_has_its_source_and_no_other_file_is_read(corpus, tmp_path):
     (secret := tmp_path / "secret.py").write_text("def double(): return 'private'")
     with closing(Corpus(corpus)) as store:
-        shipped = store.triage("ef7f", Status.CONFIRMED, None)
+        known = store.triage("ef7f", Status.CONFIRMED, None)
         store.record(None, replace(WRONG, id="ff06"), replace(REPRODUCER, source="", path=secret))
     report(corpus, tmp_path / "out")
-    assert "tl.argmax(" in Page((tmp_path / f"out/findings/{shipped.id}.html").read_text()).text
+    assert "tl.argmax(" in Page((tmp_path / f"out/findings/{known.id}.html").read_text()).text
     assert "private" not in (tmp_path / "out/findings/ff06.html").read_text()
 
 

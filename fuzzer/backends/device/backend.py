@@ -14,7 +14,7 @@ from fuzzer.backends.device.allocations import Allocations
 from fuzzer.backends.device.buffers import InputBuffer
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.error_texts import is_out_of_memory
-from fuzzer.backends.seam import Call, Execution, Settings
+from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.errors import BackendUnavailable, Unsupported
 from fuzzer.faults import Fault, Kind

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from fuzzer.backends import toolchain
 from fuzzer.backends.device.backend import DeviceBackend
-from fuzzer.backends.seam import Call, Execution, Settings
+from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.storage import to_torch
 from fuzzer.dtypes import is_float

@@ -117,7 +117,7 @@ def require(backend: str) -> None:
 
 def require_software(backend: str) -> None:
     for lack in [*refused_settings(backend), *missing_software(backend)]:
-        raise BackendUnavailable(f"the {backend} back end cannot run: {lack.what}. To mend it, {lack.remedy}.")
+        raise BackendUnavailable(f"the {backend} back end cannot run: {lack.what}. To fix it, {lack.remedy}.")
 
 
 def refused_settings(backend: str) -> list[Lack]:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from fuzzer.backends import toolchain
 from fuzzer.backends.emulator import driver
 from fuzzer.backends.host import HostBackend, Memory
-from fuzzer.backends.seam import Execution, Settings
+from fuzzer.backends.interface import Execution, Settings
 
 
 class EmulatorBackend(HostBackend):

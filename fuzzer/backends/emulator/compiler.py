@@ -17,9 +17,9 @@ from triton.backends.ascend import compiler as vendor
 from triton.backends.ascend.utils import _get_triton_adapter_opt_path
 from triton.compiler import ASTSource
 
+from fuzzer.backends.emulator.compiled import CompiledKernel, pack
 from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.emulator.native import jit
-from fuzzer.backends.emulator.program import Program, pack
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
@@ -112,14 +112,14 @@ def _emit(linalg: str, metadata: dict[str, Any]) -> bytes:
     """What cannot be lowered gets a binary too, which says why, so that it is not compiled again."""
     vendor._parse_linalg_metadata(linalg, metadata)
     try:
-        program, assembly = lower(_generic_form(linalg), str(Path(triton.__file__).parent) + os.sep)
-        program.variant = zlib.crc32(f"{program.name} {assembly}".encode())
+        compiled, assembly = lower(_generic_form(linalg), str(Path(triton.__file__).parent) + os.sep)
+        compiled.variant = zlib.crc32(f"{compiled.name} {assembly}".encode())
         object_code = jit.assemble(assembly)
     except (Unsupported, Exception) as error:  # Triton would report a fault of ours as the vendor's.
         reason = str(error) if isinstance(error, Unsupported) else f"the emulator failed in lowering: {error!r:.300}"
-        program, object_code = Program(metadata["kernel_name"], unsupported=reason), b""
-    program.linalg = linalg
-    return pack(program, object_code)
+        compiled, object_code = CompiledKernel(metadata["kernel_name"], unsupported=reason), b""
+    compiled.linalg = linalg
+    return pack(compiled, object_code)
 
 
 def _generic_form(linalg: str) -> str:

@@ -19,7 +19,7 @@ from fuzzer.backends.emulator.caches import Variants
 from fuzzer.backends.emulator.limits import LimitChecker, OnDemand
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
-from fuzzer.backends.seam import Execution
+from fuzzer.backends.interface import Execution
 from fuzzer.backends.standin.driver import CardDriver
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault
@@ -66,9 +66,9 @@ class _Launcher:
         driver.variants.use(self._hash, self._function)
         memory, execution = driver.watchers[-1] if driver.watchers else (Memory(), Execution())
         if self._limits is None or isinstance(self._limits, OnDemand):
-            self._limits = driver.limits.check(kernel.program.linalg, self._options)
-        if kernel.program.unsupported:
-            _refuse(kernel.program.unsupported, self._limits.result())
+            self._limits = driver.limits.check(kernel.compiled.linalg, self._options)
+        if kernel.compiled.unsupported:
+            _refuse(kernel.compiled.unsupported, self._limits.result())
         execution.deferred.append(self._limits)
         arguments = [(name, value) for name, value in zip(self._names, values, strict=True) if name]
         if on_enter:

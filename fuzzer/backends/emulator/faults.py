@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeGuard
 
-from fuzzer.backends.emulator.program import Access
+from fuzzer.backends.emulator.compiled import Access
 from fuzzer.backends.emulator.runtime.records import NOBODY, Check
 from fuzzer.backends.host import Bounds
 from fuzzer.backends.sites import CAST_POINTER, access_fault, assertion_fault, hang_fault, nodes_around, site_at

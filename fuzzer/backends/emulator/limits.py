@@ -1,7 +1,7 @@
-"""Asks the vendor's later passes whether a program would compile for the card, without holding up the search.
+"""Asks the vendor's later passes whether a kernel would compile for the card, without holding up the search.
 
 `bishengir-compile` plans the chip's buffers and then hands over to `hivmc`, which only CANN has. Getting that far is a
-pass. Its answer depends on the program and the flags alone, so each is worked out once and kept on disk.
+pass. Its answer depends on the kernel and the flags alone, so each is worked out once and kept on disk.
 """
 
 import contextlib
@@ -93,13 +93,13 @@ class _Question:
         return [line for line in self.linalg.splitlines() if not line.startswith("#loc")]
 
     @functools.cached_property
-    def program(self) -> str:
-        """`lines` without what differs between copies of one program."""
+    def text(self) -> str:
+        """`lines` without what differs between copies of one kernel."""
         return _IGNORED.sub("", "\n".join(split_locations(line)[0] for line in self.lines)).rstrip()
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(repr((self.program, self.flags)).encode()).hexdigest()[:32]
+        return hashlib.sha256(repr((self.text, self.flags)).encode()).hexdigest()[:32]
 
 
 class LimitChecker:
@@ -112,7 +112,7 @@ class LimitChecker:
         self._folder = Path(cache_dir) / f"limits-{toolchain.version('ascendnpu-ir')}"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._ask = functools.lru_cache(_MOST_ANSWERS_IN_MEMORY)(self._submit)
-        # Newest first: an autotuner or a replay waits for the program that it has just launched.
+        # Newest first: an autotuner or a replay waits for the kernel that it has just launched.
         self._waiting: queue.LifoQueue[tuple[_Question, Future[Fault | None]]] = queue.LifoQueue()
         # A daemon, since an executor would keep a finished worker alive until its backlog was done.
         threading.Thread(target=self._serve, name="limit-checker", daemon=True).start()
@@ -154,7 +154,7 @@ class LimitChecker:
     def _compile(self, question: _Question) -> str | None:
         """The log of a refusal, "" for a pass, or None if the compiler was stopped from outside."""
         with tempfile.TemporaryDirectory(prefix="npufuzz-") as folder:
-            Path(folder, "kernel.mlir").write_text(question.program)
+            Path(folder, "kernel.mlir").write_text(question.text)
             process = subprocess.Popen(
                 [self._tools / "bishengir-compile", "kernel.mlir", *question.flags, "-o", "kernel"],
                 cwd=folder,
@@ -196,7 +196,7 @@ class LimitChecker:
         if not log:
             return None
         fault = _slow_compile() if log == _TOO_SLOW else compiler_fault(log)
-        kernel = re.findall(r"func\.func @(\w+)", question.program)[0]
+        kernel = re.findall(r"func\.func @(\w+)", question.text)[0]
         # Earlier errors only say which pipeline failed.
         line = next((question.lines[int(n) - 1] for n in re.findall(r'mlir":(\d+):\d+\): error', log)[-1:]), "")
         if fault.kind is Kind.LIMIT:

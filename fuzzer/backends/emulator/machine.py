@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from fuzzer.backends.emulator import faults, host_calls, regions
+from fuzzer.backends.emulator.compiled import ENTRY, CompiledKernel, unpack
 from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.native import jit, subset
-from fuzzer.backends.emulator.program import ENTRY, Program, unpack
 from fuzzer.backends.emulator.runtime import control, library, races, records
 from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check, Outcome
 from fuzzer.backends.host import Memory
-from fuzzer.backends.seam import Execution
+from fuzzer.backends.interface import Execution
 from fuzzer.backends.sites import CAST_POINTER
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind
@@ -38,11 +38,11 @@ class Kernel:
     """A binary, loaded."""
 
     def __init__(self, binary: bytes) -> None:
-        self.program, object_code = unpack(binary)
-        if not self.program.unsupported:
+        self.compiled, object_code = unpack(binary)
+        if not self.compiled.unsupported:
             self._library = jit.Library(object_code)
             self.entry = self._library.address(ENTRY)
-        self.arguments = struct.Struct(self.program.parameters.replace("q", "Q"))
+        self.arguments = struct.Struct(self.compiled.parameters.replace("q", "Q"))
         self.has_hung = False
 
 
@@ -62,7 +62,7 @@ class Machine:
             callback=ctypes.cast(self._callback, ctypes.c_void_p).value,
         )
         self._lock = threading.Lock()
-        self._running: Program
+        self._running: CompiledKernel
         regions.watch_addresses()
 
     def launch(
@@ -74,42 +74,42 @@ class Machine:
         execution: Execution,
     ) -> None:
         """Runs the grid on the named arguments, and adds faults, leads and coverage to `execution`."""
-        program, programs = kernel.program, math.prod(grid)
+        compiled, programs = kernel.compiled, math.prod(grid)
         if min(grid) <= 0:
             return
         if programs > races.MOST_PROGRAMS:
             raise Unsupported(f"the emulator runs at most {races.MOST_PROGRAMS:,} programs in a launch")
-        if program.has_barrier and programs > 1:
-            raise Unsupported(f"the programs of {program.name} meet at a barrier, and the emulator runs them in turn")
-        words, pointers = _bind(program, arguments, memory)
-        written = range(len(pointers)) if records.BY_ADDRESS in program.written else program.written
+        if compiled.has_barrier and programs > 1:
+            raise Unsupported(f"the programs of {compiled.name} meet at a barrier, and the emulator runs them in turn")
+        words, pointers = _bind(compiled, arguments, memory)
+        written = range(len(pointers)) if records.BY_ADDRESS in compiled.written else compiled.written
         packed = kernel.arguments.pack(*words)
         with self._lock:
-            state, table, marks = self._state, self._regions, len(program.features)
+            state, table, marks = self._state, self._regions, len(compiled.features)
             if state.stamp > races.STAMP_RESET:
                 state.stamp = 0
                 table.forget()
-            table.describe([pointer.bounds for pointer in pointers], written, programs, program.cast_size)
+            table.describe([pointer.bounds for pointer in pointers], written, programs, compiled.cast_size)
             # One buffer for both, since taking an address is the slow part.
             data = ctypes.create_string_buffer(packed + table.records)
             state.arguments = ctypes.addressof(data)
             state.regions, state.region_count = state.arguments + len(packed), len(pointers)
-            state.kernel, state.synchronises, state.last_stamps = kernel.entry, program.synchronises, table.last_stamps
+            state.kernel, state.synchronises, state.last_stamps = kernel.entry, compiled.synchronises, table.last_stamps
             state.grid_x, state.grid_y, state.grid_z = grid
             state.period = control.SHORT_PERIOD if kernel.has_hung else control.PERIOD
             state.poison = memory.poison * _EACH_BYTE
             self._arena.memory[:marks] = bytes(marks)
-            self._running = program
+            self._running = compiled
             try:
                 self._run_grid(ctypes.addressof(state))
             finally:  # A signal's handler may raise here, and the reports must not pass to the next launch.
-                found = self._take_reports(program, pointers, grid) if state.reported else []
+                found = self._take_reports(compiled, pointers, grid) if state.reported else []
             table.trim()
-            execution.coverage.add(program.variant)
-            execution.coverage.update(itertools.compress(program.features, self._arena.memory[:marks]))
+            execution.coverage.add(compiled.variant)
+            execution.coverage.update(itertools.compress(compiled.features, self._arena.memory[:marks]))
             outcome = state.outcome
         if outcome == Outcome.CONCURRENT:
-            raise Unsupported(f"a program of {program.name} waits for a later one, and the emulator runs them in turn")
+            raise Unsupported(f"a program of {compiled.name} waits for a later one, and the emulator runs them in turn")
         for fault in found:
             # An overrun stops a launch only once that has run for long.
             kernel.has_hung |= outcome == Outcome.STOPPED and fault.kind in (Kind.HANG, Kind.OUT_OF_BOUNDS)
@@ -117,16 +117,18 @@ class Machine:
         if outcome == Outcome.STOPPED:
             raise Stopped
 
-    def _take_reports(self, program: Program, pointers: list[Pointer], grid: tuple[int, int, int]) -> list[Fault]:
+    def _take_reports(
+        self, compiled: CompiledKernel, pointers: list[Pointer], grid: tuple[int, int, int]
+    ) -> list[Fault]:
         """In the order in which they fired."""
-        size = len(program.sites) * CHECKS * REPORT_BYTES
+        size = len(compiled.sites) * CHECKS * REPORT_BYTES
         table = self._reports.memory[:size]
         self._reports.memory[:size] = bytes(size)
         fired = np.frombuffer(table, np.int64)[:: REPORT_BYTES // subset.WORD_BYTES]
         return [
             faults.describe(
-                program.name,
-                program.sites[number // CHECKS],
+                compiled.name,
+                compiled.sites[number // CHECKS],
                 Check(number % CHECKS),
                 _Report.from_buffer_copy(table, number * REPORT_BYTES),
                 pointers,
@@ -141,11 +143,13 @@ class Machine:
         host_calls.perform(self._running.host_calls[number], self._arena.memory, program)
 
 
-def _bind(program: Program, arguments: Sequence[tuple[str, Any]], memory: Memory) -> tuple[list[float], list[Pointer]]:
+def _bind(
+    compiled: CompiledKernel, arguments: Sequence[tuple[str, Any]], memory: Memory
+) -> tuple[list[float], list[Pointer]]:
     """The arguments as numbers, and the regions: first those of the pointers, then those that an integer may name."""
     words: list[float] = []
     tensors: list[tuple[str, int, torch.Tensor]] = []
-    for letter, (name, value) in zip(program.parameters, arguments, strict=True):
+    for letter, (name, value) in zip(compiled.parameters, arguments, strict=True):
         if letter == "P":
             tensor = _tensor(name, value)
             words.append(torch._C.TensorBase.data_ptr(tensor))  # Not the watched one, which is slower.
@@ -154,7 +158,7 @@ def _bind(program: Program, arguments: Sequence[tuple[str, Any]], memory: Memory
             words.append(float(value) if letter == "d" else int(value) & _WORD_MASK)
     passed = [tensor for _, _, tensor in tensors]
     pointers = [Pointer(name, address, memory.bounds(tensor, passed)) for name, address, tensor in tensors]
-    if program.makes_pointers:
+    if compiled.makes_pointers:
         # An integer says nothing of the view that it was taken from, so it may write all that it may read.
         pointers = [
             pointer._replace(bounds=pointer.bounds._replace(writable=pointer.bounds.readable)) for pointer in pointers

@@ -6,8 +6,8 @@ from typing import Any
 
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.host import HostBackend, Memory
+from fuzzer.backends.interface import Execution, Settings
 from fuzzer.backends.interpreter.checker import Stop
-from fuzzer.backends.seam import Execution, Settings
 from fuzzer.backends.standin import driver, placement
 
 

@@ -9,13 +9,13 @@ import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from fuzzer.backends.host import Memory
+from fuzzer.backends.interface import Execution
 from fuzzer.backends.interpreter.arithmetic import Arithmetic
 from fuzzer.backends.interpreter.checker import Access, Argument, Checker, Stop
 from fuzzer.backends.interpreter.conversions import Conversions
 from fuzzer.backends.interpreter.dialect import IS_ASCEND, Handle, handle, numpy_type, plain, semantics, unsigned
 from fuzzer.backends.interpreter.folds import Fold
 from fuzzer.backends.interpreter.tiles import Tiles
-from fuzzer.backends.seam import Execution
 from fuzzer.backends.sites import assertion_fault
 from fuzzer.dtypes import Array, bits
 from fuzzer.errors import Unsupported

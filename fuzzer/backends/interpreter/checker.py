@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from fuzzer.backends.host import Bounds, Memory, View
+from fuzzer.backends.interface import Execution
 from fuzzer.backends.interpreter.races import Clock, Shadow
 from fuzzer.backends.interpreter.regions import Region
 from fuzzer.backends.poison import poison_value
-from fuzzer.backends.seam import Execution
 from fuzzer.backends.sites import CAST_POINTER, access_fault
 from fuzzer.dtypes import Array, bits
 from fuzzer.faults import Kind, Site

@@ -18,11 +18,11 @@ from triton.compiler.errors import CompilationError
 from triton.runtime import interpreter, jit
 
 from fuzzer.backends.host import Memory
+from fuzzer.backends.interface import Execution
 from fuzzer.backends.interpreter import dialect, walker
 from fuzzer.backends.interpreter.builder import Builder, pointer_type
 from fuzzer.backends.interpreter.checker import Argument, Stop
 from fuzzer.backends.interpreter.dialect import IS_ASCEND
-from fuzzer.backends.seam import Execution
 from fuzzer.errors import Unsupported
 
 # triton-ascend's limit on the product of the grid, and the start of its complaint, by which `diagnose` knows it.

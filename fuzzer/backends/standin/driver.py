@@ -55,7 +55,7 @@ class CardDriver:
 
 
 class GpuDriver(CardDriver):
-    """For upstream Triton's interpreter, which gives a second opinion on launchers that were written for a GPU."""
+    """For upstream Triton's interpreter, which gives a cross-check on launchers that were written for a GPU."""
 
     def get_current_target(self) -> GPUTarget:
         return GPUTarget("cuda", 90, 32)

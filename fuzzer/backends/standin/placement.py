@@ -39,7 +39,7 @@ def presume_host() -> None:
 
 
 def pose_as_cuda() -> None:
-    """Lets the card be called "cuda" too, for a second opinion on launchers that were written for a GPU."""
+    """Lets the card be called "cuda" too, for a cross-check on launchers that were written for a GPU."""
     _card_names.add("cuda")
     for cudas, ours in (("cuda", "npu"), ("is_cuda", "is_npu")):
         setattr(torch.Tensor, cudas, getattr(torch.Tensor, ours))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends import launches, selection
-from fuzzer.backends.seam import NO_CALL, Execution
+from fuzzer.backends.interface import NO_CALL, Execution
 from fuzzer.drafting.records import Ending, Job
 from fuzzer.errors import NpufuzzError
 

@@ -1,1 +1,1 @@
-"""Fuzzes the compiler with generated programs: `npufuzz compiler`."""
+"""Supervisor: the job of `npufuzz compiler`, which generates kernels, reduces them and deduplicates them."""

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.compiler.symptoms import CRASH, NO_END, READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT, are_alike
+from fuzzer.engine.common.signatures import CRASH, NO_END, READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT, are_alike
 from fuzzer.faults import Kind
-from fuzzer.programs.evaluation import FACTS
-from fuzzer.programs.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
+from fuzzer.generator.evaluation import FACTS
+from fuzzer.generator.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
 
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
 _FICKLE = (READ_OUTSIDE, CRASH, NO_END)
 
 
 class Cause(NamedTuple):
-    """A symptom, with the traits that a reduced program could not do without."""
+    """A symptom, with the traits that a reduced kernel could not do without."""
 
     symptom: str
     needs: Traits = frozenset()

@@ -1,17 +1,17 @@
-"""How far a hunt keeps away from each cause that it has met."""
+"""How far a compiler run keeps away from each cause that it has met."""
 
 import random
 from collections import Counter
 from collections.abc import Iterable
 
+from fuzzer.engine.common.signatures import READ_OUTSIDE
 from fuzzer.engine.compiler.causes import Cause
-from fuzzer.engine.compiler.symptoms import READ_OUTSIDE
-from fuzzer.programs.traits import Traits, marks
+from fuzzer.generator.traits import Traits, marks
 
-# A cause is let be once the programs with its needs have passed this many times for each time that one has failed.
+# A cause is let be once the kernels with its needs have passed this many times for each time that one has failed.
 _PASSES_PER_HIT = 8
 _LEAST_LENIENCE = 0.02
-# So it is while it has spoilt fewer than one program in so many: other bugs may have the same rare needs.
+# So it is while it has spoilt fewer than one kernel in so many: other bugs may have the same rare needs.
 _PROGRAMS_PER_HIT = 400
 
 
@@ -29,7 +29,7 @@ class Steering:
             self._failures[_avoidable(cause)] += 1
 
     def note_pass(self, present: list[Traits]) -> None:
-        """Of a program with these traits behind its outputs."""
+        """Of a kernel with these traits behind its outputs."""
         self._passes.update([needs for needs in list(self._failures) if any(needs <= each for each in present)])
 
     def is_loose(self, cause: Cause) -> bool:
@@ -37,7 +37,7 @@ class Steering:
         return self._passes[_avoidable(cause)] > self._failures[_avoidable(cause)]
 
     def avoided(self, rng: random.Random) -> list[Traits]:
-        """For one program. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
+        """For one kernel. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
         self._programs += 1
         return [
             needs

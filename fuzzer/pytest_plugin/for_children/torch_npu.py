@@ -3,7 +3,7 @@
 import os
 
 from fuzzer.backends import selection
-from fuzzer.backends.seam import Settings
+from fuzzer.backends.interface import Settings
 
 selection.load(Settings("emulator", os.environ["NPUFUZZ_PYTEST_SOC"]))
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzer.backends import socs
-from fuzzer.backends.seam import CARD_BACKENDS
+from fuzzer.backends.interface import CARD_BACKENDS
 from fuzzer.cases.case import is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
 from fuzzer.faults import Kind
-from fuzzer.programs.vetting import vet
+from fuzzer.generator.vetting import vet
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.declaration import Declaration, Declarations
 from fuzzer.reports.export.flattening import Flattening

@@ -108,7 +108,7 @@ class Pages:
     def _evidence(self, finding: Finding) -> dict[str, Any]:
         reproducer = self._corpus.reproducer(finding.id)
         picture, grid = reproducer.survey.picture, reproducer.survey.grid
-        source = reproducer.source or _shipped_source(finding)
+        source = reproducer.source or _bundled_source(finding)
         return {
             "reproducer": reproducer,
             "inputs": "\n".join(terminal.inputs(reproducer.case)),
@@ -136,10 +136,10 @@ def file_stem(identifier: str) -> str:
     return identifier if is_ours else hashlib.sha256(ascii(identifier).encode()).hexdigest()
 
 
-def _shipped_source(finding: Finding) -> str:
+def _bundled_source(finding: Finding) -> str:
     """A saved finding keeps no source. Only our own files stand in, since a corpus may name any path."""
-    shipped = triaged.shipped().get(finding.id)
-    return shipped[1].path.read_text("utf-8") if shipped else ""
+    known = triaged.bundled_findings().get(finding.id)
+    return known[1].path.read_text("utf-8") if known else ""
 
 
 def _shown(value: object) -> object:

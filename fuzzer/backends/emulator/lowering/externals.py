@@ -49,7 +49,7 @@ def _shared(item: Item) -> Item:
 
 def _call_host(frame: Frame, name: str, tensors: list[View], **options: object) -> None:
     """Has Python do a job on buffers in the arena. See `host_calls`."""
-    calls = frame.program.host_calls
+    calls = frame.compiled.host_calls
     calls.append({"name": name, "tensors": [(each.base, each.element, each.shape) for each in tensors], **options})
     callback = frame.code.value(f"inttoptr i64 {frame.state('callback')} to ptr")
     frame.code.do(f"call void {callback}(i64 {len(calls) - 1})")

@@ -223,7 +223,7 @@ def _in_order_of_flow(blocks: list[Block]) -> list[Block]:
 
 
 def _barrier(frame: Frame, op: Op) -> None:
-    frame.program.has_barrier = True
+    frame.compiled.has_barrier = True
 
 
 HANDLERS: dict[str, Handler] = {"hivm.hir.sync_block": _barrier, "scf.for": _for, "scf.while": _while, "scf.if": _if}

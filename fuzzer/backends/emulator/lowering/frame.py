@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import cast
 
+from fuzzer.backends.emulator.compiled import Access, CompiledKernel
 from fuzzer.backends.emulator.lowering.numbers import Arithmetic, constant
 from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, byte_size, repeated
 from fuzzer.backends.emulator.mlir import Block, Location, Op, Value
 from fuzzer.backends.emulator.native.assembly import Function, Word
 from fuzzer.backends.emulator.native.subset import symbol
-from fuzzer.backends.emulator.program import Access, Program
 from fuzzer.backends.emulator.runtime import records, transfers
 from fuzzer.backends.emulator.runtime.records import LANES, LOCAL, Move, State
 from fuzzer.cases.case import dense_strides
@@ -26,10 +26,12 @@ _CACHE_LINE = 64
 
 
 class Frame:
-    def __init__(self, code: Function, program: Program, handler: Callable[[Op], Handler], library: str) -> None:
+    def __init__(
+        self, code: Function, compiled: CompiledKernel, handler: Callable[[Op], Handler], library: str
+    ) -> None:
         self.code = code
         self.do = Arithmetic(code)
-        self.program = program
+        self.compiled = compiled
         self.op: Op  # The one being lowered.
         self.functions: Mapping[str, Op] = {}
         self.values: dict[Value, Item] = {}
@@ -41,7 +43,7 @@ class Frame:
         self._library = library
         self._sites: dict[object, int] = {}
         self._features: dict[object, int] = {}
-        program.scratch_bytes = records.MOST_FEATURES
+        compiled.scratch_bytes = records.MOST_FEATURES
 
     def lower(self, block: Block, arguments: Sequence[Item] = ()) -> Op:
         """Lowers all but the block's terminator, which it returns."""
@@ -114,9 +116,9 @@ class Frame:
         """Each buffer has a vector of slack, so a loop may finish its last vector."""
         if min(shape, default=0) < 0:
             raise Unsupported(f"the emulator needs a fixed shape for {self.op.name}")
-        base, count = self.program.scratch_bytes, math.prod(shape)
-        self.program.scratch_bytes += -(-(count + LANES) * byte_size(element) // _CACHE_LINE) * _CACHE_LINE
-        if self.program.scratch_bytes > records.ARENA_BYTES:
+        base, count = self.compiled.scratch_bytes, math.prod(shape)
+        self.compiled.scratch_bytes += -(-(count + LANES) * byte_size(element) // _CACHE_LINE) * _CACHE_LINE
+        if self.compiled.scratch_bytes > records.ARENA_BYTES:
             raise Unsupported(f"the kernel's tensors need more than the emulator's {records.ARENA_BYTES >> 20} MiB")
         return View(element, base, 0, tuple(shape), dense_strides(shape), capacity=count, owned=True)
 
@@ -233,13 +235,13 @@ class Frame:
             if len(self._sites) == records.MOST_SITES:
                 raise Unsupported(f"the kernel has more than the emulator's {records.MOST_SITES} memory accesses")
             self._sites[key] = len(self._sites)
-            self.program.sites.append(Access(place.file, place.line, action, message))
+            self.compiled.sites.append(Access(place.file, place.line, action, message))
         return self._sites[key]
 
     def cover(self, what: str, outcomes: int, outcome: Reg | int) -> None:
         """Notes which of its outcomes the present op had. Variants of a kernel share their features."""
-        features = self.program.features
-        key = (self.program.name, [place[1:] for place in self.op.stack], what)
+        features = self.compiled.features
+        key = (self.compiled.name, [place[1:] for place in self.op.stack], what)
         first = self._features.setdefault(repr(key), len(features))
         if first + outcomes > records.MOST_FEATURES:
             return

@@ -30,7 +30,7 @@ def _move(frame: Frame, source: View, target: View, read_mode: int = READ) -> No
 
 def _copy(frame: Frame, op: Op) -> None:
     mode = ACQUIRE if _gives_atomic_result(op) else PEEK if _masking_select(op) else READ
-    frame.program.synchronises |= mode == ACQUIRE
+    frame.compiled.synchronises |= mode == ACQUIRE
     _move(frame, frame.view(op.operands[0]), frame.view(op.operands[1]), mode)
 
 
@@ -163,9 +163,9 @@ def _update(frame: Frame, op: Op, rows: list[View]) -> None:
 
 
 def _from_address(frame: Frame, op: Op) -> View:
-    element, program = op.result.type.element, frame.program
-    program.cast_size = min(program.cast_size, byte_size(element))
-    program.makes_pointers = True
+    element, compiled = op.result.type.element, frame.compiled
+    compiled.cast_size = min(compiled.cast_size, byte_size(element))
+    compiled.makes_pointers = True
     return View(element, frame.word(op.operands[0]), 0, (1,), (1,), BY_ADDRESS, {BY_ADDRESS})
 
 
@@ -174,7 +174,7 @@ def _retype(frame: Frame, op: Op) -> View:
     source, kind = frame.values[op.operands[0]], op.result.type
     if not isinstance(source, View) or source.region is None or kind.kind != "memref":
         raise Unsupported(f"the emulator lowers {op.name} only between pointers")
-    frame.program.cast_size = min(frame.program.cast_size, byte_size(kind.element))
+    frame.compiled.cast_size = min(frame.compiled.cast_size, byte_size(kind.element))
     return replace(source, element=kind.element)
 
 

@@ -1,1 +1,0 @@
-"""Runs the workers on a Ray cluster. The corpus and all decisions stay with the driver."""

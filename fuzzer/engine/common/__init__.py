@@ -1,0 +1,1 @@
+"""What the supervisor and its workers both need: their messages, and the words that go into IDs."""

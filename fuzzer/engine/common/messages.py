@@ -1,0 +1,202 @@
+"""What the supervisor asks of a worker, and the answers. All of it is plain data."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit, Outline
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.recipe import Recipe
+from fuzzer.corpus.records import Cell, Picture
+from fuzzer.engine.common.heartbeat import Phase
+from fuzzer.faults import Fault, Kind
+
+Answer = TypeVar("Answer")
+VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
+
+
+class Request(Generic[Answer]):
+    """Its type names that of its answer."""
+
+    compile_seconds: float | None = None  # In place of the supervisor's own limit.
+
+
+class Address(NamedTuple):
+    """Where a worker finds a target."""
+
+    path: Path
+    name: str
+
+
+class Symptom(NamedTuple):
+    """What two faults share when they look like one bug, before either is investigated."""
+
+    kind: Kind
+    signature: str
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Symptom":
+        return cls(fault.kind, fault.signature)
+
+
+class Bucket(NamedTuple):
+    """Failing cases that are alike in all that is cheap to see. A few of each bucket are investigated."""
+
+    symptom: Symptom
+    traits: frozenset[str]  # What the failure might need: see traits.py.
+    manner: tuple[object, ...] = ()  # Other differences that hint at a second bug.
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    outline: Outline
+    notes: tuple[str, ...]
+    landmarks: Landmarks
+
+
+@dataclass
+class Outcome:
+    """Of one case. With no faults, it passed unless it was skipped."""
+
+    faults: list[Fault] = field(default_factory=list)
+    # Faults that may be mere consequences of those above.
+    shadowed: list[Fault] = field(default_factory=list)
+    skipped: str = ""  # Why the case could not be judged.
+    refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
+    is_idle: bool = False  # The launcher was given work, and launched no kernel.
+    caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
+    outputs: int = 0
+    judged: int = 0
+    worst_ulp: float = 0.0
+    tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
+    artifacts: dict[str, str] = field(default_factory=dict)
+    picture: Picture | None = None  # Only when asked for.
+
+
+@dataclass
+class Tally:
+    cases: int = 0
+    elements: int = 0
+    outputs: int = 0
+    judged: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
+    refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
+    excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
+    kernels: set[str] = field(default_factory=set)
+    modules: set[str] = field(default_factory=set)  # That define the kernels.
+    caveats: set[str] = field(default_factory=set)
+    cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
+    spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
+
+    @property
+    def attempts(self) -> int:
+        return self.cases + self.skipped.total() + self.refused.total()
+
+    @property
+    def judged_share(self) -> float:
+        """Rounded down, so that only all of it reads as 1."""
+        return math.floor(1e4 * self.judged / self.outputs) / 1e4 if self.outputs else 0.0
+
+    def add(self, other: "Tally") -> None:
+        self.cases += other.cases
+        self.elements += other.elements
+        self.outputs += other.outputs
+        self.judged += other.judged
+        self.rejected += other.rejected
+        self.skipped += other.skipped
+        self.refused += other.refused
+        self.excused += other.excused
+        self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
+        self.kernels |= other.kernels
+        self.modules |= other.modules
+        self.caveats |= other.caveats
+        for dtypes, cell in other.cells.items():
+            self.cells[dtypes].add(cell)
+
+
+@dataclass
+class Knowledge:
+    """What the search has learnt of a target. The supervisor holds it, so that it outlives any worker."""
+
+    landmarks: Landmarks = field(default_factory=Landmarks)
+    coverage: set[int] = field(default_factory=set)
+    kept: list[Recipe] = field(default_factory=list)  # Each reached something new.
+    variants: int = 0
+
+
+class Failure(NamedTuple):
+    bucket: Bucket
+    fault: Fault
+    case: Case
+
+
+@dataclass
+class BatchReport:
+    tally: Tally = field(default_factory=Tally)
+    learnt: Knowledge = field(default_factory=Knowledge)  # Only what is new, but for the landmarks.
+    hits: Counter[Bucket] = field(default_factory=Counter)
+    failures: list[Failure] = field(default_factory=list)
+    inherited_used: int = 0
+    # By their seeds: the cases whose kernels have newly gone for a background check, and those that are back.
+    awaited: dict[int, Recipe] = field(default_factory=dict)
+    answered: set[int] = field(default_factory=set)
+    fatal: bool = False  # The worker must be replaced.
+
+
+@dataclass(frozen=True)
+class Load(Request[list[Description]]):
+    path: Path
+
+
+@dataclass(frozen=True)
+class Batch(Request[BatchReport]):
+    """A stretch of search. It ends early with a failure, so that a failure is stored at once."""
+
+    target: Address
+    seed: int
+    cases: int
+    seconds: float
+    so_far: Tally
+    knowledge: Knowledge
+    hits: Counter[Bucket]
+    inherited: list[Recipe]  # Kept by earlier runs, and run first.
+    transparent: frozenset[Symptom]  # These shadow nothing.
+
+
+@dataclass(frozen=True)
+class AwaitChecks(Request[BatchReport]):
+    """Waits for the target's background checks."""
+
+    target: Address
+    awaited: dict[int, Recipe]  # A worker that has since died took their checks with it.
+    deadline: float  # As time.time() gives it.
+
+
+@dataclass(frozen=True)
+class Expand(Request[Case]):
+    target: Address
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Fit(Request[Case | str]):
+    """Answered with the reason when no valid case comes of it."""
+
+    target: Address
+    case: Case
+    edit: Edit
+
+
+@dataclass(frozen=True)
+class Run(Request[Outcome]):
+    target: Address
+    case: Case
+    wait: bool = False  # For the background checks.
+    artifacts: bool = False
+    picture: bool = False  # Of where the output is wrong.
+    compile_seconds: float | None = None

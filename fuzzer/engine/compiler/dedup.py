@@ -1,0 +1,210 @@
+"""Decides which finding each failure of a generated kernel belongs to, and has the others reduced."""
+
+import threading
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status, finding_id
+from fuzzer.engine.common.signatures import NO_END, READ_OUTSIDE, KernelFailure
+from fuzzer.engine.compiler.causes import Cause, most_particular
+from fuzzer.engine.compiler.known import KnownCauses
+from fuzzer.engine.compiler.reduce import OutOfTime, Reduction, Verdict
+from fuzzer.engine.compiler.steering import Steering
+from fuzzer.engine.investigation.blame import Attribution
+from fuzzer.engine.investigation.reproduce import Recurrence
+from fuzzer.engine.pool.group import check_health
+from fuzzer.engine.pool.process import Stopped
+from fuzzer.engine.run.recorder import Recorder
+from fuzzer.faults import Blame, Kind
+from fuzzer.generator.reducing.reducer import Candidate
+from fuzzer.generator.saving import saved
+from fuzzer.generator.target_file import case_of, target_source
+from fuzzer.generator.traits import Traits, coarse
+from fuzzer.generator.vetting import TARGET
+
+# Failures that a known cause explains are reduced all the same at these counts, in case another hides among them.
+_AUDITS = frozenset(4**power for power in range(1, 12))
+_AUDITS_IF_LOOSE = frozenset(2**power for power in range(1, 24))
+_AUDITS_OF_READS = frozenset(8**power for power in range(2, 8))
+# The artifact from which a later run goes on reducing.
+TREE = "tree"
+
+
+class KernelDeduplicator:
+    def __init__(self, recorder: Recorder, soc: str) -> None:
+        self.recorder, self.corpus, self.soc = recorder, recorder.corpus, soc
+        self.causes = KnownCauses(recorder)
+        self.steering = Steering(self.causes.met)
+        self.hits: Counter[str] = Counter()
+        self.reductions: set[Reduction] = set()  # Those that are reducing.
+        self._unexplained: Counter[str] = Counter()  # Of each finding: the hits that its name alone explained.
+        self._provisional: set[str] = set()
+        self._lock = threading.Lock()
+
+    def findings(self) -> list[Finding]:
+        return list(filter(None, map(self.corpus.finding, [*self.hits, *self._provisional])))
+
+    def unfinished(self) -> list[Finding]:
+        """Those that earlier runs stored and did not reduce."""
+        stored = self.corpus.findings("file = ? AND backend = ? AND NOT investigated", GENERATED, self.recorder.backend)
+        return [each for each in stored if each.status is not Status.FIXED]
+
+    def enter(self, reduction: Reduction, provisional: str | None = None) -> None:
+        """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
+        owner = None
+        try:
+            owner, is_audit_due = self._owner_at_sight(reduction)
+            if not owner:
+                provisional = provisional or self._store_provisionally(reduction)
+            if not owner or is_audit_due:
+                owner = self._look_into(reduction, provisional, is_audit=bool(owner))
+        except (Stopped, OutOfTime):
+            if not owner:
+                self._store_provisionally(reduction, provisional)
+            raise
+        finally:
+            if owner:
+                self._hit(owner, provisional)
+            leads = [(each, self._store_provisionally(each)) for each in reduction.leads() if not self._likely(each)]
+        for lead, stored in leads:
+            self.enter(lead, stored)
+
+    def _owner_at_sight(self, reduction: Reduction) -> tuple[str | None, bool]:
+        """The finding that explains it with no reducing, and whether it is to be reduced all the same."""
+        causes, is_alone = self.causes, reduction.single_out()
+        failure, suspects = reduction.failure, reduction.suspects()
+        if not is_alone:
+            return None, False
+        symptom, is_silent = failure.symptom, failure.fault.kind is not Kind.COMPILE_ERROR
+
+        def fitting(causes: list[Cause]) -> list[Cause]:
+            """Only a reduction can show that two diagnostics which are merely alike have one cause."""
+            return [each for each in causes if is_silent or each.symptom == symptom]
+
+        if cause := most_particular(fitting(causes.explaining(symptom, suspects)), symptom):
+            self.steering.note_failure(cause)
+            return causes.met[cause], self._is_audit_due(cause, failure)
+        rough = fitting(causes.explaining_roughly(symptom, suspects))
+        # A silent bug that was met in a load says little of a store: that may well be another.
+        owners = set(map(causes.identifier, rough))
+        is_clear = not is_silent or (len(owners) == 1 and owners.isdisjoint(list(causes.met.values())))
+        if is_clear and (cause := most_particular(rough, symptom)) and (owner := causes.take_in(cause, reduction)):
+            present = next(each for each in suspects if cause.explains_roughly(symptom, each))
+            self._learn(cause.as_met_in(present), owner)
+            return owner, False
+        if (cause := causes.named_by(failure)) and (owner := causes.take_in(cause, reduction)):
+            # It was reached in another way, which can be avoided too once it is reduced.
+            causes.met.setdefault(Cause(symptom, failure.marks), owner)
+            self._unexplained[owner] += 1
+            return owner, self._unexplained[owner] in _AUDITS_IF_LOOSE
+        return None, False
+
+    def _is_audit_due(self, cause: Cause, failure: KernelFailure) -> bool:
+        count = self.hits[self.causes.met[cause]] + 1
+        if failure.names_its_cause or failure.symptom == NO_END:
+            return False
+        if failure.symptom == READ_OUTSIDE:
+            return count in _AUDITS_OF_READS
+        return count in (_AUDITS_IF_LOOSE if self.steering.is_loose(cause) else _AUDITS)
+
+    def _look_into(self, reduction: Reduction, provisional: str | None, is_audit: bool) -> str:
+        """Returns the ID of its finding."""
+        causes, symptom = self.causes, reduction.failure.symptom
+
+        def is_known(present: Traits) -> bool:
+            cause = causes.behind(Cause(symptom, present), is_finished=False)
+            return cause is not None and not (is_audit and coarse(cause.needs) != coarse(present))
+
+        def known_causes(present: Traits) -> set[str]:
+            """Roughly, so that a step from one kind of access to another can show that the kind does not matter."""
+            rough = causes.explaining_roughly(symptom, [present])
+            return {causes.met[each] for each in rough if each in causes.met}
+
+        self.reductions.add(reduction)
+        try:
+            is_reduced = reduction.reduce(known_causes, is_known)
+        finally:
+            self.reductions.discard(reduction)
+        failure, reduced = reduction.failure, Cause(reduction.failure.symptom, reduction.traits)
+        known = causes.named_by(failure) or causes.behind(reduced, is_finished=True)
+        if not (known or is_reduced):
+            known = most_particular(causes.explaining_roughly(symptom, [reduced.needs]), symptom)
+        if known and not reduction.is_flaky and (owner := causes.take_in(known, reduction)):
+            self._learn(reduced if failure.names_its_cause else known.as_met_in(reduced.needs), owner)
+            return owner
+        return self._file(reduction, reduction.conclude(is_reduced), provisional)
+
+    def _file(self, reduction: Reduction, verdict: Verdict, provisional: str | None) -> str:
+        check_health(reduction.group)
+        identifier, cause = self.causes.name(verdict)
+        self.corpus.record(
+            self.recorder.run, *records(self.recorder, self.soc, identifier, cause, verdict), provisional
+        )
+        self._learn(cause, identifier)
+        for other in self.findings():
+            is_open = other.status is Status.NEW and other.investigated and other.id != identifier
+            if is_open and cause.supersedes(Cause.of(other)):
+                self.corpus.discard(other.id, identifier)
+                self.causes.rename(other.id, identifier)
+                self.hits.pop(other.id, None)
+        return identifier
+
+    def _learn(self, cause: Cause, identifier: str) -> None:
+        self.causes.met.setdefault(cause, identifier)
+        self.steering.note_failure(cause)
+
+    def _hit(self, identifier: str, provisional: str | None) -> None:
+        recorder = self.recorder
+        if provisional:
+            self.corpus.discard(provisional, identifier)
+            self._provisional.discard(provisional)
+        recorder.add_hits({identifier: 1})
+        with self._lock:
+            self.hits[identifier] += 1
+            if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
+                recorder.announce(finding)
+
+    def _likely(self, reduction: Reduction) -> Cause | None:
+        symptom = reduction.failure.symptom
+        return most_particular(self.causes.explaining_roughly(symptom, reduction.suspects()), symptom)
+
+    def _store_provisionally(self, reduction: Reduction, identifier: str | None = None) -> str:
+        """As far as it is reduced."""
+        causes, failure = self.causes, reduction.failure
+        likely = self._likely(reduction) or causes.named_by(failure)
+        finding, reproducer = provisional_records(
+            self.recorder, self.soc, reduction.best, failure, likely and causes.identifier(likely)
+        )
+        finding = replace(finding, id=identifier or finding.id)
+        self.corpus.record(self.recorder.run, finding, reproducer)
+        self._provisional.add(finding.id)
+        return finding.id
+
+
+def records(
+    recorder: Recorder, soc: str, identifier: str, cause: Cause, verdict: Verdict
+) -> tuple[Finding, Reproducer]:
+    (reduced, evaluation, _), failure, attribution, rate, is_reduced = verdict
+    case, fault, needs = case_of(evaluation.arguments), failure.fault, sorted(coarse(cause.needs))
+    conditions = [f"needs {', '.join(needs)}"] * bool(needs) + rate.remarks() + ["not fully reduced"] * (not is_reduced)
+    finding = Finding(
+        *(identifier, TARGET, GENERATED, fault.kind, attribution.blame, fault.summary, case.elements),
+        *(recorder.backend, cause.symptom, sorted(cause.needs), attribution.evidence, conditions),
+        reruns=rate.reruns,
+        returns=rate.returns,
+    )
+    source = target_source(reduced.kernel, evaluation)
+    return finding, Reproducer(case, fault, Path(GENERATED), source, soc, recorder.environment)
+
+
+def provisional_records(
+    recorder: Recorder, soc: str, seen: Candidate, failure: KernelFailure, likely: str | None
+) -> tuple[Finding, Reproducer]:
+    """With the ID of a bundled bug that is `likely` behind it, it raises no alarm."""
+    fault = replace(failure.fault, artifacts={**failure.fault.artifacts, TREE: saved(seen.case)})
+    attribution = Attribution(Blame.UNKNOWN if fault.blame is Blame.KERNEL else fault.blame, fault.evidence)
+    verdict = Verdict(seen, failure._replace(fault=fault), attribution, Recurrence())
+    finding, reproducer = records(recorder, soc, "", Cause(failure.symptom), verdict)
+    finding = replace(finding, id=finding_id(GENERATED, reproducer.source), investigated=False, hits=1)
+    return replace(finding, status=Status.DUPLICATE, note=f"Probably {likely}.") if likely else finding, reproducer

@@ -1,0 +1,244 @@
+"""From a failing case to a conclusion: confirm it, find what it needs, shrink it, and say who is to blame."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit, Outline
+from fuzzer.corpus.records import Survey
+from fuzzer.engine.common import traits
+from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
+from fuzzer.engine.investigation.blame import Attribution, assign_blame
+from fuzzer.engine.investigation.conditions import conditions
+from fuzzer.engine.investigation.related import cause_nearby, companions
+from fuzzer.engine.investigation.reproduce import (
+    COLD,
+    RERUNS,
+    Probe,
+    Recurrence,
+    is_timeout,
+    measure_recurrence,
+    try_cold,
+)
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
+from fuzzer.engine.investigation.survey import survey
+from fuzzer.faults import Blame, Fault, Kind
+
+_CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
+_VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
+_SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first cross-check.
+
+
+class Identity(NamedTuple):
+    """What makes a bug the bug that it is, on any machine and from any seed."""
+
+    kind: Kind
+    signature: str
+    blame: Blame
+    needs: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    identity: Identity
+    case: Case
+    fault: Fault
+    evidence: str = ""
+    conditions: list[str] = field(default_factory=list)
+    symptoms: frozenset[Symptom] = frozenset()  # All the ways in which this one bug shows.
+    is_complete: bool = False  # False when it stopped early, at a known bug.
+    is_shadowed: bool = False  # It never showed but beside a fault that may be its cause.
+    recurrence: Recurrence = field(default_factory=Recurrence)
+    survey: Survey = field(default_factory=Survey)
+
+
+class Investigation:
+    def __init__(self, runner: Runner, outline: Outline, case: Case, fault: Fault, shadowed_too: bool = False) -> None:
+        self.runner, self.outline, self.case, self.fault = runner, outline, case, fault
+        self.seen_first = case
+        self.probe = Probe(runner, fault, shadowed_too)
+        self.needs: frozenset[str] = frozenset()
+        self.recurrence = Recurrence()
+
+    def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
+        """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
+        confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
+        if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
+            return self._conclude_flaky(is_known)
+        if conclusion := self._pursue(is_known):
+            return conclusion
+        self.case, self.needs = self.seen_first, frozenset()  # It was only luck that it came back so far.
+        return self._conclude_flaky(is_known)
+
+    def _conclude_flaky(self, is_known: Callable[[Identity], bool]) -> Conclusion:
+        self.recurrence = measure_recurrence(self.probe, self.case)
+        return (self.recurrence.returns and self._pursue(is_known, is_last_try=True)) or self._unconfirmed()
+
+    def _pursue(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
+        if of_cause := self._conclude_cause(is_known):
+            return of_cause
+        if self.fault.kind is Kind.MISMATCH:
+            self._find_needs()
+            if masked := self._masked_by_layout():
+                return masked.conclude(is_known)
+        if self.fault.kind is Kind.OUT_OF_BOUNDS:
+            # A layout is part of its identity, so one that it does not need must go even if time runs out.
+            self.case = Shrinker(self.case, self.outline, self.runner.fit, self._fails, lambda: True).shrink_layouts()
+        self._cut_down_for_the_interpreter()
+        start, first = self.case, self._attribution(self.case)
+        self.probe.renew()  # The interpreter may have taken all of the time.
+        shrinker = self._shrinker(self._fails)
+        if self.fault.kind in traits.VALUE_KINDS:
+            shrinker.shrink_sizes()
+            if is_known(identity := self._identity(self.fault, shrinker, first)):
+                return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
+        shrinker.shrink()
+        last = first if shrinker.case is start else self._attribution(shrinker.case)
+        if Blame.UNKNOWN not in (first.blame, last.blame) and last.blame is not first.blame:
+            # It slipped to another party's bug. Asking at every step is slow, so only now.
+            self.probe.renew()
+            shrinker = self._shrinker(lambda case: self._fails(case) and self._attribution(case).blame is first.blame)
+            last = self._attribution(shrinker.shrink())
+        attribution, is_shrunk = first if last.blame is Blame.UNKNOWN else last, self.probe.has_time()
+        self.probe.renew()
+        if seen := self.probe.observe(shrinker.case, in_full=True):
+            return self._conclusion(shrinker, attribution, *seen, is_shrunk, is_known)
+        if not (is_last_try or is_timeout(self.fault)):
+            return None
+        # Slow and not endless, or gone for now: the case first seen is the one known to fail.
+        identity = Identity(*self.probe.symptom, attribution.blame, self.needs)
+        return self._as_first_seen(identity, attribution.evidence)
+
+    def _unconfirmed(self) -> Conclusion:
+        kind = Kind.NONDETERMINISTIC if self.fault.kind is Kind.MISMATCH else self.fault.kind
+        identity = Identity(kind, self.fault.signature, self.fault.blame, frozenset())
+        evidence = self.fault.evidence or "it did not come back, so there was nothing to cross-check"
+        return self._as_first_seen(identity, evidence)
+
+    def _as_first_seen(self, identity: Identity, evidence: str) -> Conclusion:
+        said, symptoms, fault = self.recurrence.remarks(), frozenset([self.probe.symptom]), self._marked(self.fault)
+        return Conclusion(identity, self.seen_first, fault, evidence, said, symptoms, True, False, self.recurrence)
+
+    def _marked(self, fault: Fault) -> Fault:
+        return replace(fault, details={**fault.details, COLD: True}) if self.recurrence.is_cold else fault
+
+    def _find_needs(self) -> None:
+        """Strips each trait that the failure can do without. Sizes stay, so that no other bug takes its place."""
+        while untested := sorted((removable := traits.removable_traits(self.case, self.outline)).keys() - self.needs):
+            trait = untested[0]
+            stripped = (case for edit in removable[trait]() if (case := self._without(trait, self.case, edit)))
+            if failing := next(filter(self.probe.fails, stripped), None):
+                self.case = failing
+            else:
+                self.needs |= {trait}
+        self.needs &= traits.traits_of(self.case, self.outline)
+        # One bug behind several options is known by the first of them.
+        for name, options in self.outline.choices.items():
+            if (trait := f"{name}={self.case.inputs[name]!r}") in self.needs:
+                others = (self.runner.fit(self.case, Edit({name: option})) for option in options)
+                self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
+                self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
+
+    def _conclude_cause(self, is_known: Callable[[Identity], bool]) -> Conclusion | None:
+        """For a wrong gradient that comes of another fault. One bug has many such, so a known cause costs no shrink."""
+        if not (cause := cause_nearby(self.runner, self.outline, self.case, self.fault)):
+            return None
+        symptom = Symptom.of(cause[1])
+        if is_known(identity := Identity(*symptom, Blame.KERNEL, frozenset())):
+            return Conclusion(identity, *cause, symptoms=frozenset([symptom]))
+        return Investigation(self.runner, self.outline, *cause).conclude(is_known)
+
+    def _masked_by_layout(self) -> "Investigation | None":
+        """A stride of 0 keeps an overrun inside its tensor. Laid out densely, the same case shows it for what it is."""
+        if traits.LAYOUT not in self.needs:
+            return None
+        dense = self.runner.fit(self.case, next(traits.removable_traits(self.case, self.outline)[traits.LAYOUT]()))
+        outcome = self.runner.run(dense) if dense else Outcome()
+        # A card shows an overrun as a result that moves with the poison beside the tensor.
+        kinds = (Kind.UNINITIALIZED, *[Kind.OUT_OF_BOUNDS] * bool(outcome.shadowed))
+        overruns = [fault for fault in outcome.faults if fault.kind in kinds]
+        return Investigation(self.runner, self.outline, dense, overruns[0]) if dense and overruns else None
+
+    def _cut_down_for_the_interpreter(self) -> None:
+        def go_on() -> bool:
+            # A timeout says something only of a case so small that being slow cannot explain it.
+            is_large = is_timeout(self.fault) or shrinker.case.elements > _SMALL_ENOUGH_TO_INTERPRET
+            return is_large and self.probe.has_time()
+
+        shrinker = Shrinker(
+            self.case, self.outline, self.runner.fit, self._fails, go_on, self.fault.kind is Kind.MISMATCH
+        )
+        self.case = shrinker.shrink_sizes()
+
+    def _without(self, trait: str, case: Case, edit: Edit) -> Case | None:
+        stripped = self.runner.fit(case, edit)
+        return stripped if stripped and trait not in traits.traits_of(stripped, self.outline) else None
+
+    def _fails(self, case: Case) -> bool:
+        """And still for the same reason: it must pass once any of the traits that the bug needs is taken away."""
+        removable = traits.removable_traits(case, self.outline) if self.needs else {}
+        if not (self.needs <= removable.keys() and self.probe.fails(case)):
+            return False
+        controls = (self._without(trait, case, next(removable[trait]())) for trait in sorted(self.needs))
+        return not any(control and self.probe.fails(control) for control in controls)
+
+    def _shrinker(self, fails: Callable[[Case], bool]) -> Shrinker:
+        wary = self.fault.kind is Kind.MISMATCH
+        tries = _VALUE_TRIES_FOR_ADVICE if self.fault.kind is Kind.IMPRECISE else MOST_VALUE_TRIES
+        return Shrinker(self.case, self.outline, self.runner.fit, fails, self.probe.has_time, wary, tries)
+
+    def _attribution(self, case: Case) -> Attribution:
+        seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
+        fault = seen[0] if seen else self.fault
+        return assign_blame(self.runner, case, fault, RERUNS if VARIES in fault.details else self.probe.tries)
+
+    def _identity(self, fault: Fault, shrinker: Shrinker, attribution: Attribution) -> Identity:
+        fault = attribution.cause or fault
+        signature, needs = fault.signature, frozenset() if attribution.cause else self.needs
+        if fault.kind is Kind.MISMATCH and self._needs_length(shrinker):
+            needs |= {traits.LONG}
+        if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
+            # A kernel that mishandles a layout does so for each tensor that has it.
+            signature = f"{fault.site.function}: {fault.details.get('access')}"
+        return Identity(fault.kind, signature, attribution.blame, needs)
+
+    def _needs_length(self, shrinker: Shrinker) -> bool:
+        """Whether it starts at some length whatever the values, unlike a rounding error that merely grows with it."""
+        sizes = traits.integers(shrinker.case, self.outline)
+        for name in (name for name, size in sizes.items() if size > traits.SHORT_SIZE):
+            if self.runner.fit(shrinker.case, Edit({name: traits.SHORT_SIZE})) and shrinker.is_threshold(name):
+                varied = self.runner.fit(shrinker.case, Edit(traits.perturbed(shrinker.case)))
+                shorter = varied and self.runner.fit(varied, Edit({name: sizes[name] - 1}))
+                if varied and shorter and self.probe.fails(varied) and not self.probe.fails(shorter):
+                    return True
+        return False
+
+    def _conclusion(
+        self,
+        shrinker: Shrinker,
+        attribution: Attribution,
+        fault: Fault,
+        outcome: Outcome,
+        is_shrunk: bool,
+        is_known: Callable[[Identity], bool],
+    ) -> Conclusion:
+        case, is_shadowed = shrinker.case, fault not in outcome.faults
+        fault, *others = companions(self.runner, self.outline, case, fault, outcome, attribution.blame)
+        said = conditions(shrinker, self.probe) if is_shrunk else ["shrinking ran out of time (see --shrink-time)"]
+        identity, symptoms = self._identity(fault, shrinker, attribution), frozenset(map(Symptom.of, (fault, *others)))
+        if is_known(identity):
+            return Conclusion(identity, case, fault, symptoms=symptoms, is_shadowed=is_shadowed)
+        around = (
+            Survey() if self.probe.is_cold or fault.fatal else survey(self.probe, self.outline, case, self.seen_first)
+        )
+        if fault.kind is not Kind.IMPRECISE:
+            self.recurrence = try_cold(self.probe, case, self.recurrence)
+        rate = self.recurrence
+        said += [f"with it, {other.summary}" for other in others] + rate.remarks()
+        keeps_texts = attribution.blame is not Blame.KERNEL or rate.returns < rate.reruns
+        fault = self._marked(
+            replace(fault, artifacts={**(outcome.artifacts if keeps_texts else {}), **fault.artifacts})
+        )
+        return Conclusion(identity, case, fault, attribution.evidence, said, symptoms, True, is_shadowed, rate, around)

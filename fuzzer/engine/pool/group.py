@@ -1,0 +1,125 @@
+"""The workers that one thread of the supervisor drives, and the health check of their card."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from fuzzer.backends.interface import CARD_BACKENDS, Settings
+from fuzzer.engine.common.messages import (
+    Address,
+    Answer,
+    Batch,
+    Description,
+    Knowledge,
+    Load,
+    Request,
+    Tally,
+)
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.process import Died, LocalWorker
+from fuzzer.errors import BackendUnavailable, TargetError
+from fuzzer.limits import Limits
+from fuzzer.targets.locate import TargetFile
+
+# Its folder is no package, so that it is imported as a user's file is.
+_CANARY = Address(Path(__file__).with_name("canary") / "kernel.py", "canary")
+_CASES = 16
+# The front end takes a fiftieth of that, unless it spins.
+FRONT_END_SECONDS = 10
+
+
+class Lost(Exception):
+    """A worker group is gone for good, through no fault of a kernel: its node died, or its card was set aside."""
+
+
+class Worker(Protocol):
+    """A `Worker`, on this machine or on another."""
+
+    settings: Settings
+    limits: Limits
+
+    def environment(self) -> dict[str, str]: ...
+
+    def ask(self, request: Request[Answer], timeout: float | None = None) -> Answer: ...
+
+    def retire(self) -> object: ...
+
+
+class WorkerGroup:
+    """One thread's workers: one for its back end, and one for each other setting under which it cross-checks."""
+
+    def __init__(self, make_worker: Callable[[Settings], Worker], settings: Settings, place: str = "") -> None:
+        self.main, self.place = make_worker(settings), place  # Its card or node, for messages.
+        self._make_worker, self._workers = make_worker, {settings: self.main}
+
+    def worker(self, backend: str = "", cold: bool = False) -> Worker:
+        settings = replace(self.main.settings, cold=cold)
+        if backend and backend != settings.name:
+            settings = replace(settings, name=backend, upstream=settings.name == "cuda")
+        if settings not in self._workers:
+            self._workers[settings] = self._make_worker(settings)
+        return self._workers[settings]
+
+    def retire(self) -> None:
+        for worker in list(self._workers.values()):
+            worker.retire()
+
+
+def local_group(
+    fork_server: ForkServer, settings: Settings, limits: Limits, stop: threading.Event, place: str = ""
+) -> WorkerGroup:
+    return WorkerGroup(lambda each: LocalWorker(fork_server, each, limits, stop), settings, place)
+
+
+@contextmanager
+def outside_any_case() -> Iterator[None]:
+    """With no launcher running, a worker's death is an error in the target."""
+    try:
+        yield
+    except Died as death:
+        raise TargetError(death.outcome().skipped or death.cause) from None
+
+
+def load(worker: Worker, file: TargetFile) -> dict[str, Description]:
+    try:
+        with outside_any_case():
+            return {description.name: description for description in worker.ask(Load(file.path))}
+    except TargetError as error:
+        raise TargetError(f"{file.label}: {error}") from None
+
+
+class Unhealthy(Lost):
+    """The card failed the canary."""
+
+
+def check_health(group: WorkerGroup) -> None:
+    """Twice, since a kernel's fault can spoil a process and leave the card whole."""
+    if (
+        group.main.settings.name in CARD_BACKENDS
+        and _canary_failure(group.main)
+        and (failure := _canary_failure(group.main))
+    ):
+        raise Unhealthy(f"{group.place or 'The card'} is set aside, since a known-good kernel fails on it: {failure}")
+
+
+def _canary_failure(worker: Worker) -> str:
+    try:
+        report = worker.ask(Batch(_CANARY, 0, _CASES, math.inf, Tally(), Knowledge(), Counter(), [], frozenset()))
+    except Died as death:
+        return death.cause
+    except (BackendUnavailable, TargetError) as error:
+        return str(error)
+    said = [*(failure.fault.summary for failure in report.failures), *report.tally.skipped]
+    if said or report.fatal:
+        worker.retire()
+    return said[0] if said else ""
+
+
+def compile_limit(group: WorkerGroup, seconds: float = FRONT_END_SECONDS) -> float | None:
+    """On a card a compile is far more than the front end, and has the usual limit."""
+    return None if group.main.settings.name in CARD_BACKENDS else seconds

@@ -1,0 +1,219 @@
+"""Keeps one worker alive and within its limits, and says what its death means."""
+
+import itertools
+import re
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from fuzzer.backends import toolchain
+from fuzzer.backends.interface import Settings
+from fuzzer.backends.sites import site_at
+from fuzzer.cases.recipe import Recipe
+from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
+from fuzzer.engine.common.messages import Answer, Outcome, Request
+from fuzzer.engine.pool.forkserver import Child, ForkServer
+from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.limits import MIB, Limits
+from fuzzer.targets.loading import is_users_file
+
+_POLL_SECONDS = 0.05
+_SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, which are slow on a busy machine.
+_QUICK_COMPILE_SECONDS = 2  # After that, a compiler may be spinning and eating memory.
+_INTERPRETER_SLOWNESS = 6
+_REFERENCE_SLOWNESS = 3
+_LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
+_LEAST_FREE_BYTES = 2 * MIB
+_WHILE_DRAWING = "running a Derived function or assume, or the reference of a target with gradients"
+_serial = itertools.count()
+
+
+class Stopped(BaseException):
+    """The user asked the command to end."""
+
+
+@dataclass
+class Died(Exception):
+    beat: Beat
+    cause: str  # A signal's name, an exit code, or what we killed it for.
+    log: str
+    timed_out: bool = False
+    out_of_memory: bool = False
+    recipe: Recipe | None = None  # Of the search's case in flight.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An exception is pickled by its `args`, which a dataclass need not fill."""
+        return Died, tuple(getattr(self, each.name) for each in fields(self))
+
+    def outcome(self) -> Outcome:
+        """What this says of the case in flight. Raises where it says that the target itself is broken."""
+        phase, artifacts = self.beat.phase, {"log": self.log} if self.log else {}
+        if phase in (Phase.LOADING, Phase.DRAWING):
+            doing = "importing it" if phase is Phase.LOADING else _WHILE_DRAWING
+            raise TargetError(f"the worker died while {doing}: {self.cause}")
+        if self.out_of_memory or phase is Phase.WAITING:
+            return Outcome(skipped=f"the worker was lost: {self.cause}")
+        if phase is Phase.JUDGING:
+            if self.timed_out:
+                return Outcome(skipped=f"the reference was stopped: {self.cause}")
+            raise TargetError(f"the reference killed its worker: {self.cause}")
+        if phase is Phase.COMPILING:
+            assertion = re.search(r"Assertion .(.*). failed", self.log)
+            signature = assertion[1] if assertion else "no end" if self.timed_out else self.cause
+            summary = f"the compiler took its process down: {assertion[0] if assertion else self.cause}"
+            evidence = "a compiler must end with code or an error, whatever the kernel"
+            fault = Fault(Kind.COMPILE_ERROR, signature, summary, None, {}, artifacts, Blame.COMPILER, evidence)
+        elif self.timed_out:
+            fault = Fault(Kind.HANG, "time limit", f"the launcher was stopped: {self.cause}", artifacts=artifacts)
+        else:
+            frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', self.log.rpartition("Fatal Python error")[2])
+            sites = (site_at(file, int(line), name) for file, line, name in frames if is_users_file(Path(file)))
+            fault = Fault(Kind.CRASH, self.cause, f"the process died: {self.cause}", next(sites, None), {}, artifacts)
+        return Outcome([fault])
+
+
+class LocalWorker:
+    """Starts on first use, and again on the first use after a death."""
+
+    def __init__(self, fork_server: ForkServer, settings: Settings, limits: Limits, stop: threading.Event) -> None:
+        self.fork_server, self.settings, self.limits, self.stop = fork_server, settings, limits, stop
+        stem = fork_server.folder / f"worker-{next(_serial)}"
+        self._log, self._heartbeat_file = stem.with_suffix(".log"), stem.with_suffix(".beat")
+        self._cold_cache = stem.with_suffix(".cache")
+        self._queued = (0.0, 0.0)  # When the phase began, and how long the worker had waited for a core by then.
+        self.heartbeat = Heartbeat(self._heartbeat_file)
+        self._child: Child | None = None
+        self._environment: dict[str, str] = {}
+
+    def environment(self) -> dict[str, str]:
+        if not self._environment:
+            self._start()
+        return self._environment
+
+    def ask(self, request: Request[Answer], timeout: float | None = None) -> Answer:
+        """`timeout` overrides the launcher's time limit."""
+        limits = {Phase.LAUNCHING: timeout, Phase.COMPILING: request.compile_seconds}
+        answer: Answer
+        try:
+            answer = self._exchange(self._start(), request, limits)
+        except Died as death:
+            # It comes from the system or a person as a rule. Where the case itself is the cause, it comes again.
+            if death.cause not in ("SIGKILL", "SIGTERM"):
+                raise
+            answer = self._exchange(self._start(), request, limits)
+        return answer
+
+    def retire(self) -> int:
+        child, self._child = self._child, None
+        return self.fork_server.end(child) if child else 0
+
+    def _start(self) -> Child:
+        if self._child is None:
+            while not self.fork_server.is_ready(_POLL_SECONDS):
+                if self.stop.is_set():
+                    raise Stopped
+            self._log.write_bytes(b"")
+            shutil.rmtree(self._cold_cache, ignore_errors=True)
+            settings = replace(self.settings, cache=self._cold_cache) if self.settings.cold else self.settings
+            self._child = self.fork_server.fork(self._log)
+            try:
+                self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file), {})
+            except Died as death:
+                raise BackendUnavailable(
+                    f"the {self.settings.name} back end died as it started: {death.cause}"
+                ) from None
+            except NpufuzzError:
+                self.retire()
+                raise
+        return self._child
+
+    def _exchange(self, child: Child, message: object, limits: Mapping[Phase, float | None]) -> Any:
+        """`limits` are in seconds, and replace the usual ones."""
+        if self.stop.is_set():
+            raise Stopped
+        self.heartbeat.enter(Phase.LOADING)
+        self.heartbeat.count(0, 0)
+        try:
+            child.connection.send(message)
+            while not child.connection.poll(_POLL_SECONDS):
+                self._watch(child, limits)
+            answer = child.connection.recv()
+        except (EOFError, ConnectionError, psutil.NoSuchProcess):
+            raise self._death() from None
+        self._trim_log()
+        self._require_room()
+        if isinstance(answer, NpufuzzError):
+            raise answer
+        return answer
+
+    def _watch(self, child: Child, limits: Mapping[Phase, float | None]) -> None:
+        if self.stop.is_set():
+            self.retire()
+            raise Stopped
+        self._trim_log()
+        beat = self.heartbeat.read()
+        seconds, is_compiling = self._seconds_in_phase(child, beat), beat.phase is Phase.COMPILING
+        if seconds > (limit := limits.get(beat.phase) or self._time_limit(beat.phase)):
+            raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
+        if (
+            _resident_bytes(child.pid, with_children=is_compiling and seconds > _QUICK_COMPILE_SECONDS)
+            > self.limits.worker_bytes
+        ):
+            cause = f"it used more than {self.limits.worker_bytes // MIB} MiB (see --case-memory)"
+            raise self._death(cause, out_of_memory=True)
+
+    def _seconds_in_phase(self, child: Child, beat: Beat) -> float:
+        """Less its waits for a core, or a busy machine would pass for a hang."""
+        try:
+            queued = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[1]) / 1e9
+        except OSError:  # Not every Linux keeps the count.
+            queued = 0
+        if self._queued[0] != beat.since:
+            self._queued = (beat.since, queued)
+        return time.monotonic() - beat.since - (queued - self._queued[1])
+
+    def _require_room(self) -> None:
+        """On a full disk compiles fail and workers die, which must not be pinned on a kernel."""
+        for folder in filter(Path.exists, (self.fork_server.folder, toolchain.cache_root())):
+            if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+                raise NpufuzzError(f"the disk that holds {folder} is full: free some space and run again")
+
+    def _time_limit(self, phase: Phase) -> float:
+        if phase is Phase.LAUNCHING:
+            return self.limits.case_seconds * (_INTERPRETER_SLOWNESS if self.is_interpreter else 1)
+        if phase in (Phase.DRAWING, Phase.JUDGING):
+            return self.limits.case_seconds * _REFERENCE_SLOWNESS
+        return _SLOW_SECONDS
+
+    @property
+    def is_interpreter(self) -> bool:
+        return self.settings.name == "interpreter"
+
+    def _trim_log(self) -> None:
+        if self._log.stat().st_size > _LOG_BYTES:
+            self._log.write_bytes(b"")
+
+    def _death(self, cause: str = "", timed_out: bool = False, out_of_memory: bool = False) -> Died:
+        beat, code = self.heartbeat.read(), self.retire()
+        cause = cause or (signal.Signals(-code).name if code < 0 else f"exit code {code}")
+        log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0][-8000:]
+        self._require_room()
+        return Died(beat, cause, log, timed_out, out_of_memory, self.heartbeat.recipe())
+
+
+def _resident_bytes(pid: int, with_children: bool) -> int:
+    process = psutil.Process(pid)
+    total: int = process.memory_info().rss
+    for child in process.children(recursive=True) if with_children else ():
+        with suppress(psutil.NoSuchProcess):
+            total += child.memory_info().rss
+    return total

@@ -1,0 +1,162 @@
+"""Runs stored reproducers against their targets' current source, and marks what is fixed and what has returned."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.util import decode_source
+from pathlib import Path
+
+from fuzzer.backends import selection
+from fuzzer.backends.interface import Settings
+from fuzzer.cases.case import Case, is_gradient, is_upstream
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.encoding import fingerprint
+from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
+from fuzzer.corpus.store import Corpus
+from fuzzer.engine.common.messages import Address
+from fuzzer.engine.common.signatures import as_failure
+from fuzzer.engine.investigation.reproduce import BACKGROUND_KINDS, COLD, STOPPING_KINDS, Recurrence, resembles
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import Lost, check_health, compile_limit, load, local_group
+from fuzzer.errors import BackendUnavailable, TargetError
+from fuzzer.faults import Fault, Kind
+from fuzzer.generator.vetting import written
+from fuzzer.limits import Limits
+from fuzzer.targets.locate import TargetFile, find_again
+
+
+@dataclass(frozen=True)
+class Replayed:
+    finding: Finding
+    backend: str
+    reproduced: bool = False
+    remark: str = ""  # What happened instead, or how it shows now.
+    error: str | None = None  # Why it could not be replayed, which is never taken for a fix.
+    is_gone: bool = False
+    is_hidden: bool = False  # Its case fails in another way.
+    is_waived: bool = False  # Its case is no longer valid, and a person has set the finding aside.
+
+
+def replay(
+    stored: Sequence[tuple[Finding, Reproducer]],
+    corpus: Corpus,
+    backend: str | None,
+    limits: Limits,
+    note: Callable[[str], None],
+    stop: threading.Event,
+    device: int = 0,
+    lent: ForkServer | None = None,
+) -> Iterator[Replayed]:
+    """Each in a fresh worker. Without a `backend`, each on the one where it was found."""
+    choose = cache(lambda name: selection.choose(name, note))
+    if backend:
+        choose(backend)
+    with ExitStack() as stack:
+        fork_server = cache(lambda: lent or stack.enter_context(closing(ForkServer())))
+        for finding, reproducer in stored:
+            name, group = backend or finding.backend, None
+            try:
+                name = choose(name)
+                group = local_group(fork_server(), Settings(name, reproducer.soc, device), limits, stop)
+                file, is_same = _subject(finding, reproducer, corpus, fork_server().folder, note)
+                if finding.target not in load(group.main, file):
+                    raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
+                source = source_hash(decode_source(file.path.read_bytes()))
+                occasion = Occasion("replay", source, name, group.main.environment())
+                limit = compile_limit(group) if finding.file == GENERATED else None
+                replayed = _replay(
+                    Runner(group, Address(file.path, finding.target), limit), finding, reproducer, is_same
+                )
+                check_health(group)
+                yield _with_status(corpus, replayed, occasion)
+            except (TargetError, BackendUnavailable, Lost) as error:
+                hint = " (or replay it elsewhere, with --backend)" if isinstance(error, BackendUnavailable) else ""
+                yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}")
+            finally:
+                if group:
+                    group.retire()
+
+
+def _subject(
+    finding: Finding, reproducer: Reproducer, corpus: Corpus, scratch: Path, note: Callable[[str], None]
+) -> tuple[TargetFile, Callable[[Fault], bool]]:
+    """The file to run, and the test of whether a fault there is this finding's."""
+    if finding.file == GENERATED:
+        file = TargetFile(written(reproducer.source, scratch), GENERATED)
+        return file, partial(_is_same_failure, finding.signature, reproducer.fault)
+    file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
+    if file.path != reproducer.path:
+        note(f"Replaying {finding.id} against {file.path}")
+    return file, partial(_is_same_fault, reproducer.fault)
+
+
+def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:
+    finding = replayed.finding
+    if replayed.reproduced and finding.status is Status.FIXED:
+        finding = corpus.change_status(finding, Status.REGRESSED, occasion)
+    elif replayed.is_gone and finding.status in OPEN:
+        finding = corpus.change_status(finding, Status.FIXED, occasion)
+    said = f"; it is now {finding.status}" * (finding.status is not replayed.finding.status)
+    return replace(replayed, finding=finding, remark=replayed.remark + said)
+
+
+def _replay(runner: Runner, finding: Finding, reproducer: Reproducer, is_same: Callable[[Fault], bool]) -> Replayed:
+    backend = runner.group.main.settings.name
+    fitted = runner.fit_or_reason(reproducer.case, Edit())
+    if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
+        reason = fitted if isinstance(fitted, str) else "a size, dtype, layout or value is outside today's specs"
+        is_waived = finding.status in (Status.WONTFIX, Status.DUPLICATE)
+        error = f"cannot replay {finding.id}: its case no longer fits {finding.file}::{finding.target}: {reason}"
+        hint = "" if is_waived else f"; if that input is not valid, triage {finding.id} as wontfix"
+        return Replayed(finding, backend, error=error + hint, is_waived=is_waived)
+    tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
+    is_cold, other, is_idle = COLD in reproducer.fault.details, None, True
+    # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
+    for cold in [False] * tries + [True] * tries * is_cold:
+        outcome = runner.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS, cold=cold)
+        if cold:
+            runner.group.worker(cold=True).retire()
+        if outcome.skipped:
+            raise TargetError(outcome.skipped)
+        is_idle &= outcome.is_idle
+        faults = [*outcome.faults, *outcome.shadowed]
+        if same := next(filter(is_same, faults), None):
+            return Replayed(finding, backend, True, same.summary)
+        if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
+            error = f"cannot replay {finding.id}: the launcher now stops for another reason: {stopped.summary}"
+            return Replayed(finding, backend, error=error, is_hidden=True)
+        other = other or next((fault for fault in faults if fault.kind is not Kind.IMPRECISE), None)
+    if other:
+        remark = f"it now gives {other.kind}, which may hide it: {other.summary}"
+        return Replayed(finding, backend, remark=remark, is_hidden=True)
+    passes = f"it passes {tries} tries on {backend}"
+    if backend != finding.backend:
+        return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
+    if (finding.reruns and not finding.returns) or not finding.investigated:
+        return Replayed(finding, backend, remark=f"{passes}, but no rerun has ever shown it, so that proves no fix")
+    if is_idle:
+        remark = f"{passes}, but launches no Triton kernel; if that is the fix, triage {finding.id} as fixed"
+        return Replayed(finding, backend, remark=remark)
+    return Replayed(finding, backend, remark=passes, is_gone=True)
+
+
+def _is_same_failure(symptom: str, stored: Fault, now: Fault) -> bool:
+    """Of a generated kernel."""
+    is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
+    return is_flaky_compile or as_failure(now).symptom in (symptom, as_failure(stored).symptom)
+
+
+def _is_same_fault(stored: Fault, now: Fault) -> bool:
+    """A wrong result that is wrong in another way has not been fixed."""
+    in_one_pass = is_gradient(stored.details.get("output")) == is_gradient(now.details.get("output"))
+    return resembles(stored, now) or (stored.kind is now.kind is Kind.MISMATCH and in_one_pass)
+
+
+def _drawn(case: Case, stored: Case) -> bytes:
+    """An upstream gradient that the target has come to need since is no change to the case."""
+    names = [name for name in sorted(case.inputs) if name in stored.inputs or not is_upstream(name)]
+    inputs = {name: case.inputs[name] for name in names if name not in case.derived}
+    return fingerprint(replace(case, inputs=inputs, derived=frozenset()))

@@ -1,0 +1,1 @@
+"""The worker process: draws cases, runs them and judges them. Only this package imports torch."""

@@ -1,0 +1,97 @@
+"""The forward and the backward pass of a target with `gradients`, on either side."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fuzzer.cases.autograd import Tape, copy_to_host
+from fuzzer.cases.case import span, upstream_name
+from fuzzer.engine.common.gradients import Backward
+from fuzzer.errors import TargetError
+from fuzzer.targets.model import Target
+
+
+class Passes(NamedTuple):
+    result: object
+    gradients: dict[str, Tensor | None]  # By input.
+    seen: Backward = Backward()
+
+
+@torch.enable_grad()  # Another target's file may have switched it off.
+def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
+    tape = Tape(target, inputs)
+    result = target.launcher(tape.inputs)
+    # Taken now, since a backward kernel may use a saved output as its scratch.
+    kept = tree_map_only(Tensor, lambda tensor: copy_to_host(tensor.detach()), result)
+    try:
+        outputs = _seedable(tape.outputs(result), inputs)
+    except TargetError:  # From `compare`, which will raise again where that is dealt with.
+        outputs = {}
+    given = [each for name, each in inputs.items() if isinstance(each, Tensor) and name not in target.overwritten]
+    builds_on_forward = not outputs or _holds_more_than(given, outputs.values())
+    _backward(tape, outputs)
+    unreached = [name for name, gradient in tape.gradients.items() if gradient is None]
+    return Passes(kept, tape.gradients, Backward(list(outputs), list(tape.gradients), unreached, builds_on_forward))
+
+
+@torch.enable_grad()
+def through_reference(target: Target, inputs: dict[str, Any], seeded: Collection[str]) -> Passes:
+    """An output that the launcher keeps off the graph, as it may a row's statistics, gets no gradient here either."""
+    tape = Tape(target, inputs)
+    result = tape.run_reference()
+    outputs = _seedable(tape.outputs(result), inputs)
+    outputs = {name: output for name, output in outputs.items() if name in seeded or not seeded}
+    _backward(tape, outputs)
+    return Passes(tree_map_only(Tensor, Tensor.detach, result), tape.gradients)
+
+
+def _seedable(outputs: dict[str, Tensor], inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+    shapes = {name: getattr(inputs.get(upstream_name(name)), "shape", None) for name in outputs}
+    return {name: output for name, output in outputs.items() if shapes[name] == output.shape}
+
+
+def _backward(tape: Tape, outputs: dict[str, Tensor]) -> None:
+    if not outputs:
+        return
+    upstream = tuple(_like(tape.inputs[upstream_name(name)], output) for name, output in outputs.items())
+    # A card's backward pass would get a thread of its own, and `torch.autograd.grad` would switch off the mode that
+    # guards the launcher's allocations, as well as import SymPy.
+    with torch.autograd.set_multithreading_enabled(False):
+        torch.autograd.graph._engine_run_backward(
+            tuple(outputs.values()), upstream, False, False, (tape.anchor,), True, accumulate_grad=False
+        )
+
+
+def _like(upstream: Tensor, output: Tensor) -> Tensor:
+    """In the output's dtype, with the same strides. The oracle must not take this for a cast of the reference's."""
+    upstream = upstream if upstream.device == output.device else upstream.to(output.device)
+    if upstream.dtype is output.dtype:
+        return upstream
+    with _disable_current_modes():
+        memory = upstream.as_strided((span(upstream.shape, upstream.stride()),), (1,))
+        return memory.to(output.dtype).as_strided(upstream.shape, upstream.stride())
+
+
+def _holds_more_than(given: list[Tensor], outputs: Collection[Tensor]) -> bool:
+    storages = {id(storage): storage for storage in (each.untyped_storage() for each in given)}
+    try:
+        return any(id(each.untyped_storage()) not in storages for each in _saved(outputs))
+    except RuntimeError:  # One has been changed in place. If the backward pass needs it, that will say so.
+        return True
+
+
+def _saved(outputs: Collection[Tensor]) -> Iterator[Tensor]:
+    """The tensors that the graph holds for its backward pass."""
+    waiting: list[Any] = [output.grad_fn for output in outputs]
+    seen = {None}
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            held = [getattr(node, name) for name in vars(type(node)) if name.startswith("_saved_")]
+            held += [getattr(node, "saved_tensors", ()), getattr(node, "__dict__", {})]
+            yield from (each for each in tree_leaves(held) if isinstance(each, Tensor))

@@ -1,0 +1,227 @@
+"""Runs one case in a worker: the launcher on the back end, then the checks that need the reference."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fuzzer.backends.interface import Backend, Call, Execution
+from fuzzer.backends.poison import POISONS
+from fuzzer.cases.case import Case, gradient_name
+from fuzzer.cases.describing import describe_case
+from fuzzer.cases.fitting import outline
+from fuzzer.corpus.records import Picture
+from fuzzer.engine.common import gradients
+from fuzzer.engine.common.heartbeat import Heartbeat, Phase
+from fuzzer.engine.common.messages import VARIES, Outcome
+from fuzzer.engine.common.traits import dtypes_of, integers
+from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
+from fuzzer.engine.worker.outputs import ComparedOutputs
+from fuzzer.errors import TargetError, Unsupported
+from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.oracle.gradients import judge_with_gradients
+from fuzzer.oracle.judge import judge
+from fuzzer.oracle.picture import draw
+from fuzzer.oracle.ulp import worst_ulp
+from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict, Wrong
+from fuzzer.targets.loading import describe_error
+from fuzzer.targets.model import Target
+
+# One fault gets one kind, the first of these that fits: it may be the cause of any later one.
+PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED, Kind.MISMATCH, Kind.IMPRECISE)
+
+# The vendor documents that A2 and A3 load no unsigned type, no float64 and no 8-bit float.
+_LACKED = re.compile("uint|float64|float8")
+_ABOUT_TYPES = re.compile(r"support|dtype|\b(?:uint|fp|float|f)(?:8|16|32|64)")
+
+
+class Executor:
+    def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
+        self.backend, self.heartbeat = backend, heartbeat
+
+    def run(
+        self, target: Target, case: Case, measure: bool = False, picture: bool = False
+    ) -> tuple[Outcome, Execution]:
+        """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
+        try:
+            trial = _CaseRun(self, target, case, measure)
+            outcome, execution = trial.run()
+            if target.gradients and gradients.may_hide_forward(case, outcome):
+                alone, _ = _CaseRun(self, target, gradients.without_upstream(case), measure=False).run()
+                gradients.add_forward_faults(outcome, alone)
+        except Unsupported as reason:
+            return Outcome(skipped=f"unsupported: {reason}"), Execution()
+        if picture:
+            outcome.picture = trial.picture(outcome)
+        return outcome, execution
+
+
+class _CaseRun:
+    def __init__(self, executor: Executor, target: Target, case: Case, measure: bool) -> None:
+        self.backend, self.heartbeat, self.target, self.case = executor.backend, executor.heartbeat, target, case
+        self.measure, self.compared = measure, ComparedOutputs(target, case)
+        self.varies = False  # Whether two runs of the launcher, alike in every way, gave different results.
+        self.wrong: dict[str, Wrong] = {}  # By output.
+        # Two poisons take turns, since either is the right answer to some unwritten output.
+        self.call = Call(
+            self.compared.launch,
+            case.inputs,
+            writable=self.compared.writable,
+            poison=POISONS[case.seed % 2],
+            tuner_pick=case.seed // 2,
+        )
+
+    def run(self) -> tuple[Outcome, Execution]:
+        execution = self._execute(self.call)
+        if refusal := self._documented_refusal(execution):
+            return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
+        constants = (value for launch in execution.launches for value in launch.constants.values())
+        outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
+        outcome.is_idle = not execution.launches and not self.case.broken and _has_elements(self.case)
+        faults = list(execution.faults)
+        if self.case.broken:
+            outcome.faults = faults_of_bad_call(self.case, execution)
+            return outcome, replace(execution, deferred=[])
+        if not execution.completed or any(fault.fatal for fault in faults):
+            if any(fault.kind is Kind.EXCEPTION for fault in faults):
+                self._judge({})  # If the reference raises too, the fault is in the specs and not in the kernel.
+            outcome.faults = list(map(fault_of_good_call, faults)) if self.target.rules else faults
+            return outcome, execution
+
+        faults += self._changed_inputs(execution)
+        try:
+            got = self.compared.of_launcher(execution)
+        except TargetError as error:
+            self._judge({})  # It is the target's error if `compare` cannot take the reference's result either.
+            outcome.faults = [*faults, Fault(Kind.MISMATCH, "result: form", f"on the launcher's result, {error}")]
+            return outcome, execution
+        verdict = self._judge(got)
+        outcome.outputs, outcome.judged, self.wrong = verdict.elements, verdict.judged, verdict.wrong
+        if self.measure and not verdict.faults:
+            with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
+                outcome.worst_ulp = worst_ulp(self._question(got))
+        # Later outputs are computed from earlier ones as a rule. Where not, some case gets only the later one wrong.
+        ranked = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)
+        wrong = (
+            gradients.told_apart(ranked, self.case, self.compared.passes.seen) if self.target.gradients else ranked[:1]
+        )
+        poisoned = self._dependence_on_poison(execution, got, bool(wrong))
+        if self.varies:
+            wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
+        faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]
+        outcome.faults, outcome.shadowed = _rank(faults, bool(poisoned))
+        if self.target.gradients and not outcome.faults:
+            outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
+            outcome.caveats = gradients.caveats(self.case, self.compared.passes.seen)
+        return outcome, execution
+
+    def picture(self, outcome: Outcome) -> Picture | None:
+        """Of the output that the gravest fault names."""
+        named = (str(fault.details.get("output")) for fault in (*outcome.faults, *outcome.shadowed))
+        if (output := next((name for name in named if name in self.wrong), None)) is None:
+            return None
+        wrong, sizes = self.wrong[output], integers(self.case, outline(self.target))
+        return Picture(output, list(wrong.shape), sizes, *draw(wrong), sorted(set(outcome.tiles)))
+
+    def _documented_refusal(self, execution: Execution) -> Fault | None:
+        if not (self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))):
+            return None
+        self.heartbeat.enter(Phase.WAITING)
+        faults = filter(None, [*execution.faults, *(check.result() for check in execution.deferred)])
+        return next(filter(self._is_refusal, faults), None)
+
+    def _is_refusal(self, fault: Fault) -> bool:
+        """A crash is the compiler's fault whatever the input, and a slip in the kernel says nothing of types."""
+        if fault.kind is not Kind.COMPILE_ERROR or fault.blame is Blame.COMPILER:
+            return False
+        return self.case.unsupported or fault.blame is Blame.UNKNOWN or bool(_ABOUT_TYPES.search(fault.summary))
+
+    def _execute(self, call: Call) -> Execution:
+        self.heartbeat.enter(Phase.LAUNCHING)
+        torch.default_generator.manual_seed(self.case.seed)
+        execution = self.backend.execute(call)
+        self.heartbeat.enter(Phase.JUDGING)
+        return execution
+
+    def _question(self, got: Outputs) -> Question:
+        variables = {gradient_name(name): name for name in self.target.gradients}
+        return Question(self.compared.host_inputs, self._references_outputs, got, self.target.tolerance, variables)
+
+    def _judge(self, got: Outputs) -> Verdict:
+        try:
+            return (judge_with_gradients if self.target.gradients else judge)(self._question(got))
+        except ReferenceFailed as failure:
+            cause = failure.__cause__ or failure
+            what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"
+            raise TargetError(f"{what}, with {describe_case(self.case)}") from None
+
+    def _references_outputs(self, inputs: dict[str, Any]) -> Outputs:
+        self.heartbeat.enter(Phase.JUDGING)  # The oracle may run it many times, and the time limit is for one.
+        torch.default_generator.manual_seed(self.case.seed)
+        return self.compared.of_reference(inputs)
+
+    def _changed_inputs(self, execution: Execution) -> list[Fault]:
+        faults = []
+        for name, index in self.compared.changes(execution):
+            before, after = self.case.tensors[name].values[*index], execution.after[name][*index]
+            summary = f"{name}{index or ''} was {before!s} and is now {after!s}, but {name} is not in writes"
+            fault = Fault(Kind.INPUT_MODIFIED, name, summary, details={"input": name, "element": index})
+            leads = [lead for lead in execution.leads if lead.details.get("input") == name]
+            faults.append(_with_lead(fault, leads, Kind.INPUT_MODIFIED))
+        return faults
+
+    def _dependence_on_poison(self, execution: Execution, got: Outputs, is_wrong: bool) -> list[Fault]:
+        """Runs the case under other poisons, if there is cause to. A result that moves depends on unwritten memory."""
+        read_poison = any(fault.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS) for fault in execution.faults)
+        read_poison |= any(lead.kind is Kind.UNINITIALIZED for lead in execution.leads)
+        others = [poison for poison in reversed(POISONS) if poison != self.call.poison]
+        for poison in others if read_poison else others[: int(is_wrong)]:
+            other = self._outputs_under(poison)
+            moved = first_moved(got, other)
+            # What also moves under the same poison is a race on a card, or state that the launcher keeps.
+            again = [(got, self.call.poison), (other, poison)] if moved else []
+            self.varies |= any(first_moved(outputs, self._outputs_under(byte)) for outputs, byte in again)
+            if moved and not self.varies:
+                self.wrong = {moved.output: moved.wrong} if moved.wrong else {}
+                summary = f"{moved.place} depends on memory that nobody wrote: it is {moved.one!s} or {moved.other!s}"
+                details: dict[str, object] = {"output": moved.output, "element": moved.element}
+                fault = Fault(Kind.UNINITIALIZED, moved.output, summary, details=details)
+                return [_with_lead(fault, execution.leads, Kind.UNINITIALIZED)]
+        return []
+
+    def _outputs_under(self, poison: int) -> Outputs:
+        execution = self._execute(replace(self.call, poison=poison))
+        try:
+            return self.compared.of_launcher(execution) if execution.completed else {}
+        except TargetError:
+            return {}
+
+
+def _has_elements(case: Case) -> bool:
+    return all(data.values.size for data in case.tensors.values())
+
+
+def _with_lead(fault: Fault, leads: list[Fault], kind: Kind) -> Fault:
+    """Adds the access behind a fault, where the back end saw it."""
+    lead = next((lead for lead in leads if lead.kind is kind), None)
+    if lead is None:
+        return fault
+    summary = f"{fault.summary} ({lead.summary})"
+    return replace(fault, summary=summary, site=lead.site, details={**lead.details, **fault.details})
+
+
+def _rank(faults: list[Fault], poisoned: bool) -> tuple[list[Fault], list[Fault]]:
+    """Splits off the faults that an earlier kind may have caused. A bad read that reached no result caused none."""
+
+    def is_harmless(fault: Fault) -> bool:
+        return fault.kind is Kind.OUT_OF_BOUNDS and fault.details.get("access") == "read" and not poisoned
+
+    ranks = [PRECEDENCE.index(fault.kind) if fault.kind in PRECEDENCE else -1 for fault in faults]
+    causes = [rank for rank, fault in zip(ranks, faults, strict=True) if rank >= 0 and not is_harmless(fault)]
+    first = min(causes, default=len(PRECEDENCE))
+    return (
+        [fault for rank, fault in zip(ranks, faults, strict=True) if rank <= first],
+        [fault for rank, fault in zip(ranks, faults, strict=True) if rank > first],
+    )

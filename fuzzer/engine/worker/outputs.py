@@ -1,0 +1,139 @@
+"""Gathers what is compared of a case, from the launcher's side and from the reference's."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fuzzer.backends.interface import Execution
+from fuzzer.cases.case import Alias, Case, TensorData, gradient_name, is_upstream
+from fuzzer.cases.copies import host_copies, kept_for_compare
+from fuzzer.cases.storage import as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
+from fuzzer.dtypes import Array, bits
+from fuzzer.engine.worker.backward import Passes, through_launcher, through_reference
+from fuzzer.errors import TargetError
+from fuzzer.oracle.structure import narrowed
+from fuzzer.oracle.verdict import Outputs
+from fuzzer.targets.loading import describe_error
+from fuzzer.targets.model import Target
+
+_OF_NUMPY = (np.ndarray, np.generic)
+_RESULTS = (torch.Tensor, int, float, complex, type(None), *_OF_NUMPY, torch.Size, str)
+
+
+class ComparedOutputs:
+    def __init__(self, target: Target, case: Case) -> None:
+        self.target, self.case = target, case
+        self._bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
+        # Many backward kernels work in place on the gradient that they are given.
+        self._upstream = list(filter(is_upstream, case.inputs)) if target.gradients else []
+        self._scratch = (*target.scratch, *self._upstream)
+        self.writable = frozenset(self._sharing_memory((*target.writes, *self._scratch)))
+        # A written view is compared with all of its base, so that a write beside it shows.
+        owners = {self._bases.get(name, name) for name in target.writes} - set(target.scratch)
+        self._compared = [name for name in case.inputs if name in (*target.writes, *owners)]
+        self._scratch_views = [name for name in target.scratch if name in self._bases]
+        self._launchers_result: object = None
+        self.passes = Passes(None, {})  # The launcher's last, if the target has gradients.
+
+    def host_inputs(self) -> dict[str, Any]:
+        return host_copies(self.case.inputs)
+
+    def launch(self, inputs: dict[str, Any]) -> object:
+        return through_launcher(self.target, inputs) if self.target.gradients else self.target.launcher(inputs)
+
+    def of_launcher(self, execution: Execution) -> Outputs:
+        wanted = [*self._compared, *(self.target.compare.needs if self.target.compare else ())]
+        after = {name: to_torch(self._after(name, execution)) for name in wanted if name in execution.after}
+        if isinstance(execution.result, Passes):
+            self.passes = execution.result
+        self._launchers_result = self.passes.result if self.target.gradients else execution.result
+        return self._outputs(self._launchers_result, {**self.case.inputs, **after}, self.passes.gradients)
+
+    def of_reference(self, inputs: dict[str, Any]) -> Outputs:
+        scratch = {name: inputs[name].clone() for name in self._scratch_views}
+        kept = kept_for_compare(self.target, inputs)
+        try:
+            if self.target.gradients:
+                result, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
+            else:
+                result, gradients = self.target.reference(inputs), {}
+        except SystemExit as error:
+            raise TargetError(f"the reference raised {describe_error(error)}") from error
+        for name, before in scratch.items():
+            inputs[name].copy_(before)
+        # A lambda that writes in place cannot help returning what it wrote, and a launcher may or may not.
+        written = [inputs[name] for name in self.target.writes if inputs[name] is not None]
+        if self._launchers_result is None and _is_view_of(result, written):
+            result = None
+        elif result is None and len(written) == 1 and isinstance(self._launchers_result, torch.Tensor):
+            result = written[0]
+        if self.target.compare:  # It may widen both sides, which would hide the launcher's last rounding.
+            given = {each.dtype for each in inputs.values() if isinstance(each, torch.Tensor)}
+            result = narrowed(result, self._launchers_result, given)
+        outputs = self._outputs(result, inputs | kept, gradients)
+        leaves = tree_leaves(outputs)
+        for leaf in leaves:
+            if not isinstance(leaf, _RESULTS):
+                raise TargetError(f"the reference returned a {type(leaf).__name__}, which is no tensor or number")
+        has_arrays = any(isinstance(leaf, _OF_NUMPY) for leaf in leaves)
+        return tree_map_only(_OF_NUMPY, _out_of_numpy, outputs) if has_arrays else outputs
+
+    def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
+        """The first changed element of each input that must stay as it was."""
+        for name, data in self.case.tensors.items():
+            if name not in (*self._compared, *self._scratch):
+                changed = bits(self._after(name, execution)) != bits(data.values)
+                if changed.any():
+                    yield name, [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
+
+    def _sharing_memory(self, names: tuple[str, ...]) -> list[str]:
+        owners = {self._bases.get(name, name) for name in names}
+        return [name for name in self.case.inputs if self._bases.get(name, name) in owners]
+
+    def _after(self, name: str, execution: Execution) -> Array:
+        """With its scratch views put back as they were."""
+        views = [self.case.inputs[view] for view in self._scratch_views if self._bases[view] == name]
+        if not views:
+            return execution.after[name]
+        data = self.case.tensors[name]
+        before, after = lay_out(data), lay_out(TensorData(execution.after[name], data.strides, data.offset))
+        for view in views:
+            assert isinstance(view, Alias)
+            as_integers(view_of(after, view)).copy_(as_integers(view_of(before, view)))
+        return to_numpy(after)
+
+    def _outputs(self, result: object, inputs: dict[str, Any], gradients: dict[str, torch.Tensor | None]) -> Outputs:
+        if self.target.compare:
+            try:
+                result = self.target.compare({**inputs, "result": result})
+            except Exception as error:
+                raise TargetError(f"compare raised {describe_error(error)}") from error
+        outputs = {
+            "returned" if "result" in self._compared else "result": result,
+            **{name: inputs[name] for name in self._compared},
+        }
+        for name, gradient in gradients.items() if self._upstream else ():
+            outputs[gradient_name(name)] = self._zeros_like(name) if gradient is None else gradient.to_dense()
+        return outputs
+
+    def _zeros_like(self, name: str) -> torch.Tensor:
+        """What autograd means by a gradient of None."""
+        data = self.case.inputs[name]
+        assert isinstance(data, TensorData | Alias)
+        return to_torch(np.zeros(data.shape, data.dtype if isinstance(data, Alias) else data.values.dtype))
+
+
+def _out_of_numpy(leaf: Any) -> object:
+    """While the oracle still follows the reference, so that it allows for the arithmetic that it did not see."""
+    if leaf.dtype.kind != "f":
+        return leaf
+    return torch.from_numpy(np.array(leaf, np.float64, order="C")) if leaf.ndim else float(leaf)
+
+
+def _is_view_of(value: object, tensors: list[torch.Tensor]) -> bool:
+    if isinstance(value, tuple | list):
+        return all(_is_view_of(part, tensors) for part in value)
+    return isinstance(value, torch.Tensor) and any(share_memory(value, tensor) for tensor in tensors)

@@ -1,0 +1,124 @@
+"""Chooses a batch's cases.
+
+Every choice follows from counts and seeds, never from the clock or a cache, so that a seed gives the same cases.
+"""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+
+from fuzzer.cases import drawing
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.contracts import around_the_edge
+from fuzzer.cases.expansion import Drawn, expand
+from fuzzer.cases.fitting import outline
+from fuzzer.cases.recipe import Recipe
+from fuzzer.engine.common.heartbeat import Heartbeat, Phase
+from fuzzer.engine.common.messages import Batch, BatchReport
+from fuzzer.engine.common.traits import dtypes_of
+from fuzzer.errors import TargetError
+from fuzzer.targets.model import Target
+
+# The first cases each come from Hypothesis. Later ones are followed by variations, which spreads the cost of drawing.
+_CASES_PER_EXTRA_VARIATION = 40
+# The most variations, up to each number of elements. A tiny case has few patterns to show, and a huge one is slow.
+_MOST_VARIATIONS = {1 << 11: 8, 1 << 17: 40, math.inf: 2}
+# A target with more variants than this has constexpr sizes. A compile costs as much as a hundred cases.
+_FEW_VARIANTS = 16
+# Each of its compiles is followed by about this many elements, in no fewer and no more cases than these.
+_ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 17, 8, 48
+_MUTATION_CHANCE = 0.4
+# Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
+_CHUNK, _CHUNK_ELEMENTS = 8, 1 << 19
+# A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
+_DRAWS_TO_AVOID_A_REFUSAL = 12
+# A target is refused once this many recipes were rejected and fewer than one in so many made a case.
+_MOST_REJECTIONS = 2000
+_REJECTIONS_PER_CASE = 200
+
+
+class Planner:
+    def __init__(
+        self, target: Target, batch: Batch, report: BatchReport, heartbeat: Heartbeat, limit_bytes: int
+    ) -> None:
+        """`report` is the batch's own, which the caller keeps up to date between cases."""
+        self.target, self.batch, self.report, self.heartbeat = target, batch, report, heartbeat
+        self.limit_bytes = limit_bytes
+        self.rng = random.Random(batch.seed)
+
+    def cases(self) -> Iterator[Drawn]:
+        for recipe in self._recipes():
+            first = self._valid(recipe)
+            for _ in range(_DRAWS_TO_AVOID_A_REFUSAL):
+                if self._was_refused(first):
+                    first = self._valid(drawing.quick_recipe(self.target, self.rng))
+            shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
+            for drawn in shapes:
+                variants = self.report.learnt.variants
+                yield drawn
+                yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
+
+    @property
+    def _attempts(self) -> int:
+        return self.batch.so_far.attempts + self.report.tally.attempts
+
+    def _recipes(self) -> Iterator[Recipe]:
+        fresh, kept = drawing.draw_recipes(self.target, self.rng), self.batch.knowledge.kept
+        for recipe in self.batch.inherited:
+            self.report.inherited_used += 1
+            yield recipe.reseeded(self.rng)
+            yield next(fresh)
+        while True:
+            if kept and self._attempts > _CASES_PER_EXTRA_VARIATION and self.rng.random() < _MUTATION_CHANCE:
+                yield drawing.mutated(self.rng.choice(kept), self.target, self.rng)
+            else:
+                yield next(fresh)
+
+    def _variations(self, drawn: Drawn, compiled: bool) -> Iterator[Drawn]:
+        """New values for the same shape, and now and then a neighbouring shape, unless that would mean a compile."""
+        if drawn.case.broken or self._was_refused(drawn):
+            return
+        compiles_often = self.batch.knowledge.variants + self.report.learnt.variants > _FEW_VARIANTS
+        elements = max(drawn.case.elements, 1)
+        if compiled and compiles_often:
+            count = min(max(_ELEMENTS_PER_COMPILE // elements, _LEAST_PER_COMPILE), _MOST_PER_COMPILE)
+        else:
+            most = next(count for largest, count in _MOST_VARIATIONS.items() if elements <= largest)
+            count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
+        while count:
+            chunk = min(count, _CHUNK, max(1, _CHUNK_ELEMENTS // elements))
+            count -= chunk
+            for varied in [self._vary(drawn.recipe, compiles_often) for _ in range(chunk)]:
+                if varied and not self._was_refused(varied):
+                    yield varied
+
+    def _vary(self, recipe: Recipe, compiles_often: bool) -> Drawn | None:
+        is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
+        return self._make((drawing.mutated if is_neighbour else drawing.with_new_values)(recipe, self.target, self.rng))
+
+    def _was_refused(self, drawn: Drawn) -> bool:
+        refusals = (*self.batch.so_far.refused, *self.report.tally.refused)
+        return any(dtypes == dtypes_of(drawn.case, outline(self.target)) for dtypes, _ in refusals)
+
+    def _valid(self, recipe: Recipe) -> Drawn:
+        while not (drawn := self._make(recipe)):
+            rejected = self.batch.so_far.rejected + self.report.tally.rejected
+            if rejected.total() > max(_MOST_REJECTIONS, _REJECTIONS_PER_CASE * self._attempts):
+                raise TargetError(_nearly_all_rejected(rejected, self._attempts))
+            recipe = drawing.quick_recipe(self.target, self.rng)
+        return drawn
+
+    def _make(self, recipe: Recipe) -> Drawn | None:
+        self.heartbeat.enter(Phase.DRAWING)  # The time limit is for one case, and hundreds may be rejected.
+        try:
+            return expand(self.target, recipe, self.report.learnt.landmarks, self.limit_bytes)
+        except Rejected as reason:
+            self.report.tally.rejected[str(reason)] += 1
+            return None
+
+
+def _nearly_all_rejected(rejected: Counter[str], cases: int) -> str:
+    reason = rejected.most_common(1)[0][0]
+    advice = "; describe the valid inputs with bounds or Derived instead" if "assume" in reason else ""
+    return f"{rejected.total()} of {rejected.total() + cases} drawn cases were rejected: {reason}{advice}"

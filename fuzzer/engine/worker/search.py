@@ -1,0 +1,197 @@
+"""Runs one batch of the planner's cases, and reports what they showed."""
+
+import time
+import zlib
+from collections import defaultdict
+from concurrent.futures import Future, wait
+from dataclasses import replace
+
+import psutil
+
+from fuzzer.backends.cache_bounds import HOUR
+from fuzzer.backends.interface import Execution
+from fuzzer.cases.case import Case
+from fuzzer.cases.encoding import portable_case
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.fitting import outline
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.recipe import Recipe
+from fuzzer.engine.common.heartbeat import Heartbeat, Phase
+from fuzzer.engine.common.messages import Batch, BatchReport, Failure, Outcome, Symptom
+from fuzzer.engine.common.traits import bucket_of, dtypes_of
+from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.planner import Planner
+from fuzzer.faults import Fault, Kind
+from fuzzer.limits import MIB, Limits
+from fuzzer.targets.model import Target
+
+MOST_BYTES = 800 * MIB
+# A card's runtime can take more than that before any case has run.
+_LEAST_GROWTH_BYTES = 400 * MIB
+_SECONDS_BETWEEN_LOOKS = 0.05
+# Measuring an error in ulp runs the reference again, so after a dtype's first cases only some get it.
+_ALWAYS_MEASURED = 32
+_MEASURED_ONE_IN = 32
+
+Check = Future[Fault | None]
+
+
+class RestartPolicy:
+    def __init__(self) -> None:
+        self._process = psutil.Process()
+        self._born = self._looked = time.monotonic()
+        self._most_bytes = 0
+
+    def is_due(self) -> bool:
+        """Asked after each case."""
+        now = time.monotonic()
+        if self._most_bytes and now < self._looked + _SECONDS_BETWEEN_LOOKS:
+            return False
+        self._looked, held = now, self._process.memory_info().rss
+        self._most_bytes = self._most_bytes or max(MOST_BYTES, held + _LEAST_GROWTH_BYTES)
+        return held > self._most_bytes or now > self._born + HOUR
+
+
+class Search:
+    def __init__(self, executor: Executor, heartbeat: Heartbeat, limits: Limits) -> None:
+        self.executor, self.heartbeat, self.limits = executor, heartbeat, limits
+        self.restart = RestartPolicy()
+        # The background checks still running, each with the first case that waits for it.
+        self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
+
+    def run_batch(self, target: Target, batch: Batch) -> BatchReport:
+        report = self._collect(target, _BatchRun(self, target, batch).take())
+        report.tally.spent = self.heartbeat.take_spent()
+        return report
+
+    def settle(self, target: Target, awaited: dict[int, Recipe], deadline: float) -> BatchReport:
+        report, unsettled = BatchReport(), self.unsettled[target]
+        for seed in awaited.keys() - {recipe.seed for recipe in unsettled.values()}:
+            if time.time() < deadline:
+                report.answered.add(seed)
+                for check in self.executor.run(target, self._case(target, awaited[seed]))[1].deferred:
+                    unsettled.setdefault(check, awaited[seed])  # A later case may wait for the same kernel.
+        while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
+            self.heartbeat.enter(Phase.WAITING)
+            wait(waiting, timeout=min(deadline - time.time(), 1))
+        return self._collect(target, report)
+
+    def _case(self, target: Target, recipe: Recipe) -> Case:
+        self.heartbeat.enter(Phase.DRAWING)
+        return expand(target, recipe, Landmarks(), self.limits.case_bytes).case
+
+    def _collect(self, target: Target, report: BatchReport) -> BatchReport:
+        unsettled = self.unsettled[target]
+        for check in [check for check in unsettled if check.done()]:
+            recipe = unsettled.pop(check)
+            report.answered.add(recipe.seed)
+            if fault := check.result():
+                case = portable_case(self._case(target, recipe))
+                bucket = bucket_of(fault, case, outline(target), ())
+                report.failures += [Failure(bucket, fault, case)] * (not report.hits[bucket])
+                report.hits[bucket] += 1
+                report.tally.cells[dtypes_of(case, outline(target))].refused += 1
+        report.answered -= {recipe.seed for recipe in unsettled.values()}
+        return report
+
+
+class _BatchRun:
+    def __init__(self, search: Search, target: Target, batch: Batch) -> None:
+        self.search, self.target, self.batch = search, target, batch
+        self.outline = outline(target)
+        self.report = BatchReport()
+        self.tally, self.learnt = self.report.tally, self.report.learnt
+        self.learnt.landmarks = batch.knowledge.landmarks
+
+    def take(self) -> BatchReport:
+        search, deadline = self.search, time.monotonic() + self.batch.seconds
+        for case, recipe in Planner(
+            self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes
+        ).cases():
+            must_report = self._try(case, recipe)
+            self.report.fatal |= search.restart.is_due()
+            if (
+                must_report
+                or self.report.fatal
+                or self.tally.attempts >= self.batch.cases
+                or time.monotonic() > deadline
+            ):
+                break
+        return self.report
+
+    def _try(self, case: Case, recipe: Recipe) -> bool:
+        self.search.heartbeat.note(recipe)
+        dtypes = dtypes_of(case, self.outline)
+        passed = self.tally.cells[dtypes].passed + self.batch.so_far.cells[dtypes].passed
+        measure = passed < _ALWAYS_MEASURED or passed % _MEASURED_ONE_IN == 0
+        outcome, execution = self.search.executor.run(self.target, case, measure)
+        self.search.heartbeat.enter(Phase.DRAWING)
+        late: dict[Symptom, Fault] = {}
+        for check in execution.deferred:
+            if not check.done():
+                first = self.search.unsettled[self.target].setdefault(check, recipe)
+                self.report.awaited[first.seed] = first
+            elif fault := check.result():
+                late[Symptom.of(fault)] = fault
+        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()])
+        self._learn(recipe, dtypes, outcome, execution)
+        faults = outcome.faults
+        if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
+            faults = [*faults, *outcome.shadowed]
+        reported = [fault for fault in faults if self._hit(case, fault, outcome, execution)]
+        # When a background check finishes is a matter of timing, so it must not move the batch's end.
+        for fault in late.values():
+            self._hit(case, fault, outcome, execution)
+        self.report.fatal = any(fault.fatal for fault in faults)
+        return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
+
+    def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
+        tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
+        tally.excused += bool(outcome.skipped and case.unsupported)
+        if outcome.refused or (outcome.skipped and case.unsupported):
+            tally.refused[dtypes, outcome.skipped] += 1
+        elif outcome.skipped:
+            tally.skipped[outcome.skipped] += 1
+        else:
+            tally.cases += 1
+            tally.elements += case.elements
+            tally.outputs += outcome.outputs
+            tally.judged += outcome.judged
+            tally.caveats |= outcome.caveats
+            self.search.heartbeat.count(tally.cases, tally.elements)
+        if outcome.refused:
+            cell.refused += 1
+        elif outcome.skipped:
+            cell.unrunnable += 1
+        elif kinds or not case.broken:
+            cell.count(kinds)
+            cell.worst_ulp = max(cell.worst_ulp, outcome.worst_ulp)
+
+    def _learn(self, recipe: Recipe, dtypes: str, outcome: Outcome, execution: Execution) -> None:
+        learnt, known = self.learnt, self.batch.knowledge
+        variants = {zlib.crc32(repr((each.kernel, each.constants, dtypes)).encode()) for each in execution.launches}
+        if not (new := (execution.coverage | variants) - known.coverage - learnt.coverage):
+            return
+        learnt.coverage |= new
+        learnt.variants += len(new & variants)
+        learnt.kept.append(replace(recipe, constants=()))
+        # A constexpr that only repeats a size is no landmark.
+        learnt.landmarks = learnt.landmarks.with_tiles(
+            tile for tile in outcome.tiles if tile not in recipe.settled.values() or tile.bit_count() == 1
+        )
+        for launch in execution.launches:
+            self.tally.modules.add(launch.module)
+            if launch.kernel not in self.tally.kernels | self.batch.so_far.kernels:
+                self.tally.kernels.add(launch.kernel)
+                learnt.landmarks = learnt.landmarks.with_source(launch.source)
+
+    def _hit(self, case: Case, fault: Fault, outcome: Outcome, execution: Execution) -> bool:
+        """Counts a fault, and reports the 1st, 4th, 16th ... of its bucket: a second bug may hide among the hits."""
+        bucket = bucket_of(fault, case, self.outline, outcome.tiles)
+        self.report.hits[bucket] += 1
+        hits = self.batch.hits[bucket] + self.report.hits[bucket]
+        if is_reported := hits.bit_count() == 1 and hits.bit_length() % 2 == 1:
+            # The failing binary is taken now, since another compile may give another.
+            fault = replace(fault, artifacts=execution.artifacts() | fault.artifacts)
+            self.report.failures.append(Failure(bucket, fault, portable_case(case)))
+        return is_reported

@@ -1,0 +1,132 @@
+"""The process in which kernels and references run. It may crash or hang at any time, so it holds only caches."""
+
+import faulthandler
+import sys
+import traceback
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from fuzzer.backends import selection
+from fuzzer.backends.emulator.limits import only_when_awaited
+from fuzzer.backends.interface import Settings
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.encoding import portable_case
+from fuzzer.cases.expansion import expand
+from fuzzer.cases.fitting import fit, outline
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.engine.common.generated import Draw, Try
+from fuzzer.engine.common.heartbeat import Heartbeat, Phase
+from fuzzer.engine.common.messages import (
+    Address,
+    AwaitChecks,
+    Batch,
+    Description,
+    Expand,
+    Fit,
+    Load,
+    Outcome,
+    Request,
+    Run,
+)
+from fuzzer.engine.worker import generated
+from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.search import Search
+from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.limits import Limits
+from fuzzer.targets.loading import Loader, describe_error
+from fuzzer.targets.model import Target
+
+
+class Service:
+    def __init__(self, settings: Settings, limits: Limits, heartbeat_file: Path) -> None:
+        self.limits, self.heartbeat = limits, Heartbeat(heartbeat_file)
+        try:
+            self.backend = selection.load(replace(settings, on_compile=self._on_compile))
+        except ImportError as error:
+            raise BackendUnavailable(f"the {settings.name} back end cannot start: {error}") from None
+        self.executor = Executor(self.backend, self.heartbeat)
+        self.search = Search(self.executor, self.heartbeat, limits)
+        sys.meta_path.insert(0, self.heartbeat)
+        sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
+        self.loader = Loader()
+        self._folder = heartbeat_file.parent
+        self._described: dict[Path, list[Description]] = {}
+
+    def answer(self, request: Request[Any]) -> object:
+        match request:
+            case Load(path):
+                if path not in self._described:
+                    self._described[path] = self._describe(path)
+                return self._described[path]
+            case Batch(address):
+                return self.search.run_batch(self._target(address), request)
+            case AwaitChecks(address, awaited, deadline):
+                return self.search.settle(self._target(address), awaited, deadline)
+            case Expand(address, recipe):
+                return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes).case)
+            case Fit(address, case, edit):
+                try:
+                    return portable_case(fit(self._target(address), case, edit, self.limits.case_bytes))
+                except Rejected as reason:
+                    return str(reason)
+            case Run(address, case):
+                return self._run(self._target(address), case, request)
+            case Draw() | Try():
+                return generated.answer(request, self.executor, self._folder)
+        raise NotImplementedError(request)
+
+    def _describe(self, path: Path) -> list[Description]:
+        targets = self.loader.load(path)
+        try:
+            landmarks = Landmarks().with_source(path.read_bytes())
+        except (OSError, SyntaxError) as error:  # It has been edited since it was imported.
+            raise TargetError(describe_error(error)) from None
+        return [Description(name, outline(each), each.notes, landmarks) for name, each in targets.items()]
+
+    def _target(self, address: Address) -> Target:
+        target = self.loader.load(address.path).get(address.name)
+        if target is None:
+            raise TargetError("its file no longer declares it")
+        self.heartbeat.enter(Phase.DRAWING)
+        return target
+
+    def _run(self, target: Target, case: Case, request: Run) -> Outcome:
+        try:
+            case = fit(target, case, Edit(), self.limits.case_bytes)
+        except Rejected as reason:
+            return Outcome(skipped=str(reason))
+        with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
+            outcome, execution = self.executor.run(target, case, picture=request.picture)
+        if request.wait:
+            self.heartbeat.enter(Phase.WAITING)
+            outcome.faults += filter(None, (check.result() for check in execution.deferred))
+        if request.artifacts:
+            outcome.artifacts = execution.artifacts()
+        return outcome
+
+    def _on_compile(self, compiling: bool) -> None:
+        self.heartbeat.enter(Phase.COMPILING if compiling else Phase.LAUNCHING)
+
+
+def serve(supervisor: Connection) -> None:
+    """Answers the set-up message with the back end's environment, and then each request in turn."""
+    faulthandler.enable()
+    service = None
+    while True:
+        message = supervisor.recv()
+        answer: object
+        try:
+            if service is None:
+                service = Service(*message)
+                answer = service.backend.environment()
+            else:
+                answer = service.answer(message)
+        except NpufuzzError as error:
+            answer = error
+        except Exception:
+            answer = NpufuzzError(f"npufuzz itself failed; please report this:\n{traceback.format_exc()}")
+        supervisor.send(answer)

@@ -1,0 +1,108 @@
+"""Draws a kernel with Hypothesis, takes out what known bugs would break, and gives it inputs."""
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from hypothesis import strategies
+
+from fuzzer.cases.episodes import episode
+from fuzzer.generator import grammar
+from fuzzer.generator.evaluation import FACTS, Evaluation, Inputs, evaluate
+from fuzzer.generator.grammar.builder import Builder
+from fuzzer.generator.inputs import TEMPERS, draw_inputs
+from fuzzer.generator.rendering import line_count
+from fuzzer.generator.slicing import outputs, sliced
+from fuzzer.generator.survey import SITES, fact_traits, traits
+from fuzzer.generator.traits import Traits
+from fuzzer.generator.tree import Invalid, Kernel
+
+MOST_INPUTS = 4
+_LEAST_INPUTS = 2
+_STATEMENTS = 18
+# A compile costs much the same for a short kernel. One that is left shorter than this is drawn again, a few times.
+_LEAST_LINES = 13
+_PATIENCE = 6
+_MOST_LINES = 70
+
+_CHOICES = strategies.binary(min_size=250, max_size=250)
+_EPISODE = 2  # The simplest, which is passed over, and a fresh one. Later ones would be near copies of it.
+
+
+class Drawn(NamedTuple):
+    kernel: Kernel
+    runs: list[tuple[Inputs, Evaluation]]
+    traits: list[Traits]  # Behind each output, over all the runs.
+
+
+@strategies.composite
+def kernels(draw: strategies.DrawFn, is_ascend: bool) -> Kernel | None:
+    """None stands for the simplest. Each byte is one choice: a draw for each would take longer than the compile."""
+    if not draw(strategies.booleans()):
+        return None
+    choices = (byte for _ in itertools.count() for byte in draw(_CHOICES))
+    return grammar.control.kernel(Builder(lambda count: next(choices) * count >> 8, is_ascend), _STATEMENTS)
+
+
+def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
+    """A kernel in which no output has all the traits of any of `avoided`."""
+    rng = random.Random(seed)
+    for attempt, kernel in enumerate(stream(rng, is_ascend)):
+        kernel = _steered(kernel, avoided)
+        if (_LEAST_LINES if attempt < _PATIENCE else 1) <= line_count(kernel) <= _MOST_LINES:
+            drawn = _with_inputs(kernel, [needs for needs in avoided if needs & FACTS], rng)
+            if drawn.kernel.body and len(drawn.runs) >= _LEAST_INPUTS:
+                return drawn
+    raise AssertionError("the kernels are endless")
+
+
+def stream(rng: random.Random, is_ascend: bool) -> Iterator[Kernel]:
+    while True:
+        yield from filter(None, episode(kernels(is_ascend), _EPISODE, rng.getrandbits(64)))
+
+
+def _steered(kernel: Kernel, avoided: Sequence[Traits]) -> Kernel:
+    def is_clear(output: str) -> bool:
+        present = traits(sliced(kernel, [output]))
+        return not any(needs <= present for needs in avoided)
+
+    return sliced(kernel, filter(is_clear, outputs(kernel))) if avoided else kernel
+
+
+def _valid_part(kernel: Kernel, inputs: Inputs) -> tuple[Kernel, Evaluation | None]:
+    """The grammar aims at valid kernels, and the evaluator has the last word."""
+    if evaluation := _evaluated(kernel, inputs):
+        return kernel, evaluation
+    kernel = sliced(kernel, [each for each in outputs(kernel) if _evaluated(sliced(kernel, [each]), inputs)])
+    return kernel, _evaluated(kernel, inputs)
+
+
+def _evaluated(kernel: Kernel, inputs: Inputs) -> Evaluation | None:
+    with suppress(Invalid):
+        return evaluate(kernel, inputs)
+    return None
+
+
+def _with_inputs(kernel: Kernel, avoided: Sequence[Traits], rng: random.Random) -> Drawn:
+    """Those of `avoided` that turn on the inputs are kept away by dropping inputs."""
+    kernel, tame = _valid_part(kernel, small := draw_inputs(kernel, "small", rng))
+    parts = [sliced(kernel, [each]) for each in outputs(kernel)]
+    static = list(map(traits, parts))
+    sites = [[node for node in part.nodes() if node.op in SITES] for part in parts]
+    met, runs = static, []
+    for temper in (None, *TEMPERS):
+        inputs = draw_inputs(kernel, temper, rng) if temper else small
+        if not (evaluation := _evaluated(kernel, inputs) if temper else tame):
+            continue
+        present = [
+            own.union(*(fact_traits(node, evaluation.facts) for node in nodes))
+            for own, nodes in zip(static, sites, strict=True)
+        ]
+        if not any(needs <= each for each in present for needs in avoided):
+            runs.append((inputs, evaluation))
+            met = list(map(frozenset.union, met, present))
+        if len(runs) == MOST_INPUTS:
+            break
+    return Drawn(kernel, runs, met)

@@ -1,5 +1,0 @@
-"""The productions that programs are drawn from. Importing the package registers them."""
-
-from fuzzer.programs.grammar import blocks, control, folds, indices, masks, pointers, shapes, values, writes
-
-__all__ = ["blocks", "control", "folds", "indices", "masks", "pointers", "shapes", "values", "writes"]

@@ -1,0 +1,131 @@
+"""What the generator reaches, and what the reducer makes of it, with no compiler."""
+
+import functools
+import itertools
+import random
+import statistics
+
+import pytest
+
+from fuzzer.errors import TargetError
+from fuzzer.generator import drawing
+from fuzzer.generator.case import KernelCase
+from fuzzer.generator.evaluation import evaluate
+from fuzzer.generator.reducing.reducer import Reducer, evaluated, tidied
+from fuzzer.generator.rendering import kernel_source, line_count
+from fuzzer.generator.rules import make
+from fuzzer.generator.saving import restored, saved
+from fuzzer.generator.slicing import outputs, sliced
+from fuzzer.generator.survey import traits
+from fuzzer.generator.target_file import target_source
+from fuzzer.generator.traits import INCIDENTAL, coarse, detail
+from fuzzer.generator.tree import Assign, Effect, Kernel, Type, buffer, const, variable
+from fuzzer.generator.vetting import vet
+
+SQUARED_RANGE = frozenset({"range start", "address: irregular"})
+LANGUAGE = {
+    *("2-D", "3-D", "axis of 1", "odd size", "int64", "narrow integer", "float16", "bfloat16", "bool"),
+    *("range start", "address: irregular", "address: loaded", "address: stride 2"),
+    *("mask: ==", "mask: and", "mask: irregular", "mask: lower bound", "mask: scalar", "mask: constant", "other: tile"),
+    *("block: other order", "block: boundary check", "advance", "branch", "while", "nested loops", "early return"),
+    *(f"{what}: {how}" for what in ("address", "mask", "pointer") for how in ("carried by a loop", "set in a branch")),
+    *("reduce", "arg-reduction", "scan", "custom combiner", "two operands", "atomic: result used", "on scalars"),
+    *("dot", "reshape", "permute", "join", "split", "pointer: broadcast", "pointer: chosen"),
+    *("unsigned", "unrolled loop", "other: none", "pointer: from an integer", "address: one lane (in a load)"),
+}
+
+
+@functools.cache
+def drawn():
+    return [drawing.draw(seed, is_ascend=True) for seed in range(24)]
+
+
+@functools.cache
+def unsteered():
+    return list(itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 150))
+
+
+def test_programs_cover_the_language():
+    assert LANGUAGE - frozenset().union(*map(traits, unsteered())) == set()
+
+
+def test_a_tile_of_one_lane_is_broadcast_to_longer_ones():
+    nodes = (node for kernel in unsteered() for node in kernel.nodes() if node.type.lanes > 1)
+    assert {"offset", "store"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
+
+
+def test_programs_are_long_and_have_several_inputs():
+    assert statistics.median(line_count(each.kernel) for each in drawn()) >= 15
+    assert min(len(each.runs) for each in drawn()) >= 2
+
+
+def test_a_seed_gives_the_same_program_and_inputs():
+    again = drawing.draw(3, is_ascend=True)
+    assert len({target_source(each.kernel, each.runs[-1][1]) for each in (again, drawn()[3])}) == 1
+    assert len({kernel_source(each.kernel) for each in drawn()}) == len(drawn())
+
+
+def test_steering_keeps_a_cause_out_and_its_parts_in():
+    assert any(own >= SQUARED_RANGE for each in drawn() for own in each.traits)
+    steered = [own for seed in range(10) for own in drawing.draw(seed, True, [SQUARED_RANGE]).traits]
+    assert {len(own & SQUARED_RANGE) for own in steered} == {0, 1}
+
+
+def test_different_programs_with_one_bug_reduce_to_the_same_needs():
+    needs = {"address: irregular", "mask: irregular"}
+    gathered = {detail(each, "a load") for each in needs}
+
+    def fails(candidate):
+        kernel = candidate.case.kernel
+        return any(traits(sliced(kernel, [name])) >= gathered for name in outputs(kernel))
+
+    kernels = (drawing.draw(seed, is_ascend=True) for seed in itertools.count(24))
+    for each in itertools.islice((each for each in kernels if any(own >= gathered for own in each.traits)), 3):
+        reducer = Reducer(evaluated(KernelCase(each.kernel, each.runs[0][0])), fails)
+        assert reducer.reduce(lambda: False)
+        reduced = next(tidied(reducer.best))
+        assert needs <= coarse(reduced.traits) <= INCIDENTAL
+        assert line_count(reduced.case.kernel) <= 10
+
+
+def test_two_outputs_are_a_trait_and_an_atomic_with_its_result_is_not():
+    swap = Assign("old", make("atomic", buffer("x", "int32"), const(1), attrs=("xchg",)))
+    one, other = (
+        Effect(make("store", buffer(name, "int32", "output"), variable("old", Type("int32")))) for name in "ab"
+    )
+    assert ["two outputs" in traits(Kernel(body)) for body in ((swap, one), (swap, one, other))] == [False, True]
+
+
+def test_a_saved_specimen_is_restored_to_the_same_file():
+    for each in drawn()[:8]:
+        inputs, evaluation = each.runs[-1]
+        again = restored(saved(KernelCase(each.kernel, inputs)))
+        assert target_source(again.kernel, evaluate(again.kernel, again.inputs)) == target_source(
+            each.kernel, evaluation
+        )
+
+
+def test_every_generated_file_passes_vetting():
+    for each in drawn():
+        vet(target_source(each.kernel, each.runs[0][1]))
+
+
+@pytest.mark.parametrize(
+    "addition",
+    [
+        "import os",
+        "open('file', 'w')",
+        "torch.load('file')",
+        "tl.core.builtins.open('file')",
+        "tl = torch\ntl = tl.os",
+        "def f(tl): tl.os",
+        "target.__globals__",
+        "torch.tensor([1]).numpy().tofile('file')",
+        "Choice('print(1)')",
+        "def (",
+    ],
+)
+def test_vetting_refuses_what_is_more_than_a_program(addition):
+    each = drawn()[0]
+    with pytest.raises(TargetError, match="its stored program"):
+        vet(f"{target_source(each.kernel, each.runs[0][1])}{addition}\n")
