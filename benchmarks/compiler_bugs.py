@@ -1,12 +1,13 @@
 """How soon `npufuzz compiler` finds the compiler's bugs, with the bundled findings hidden from it.
 
 Time is the CPU time of all its processes, so an hour on two cores is 120 minutes. Afterwards each finding is put down
-to a bundled bug by its symptom and needs, and the duplicates of one bug count once. Exits 1 unless it ran 3 programs a
+to a bundled bug by its symptom and needs, and the duplicates of one bug count once. Exits 1 unless it ran 3 kernels a
 second of a median 15 lines, met the causes of all of tests/known_bugs/compiler, and found 25 bugs, 10 of them silent.
 Ctrl-C ends it early.
 """
 
 import argparse
+import math
 import sys
 import tempfile
 import threading
@@ -22,8 +23,9 @@ from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.compiler.causes import Cause, most_particular
-from fuzzer.engine.compiler.job import Hunt
-from fuzzer.engine.pool.pools import open_pool
+from fuzzer.engine.compiler.job import GeneratedJobs
+from fuzzer.engine.pool.opening import open_pool
+from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan
 from fuzzer.faults import Kind
 from fuzzer.generator.traits import marks
@@ -49,35 +51,29 @@ def cpu_seconds() -> float:
     return total
 
 
-class TimedHunt(Hunt):
-    """Stops at a budget of CPU time."""
+class Timer:
+    """Notes when each finding comes, and stops the run at a budget of CPU time."""
 
-    def __init__(self, seed: int, minutes: float, jobs: int, corpus: Corpus, folder: Path) -> None:
+    def __init__(self, minutes: float) -> None:
         self.found_at: list[tuple[float, Finding]] = []
-        self.total_cpu = 0.0
-        self._minutes, stop = minutes, stop_on_signals(threading.Event())
-        pool = open_pool(Settings("emulator", cache=folder / "cache"), Limits(), stop, print, jobs=jobs)
-        super().__init__(Plan([], seed), pool, corpus, self, stop, folder)
+        self.total_cpu, self.stop = 0.0, stop_on_signals(threading.Event())
+        threading.Thread(target=self._watch, args=[minutes], daemon=True).start()
 
     def note(self, text: str) -> None:
         print(text, file=sys.stderr)
 
     def found(self, finding: Finding) -> None:
         self.found_at.append((cpu_seconds() / 60, finding))
-        self.note(
-            f"{cpu_seconds() / 60:.2f} min, {self.score.tally.cases} programs: {finding.id} {finding.summary:.80}"
-        )
+        self.note(f"{cpu_seconds() / 60:.2f} min: {finding.id} {finding.summary:.80}")
 
-    def _file(self, *arguments) -> None:
-        try:
-            super()._file(*arguments)
-        finally:
+    def _watch(self, minutes: float) -> None:
+        while not self.stop.wait(1):
             self.total_cpu = max(self.total_cpu, cpu_seconds())
-        if self.total_cpu > 60 * self._minutes:
-            self.stop.set()
+            if self.total_cpu > 60 * minutes:
+                self.stop.set()
 
 
-def shipped_bug(finding: Finding) -> Finding | None:
+def bundled_bug(finding: Finding) -> Finding | None:
     known = {each.id: each for each, _ in triaged.bundled_findings().values() if each.file == GENERATED}
     causes, own = {Cause.of(each): each for each in known.values()}, Cause.of(finding)
     is_named = finding.kind is Kind.COMPILE_ERROR and marks(own.needs)
@@ -92,7 +88,7 @@ def shipped_bug(finding: Finding) -> Finding | None:
 
 
 def verdict(found_at: list[tuple[float, Finding]]) -> bool:
-    bugs = [(minutes, shipped_bug(finding)) for minutes, finding in found_at]
+    bugs = [(minutes, bundled_bug(finding)) for minutes, finding in found_at]
     first = {bug.id: (minutes, bug) for minutes, bug in reversed(bugs) if bug}
     every = sorted(minutes for minutes, _ in first.values())
     silent = sorted(minutes for minutes, bug in first.values() if bug.kind is not Kind.COMPILE_ERROR)
@@ -112,17 +108,22 @@ def main() -> int:
     parser.add_argument("--corpus", type=Path, help="a new file, to keep the findings in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Corpus(arguments.corpus or Path(folder, "c.db"))) as corpus:
-        hunt = TimedHunt(arguments.seed, arguments.minutes, arguments.jobs, corpus, Path(folder))
-        with closing(hunt.pool), mock.patch.object(triaged, "bundled_findings", dict):
-            result = hunt.run()
-    programs, lines = result.targets[0].cases, result.programs["median_lines"]
-    reducing = hunt.total_cpu * hunt.score.reducing / (hunt.score.reducing + hunt.score.searching)
-    rate, inputs = programs / (hunt.total_cpu - reducing), result.programs["inputs"] / programs
-    print(f"{programs} programs in {hunt.total_cpu / 60:.1f} min, of which reducing took {reducing / 60:.1f}")
+        timer, jobs = Timer(arguments.minutes), GeneratedJobs(Path(folder))
+        settings, limits = Settings("emulator", temporary_cache=True), Limits(shrink_seconds=math.inf)
+        with (
+            closing(open_pool(settings, limits, timer.stop, print, arguments.jobs)) as pool,
+            mock.patch.object(triaged, "bundled_findings", dict),
+        ):
+            result = Loop(jobs, Plan(arguments.seed), pool, corpus, timer, timer.stop).run()
+    (searched,), figures = result.targets, jobs.figures()["programs"]
+    kernels, lines = searched.cases, figures["median_lines"]
+    reducing = timer.total_cpu * figures["reducing_seconds"] / (figures["reducing_seconds"] + searched.seconds)
+    rate, inputs = kernels / (timer.total_cpu - reducing), figures["inputs"] / kernels
+    print(f"{kernels} kernels in {timer.total_cpu / 60:.1f} min, of which reducing took {reducing / 60:.1f}")
     print(f"{rate:.1f} a second of search, of a median {lines} lines and {inputs:.1f} inputs each")
     print(f"not judged: {result.targets[0].skipped}")
     standing = {each.id for each in result.findings}  # A finding may have taken the place of an earlier one.
-    return not (verdict([each for each in hunt.found_at if each[1].id in standing]) and rate >= 3 and lines >= 15)
+    return not (verdict([each for each in timer.found_at if each[1].id in standing]) and rate >= 3 and lines >= 15)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tries one mutant: under the engine's own search, and under a fixed-shape unit test. See docs/mutants.md."""
+"""Tries one mutant: under the engine's own search, and under a fixed-shape unit test. See docs/benchmarks.md."""
 
 import ast
 import hashlib
@@ -6,6 +6,7 @@ import math
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from mutation import Mutant, with_tolerance
@@ -15,7 +16,7 @@ from fuzzer.cases.edits import Outline
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.corpus.store import Corpus
 from fuzzer.dtypes import is_float
-from fuzzer.engine.common.messages import Address, BatchReport, Expand, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import Address, BatchReport, Description, Expand, Failure, Outcome, Symptom
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.engine.run.dedup import Deduplicator
@@ -71,13 +72,15 @@ class Trials:
             if result.unit_test_fails or outcome.skipped:
                 break
         with closing(Corpus(Path(":memory:"))) as corpus:
-            recorder = Recorder(corpus, corpus.start_run("emulator", self.seed, {}), "emulator", 1, {}, print, print)
+            recorder = Recorder(corpus, self.group.main, self.seed, SimpleNamespace(note=print, found=print))
             descriptions = load(self.group.main, files["mutant"])
-            snapshot, plan = Snapshot(files["mutant"].path), Plan([], self.seed)
-            jobs = [TargetJob(recorder, files["mutant"], snapshot, descriptions[name], plan) for name in mutant.targets]
+            snapshot, plan = Snapshot(files["mutant"].path), Plan(self.seed)
+            jobs = [
+                TargetJob(recorder, plan, files["mutant"], snapshot, descriptions[name], 1) for name in mutant.targets
+            ]
             for job in jobs:
                 original = Runner(self.group, Address(files["original"].path, job.name))
-                job.dedup = _Referee(job, snapshot, original)
+                job.dedup = _Referee(job, snapshot, descriptions[job.name], original)
             self._search(jobs, result, most_cases, has_run)
         return result
 
@@ -88,8 +91,9 @@ class Trials:
             job = min(jobs, key=lambda each: each.batches)
             reserved = job.reserve()
             job.prepare(self.group)
-            report, seconds = job.search(self.group, min(reserved, most_cases - spent), math.inf)
-            job.absorb(self.group, report, reserved, seconds)
+            report = job.search(self.group, min(reserved, most_cases - spent), math.inf)
+            job.count(report.tally, reserved, 0)
+            job.investigate(self.group, report, 0)
             spent += report.tally.attempts
             kinds = {failure.fault.kind for failure in report.failures}
             has_run |= bool(report.tally.outputs or kinds - _RAISING - {Kind.CONTRACT})
@@ -156,8 +160,8 @@ class Trials:
 class _Referee(Deduplicator):
     """In the deduplicator's place: it shrinks and blames nothing, and asks whether the unmutated kernel fails alike."""
 
-    def __init__(self, job: TargetJob, snapshot: Snapshot, original: Runner) -> None:
-        super().__init__(job.recorder, job.file, snapshot, job.name, job.outline)
+    def __init__(self, job: TargetJob, snapshot: Snapshot, described: Description, original: Runner) -> None:
+        super().__init__(job.recorder, job.source_file, snapshot, described, 1)
         self.original = original
         self.kill: Fault | None = None
 

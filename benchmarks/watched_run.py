@@ -11,7 +11,8 @@ from typing import Any
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus.records import Finding
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.pool.pools import open_pool
+from fuzzer.engine.pool.opening import open_pool
+from fuzzer.engine.run.loading import TargetJobs
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan, RunResult
 from fuzzer.faults import Blame
@@ -42,7 +43,9 @@ class Watched:
             closing(Corpus(Path(folder, "corpus.db"))) as corpus,
             closing(open_pool(Settings(backend), limits, self.stop, print, jobs)) as pool,
         ):
-            self.loop = Loop(Plan(select(paths), **plan), pool, corpus, self, self.stop)
+            self.loop = Loop(
+                TargetJobs(select(paths), plan.pop("sampled", None)), Plan(**plan), pool, corpus, self, self.stop
+            )
             if total:
                 threading.Thread(target=self._stop_after, args=[total], daemon=True).start()
             self.result: RunResult = self.loop.run()

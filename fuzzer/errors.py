@@ -12,6 +12,12 @@ class TargetError(NpufuzzError):
     """A target file, a spec or a reference is wrong."""
 
 
+class ReferenceRaised(TargetError):
+    """The reference refuses a case that the specs allow."""
+
+    reason = ""  # Its error, without the line or the case.
+
+
 class BackendUnavailable(NpufuzzError):
     """The back end cannot run on this machine. The message gives the remedy."""
 

@@ -1,4 +1,4 @@
-"""What can go wrong in one case, as back ends and the oracle report it."""
+"""What can go wrong in one case. Corpora store these enums' values and IDs hash them, so none may ever change."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -25,6 +25,36 @@ class Blame(StrEnum):
     COMPILER = "compiler"
     DEVICE = "device"
     UNKNOWN = "unknown"
+
+
+class Stage(StrEnum):
+    """How far a kernel has come on its way to a card."""
+
+    TRITON_IR = "triton-ir"
+    FRONT_END = "front-end"
+    LATER_PASSES = "later-passes"
+    CARD = "card"
+
+
+class Manner(StrEnum):
+    """How an output is wrong: the end of a signature, as in "result[1]: shape"."""
+
+    VALUES = "values"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    STRUCTURE = "structure"
+    FORM = "form"  # `compare` cannot take it.
+
+
+class CompileFailure(StrEnum):
+    """Our own words in the signature of a compile error."""
+
+    CRASH = "compiler crash"
+    REFUSED = "refused"
+    SIGNAL = "a fatal signal, with no message"
+    NO_REASON = "no reason given"
+    NO_END = "no end"
+    TOO_SLOW = "compiler does not finish"
 
 
 @dataclass(frozen=True)
@@ -54,6 +84,11 @@ class Fault:
     evidence: str = ""
     # The process cannot be trusted afterwards, as after any device error.
     fatal: bool = False
+    stage: Stage | None = None  # Set when the fault alone tells where it arose.
+
+    @property
+    def manner(self) -> Manner | None:
+        return next((each for each in Manner if self.signature.endswith(f": {each}")), None)
 
     def __post_init__(self) -> None:
         """An error about a file's name may hold lone surrogates, which SQLite cannot store."""

@@ -6,10 +6,12 @@ import shutil
 import time
 from pathlib import Path
 
+from fuzzer.backends.registry import BACKENDS
+
 MOST_BYTES = 4 << 30
 HOUR = 3600
 # The cache may have been moved to a folder that holds other things.
-_OURS = re.compile(r"(emulator|npu|cuda)-[0-9a-f]{12}")
+_OURS = re.compile(f"({'|'.join(BACKENDS)})-[0-9a-f]{{12}}")
 
 
 def prune_hourly(root: Path, most_bytes: int = MOST_BYTES) -> None:

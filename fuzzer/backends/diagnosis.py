@@ -12,7 +12,7 @@ from typing import Any
 
 from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
 from fuzzer.backends.sites import place, site_at, statement_at
-from fuzzer.faults import Blame, Fault, Kind, Site
+from fuzzer.faults import Blame, Fault, Kind, Site, Stage
 
 _LIBRARIES = ("triton", "torch", "torch_npu", "numpy", "fuzzer")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -115,7 +115,7 @@ def _front_end_fault(chain: list[BaseException]) -> Fault:
     )
     if _is_stumble(root):
         return fault
-    return replace(fault, blame=Blame.KERNEL, evidence="Triton's front end rejects this code")
+    return replace(fault, blame=Blame.KERNEL, evidence="Triton's front end rejects this code", stage=Stage.TRITON_IR)
 
 
 def _is_stumble(root: BaseException) -> bool:

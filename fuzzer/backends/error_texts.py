@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, CompileFailure, Fault, Kind, Stage
 
 # Enough to tell assertions apart, and short enough for a table's cell.
 _LONGEST_LINE = 200
@@ -34,7 +34,7 @@ _UNREACHABLE = re.compile(r"(?:([^\n]*)\n)?UNREACHABLE executed(?: at \S*?([\w.]
 _LLVM_ERROR = re.compile(r"LLVM ERROR: (.*)")
 _SIGNAL = re.compile(r"PLEASE submit a bug report|died with <Signals\.\w+")
 _DIAGNOSTIC = re.compile(r"\b(?:error|fatal) *: (.+)")
-# Says that a stage failed or that CANN is absent, but not why the program was refused.
+# Says that a stage failed or that CANN is absent, but not why the kernel was refused.
 _NO_CAUSE = re.compile(r"hivmc|Failed to run \w+ .*pipeline|Failures have been detected|Internal Triton PTX")
 
 # From torch_npu's NPUErrorCodes.h.
@@ -83,7 +83,8 @@ def limit_fault(text: str) -> Fault | None:
     """The fault if the text says that a kernel asked for more than the chip has."""
     if found := _OVERFLOW.search(text):
         buffer = _BUFFERS.get(found[1], found[1])
-        return _limit(f"{buffer} overflow", buffer, int(found[2]) // 8, int(found[3]) // 8, " bytes")
+        fault = _limit(f"{buffer} overflow", buffer, int(found[2]) // 8, int(found[3]) // 8, " bytes")
+        return replace(fault, stage=Stage.LATER_PASSES)
     if found := _OUT_OF_RESOURCE.search(text):
         return _limit(f"out of {found[1]}", found[1], int(found[2]), int(found[3]), "")
     if found := _GRID.search(text):
@@ -159,12 +160,12 @@ def _compiler_crash(log: str) -> Fault | None:
     elif found := _LLVM_ERROR.search(log):
         reason, signature = found[1], generalize(found[1])
     elif _SIGNAL.search(log):
-        reason = signature = "a fatal signal, with no message"
+        reason = signature = CompileFailure.SIGNAL.value
     else:
         return None
     return Fault(
         Kind.COMPILE_ERROR,
-        f"compiler crash: {signature}",
+        f"{CompileFailure.CRASH}: {signature}",
         f"the compiler crashed: {first_line(reason)}",
         blame=Blame.COMPILER,
         evidence="no input, valid or not, should crash a compiler",
@@ -174,5 +175,6 @@ def _compiler_crash(log: str) -> Fault | None:
 def _refusal(log: str) -> Fault:
     causes = [cause for cause in _DIAGNOSTIC.findall(log) if not _NO_CAUSE.search(cause)]
     said = [line for line in log.splitlines() if line.strip() and not re.search(r"^///|encounters error|hivmc", line)]
-    reason = first_line((causes or said or ["no reason given"])[0])
-    return Fault(Kind.COMPILE_ERROR, f"refused: {generalize(reason)}", f"the compiler refused the kernel: {reason}")
+    reason = first_line((causes or said or [CompileFailure.NO_REASON])[0])
+    signature = f"{CompileFailure.REFUSED}: {generalize(reason)}"
+    return Fault(Kind.COMPILE_ERROR, signature, f"the compiler refused the kernel: {reason}")

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from fuzzer.backends import socs
+from fuzzer.backends import registry, socs
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
-
-CARD_BACKENDS = ("npu", "cuda")
 
 
 def _ignore(compiling: bool) -> None:
@@ -21,14 +19,19 @@ def _ignore(compiling: bool) -> None:
 class Settings:
     """How a worker sets its back end up."""
 
-    name: str  # "npu", "cuda", "emulator" or "interpreter".
+    name: str
     soc: str = socs.DEFAULT  # The chip that the emulator and the interpreter stand for.
     device: int = 0
     upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
-    cache: Path | None = None  # In place of the user's.
+    temporary_cache: bool = False  # Whether the workers of one machine share a cache that ends with the command.
+    cache: Path | None = None  # In place of the user's. The supervisor sets it for those two.
     # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
     on_compile: Callable[[bool], None] = field(default=_ignore, compare=False)
+
+    @property
+    def spec(self) -> registry.BackendSpec:
+        return registry.find(self.name)
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,12 @@ class Execution:
     # Leads for the engine, kept only if it confirms them. Kind `uninitialized`: a load of poison from memory that the
     # launcher allocated. Kind `input-modified`: a store that changed a read-only input, named in details["input"].
     leads: list[Fault] = field(default_factory=list)
-    # Checks of the launched programs that run in the background, finished or not. Each gives a fault or None.
+    # Checks of the launched kernels that run in the background, finished or not. Each gives a fault or None.
     deferred: list[Future[Fault | None]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)
-    # Returns the compiler's texts ("ttir", "ttadapter") for the launched programs. Called only for a failure.
+    # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
 
     def report(self, fault: Fault) -> None:

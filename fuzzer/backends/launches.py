@@ -11,7 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from packaging.version import Version
+
 from fuzzer.backends.interface import Call, Execution, Launch, Settings
+from fuzzer.errors import BackendUnavailable
 
 # Each trial is a compile, and a tuner may list hundreds. A few show what trials do to a kernel's arguments, and every
 # config has its turn in other cases, since the pick moves.
@@ -54,20 +57,34 @@ def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[
 @functools.cache
 def instrument() -> None:
     """Hooks into Triton, for good. Call it before targets load: a kernel keeps the `compile` that it first saw."""
+    import triton.backends
     import triton.compiler
     from triton.runtime import Autotuner, JITFunction
 
+    # Upstream keeps its choices on disk from 3.4 on, and only triton-ascend profiles the winner.
+    has_disk_cache = Version(triton.__version__) >= Version("3.4")
+    is_ascend = "ascend" in triton.backends.backends
+    for name in ("do_bench", "cache", *["cache_results"] * has_disk_cache, *["auto_profile_dir"] * is_ascend):
+        if name not in Autotuner.__init__.__code__.co_names:
+            require_attribute(Autotuner, name)
     _hook(JITFunction, "run", _launch)
     _hook(triton.compiler, "compile", _compile)
     _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
     _hook(triton.compiler.CompiledKernel, "__getitem__", _relaunch)
     _hook(Autotuner, "_bench", _try_config)
-    prune = Autotuner.prune_configs
+    prune = require_attribute(Autotuner, "prune_configs")
     Autotuner.prune_configs = lambda tuner, kwargs: _order_configs(tuner, prune(tuner, kwargs))
 
 
+def require_attribute(owner: Any, name: str) -> Any:
+    """Before a part of Triton is replaced: if it has been renamed, the replacement would silently do nothing."""
+    if not hasattr(owner, name):
+        raise BackendUnavailable(f"this Triton is not supported: it has no {owner.__name__}.{name}")
+    return getattr(owner, name)
+
+
 def _hook(owner: object, name: str, replacement: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
+    original = require_attribute(owner, name)
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:

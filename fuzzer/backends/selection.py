@@ -4,36 +4,24 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from fuzzer.backends import cache_bounds, launches, toolchain
+from fuzzer.backends import cache_bounds, launches, registry, toolchain
 from fuzzer.backends.device import presence
-from fuzzer.backends.interface import CARD_BACKENDS, Backend, Settings
+from fuzzer.backends.interface import Backend, Settings
+from fuzzer.backends.registry import CUDA, EMULATOR, INTERPRETER, NPU
 from fuzzer.errors import BackendUnavailable
-
-NAMES = ("auto", "npu", "emulator", "cuda", "interpreter")
-
-
-def require_known(name: str) -> None:
-    if name not in NAMES:
-        raise BackendUnavailable(f"there is no back end {name!r}: choose from {', '.join(NAMES)}")
 
 
 def choose(name: str, announce: Callable[[str], None]) -> str:
     """The back end to use for `name`, with whatever it needs installed."""
-    require_known(name)
-    if name == "auto":
-        cards = presence.cards("npu")
-        name = "npu" if cards.names else "emulator"
+    if name == registry.AUTO:
+        cards = presence.cards(NPU.name)
+        name = (NPU if cards.names else EMULATOR).name
         found = f"Found {cards}" if cards.names else f"No Ascend card ({cards.why_none})"
         announce(f"{found}: using the {name} back end")
-    if name == "emulator":
-        _require_llvmlite()
-        toolchain.ensure(announce)
-    elif name == "interpreter":
-        _prepare_interpreter(announce)
-    else:
+    if (spec := registry.find(name)).card:
         presence.require(name)
-        if name == "npu" and toolchain.triton_ascend_problem():
-            toolchain.ensure(announce)
+    if prepare := _SET_UP[spec][0]:
+        prepare(announce)
     return name
 
 
@@ -42,20 +30,25 @@ def load(settings: Settings) -> Backend:
     # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     cache_bounds.prune_hourly(toolchain.cache_root())
-    if settings.name not in CARD_BACKENDS:
+    if settings.spec.card:
+        presence.require_software(settings.name)
+    else:
         # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.
         os.environ.pop("TRITON_INTERPRET", None)
-    builders = {"npu": _npu, "cuda": _cuda, "emulator": _emulator, "interpreter": _interpreter}
-    if settings.name not in builders:
-        raise BackendUnavailable(f"there is no back end {settings.name!r}: choose from {', '.join(builders)}")
-    backend = builders[settings.name](settings)
+    backend = _SET_UP[settings.spec][1](settings)
     launches.instrument()
     return backend
 
 
-def _require_llvmlite() -> None:
+def _prepare_emulator(announce: Callable[[str], None]) -> None:
     if toolchain.package_folder("llvmlite") is None:
         raise BackendUnavailable("the emulator needs llvmlite: run `pip install llvmlite`")
+    toolchain.ensure(announce)
+
+
+def _prepare_npu(announce: Callable[[str], None]) -> None:
+    if toolchain.triton_ascend_problem():
+        toolchain.ensure(announce)
 
 
 def _prepare_interpreter(announce: Callable[[str], None]) -> None:
@@ -68,7 +61,6 @@ def _prepare_interpreter(announce: Callable[[str], None]) -> None:
 
 
 def _emulator(settings: Settings) -> Backend:
-    _require_llvmlite()
     toolchain.activate()
     from fuzzer.backends.emulator.backend import EmulatorBackend
 
@@ -89,7 +81,6 @@ def _interpreter(settings: Settings) -> Backend:
 
 
 def _npu(settings: Settings) -> Backend:
-    presence.require_software("npu")
     # A card needs the triton-ascend that goes with its CANN, so a sound one of any version comes before the pinned one.
     if toolchain.triton_ascend_problem():
         toolchain.activate()
@@ -102,7 +93,15 @@ def _npu(settings: Settings) -> Backend:
 
 
 def _cuda(settings: Settings) -> Backend:
-    presence.require_software("cuda")
     from fuzzer.backends.device.cuda import CudaBackend
 
     return CudaBackend(settings)
+
+
+# What the supervisor installs for each, and how a worker builds it.
+_SET_UP = {
+    NPU: (_prepare_npu, _npu),
+    EMULATOR: (_prepare_emulator, _emulator),
+    CUDA: (None, _cuda),
+    INTERPRETER: (_prepare_interpreter, _interpreter),
+}

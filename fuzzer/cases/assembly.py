@@ -38,14 +38,16 @@ from fuzzer.targets.model import (
 )
 
 Shape = tuple[int, ...]
+ASSUME_IS_FALSE = "assume is false"
 
 
 class Rejected(Exception):
     """These choices make no valid case. The message says why."""
 
 
-def over_limit(limit_bytes: int) -> Rejected:
-    return Rejected(f"the tensors need more memory than a case's limit of {limit_bytes // MIB} MiB (see --case-memory)")
+class Oversized(Rejected):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the tensors need more memory than a case's limit of {limit // MIB} MiB (see --case-memory)")
 
 
 class Supplier(Protocol):
@@ -77,7 +79,7 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
             raise TargetError(f"input '{name}': {error}") from None
         if assume and all(need in assembly.inputs for need in assume.needs):
             if not assembly.holds(assume, "assume"):
-                raise Rejected("assume is false")
+                raise Rejected(ASSUME_IS_FALSE)
             assume = None
     derived = frozenset(name for name, spec in target.inputs.items() if isinstance(spec, Function))
     broken = tuple(name for name, rule in target.rules.items() if assembly.holds(rule, f"rule '{name}'"))

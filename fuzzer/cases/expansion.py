@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzer.cases.assembly import Shape, assemble, over_limit
+from fuzzer.cases.assembly import Oversized, Shape, assemble
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.domain import Domain
 from fuzzer.cases.layouts import draw_arrangement
@@ -118,7 +118,7 @@ class _RecipeSupplier:
             return
         self._cap_longest(names, 1, excess / _LONG_AXIS_ALLOWANCE)
         if not fits:
-            raise over_limit(self.limit_bytes)
+            raise Oversized(self.limit_bytes)
         if self.caps and self.budget == self.recipe.budget:
             # Even the smallest case is over budget. Budget from there up, or only that one would ever be drawn.
             self.budget, self.caps = elements * self.budget.bit_length() // 8, {}

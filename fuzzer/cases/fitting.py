@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fuzzer.cases.assembly import Rejected, Shape, assemble, over_limit
+from fuzzer.cases.assembly import Oversized, Rejected, Shape, assemble
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.domain import Domain
 from fuzzer.cases.edits import Edit, Outline
@@ -66,7 +66,7 @@ class _CaseSupplier:
 
     def weigh(self, elements: int, size_in_bytes: int) -> None:
         if size_in_bytes > self.limit_bytes:
-            raise over_limit(self.limit_bytes)
+            raise Oversized(self.limit_bytes)
 
     def tensor(
         self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool

@@ -1,25 +1,35 @@
 """The one meaning of "simpler", which decides both a shrink step and which reproducer the corpus keeps."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.layouts import Arrangement
 from fuzzer.dtypes import Array, widened
+from fuzzer.layout import Layout
 
 # Nobody reads further than this, and weighing digits is slow.
 _VALUES_READ = 4096
 _NON_FINITE_COST = 2000  # Above the cost of any finite number.
 
 
-def simplicity(case: Case) -> tuple[float, ...]:
-    """Lower is simpler: fewer elements, then plainer layouts, then plainer values.
+def simplicity(case: Case, choices: Mapping[str, tuple[object, ...]] | None = None) -> tuple[object, ...]:
+    """Lower is simpler: fewer elements and smaller sizes, then plainer layouts, earlier `choices` and plainer values.
 
     A reader has to take in every element, then has to picture each layout, and only then looks at digits.
     """
-    tensors = [tensor for name, tensor in case.tensors.items() if name not in case.derived]
-    layouts = np.sum([(0, 0), *map(_layout_cost, tensors)], axis=0)
-    values = np.sum([(0, 0, 0), *(value_cost(tensor.values) for tensor in tensors)], axis=0)
-    return (case.elements, *layouts.tolist(), *values.tolist())
+    drawn = [value for name, value in case.inputs.items() if name not in (*case.derived, *(choices or ()))]
+    tensors = [each for each in drawn if isinstance(each, TensorData)]
+    return (
+        case.elements,
+        sum(abs(each) if isinstance(each, int) else len(each) for each in drawn if isinstance(each, int | tuple)),
+        [(each.size, each.span, len(repr(each))) for each in drawn if isinstance(each, Layout)],
+        np.sum([(0, 0), *map(_layout_cost, tensors)], axis=0).tolist(),
+        [list(map(repr, options)).index(repr(case.inputs[name])) for name, options in (choices or {}).items()],
+        np.sum([(0, 0, 0), *(value_cost(tensor.values) for tensor in tensors)], axis=0).tolist(),
+        [(len(repr(each)), abs(each)) for each in drawn if isinstance(each, float)],
+    )
 
 
 def _layout_cost(tensor: TensorData) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fuzzer.cli import compiling, doctor, drafting, exporting, fuzzing, publishing, reading, sharing
+from fuzzer.cli import doctor, drafting, exporting, fuzzing, publishing, reading, sharing
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.console import console, say
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "init": drafting.init,
     "run": fuzzing.run,
-    "compiler": compiling.compiler,
+    "compiler": fuzzing.compiler,
     "replay": fuzzing.replay,
     "list": reading.list_findings,
     "show": reading.show,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fuzzer.backends import registry
 from fuzzer.cli.options import BACKENDS, AsJson, indices, stop_on_signals
 from fuzzer.errors import BackendUnavailable, NpufuzzError
 from fuzzer.limits import Limits
@@ -33,11 +34,11 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the installation and name remedies. With a card, run a self-test too. Exits 2 if `run` cannot work."""
-    from fuzzer.backends import selection
     from fuzzer.backends.device import presence
     from fuzzer.backends.health import Check, Status, diagnose_installation
+    from fuzzer.engine.pool.pools import chosen_cards
 
-    selection.require_known(backend or "auto")
+    registry.require_known(backend or registry.AUTO)
     cards, out = indices(devices), console(stderr=as_json)
 
     def show(status: str, name: str, detail: str) -> None:
@@ -51,10 +52,11 @@ def doctor(
             say(out, f"{'':<{_NAME_WIDTH + 11}}Remedy: {check.remedy}")
     is_sound = all(check.status is not Status.PROBLEM for check in checks)
     document: dict[str, object] = {"checks": [asdict(check) for check in checks]}
-    wanted, tested = backend or "auto", None
+    wanted, tested = backend or registry.AUTO, None
     try:
-        _require(wanted, cards)
-        if not no_self_test and (backend or cards or provoke or (is_sound and presence.cards("npu").names)):
+        if cards or wanted != registry.AUTO:  # This installs and launches nothing.
+            chosen_cards(registry.NPU.name if wanted == registry.AUTO else wanted, cards)
+        if not no_self_test and (backend or cards or provoke or (is_sound and presence.cards(registry.NPU.name).names)):
             tested = _self_test(wanted, cards, provoke, show, lambda line: say(out, line))
     except BackendUnavailable as error:
         if as_json:
@@ -78,32 +80,19 @@ def doctor(
     raise typer.Exit(0 if is_sound else 2)
 
 
-def _require(backend: str, cards: list[int]) -> None:
-    """Raises if a card was asked for and none can be used. It installs and launches nothing."""
-    from fuzzer.backends.device import presence
-    from fuzzer.backends.interface import CARD_BACKENDS
-
-    if backend in CARD_BACKENDS:
-        presence.require(backend)
-    elif cards and backend == "auto":
-        presence.require("npu")
-    elif cards:
-        raise BackendUnavailable(f"--devices chooses cards, and the {backend} back end uses none: leave it out")
-
-
 def _self_test(
     backend: str, cards: list[int], provoke: bool, show: Callable[[str, str, str], None], note: Callable[[str], None]
 ) -> tuple[list["Result"], dict[str, str]]:
     from fuzzer.backends import selection
-    from fuzzer.backends.interface import CARD_BACKENDS, Settings
-    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.backends.interface import Settings
+    from fuzzer.engine.pool.opening import open_pool
     from fuzzer.engine.pool.process import Stopped
     from fuzzer.selftest import steps, summary
 
     backend, results, environment = selection.choose(backend, note), [], dict[str, str]()
-    jobs = None if backend in CARD_BACKENDS else 1
+    jobs = None if registry.find(backend).card else 1
     with closing(open_pool(Settings(backend), Limits(), stop_on_signals(threading.Event()), note, jobs, cards)) as pool:
-        groups = pool.new_groups()
+        groups = pool.groups
         note(f"\nSelf-test of the {backend} back end")
         try:
             for result in steps.self_test(groups, provoke):

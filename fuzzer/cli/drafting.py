@@ -73,7 +73,7 @@ def init(
     from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
     from fuzzer.drafting import session, watching
-    from fuzzer.engine.pool.pools import open_pool
+    from fuzzer.engine.pool.opening import open_pool
     from fuzzer.engine.pool.process import Stopped
 
     own, arguments = _split(rest or [])
@@ -85,7 +85,7 @@ def init(
         session.require_free(output, force, [job.path])
     note, stop = Progress().note, stop_on_signals(threading.Event())
     with closing(open_pool(settings, Limits(), stop, note, jobs=1)) as pool:
-        group = pool.new_groups()[0]
+        group = pool.groups[0]
         note(f"Running {source}{' with pytest' * job.is_test}")
         try:
             seen = watching.watch(replace(job, settings=group.main.settings), time, stop)

@@ -1,18 +1,21 @@
-"""The commands that run kernels: `run` and `replay`. They import the engine late, so that the others start at once."""
+"""The commands `run`, `compiler` and `replay`. They import the engine late, so that the others start at once."""
 
+import math
 import sys
+import tempfile
 import threading
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
-from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from fuzzer import bundled
 from fuzzer.backends import socs
+from fuzzer.backends.registry import AUTO
 from fuzzer.cli import options
-from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, duration, indices, stop_on_signals
+from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, indices, stop_on_signals
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Kind
@@ -20,65 +23,112 @@ from fuzzer.limits import MIB, Limits
 from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
 
+if TYPE_CHECKING:
+    from fuzzer.backends.interface import Settings
+    from fuzzer.engine.run.job import JobSet
+    from fuzzer.engine.run.plan import Plan
+
 
 def run(
     paths: Annotated[
         list[str] | None,
         typer.Argument(metavar="[PATH[::NAME]]...", help="Target files or folders. Without any, the bundled kernels."),
     ] = None,
-    backend: options.Backend = "auto",
+    backend: options.Backend = AUTO,
     time: options.Time = None,
     cases: Annotated[int | None, typer.Option(min=1, help="The number of cases for each target.")] = None,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
     devices: options.Devices = "",
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None,
+    ray: options.Ray = None,
     log: options.Log = None,
     corpus: CorpusFile = DEFAULT_PATH,
-    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first new finding, once shrunk.")] = False,
+    fail_fast: options.FailFast = False,
     as_json: AsJson = False,
     soc: options.Soc = socs.DEFAULT,
     case_time: CaseTime = Limits.case_seconds,
     case_memory: CaseMemory = Limits.case_bytes // MIB,
-    shrink_time: Annotated[
-        float, typer.Option(parser=duration, metavar="SECONDS", help="The budget for shrinking one finding.")
-    ] = Limits.shrink_seconds,
+    shrink_time: options.ShrinkTime = Limits.shrink_seconds,
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.interface import Settings
-    from fuzzer.cli.progress import Progress, board, status
-    from fuzzer.engine.pool.pools import open_pool
-    from fuzzer.engine.run.loop import Loop
+    from fuzzer.engine.run.loading import TargetJobs
     from fuzzer.engine.run.plan import Plan
     from fuzzer.targets.locate import select
 
-    progress, settings = Progress(log), Settings(backend, socs.find(soc).name)
-    plan = Plan(
-        select(paths or []),
-        *options.budget(seed, time, cases),
-        fail_fast=fail_fast,
-        sampled=None if paths else bundled.OPS,
+    job_set = TargetJobs(select(paths or []), sampled=None if paths else bundled.OPS)
+    plan, settings = Plan(*options.budget(seed, time, cases), fail_fast), Settings(backend, socs.find(soc).name)
+    limits = Limits(case_memory * MIB, case_time, shrink_time)
+    _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
+
+
+def compiler(
+    backend: options.Backend = AUTO,
+    time: options.Time = None,
+    cases: Annotated[int | None, typer.Option(min=1, help="The number of kernels.")] = None,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    devices: options.Devices = "",
+    ray: options.Ray = None,
+    log: options.Log = None,
+    corpus: CorpusFile = DEFAULT_PATH,
+    fail_fast: options.FailFast = False,
+    as_json: AsJson = False,
+    soc: options.Soc = socs.DEFAULT,
+    case_time: CaseTime = Limits.case_seconds,
+    case_memory: CaseMemory = Limits.case_bytes // MIB,
+    shrink_time: options.ShrinkTime = math.inf,
+) -> None:
+    """Fuzz the compiler with generated kernels, for 60 s by default. Exits 1 on a new or regressed finding."""
+    from fuzzer.backends.interface import Settings
+    from fuzzer.engine.compiler.job import GeneratedJobs
+    from fuzzer.engine.run.plan import Plan
+
+    # No kernel is compiled twice, so in the user's cache they would only push out what is.
+    settings = Settings(backend, socs.find(soc).name, temporary_cache=True)
+    plan, limits = (
+        Plan(*options.budget(seed, time, cases), fail_fast),
+        Limits(case_memory * MIB, case_time, shrink_time),
     )
-    limits, stop = Limits(case_memory * MIB, case_time, shrink_time), threading.Event()
+    with tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True) as folder:
+        _fuzz(GeneratedJobs(Path(folder)), plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
+
+
+def _fuzz(
+    job_set: "JobSet",
+    plan: "Plan",
+    settings: "Settings",
+    limits: Limits,
+    workers: tuple[int | None, list[int], str | None],
+    corpus: Path,
+    log: Path | None,
+    as_json: bool,
+) -> NoReturn:
+    from fuzzer.cli.progress import Progress
+    from fuzzer.engine.pool.opening import open_pool
+    from fuzzer.engine.run.loop import Loop
+
+    progress, stop = Progress(log), threading.Event()
     with (
         redirect_stdout(sys.stderr),  # Ray prints there when a node dies.
         closing(Corpus(corpus)) as store,
-        closing(open_pool(settings, limits, stop, progress.note, jobs, indices(devices), ray)) as pool,
+        closing(open_pool(settings, limits, stop, progress.note, *workers)) as pool,
     ):
         stop_on_signals(stop)  # After Ray, which sets a handler of its own.
-        loop = Loop(plan, pool, store, progress, stop)
-        with progress.following(partial(status, loop), partial(board, loop)):
+        loop = Loop(job_set, plan, pool, store, progress, stop)
+        with progress.following(loop):
             result = loop.run()
+    has_run = result.findings or any(target.dtypes for target in result.targets)
     if as_json:
-        documents.emit(asdict(result))
-    elif any(target.dtypes for target in result.targets) or result.findings:
+        documents.emit(asdict(result) | job_set.figures())
+    elif has_run:
         terminal.print_run(console(), result.targets, result.findings, corpus)
     for warning in terminal.warnings(result.targets, result.findings, result.not_reached):
         say(progress.console, f"warning: {warning}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
         raise NpufuzzError("\n".join(errors))
-    if not (result.findings or any(target.dtypes for target in result.targets)):
-        raise NpufuzzError("interrupted before any case had run")
+    if not has_run:
+        raise NpufuzzError(f"interrupted before any {job_set.unit} had run")
     raise typer.Exit(any(finding.is_alarming for finding in result.findings))
 
 

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from fuzzer.backends import registry
 from fuzzer.errors import NpufuzzError
 
 DEFAULT_SECONDS = 60
@@ -18,7 +19,7 @@ _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 def duration(text: str) -> float:
     written = str(text).strip().lower()
-    if written == "forever":
+    if written in ("forever", "inf"):
         return math.inf
     part = r"(\d+\.?\d*|\.\d+) ?(min|[smhd]|$) ?"
     parts = re.findall(part, written) if re.fullmatch(f"(?:{part})+", written) else []
@@ -53,7 +54,7 @@ def stop_on_signals(stop: threading.Event) -> threading.Event:
     return stop
 
 
-BACKENDS = "auto|npu|emulator|cuda|interpreter"
+BACKENDS = "|".join([registry.AUTO, *registry.BACKENDS])
 Backend = Annotated[str, typer.Option(metavar=BACKENDS, help="Where the kernels run.")]
 Time = Annotated[
     float | None,
@@ -73,3 +74,8 @@ CaseTime = Annotated[
     float, typer.Option(parser=duration, metavar="SECONDS", help="A launcher that takes longer on one case hangs.")
 ]
 CaseMemory = Annotated[int, typer.Option(min=1, metavar="MIB", help="The most that one case's input tensors may hold.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")]
+FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first new finding, once shrunk.")]
+ShrinkTime = Annotated[
+    float, typer.Option(parser=duration, metavar="SECONDS", help="The budget for shrinking one finding.")
+]

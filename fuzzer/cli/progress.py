@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -17,6 +17,7 @@ from fuzzer.errors import NpufuzzError
 from fuzzer.limits import MIB
 from fuzzer.reports.console import console, say, table, text
 from fuzzer.reports.terminal import headline, style_of
+from fuzzer.wording import counted
 
 _SECONDS_BETWEEN_LINES = 10
 _SLOWING = 60  # Later lines are this share of the run apart, so that a year's come to under a thousand.
@@ -48,15 +49,15 @@ class Progress:
         return line
 
     @contextmanager
-    def following(self, status: Callable[[], str], board: Callable[[], RenderableType] | None = None) -> Iterator[None]:
+    def following(self, loop: Loop) -> Iterator[None]:
         done, started = threading.Event(), time.monotonic()
 
         def report() -> None:
             while not done.wait(max(_SECONDS_BETWEEN_LINES, (time.monotonic() - started) / _SLOWING)):
-                (self._logged if self.console.is_terminal else self.note)(status())
+                (self._logged if self.console.is_terminal else self.note)(status(loop))
 
         threading.Thread(target=report, daemon=True).start()
-        live = Live(console=self.console, get_renderable=board or (lambda: text(status(), "bold")), transient=True)
+        live = Live(console=self.console, get_renderable=lambda: board(loop), transient=True)
         try:
             with live if self.console.is_terminal else nullcontext():
                 yield
@@ -68,18 +69,19 @@ def status(loop: Loop) -> str:
     if not loop.jobs:
         return "Starting workers"
     cases = sum(job.tally.cases for job in loop.jobs)
-    findings = sum(job.dedup.count for job in loop.jobs)
+    findings = sum(job.found for job in loop.jobs)
     budget = f" of {loop.plan.seconds:.0f}" if loop.plan.seconds < float("inf") else ""
-    busy = [job.name for job in loop.jobs if job.dedup.is_investigating]
+    busy = [job.name for job in loop.jobs if job.is_investigating]
     doing = f"; shrinking a failure of {', '.join(busy)}" if busy else ""
-    rate = cases / loop.spent if loop.spent else 0
-    return f"{loop.spent:.0f}{budget} s: {cases:,} cases, {rate:,.0f} a second, {findings} found{doing}"
+    spent = loop.schedule.clock.seconds
+    rate = cases / spent if spent else 0
+    return f"{spent:.0f}{budget} s: {counted(cases, loop.job_set.unit)}, {rate:,.0f} a second, {findings} found{doing}"
 
 
 def board(loop: Loop) -> RenderableType:
-    shown = sorted(loop.jobs, key=lambda job: not job.dedup.count)[:_MOST_ROWS]
+    shown = sorted(loop.jobs, key=lambda job: not job.found)[:_MOST_ROWS]
     rows = [
-        (each.name, f"{each.tally.cases:,}", f"{each.tally.cases / (each.seconds or 1):,.0f}", each.dedup.count)
+        (each.name, f"{each.tally.cases:,}", f"{each.tally.cases / (each.seconds or 1):,.0f}", each.found)
         for each in shown
     ]
     line = text(status(loop), "bold")

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from fuzzer.backends.registry import BACKENDS
 from fuzzer.cli import sharing
-from fuzzer.cli.options import BACKENDS, AsJson, CorpusFile, FindingId
+from fuzzer.cli.options import AsJson, CorpusFile, FindingId
 from fuzzer.corpus.queries import Query
 from fuzzer.corpus.records import Status
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
@@ -20,7 +21,6 @@ from fuzzer.reports.console import console, say
 from fuzzer.wording import counted
 
 TABLE_ROWS = 100
-_BACKENDS = [name for name in BACKENDS.split("|") if name != "auto"]
 
 
 def _filter(metavar: str, values: Iterable[str]) -> Any:
@@ -36,7 +36,7 @@ def list_findings(
     kind: Annotated[list[str] | None, _filter("KINDS", Kind)] = None,
     blame: Annotated[list[str] | None, _filter("BLAMES", Blame)] = None,
     status: Annotated[list[str] | None, _filter("STATUSES", Status)] = None,
-    backend: Annotated[list[str] | None, _filter("BACKENDS", _BACKENDS)] = None,
+    backend: Annotated[list[str] | None, _filter("BACKENDS", BACKENDS)] = None,
     search: Annotated[str, typer.Option(metavar="TEXT", help="In an ID, target, summary, note or condition.")] = "",
     limit: Annotated[int | None, _count(f"At most so many; 0 for all. A table has {TABLE_ROWS}, and JSON all.")] = None,
     offset: Annotated[int, _count("Skip so many.")] = 0,
@@ -49,7 +49,7 @@ def list_findings(
         _among(Kind, kind, "kind"),
         _among(Blame, blame, "blame"),
         _among(Status, status, "status"),
-        _among(_BACKENDS, backend, "back end"),
+        _among(BACKENDS, backend, "back end"),
         search,
     )
     with closing(Corpus.existing(corpus, read_only=True)) as store:

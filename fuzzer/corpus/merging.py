@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass, replace
 
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
-from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus import history, reproducers, runs, succession
 from fuzzer.corpus.database import Database, Row, with_json
 from fuzzer.corpus.records import MOST_KEPT_CASES, Finding, Reproducer, fault_to_json
@@ -131,7 +130,7 @@ def _rank(finding: Row, reproducer: Reproducer) -> tuple[object, ...]:
     rest = [_description(finding), fault_to_json(fault), fault.artifacts, asdict(survey), reproducer.environment]
     return (
         not finding["investigated"],
-        simplicity(case),
+        reproducers.size(reproducer),
         lacks,
         fingerprint(case),
         _canonical([*rest, reproducer.soc, reproducer.source]),

@@ -41,7 +41,7 @@ def load(db: Database, saved: Sequence[triaged.Saved]) -> tuple[int, int]:
     for each in saved:
         if not findings.by_id(db, each.finding.id):
             _add(db, None, each.finding, each.reproducer)
-        elif reproducers.is_simpler(each.reproducer, reproducers.read(db, each.finding.id)):
+        elif reproducers.size(each.reproducer) < reproducers.size(reproducers.read(db, each.finding.id)):
             _describe_again(db, None, each.finding, each.reproducer)
         history.adopt(db, each.finding, each.triaged, findings.occasion(db, "import", each.finding))
     history.break_circles(db)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.faults import Blame, Fault, Kind, Site
+from fuzzer.faults import Blame, Fault, Kind, Site, Stage
 
 if TYPE_CHECKING:  # Findings are listed without NumPy.
     from fuzzer.cases.case import Case
@@ -24,6 +24,18 @@ class Status(StrEnum):
     DUPLICATE = "duplicate"
     FIXED = "fixed"
     REGRESSED = "regressed"
+
+
+class Ending(StrEnum):
+    """What ended a target's search."""
+
+    TIME = "--time"
+    CASES = "--cases"
+    FAIL_FAST = "--fail-fast"
+    INTERRUPT = "an interrupt"
+    ERROR = "an error"
+    NO_CASE = "no case could be run"
+    REMOVED = "an edit that removed it"
 
 
 # Worst first. `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
@@ -54,6 +66,7 @@ class Finding:
     # Its hit rate: how often its case was run again when it was investigated, and how often the failure came back.
     reruns: int = 0
     returns: int = 0
+    stage: Stage | None = None  # The first at which it shows, if that is known.
 
     @property
     def is_alarming(self) -> bool:
@@ -62,8 +75,9 @@ class Finding:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Finding":
         typed = {"kind": Kind(fields["kind"]), "blame": Blame(fields["blame"]), "status": Status(fields["status"])}
+        stage = None if fields.get("stage") is None else Stage(fields["stage"])
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        return cls(**{**known, **typed, "investigated": bool(fields["investigated"])})
+        return cls(**{**known, **typed, "investigated": bool(fields["investigated"]), "stage": stage})
 
 
 @dataclass(frozen=True)
@@ -186,11 +200,12 @@ class TargetResult:
     seconds: float
     rejected: dict[str, int]  # Drawn cases that were not valid, by reason.
     skipped: dict[str, int]  # Valid cases that could not be run or judged, by reason.
-    unchecked: int  # Compiled programs that the vendor's later passes had not seen when the run ended.
+    unchecked: int  # Compiled kernels that the vendor's later passes had not seen when the run ended.
     kernels: list[str]
     dtypes: dict[str, Cell]
     ended_by: str
     error: str | None
+    oversized: int = 0  # Of the rejected cases, those over the memory limit.
 
 
 def source_hash(source: str) -> str:

@@ -9,6 +9,7 @@ from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus.database import Database
 from fuzzer.corpus.records import GENERATED, Reproducer, Survey, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
+from fuzzer.versions import differences
 
 
 def read(db: Database, identifier: str) -> Reproducer:
@@ -50,13 +51,12 @@ def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer
             db.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", identifier, name, content)
 
 
-def is_simpler(new: Reproducer, old: Reproducer) -> bool:
-    if str(new.path) == GENERATED:
-        return len(new.source) < len(old.source)
-    return simplicity(new.case) < simplicity(old.case)
+def size(reproducer: Reproducer) -> tuple[object, ...]:
+    """Lower is simpler. A generated kernel is stored as text, with its inputs written out in it."""
+    return (len(reproducer.source),) if str(reproducer.path) == GENERATED else simplicity(reproducer.case)
 
 
 def is_better(new: Reproducer, old: Reproducer) -> bool:
-    """One for today's source is, however large: the old one may no longer fail."""
+    """One for today's source and toolchain is, however large: the old one may no longer fail."""
     is_edited = str(new.path) != GENERATED and (new.source, new.path) != (old.source, old.path)
-    return is_edited or is_simpler(new, old)
+    return is_edited or bool(differences(old.environment, new.environment)) or size(new) < size(old)

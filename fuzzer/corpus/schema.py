@@ -1,16 +1,30 @@
 """The tables of a corpus, and the steps that bring an older file up to them.
 
-A released migration is never edited: add the next one, and raise FORMAT in format.py.
+A released migration is never edited, and takes nothing from today's records: add the next one, and raise FORMAT.
 """
 
+import json
 import sqlite3
+from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
 from fuzzer.corpus.format import APPLICATION_ID
-from fuzzer.corpus.queries import AS_JSON, WORST_FIRST
 
 migrations = Migrations("npufuzz")
+
+# `list` reads this in order, JSON and all, as long as its expressions are those of queries.py.
+_LISTING_INDEX = """CREATE INDEX findings_worst_first ON findings (
+    CASE status WHEN 'regressed' THEN 0 WHEN 'new' THEN 1 WHEN 'confirmed' THEN 2 ELSE 99 END = 99, CASE kind WHEN
+    'mismatch' THEN 0 WHEN 'out-of-bounds' THEN 1 WHEN 'race' THEN 2 WHEN 'uninitialized' THEN 3 WHEN
+    'input-modified' THEN 4 WHEN 'nondeterministic' THEN 5 WHEN 'crash' THEN 6 WHEN 'hang' THEN 7 WHEN 'contract'
+    THEN 8 WHEN 'exception' THEN 9 WHEN 'compile-error' THEN 10 WHEN 'limit' THEN 11 WHEN 'imprecise' THEN 12 ELSE
+    99 END, CASE status WHEN 'regressed' THEN 0 WHEN 'new' THEN 1 WHEN 'confirmed' THEN 2 ELSE 99 END, hits DESC,
+    id, kind, blame, status, backend, file, target, json_object('id', id, 'target', target, 'file', file, 'kind',
+    kind, 'blame', blame, 'summary', summary, 'elements', elements, 'backend', backend, 'signature', signature,
+    'needs', json(needs), 'evidence', evidence, 'conditions', json(conditions), 'investigated',
+    json(iif(investigated, 'true', 'false')), 'status', status, 'note', note, 'hits', hits, 'duplicate_of',
+    duplicate_of, 'reruns', reruns, 'returns', returns{more}))"""
 
 
 @migrations(name="0001_runs_findings_and_reproducers")
@@ -33,9 +47,7 @@ def _first(db: Database) -> None:
             first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
         "CREATE INDEX findings_by_original ON findings (duplicate_of) WHERE duplicate_of IS NOT NULL",
-        # `list` reads this in order, JSON and all. A file made with other expressions is only slower to list.
-        f"""CREATE INDEX findings_worst_first ON findings (
-            {WORST_FIRST}, kind, blame, status, backend, file, target, {AS_JSON})""",
+        _LISTING_INDEX.format(more=""),
         # These outlive their runs, or a merge could not tell which hits it has counted.
         """CREATE TABLE run_hits (
             finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, run_key TEXT NOT NULL,
@@ -74,6 +86,24 @@ def _first(db: Database) -> None:
         db.execute(statement)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations(name="0002_stages_and_compiler_marks")
+def _second(db: Database) -> None:
+    for statement in (
+        "ALTER TABLE run_targets ADD COLUMN oversized INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE findings ADD COLUMN stage TEXT",
+        # The blame tells the stage, except where the later passes may have refused the kernel.
+        """UPDATE findings SET stage = CASE blame WHEN 'kernel' THEN 'triton-ir' WHEN 'compiler' THEN 'front-end'
+            WHEN 'device' THEN 'card' END WHERE investigated AND kind NOT IN ('compile-error', 'limit')""",
+        "DROP INDEX findings_worst_first",
+        _LISTING_INDEX.format(more=", 'stage', stage"),
+        "PRAGMA user_version = 2",
+    ):
+        db.execute(statement)
+    # Early releases stored these bundled bugs with needs that explain other bugs' failures too.
+    for identifier, needs in json.loads(Path(__file__).with_name("needs_0002.json").read_text()).items():
+        db.execute("UPDATE findings SET needs = ? WHERE id = ?", [json.dumps(needs), identifier])
 
 
 def migrate(connection: sqlite3.Connection) -> None:

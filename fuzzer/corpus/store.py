@@ -97,9 +97,8 @@ class Corpus:
         with self._db.reading():
             own = self.findings("file = ? AND target = ?", file, target)
             stored = {each.id: (each, self.reproducer(each.id)) for each in own}
-        known = [
-            each for each in findings.bundled_findings().values() if (each[0].file, each[0].target) == (file, target)
-        ]
+        bundled = findings.bundled_findings().values()
+        known = [each for each in bundled if (each[0].file, each[0].target) == (file, target)]
         return [*stored.values(), *(each for each in known if each[0].id not in stored)]
 
     def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:

@@ -22,7 +22,7 @@ _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
     int: ("elements", "reruns", "returns"),
     list: ("needs", "conditions", "source"),
     dict: ("fault", "case", "bytes", "environment"),
-    (str, NoneType): ("duplicate_of",),
+    (str, NoneType): ("duplicate_of", "stage"),
 }
 
 

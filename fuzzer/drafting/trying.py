@@ -3,10 +3,10 @@
 import math
 import re
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from fuzzer.backends.sites import statement_at
 from fuzzer.cases.case import Case
@@ -16,7 +16,7 @@ from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.drafting.inference.draft import Draft, Lessons
 from fuzzer.drafting.inference.ranges import Range, widest
 from fuzzer.drafting.inference.sizes import Size
-from fuzzer.engine.common.messages import Address, Batch, Expand, Knowledge, Outcome, Tally
+from fuzzer.engine.common.messages import Address, Batch, Expand, Outcome, Tally
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load, outside_any_case
 from fuzzer.engine.pool.process import Died
@@ -28,8 +28,6 @@ from fuzzer.targets.locate import TargetFile
 _CHECK_SECONDS = 15
 _PROBE_SECONDS = 60
 _ON_PURPOSE = re.compile(r"^(assert|raise)\b|static_assert")
-_PLACE = re.compile(r" \([^()]*, line \d+\)$")  # It may be in a draft that is gone by the time this is read.
-_LENGTH = re.compile(r"a tensor|a sequence of ([1-9]\d*)")  # In the oracle's words.
 
 
 @dataclass(frozen=True)
@@ -60,12 +58,10 @@ def probe(group: WorkerGroup, file: TargetFile, draft: Draft) -> Lessons:
 def _common_parts(outcome: Outcome) -> tuple[str, str]:
     """One side may return more than the other, such as what a backward pass will need. That comes last, as a rule."""
     for fault in (*outcome.faults, *outcome.shadowed):
-        if fault.signature == "result: structure":
-            ours, its = (_LENGTH.fullmatch(str(fault.details[side])) for side in ("got", "expected"))
-            if ours and its:
-                lengths = int(ours[1] or 0), int(its[1] or 0)
-                part = f"[:{min(lengths)}]" if min(lengths) else "[0]"
-                return (part, "") if lengths[0] > lengths[1] else ("", part)
+        lengths: Any = fault.details.get("lengths", [None])  # 0 for a single tensor.
+        if fault.details.get("output") == "result" and None not in lengths:
+            part = f"[:{min(lengths)}]" if min(lengths) else "[0]"
+            return (part, "") if lengths[0] > lengths[1] else ("", part)
     return "", ""
 
 
@@ -110,9 +106,8 @@ def _as_seen(runner: Runner, file: TargetFile, draft: Draft) -> Case | None:
 
 
 def _refusal(outcome: Outcome) -> str:
-    if "the reference raised" in outcome.skipped:
-        return _PLACE.sub("", outcome.skipped.rpartition(", with ")[0])
-    return next((f"the launcher gave {fault.summary}" for fault in outcome.faults if _is_on_purpose(fault)), "")
+    refusals = (f"the launcher gave {fault.summary}" for fault in outcome.faults if _is_on_purpose(fault))
+    return outcome.reference_error or next(refusals, "")
 
 
 def _is_on_purpose(fault: Fault) -> bool:
@@ -127,7 +122,7 @@ def check(group: WorkerGroup, file: TargetFile, name: str, cases: int) -> Trial:
         load(group.main, file)
         for seed in range(cases):
             left = (cases - tally.attempts, deadline - time.monotonic())
-            batch = Batch(Address(file.path, name), seed, *left, tally, Knowledge(), Counter(), [], frozenset())
+            batch = Batch(Address(file.path, name), seed, *left, tally)
             try:
                 report = group.main.ask(batch)
             except Died as death:

@@ -31,6 +31,8 @@ INCIDENTAL = (COMMON - _SEPARABLE) | {
     "mask: used after a loop",
 }
 
+_LABELS = {"odd size": "a size that is no power of two", "range start": "a range that does not start at 0"}
+
 SPREADS = ("full", "expand", "broadcast")
 REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
 _LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
@@ -47,6 +49,11 @@ _NAMES = {
     "recast": "pointer: cast",
     "via_integer": "pointer: from an integer",
 }
+
+
+def label(trait: str) -> str:
+    """For people. IDs hash the trait itself, so only its label may be reworded."""
+    return _LABELS.get(trait, trait)
 
 
 def detail(trait: str, place: str) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fuzzer.cases.storage import as_integers
 from fuzzer.dtypes import Array
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Fault, Kind, Manner
 
 # An element is judged if being off by this share of its size, or of the output's mean size, would show...
 NOTICED_SHARE = 0.25
@@ -130,7 +130,7 @@ def describe(kind: Kind, name: str, got: Tensor, expected: Expectation, wrong: A
         summary += f" ({count} of {got.numel()} elements wrong)"
     details: dict[str, object] = {"output": name, "index": index, "allowance": allowance, "wrong": count}
     details |= {key: n if math.isfinite(n) else str(n) for key, n in (("got", found), ("expected", wanted))}
-    return Fault(kind, f"{name}: values", summary, details=details)
+    return Fault(kind, f"{name}: {Manner.VALUES}", summary, details=details)
 
 
 def _readable(number: float, dtype: torch.dtype) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Fault, Kind, Manner
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,17 @@ def _walk(name: str, got: object, expected: object, widened: Collection[torch.dt
     elif (ours := _as_tensor(got)) is not None and (theirs := _as_tensor(expected)) is not None:
         typed = isinstance(got, Tensor) and isinstance(expected, Tensor)
         if ours.shape != theirs.shape:
-            yield _fault(name, "shape", str(list(ours.shape)), str(list(theirs.shape)))
+            yield _fault(name, Manner.SHAPE, str(list(ours.shape)), str(list(theirs.shape)))
         elif typed and not _may_stand_for(ours.dtype, theirs.dtype, widened):
-            yield _fault(name, "dtype", *(str(side.dtype).removeprefix("torch.") for side in (ours, theirs)))
+            yield _fault(name, Manner.DTYPE, *(str(side.dtype).removeprefix("torch.") for side in (ours, theirs)))
         elif ours.is_complex() and theirs.is_complex():
             yield Pair(name, torch.view_as_real(ours.resolve_conj()), torch.view_as_real(theirs.resolve_conj()))
         else:
             yield Pair(name, ours, theirs, expected if isinstance(expected, float) else None)
     elif _describe(got) != _describe(expected):
-        yield _fault(name, "structure", _describe(got), _describe(expected))
+        yield _fault(
+            name, Manner.STRUCTURE, _describe(got), _describe(expected), lengths=[_length(got), _length(expected)]
+        )
 
 
 def _as_tensor(leaf: object) -> Tensor | None:
@@ -78,6 +80,11 @@ def _may_stand_for(got: torch.dtype, expected: torch.dtype, widened: Collection[
     return not got.is_floating_point
 
 
+def _length(result: object) -> int | None:
+    """0 for a single tensor."""
+    return 0 if isinstance(result, Tensor) else (len(result) or None) if isinstance(result, tuple | list) else None
+
+
 def _describe(result: object) -> str:
     if isinstance(result, tuple | list):
         return f"a sequence of {len(result)}"
@@ -88,7 +95,7 @@ def _describe(result: object) -> str:
     return repr(result)
 
 
-def _fault(name: str, manner: str, got: str, expected: str) -> Fault:
-    verb = "is" if manner == "structure" else f"has {manner}"
-    details: dict[str, object] = {"output": name, "got": got, "expected": expected}
+def _fault(name: str, manner: Manner, got: str, expected: str, **more: object) -> Fault:
+    verb = "is" if manner is Manner.STRUCTURE else f"has {manner}"
+    details: dict[str, object] = {"output": name, "got": got, "expected": expected, **more}
     return Fault(Kind.MISMATCH, f"{name}: {manner}", f"{name} {verb} {got}, expected {expected}", details=details)

@@ -32,6 +32,7 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
         chip = socs.find(soc or socs.DEFAULT)
         selection.choose("emulator", partial(say_at_once, config))
         backend = selection.load(Settings("emulator", chip.name))
+        launches.require_attribute(sys.modules["triton.compiler"].CompiledKernel, "launch_enter_hook")
     except NpufuzzError as error:
         raise pytest.UsageError(f"--npu-emulator: {error}") from None
     # These import torch and triton, which had to wait for the toolchain.

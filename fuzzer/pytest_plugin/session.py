@@ -3,20 +3,21 @@
 import os
 import threading
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
 
-from fuzzer.backends import selection, toolchain
+from fuzzer.backends import registry, selection, toolchain
 from fuzzer.backends.device import presence
-from fuzzer.backends.interface import CARD_BACKENDS, Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import OPEN, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import WorkerGroup, load, local_group
+from fuzzer.engine.pool.pools import Pool
+from fuzzer.engine.run.loading import TargetJobs
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan, RunResult
 from fuzzer.engine.run.replay import Replayed, replay
@@ -34,22 +35,6 @@ class _Transcript:
 
     def found(self, finding: Finding) -> None:
         """The test's own report has it."""
-
-
-@dataclass
-class _Loan:
-    """A pool of one worker group, which outlives the run."""
-
-    settings: Settings
-    waiting: list[WorkerGroup]
-    can_grow: bool = False
-
-    def new_groups(self) -> list[WorkerGroup]:
-        groups, self.waiting = self.waiting, []
-        return groups
-
-    def close(self) -> None:
-        """The session does that."""
 
 
 class FuzzSession(ExitStack):
@@ -71,7 +56,7 @@ class FuzzSession(ExitStack):
         name = selection.choose(self.settings.backend, note)
         # xdist's workers take the cards in turn.
         worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-        card = worker % len(presence.cards(name).names) if name in CARD_BACKENDS else 0
+        card = worker % len(presence.cards(name).names) if registry.find(name).card else 0
         group = local_group(self._fork_server, Settings(name, self.settings.soc, card), Limits(), self._stop)
         self.callback(group.retire)
         return group
@@ -90,9 +75,10 @@ class FuzzSession(ExitStack):
 
     def fuzz(self, path: Path, name: str, fail_fast: bool) -> RunResult:
         settings, group = self.settings, self._group
-        plan = Plan(select([f"{path}::{name}"]), settings.seed, settings.seconds, settings.cases, fail_fast)
+        plan = Plan(settings.seed, settings.seconds, settings.cases, fail_fast)
+        jobs = TargetJobs(select([f"{path}::{name}"]))
         try:
-            return Loop(plan, _Loan(group.main.settings, [group]), self.corpus, self._transcript, self._stop).run()
+            return Loop(jobs, plan, Pool(group.main.settings, [group]), self.corpus, self._transcript, self._stop).run()
         except BaseException:  # A time limit of pytest's, say. The worker may still owe an answer.
             group.retire()
             self._stop.clear()

@@ -10,7 +10,7 @@ from typing import TypeVar
 import pytest
 import typer
 
-from fuzzer.backends import selection, socs
+from fuzzer.backends import registry, socs
 from fuzzer.cli.options import duration
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.errors import NpufuzzError
@@ -55,14 +55,14 @@ def read_settings(config: pytest.Config) -> FuzzSettings:
         soc = socs.find(config.getoption("npu_soc") or socs.DEFAULT).name
     except NpufuzzError as error:
         raise pytest.UsageError(f"--npu-soc: {error}") from None
-    backend = read("backend", _backend) or "auto"
+    backend = read("backend", _backend) or registry.AUTO
     return FuzzSettings(
         seconds or math.inf,
         math.inf if cases is None else cases,
         read("seed", lambda text: secrets.randbelow(10**6) if text == "random" else _whole_number(text)) or 0,
         path("corpus") or config.rootpath / DEFAULT_PATH,
         findings,
-        "emulator" if backend == "auto" and config.getoption("npu_emulator") else backend,
+        registry.EMULATOR.name if backend == registry.AUTO and config.getoption("npu_emulator") else backend,
         soc,
     )
 
@@ -74,5 +74,5 @@ def _whole_number(text: str) -> int:
 
 
 def _backend(name: str) -> str:
-    selection.require_known(name)
+    registry.require_known(name)
     return name

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fuzzer.corpus.records import GENERATED, Change, Finding, Reproducer, SizeGrid, TargetResult
+from fuzzer.corpus.records import GENERATED, Change, Ending, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Kind
 from fuzzer.generator.vetting import kernel_and_launch
@@ -98,7 +98,7 @@ def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_r
     for target in targets:
         for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
             yield f"{target.file}::{target.name}: {warning}"
-    if unchecked := [target for target in targets if target.unchecked and target.ended_by != "--fail-fast"]:
+    if unchecked := [target for target in targets if target.unchecked and target.ended_by != Ending.FAIL_FAST]:
         count, names = sum(target.unchecked for target in unchecked), ", ".join(target.name for target in unchecked)
         yield f"{counted(count, 'compiled variant')} of {names} went unchecked against the chip's limits"
     if not_reached:
@@ -109,8 +109,10 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
     for reason, count in target.skipped.items():
         yield f"{count:,} of {target.cases + sum(target.skipped.values()):,} cases were not judged: {reason}"
     for reason, count in target.rejected.items():
-        if count > 10 * target.cases or "--case-memory" in reason:
+        if count > 10 * target.cases:
             yield f"{count:,} drawn cases were not run: {reason}"
+    if 0 < target.oversized <= 10 * target.cases:
+        yield f"{target.oversized:,} drawn cases were not run: their tensors need more than --case-memory allows"
     if has_findings or not target.cases:
         return
     if not target.judged and target.cases < _FEW_CASES:
@@ -151,6 +153,7 @@ def print_finding(
         if finding.investigated or finding.conditions
         else "not yet shrunk: run the target again",
         "blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
+        "stage": finding.stage,
         "hit rate": hit_rate(finding),
         "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",
         "note": finding.note,

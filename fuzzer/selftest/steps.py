@@ -11,7 +11,7 @@ from fuzzer.engine.common.messages import Address, Expand, Outcome
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, outside_any_case
 from fuzzer.errors import NpufuzzError
-from fuzzer.faults import Kind
+from fuzzer.faults import Kind, Stage
 
 _TARGETS = Path(__file__).with_name("subjects") / "targets.py"
 _MOST_LOG_LINES = 30
@@ -24,7 +24,7 @@ class Step:
     claim: str
     kind: Kind | None = None  # Of the fault that it must give.
     recipes: tuple[Recipe, ...] = (Recipe({}, {}, 1 << 20, 1),)
-    backends: tuple[str, ...] = ()  # The only ones on which it means anything.
+    stage: Stage | None = None  # It means nothing on a back end that lacks this one.
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ _STEPS = (
         "too_large",
         "a tile too large for the chip is named so",
         Kind.LIMIT,
-        backends=("npu", "emulator"),
+        stage=Stage.FRONT_END,
     ),
 )
 _PROVOKING = (
@@ -84,7 +84,7 @@ def self_test(groups: list[WorkerGroup], provoke: bool) -> Iterator[Result]:
         if group not in sound[:1]:
             group.retire()
     for step in (*_STEPS, *_PROVOKING * provoke) if sound else ():
-        if sound[0].main.settings.name in step.backends or not step.backends:
+        if step.stage in (None, *(each.stage for each in sound[0].main.settings.spec.stages)):
             yield _take(step, sound[0])
 
 
@@ -107,7 +107,7 @@ def verdict(step: Step, outcomes: list[Outcome]) -> tuple[Status, str, dict[str,
     if step.kind in [fault.kind for fault in faults] or not (step.kind or faults or skipped):
         return Status.OK, step.claim, logs
     # A run counts such cases, and passes none of them. But with no launch, no other step is taken.
-    if not faults and skipped.startswith("unsupported") and step is not LAUNCH:
+    if not faults and any(outcome.is_unsupported for outcome in outcomes) and step is not LAUNCH:
         return Status.WARNING, f"not shown that {step.claim}: {skipped}", logs
     got = f"{faults[0].kind}: {faults[0].summary}" if faults else skipped or "no fault"
     return Status.PROBLEM, f"expected that {step.claim}, but got {got}", logs

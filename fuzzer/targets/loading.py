@@ -46,13 +46,13 @@ class Loader:
         self._folder = folder
 
 
-def describe_error(error: BaseException) -> str:
+def describe_error(error: BaseException, with_place: bool = True) -> str:
     """One line on an error in the user's code: what it was, and the last line of theirs that it passed."""
     if isinstance(error, SyntaxError):
         return f"{type(error).__name__}: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
     text = str(error) if isinstance(error, TargetError) else f"{type(error).__name__}: {error}"
     theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(Path(frame.filename))]
-    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs and with_place else ""
     return text.strip().splitlines()[0] + place
 
 

@@ -97,6 +97,9 @@ class Target:
     tolerance: str | Mapping[str, float]
     notes: tuple[str, ...]  # What the run should say about how it read the declaration.
     gradients: tuple[str, ...] = ()
+    samples: tuple[
+        Mapping[str, object], ...
+    ] = ()  # If there are any, its cases are these, and not drawn from `inputs`.
 
     @cached_property
     def sizes(self) -> frozenset[str]:

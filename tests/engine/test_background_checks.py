@@ -2,13 +2,12 @@
 
 import math
 import threading
-from collections import Counter
 from contextlib import closing
 
 from commands import KNOWN_BUGS
 
 from fuzzer.backends.interface import Settings
-from fuzzer.engine.common.messages import Address, AwaitChecks, Batch, Knowledge, Tally
+from fuzzer.engine.common.messages import Address, AwaitChecks, Batch
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import local_group
 from fuzzer.limits import Limits
@@ -20,6 +19,6 @@ def test_two_workers_that_launched_one_program_leave_no_case_unanswered():
         worker = local_group(fork_server, Settings("emulator", cold=True), Limits(), threading.Event()).main
         for seed in (1, 2):
             worker.retire()
-            awaited |= worker.ask(Batch(target, seed, 1, 600, Tally(), Knowledge(), Counter(), [], frozenset())).awaited
+            awaited |= worker.ask(Batch(target, seed, 1, 600)).awaited
         assert worker.ask(AwaitChecks(target, awaited, math.inf)).answered == awaited.keys() != set()
         worker.retire()

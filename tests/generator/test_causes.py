@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fuzzer.backends.error_texts import compiler_fault
-from fuzzer.engine.common.signatures import CRASH, READ_OUTSIDE, WRONG_RESULT, as_failure, marks_of_output
+from fuzzer.engine.common.signatures import KernelSymptom, as_failure, marks_of_output
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.engine.compiler.steering import Steering
 from fuzzer.generator.traits import detail, mark
@@ -14,7 +14,7 @@ SQUARED = {"range start", "address: irregular"}
 LANE_BY_LANE, EVERY_OTHER = mark("goes lane by lane"), mark("keeps every other element")
 
 
-def cause(*needs, symptom=WRONG_RESULT):
+def cause(*needs, symptom=KernelSymptom.WRONG_RESULT):
     return Cause(symptom, frozenset(needs))
 
 
@@ -27,7 +27,11 @@ def cause(*needs, symptom=WRONG_RESULT):
         (cause("arg-reduction"), cause("arg-reduction", "float"), False),
         (cause("block: other order", "2-D"), cause("block: other order", "2-D", "3-D"), False),
         (cause("address: stride 2", EVERY_OTHER), cause("address: stride 2", mark("interleaves two stores")), False),
-        (cause("pointer: chosen", symptom=CRASH), cause("pointer: chosen", "division", symptom=CRASH), True),
+        (
+            cause("pointer: chosen", symptom=KernelSymptom.CRASH),
+            cause("pointer: chosen", "division", symptom=KernelSymptom.CRASH),
+            True,
+        ),
         (
             cause("reduce", symptom="refused: 'math.absf' op is"),
             cause("reduce", symptom="refused: 'tt.dot' op has"),
@@ -41,7 +45,9 @@ def test_when_a_reduced_program_shows_a_known_cause(known, reduced, is_one):
 
 def test_a_cause_met_in_a_store_explains_no_load_at_sight():
     stored, loaded = (cause("address: loaded", detail("address: loaded", each)) for each in ("a store", "a load"))
-    assert not stored.explains(WRONG_RESULT, loaded.needs) and stored.explains_roughly(WRONG_RESULT, loaded.needs)
+    assert not stored.explains(KernelSymptom.WRONG_RESULT, loaded.needs) and stored.explains_roughly(
+        KernelSymptom.WRONG_RESULT, loaded.needs
+    )
     assert stored.as_met_in(loaded.needs | {detail("mask: and", "a load")}) == loaded
 
 
@@ -49,7 +55,7 @@ def test_a_cause_supersedes_a_stuck_reduction_and_no_other_bug():
     checked = cause("block: boundary check")
     assert checked.supersedes(cause(*checked.needs, "advance"))
     assert not checked.supersedes(cause(*checked.needs, "block: starts before its tensor"))
-    assert not checked.supersedes(cause(*checked.needs, symptom=READ_OUTSIDE))
+    assert not checked.supersedes(cause(*checked.needs, symptom=KernelSymptom.BAD_READ))
 
 
 def test_the_way_of_a_strided_load_is_read_from_the_output():

@@ -18,9 +18,11 @@ from fuzzer.engine.compiler import job
 from fuzzer.engine.compiler import reduce as reducing
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.engine.compiler.dedup import TREE, KernelDeduplicator
-from fuzzer.engine.compiler.job import Hunt
+from fuzzer.engine.compiler.job import GeneratedJobs
 from fuzzer.engine.compiler.reduce import KernelRunner, OutOfTime, Reduction
-from fuzzer.engine.pool.pools import open_pool
+from fuzzer.engine.pool.opening import open_pool
+from fuzzer.engine.pool.pools import Pool
+from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.generator.case import KernelCase
@@ -46,8 +48,10 @@ BUNDLED = triaged.bundled_findings
 
 @pytest.fixture(scope="module")
 def group():
-    with closing(open_pool(Settings("emulator"), Limits(), threading.Event(), print, jobs=1)) as pool:
-        yield pool.new_groups()[0]
+    with closing(
+        open_pool(Settings("emulator"), Limits(shrink_seconds=math.inf), threading.Event(), print, jobs=1)
+    ) as pool:
+        yield pool.groups[0]
 
 
 @pytest.fixture
@@ -67,8 +71,9 @@ class Bench:
         return Reduction(self.runner, seen, failure_in(self.runner.run(seen, later_passes=False)), later_passes=False)
 
     def dedup(self, backend="emulator"):
-        recorder = Recorder.open(self.corpus, self.group.main, 0, print, print, "tests")
-        return KernelDeduplicator(replace(recorder, backend=backend), "Ascend910B3")
+        recorder = Recorder(self.corpus, self.group.main, 0, SimpleNamespace(found=print, note=print))
+        recorder.settings = replace(recorder.settings, name=backend)
+        return KernelDeduplicator(recorder)
 
     def leave_unreduced(self, write):
         reduction = self.reduction(write)
@@ -79,17 +84,19 @@ class Bench:
         return stored
 
     def run(self, plan):
-        pool = SimpleNamespace(settings=self.group.main.settings, new_groups=lambda: [self.group])
-        observer = SimpleNamespace(found=print, note=self.notes.append)
-        return Hunt(plan, pool, self.corpus, observer, threading.Event(), self.runner.folder).run()
+        pool, observer = (
+            Pool(self.group.main.settings, [self.group]),
+            SimpleNamespace(found=print, note=self.notes.append),
+        )
+        return Loop(GeneratedJobs(self.runner.folder), plan, pool, self.corpus, observer, threading.Event()).run()
 
 
 def test_failed_conversions_are_told_apart_by_the_op_that_lost_its_operand(bench):
     dedup = bench.dedup()
     for write in (AT_A_MINIMUM, MASKED_ATOMIC, AT_AN_ELEMENT):
         dedup.enter(bench.reduction(write))
-    assert len({each.signature for each in dedup.findings()}) == 1
-    assert {each.needs[-1] if each.hits == 1 else each.needs[0]: each.hits for each in dedup.findings()} == {
+    assert len({each.signature for each in bench.corpus.findings()}) == 1
+    assert {each.needs[-1] if each.hits == 1 else each.needs[0]: each.hits for each in bench.corpus.findings()} == {
         "compiler: erases what a scalar is taken from": 2,
         "masked write": 1,
     }
@@ -101,20 +108,20 @@ def test_a_failure_that_a_bundled_bug_explains_is_not_reduced(bench, monkeypatch
     whole = reduction.best
     dedup.enter(reduction)
     assert reduction.best is whole
-    assert [(each.id, each.status) for each in dedup.findings()] == [("29fb13d8e776", Status.CONFIRMED)]
+    assert [(each.id, each.status) for each in bench.corpus.findings()] == [("29fb13d8e776", Status.CONFIRMED)]
 
 
 def test_a_bug_that_was_met_in_a_store_is_the_same_finding_in_an_atomic(bench):
     dedup, pointer = bench.dedup(), offset(X, make("*", arange(2, 1), arange(2, 1)))
     for write in (make("store", pointer, LANES), make("atomic", pointer, const(7), attrs=("add",))):
         dedup.enter(bench.reduction(write))
-    assert [(each.id, each.hits) for each in dedup.findings()] == [("29fb13d8e776", 2)]
+    assert [(each.id, each.hits) for each in bench.corpus.findings()] == [("29fb13d8e776", 2)]
 
 
 def test_a_wrong_result_that_a_reduction_steps_on_is_a_finding_too(bench):
     dedup = bench.dedup()
     dedup.enter(bench.reduction(BESIDE_A_WRONG_RESULT))
-    assert {(each.kind, each.investigated) for each in dedup.findings()} == {
+    assert {(each.kind, each.investigated) for each in bench.corpus.findings()} == {
         ("compile-error", True),
         ("mismatch", True),
     }
@@ -151,7 +158,7 @@ def test_a_wrong_output_that_is_invalid_alone_is_still_a_finding(bench):
     case = reduction.best.case
     assert reduction.failure.buffer == "x" and not if_valid(replace(case, kernel=sliced(case.kernel, ["x"])))
     dedup.enter(reduction)
-    assert [each.investigated for each in dedup.findings()] == [True]
+    assert [each.investigated for each in bench.corpus.findings()] == [True]
 
 
 def test_a_known_diagnostic_does_not_claim_another_at_sight(bench):
@@ -162,7 +169,7 @@ def test_a_known_diagnostic_does_not_claim_another_at_sight(bench):
     dedup.causes.met[other] = "0" * 12
     assert other.explains(reduction.failure.symptom, reduction.traits) and other.symptom != reduction.failure.symptom
     dedup.enter(reduction)
-    assert [each.needs[0] for each in dedup.findings()] == ["pointer: from an integer"]
+    assert [each.needs[0] for each in bench.corpus.findings()] == ["pointer: from an integer"]
 
 
 def test_an_unsigned_value_is_no_unsigned_offset():
@@ -175,7 +182,7 @@ def test_a_card_knows_the_bugs_that_are_bundled_from_the_emulator(bench, monkeyp
     monkeypatch.setattr(triaged, "bundled_findings", BUNDLED)
     dedup = bench.dedup(backend="npu")
     dedup.enter(bench.reduction(MASKED_ATOMIC))
-    assert [(each.id, each.status, each.backend) for each in dedup.findings()] == [
+    assert [(each.id, each.status, each.backend) for each in bench.corpus.findings()] == [
         ("32f3d0713fda", Status.CONFIRMED, "npu")
     ]
 
@@ -187,12 +194,12 @@ def test_what_a_later_toolchain_leaves_of_a_bundled_bug_is_new(bench, monkeypatc
     monkeypatch.setattr(Reduction, "seen_again", lambda *_: None)
     dedup = bench.dedup()
     dedup.enter(bench.reduction(SQUARES))
-    assert [each.status for each in dedup.findings()] == [Status.NEW]
+    assert [each.status for each in bench.corpus.findings()] == [Status.NEW]
 
 
 def test_a_later_run_takes_up_what_was_left_unreduced(bench):
     stored = bench.leave_unreduced(MASKED_ATOMIC)
-    (finding,) = bench.run(Plan([], 0, cases=0)).findings
+    (finding,) = bench.run(Plan(0, cases=0)).findings
     assert (stored.investigated, finding.investigated, bench.corpus.findings()) == (False, True, [finding])
     assert bench.corpus.resolve(stored.id) == finding.id and "atomic" in finding.needs
 
@@ -205,19 +212,26 @@ def test_a_stored_tree_that_is_no_program_is_left_alone(bench, old, new, reason)
     reproducer = bench.corpus.reproducer(stored.id)
     fault = replace(reproducer.fault, artifacts={TREE: reproducer.fault.artifacts[TREE].replace(old, new)})
     bench.corpus.record(None, stored, replace(reproducer, fault=fault, source=reproducer.source.rstrip()))
-    bench.run(Plan([], 0, cases=0))
+    bench.run(Plan(0, cases=0))
     assert reason in bench.notes[-1] and [each.id for each in bench.corpus.findings()] == [stored.id]
 
 
-def test_reducing_is_outside_the_time_until_it_has_taken_as_long(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0)
+def test_reducing_is_outside_the_time_until_it_has_taken_as_long(bench, monkeypatch):
+    clock, jobs = SimpleNamespace(monotonic=lambda: 0), GeneratedJobs(bench.runner.folder)
     monkeypatch.setattr(job, "time", clock)
-    timed = job.Score(Plan([], 0, seconds=40))
-    timed.start_clock()
+    jobs.start(bench.dedup().recorder, Plan(0, seconds=40))
+    (timed,) = jobs.jobs
+    timed.prepare(bench.group)
     clock.monotonic = lambda: 75
-    assert timed.has_time
+    assert timed.wants_a_batch
     clock.monotonic = lambda: 81
-    assert not timed.has_time
+    assert not timed.wants_a_batch
+
+
+def test_a_reduction_ends_at_the_shrink_time_and_says_so(bench, monkeypatch):
+    monkeypatch.setattr(bench.group.main, "limits", Limits(shrink_seconds=1e-9))
+    bench.dedup().enter(bench.reduction(MASKED_ATOMIC))
+    assert [each.conditions[-1] for each in bench.corpus.findings()] == ["not fully reduced"]
 
 
 def test_the_interpreter_agrees_with_the_evaluator(group):

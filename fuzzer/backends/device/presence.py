@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import registry, toolchain
 from fuzzer.errors import BackendUnavailable
 
 # Importing torch and starting a driver takes seconds; a wedged card never answers.
@@ -18,31 +18,26 @@ PROBE_SECONDS = 120
 
 _PROBE = """
 import json, sys, torch
-if sys.argv[1] == "npu":
-    import torch_npu
+if not hasattr(torch, sys.argv[1]):
+    __import__(f"torch_{sys.argv[1]}")
 module = getattr(torch, sys.argv[1])
 print("cards", json.dumps([module.get_device_name(index) for index in range(module.device_count())]))
 """
-_CARDS = {"npu": "an Ascend card", "cuda": "an NVIDIA GPU"}
-_VISIBLE = {"npu": "ASCEND_RT_VISIBLE_DEVICES", "cuda": "CUDA_VISIBLE_DEVICES"}
 _CANN_REMEDY = "install CANN and run `source /usr/local/Ascend/ascend-toolkit/set_env.sh`"
 
 _ON, _OFF = ("1", "true", "on", "yes", "y"), ("0", "false", "off", "no", "n")
 # Under these a run would pass, or fail, without having tested the kernel: (variable, values, effect).
-_NOT_ON_CARD = ("TRITON_INTERPRET", _ON, "runs kernels in the interpreter instead of on the card")
-_OTHER_CODE = ("TRITON_KERNEL_OVERRIDE", _ON, "runs stored code instead of the kernel")
-_REFUSED: dict[str, list[tuple[str, tuple[str, ...], str]]] = {
-    "cuda": [_NOT_ON_CARD, _OTHER_CODE],
-    "npu": [
-        _NOT_ON_CARD,
-        _OTHER_CODE,
-        ("TRITON_COMPILE_ONLY", _ON, "skips every launch"),
-        ("TRITON_REGISTER_TENSOR_MSPROF", _ON, "skips every launch"),
-        ("TRITON_ENABLE_TASKQUEUE", ("", *_OFF), "makes the launcher discard the card's errors"),
-        ("TRITON_ASCEND_COMPILE_SPEED_OPT", _ON, "hides why a compile failed"),
-        ("INF_NAN_MODE_FORCE_DISABLE", _ON, "turns infinities and NaN into finite values, unlike the reference"),
-    ],
-}
+_REFUSED = (
+    ("TRITON_INTERPRET", _ON, "runs kernels in the interpreter instead of on the card"),
+    ("TRITON_KERNEL_OVERRIDE", _ON, "runs stored code instead of the kernel"),
+)
+_REFUSED_ON_ASCEND = (
+    ("TRITON_COMPILE_ONLY", _ON, "skips every launch"),
+    ("TRITON_REGISTER_TENSOR_MSPROF", _ON, "skips every launch"),
+    ("TRITON_ENABLE_TASKQUEUE", ("", *_OFF), "makes the launcher discard the card's errors"),
+    ("TRITON_ASCEND_COMPILE_SPEED_OPT", _ON, "hides why a compile failed"),
+    ("INF_NAN_MODE_FORCE_DISABLE", _ON, "turns infinities and NaN into finite values, unlike the reference"),
+)
 
 
 @dataclass(frozen=True)
@@ -88,9 +83,10 @@ def cards(backend: str) -> Cards:
 
 
 def _plainly_absent(backend: str) -> str | None:
-    if os.environ.get(_VISIBLE[backend]) == "":
-        return f"{_VISIBLE[backend]} is empty"
-    if backend == "cuda":
+    spec = registry.find(backend)
+    if os.environ.get(spec.visible_cards) == "":
+        return f"{spec.visible_cards} is empty"
+    if not spec.is_ascend:
         return None if torch_has_cuda() else "torch is a CPU build"
     if toolchain.version("torch_npu") is None:
         return "torch_npu is not installed"
@@ -109,7 +105,7 @@ def require(backend: str) -> None:
     if not found.names:
         lacks = "".join(f" On a machine with one, {lack.remedy}." for lack in missing_software(backend)[:1])
         raise BackendUnavailable(
-            f"the {backend} back end needs {_CARDS[backend]} and found none: {found.why_none}.{lacks} "
+            f"the {backend} back end needs {registry.find(backend).card} and found none: {found.why_none}.{lacks} "
             "`--backend emulator` needs no card."
         )
     require_software(backend)
@@ -123,13 +119,13 @@ def require_software(backend: str) -> None:
 def refused_settings(backend: str) -> list[Lack]:
     return [
         Lack(f"{name}={os.environ[name]} {effect}", f"unset {name}")
-        for name, values, effect in _REFUSED[backend]
+        for name, values, effect in (*_REFUSED, *_REFUSED_ON_ASCEND * registry.find(backend).is_ascend)
         if name in os.environ and os.environ[name].lower() in values
     ]
 
 
 def missing_software(backend: str) -> list[Lack]:
-    return _missing_for_npu() if backend == "npu" else _missing_for_cuda()
+    return _missing_for_npu() if registry.find(backend).is_ascend else _missing_for_cuda()
 
 
 def _missing_for_npu() -> list[Lack]:

@@ -20,6 +20,7 @@ from triton.compiler import ASTSource
 from fuzzer.backends.emulator.compiled import CompiledKernel, pack
 from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.emulator.native import jit
+from fuzzer.backends.launches import require_attribute
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
@@ -72,6 +73,7 @@ def install() -> None:
     # The tools have no symbols, and looking for them takes far longer than the crash.
     os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
     backends["ascend"] = Backend(_Compiler, backends["ascend"].driver)
+    require_attribute(triton.compiler.compiler, "triton_key")
     triton.compiler.compiler.triton_key = _toolchain_key
     # Compiled code names its source file, and Triton's key does not.
     source_hash = ASTSource.hash

@@ -25,7 +25,7 @@ from fuzzer.backends import socs, toolchain
 from fuzzer.backends.emulator.locations import site_of, split_locations
 from fuzzer.backends.error_texts import compiler_fault
 from fuzzer.errors import BackendUnavailable
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, CompileFailure, Fault, Kind, Stage
 
 # Ordinary kernels take under a second. It counts CPU time, so that a busy machine makes no finding.
 CPU_SECONDS = 60
@@ -209,7 +209,9 @@ class LimitChecker:
         artifacts = {**fault.artifacts, "ttadapter": question.linalg}
         if line:  # The log names only a line of a file that is gone.
             artifacts["log"] = f"{log.rstrip()}\nThe line is: {split_locations(line)[0].strip()}\n"
-        return replace(fault, site=site_of(question.linalg, line, kernel), artifacts=artifacts)
+        return replace(
+            fault, site=site_of(question.linalg, line, kernel), artifacts=artifacts, stage=Stage.LATER_PASSES
+        )
 
 
 def _restrain(pid: int) -> None:
@@ -232,7 +234,7 @@ def _outcome(status: int, log: str) -> str | None:
 def _slow_compile() -> Fault:
     return Fault(
         Kind.COMPILE_ERROR,
-        "compiler does not finish",
+        CompileFailure.TOO_SLOW,
         f"the compiler was still working after {CPU_SECONDS} s of CPU time",
         blame=Blame.COMPILER,
         evidence="the vendor's later passes did not finish, and triton-ascend would wait for them without limit",

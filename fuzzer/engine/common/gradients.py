@@ -63,7 +63,7 @@ def may_hide_forward(case: Case, outcome: Outcome) -> bool:
 
 
 def without_upstream(case: Case) -> Case:
-    """Its trial makes no backward pass."""
+    """Such a case gets no backward pass."""
     return replace(case, inputs={name: value for name, value in case.inputs.items() if not is_upstream(name)})
 
 

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
@@ -22,6 +22,14 @@ class Request(Generic[Answer]):
     """Its type names that of its answer."""
 
     compile_seconds: float | None = None  # In place of the supervisor's own limit.
+
+    @property
+    def file(self) -> Path | None:
+        """The one that a worker must have to answer."""
+        return getattr(getattr(self, "target", self), "path", None)
+
+    def with_file(self: Any, path: Path) -> Any:
+        return replace(self, target=self.target._replace(path=path)) if hasattr(self, "target") else Load(path)
 
 
 class Address(NamedTuple):
@@ -67,6 +75,8 @@ class Outcome:
     shadowed: list[Fault] = field(default_factory=list)
     skipped: str = ""  # Why the case could not be judged.
     refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
+    is_unsupported: bool = False  # It was skipped since the back end cannot run it.
+    reference_error: str = ""  # It was skipped since the reference raised this.
     is_idle: bool = False  # The launcher was given work, and launched no kernel.
     caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0
@@ -84,6 +94,7 @@ class Tally:
     outputs: int = 0
     judged: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
+    oversized: int = 0  # Of those, the ones over the memory limit.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
     refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
     excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
@@ -103,14 +114,18 @@ class Tally:
         return math.floor(1e4 * self.judged / self.outputs) / 1e4 if self.outputs else 0.0
 
     def add(self, other: "Tally") -> None:
-        self.cases += other.cases
-        self.elements += other.elements
-        self.outputs += other.outputs
-        self.judged += other.judged
-        self.rejected += other.rejected
-        self.skipped += other.skipped
-        self.refused += other.refused
-        self.excused += other.excused
+        for name in (
+            "cases",
+            "elements",
+            "outputs",
+            "judged",
+            "rejected",
+            "oversized",
+            "skipped",
+            "refused",
+            "excused",
+        ):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
         self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
         self.kernels |= other.kernels
         self.modules |= other.modules
@@ -155,17 +170,17 @@ class Load(Request[list[Description]]):
 
 @dataclass(frozen=True)
 class Batch(Request[BatchReport]):
-    """A stretch of search. It ends early with a failure, so that a failure is stored at once."""
+    """Some cases of the search. It ends early with a failure, so that a failure is stored at once."""
 
     target: Address
     seed: int
     cases: int
     seconds: float
-    so_far: Tally
-    knowledge: Knowledge
-    hits: Counter[Bucket]
-    inherited: list[Recipe]  # Kept by earlier runs, and run first.
-    transparent: frozenset[Symptom]  # These shadow nothing.
+    so_far: Tally = field(default_factory=Tally)
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    hits: Counter[Bucket] = field(default_factory=Counter)
+    inherited: list[Recipe] = field(default_factory=list)  # Kept by earlier runs, and run first.
+    transparent: frozenset[Symptom] = frozenset()  # These shadow nothing.
 
 
 @dataclass(frozen=True)

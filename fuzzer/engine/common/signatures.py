@@ -1,50 +1,75 @@
 """How a generated kernel failed, in words that do not depend on the kernel."""
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzer.engine.common.messages import Outcome
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import CompileFailure, Fault, Kind
 from fuzzer.generator.rendering import KERNEL
 from fuzzer.generator.traits import Traits, mark
 
-# One wrong address is a wrong value, a stray access or a read of poison, as the buffers happen to lie.
-WRONG_RESULT = "wrong result"
-WRITE_OUTSIDE, READ_OUTSIDE = "write outside a tensor", "read outside a tensor"
-CRASH = "compiler crash: a fatal signal or a null value"
-NO_END = "no end"  # Of a compile.
-_UNRESOLVED = "refused: an unresolved materialization"
+_CRASH, _REFUSED = CompileFailure.CRASH, CompileFailure.REFUSED
+
+
+class KernelSymptom(StrEnum):
+    """IDs hash these values, and those of `Mark`, so none may ever change."""
+
+    # One wrong address is a wrong value, a stray access or a read of poison, as the buffers happen to lie.
+    WRONG_RESULT = "wrong result"
+    BAD_WRITE = "write outside a tensor"
+    BAD_READ = "read outside a tensor"
+    CRASH = f"{_CRASH}: a fatal signal or a null value"
+    UNRESOLVED = f"{_REFUSED}: an unresolved materialization"
+    UNCONVERTED = f"{_REFUSED}: the front end leaves {{}} unconverted"
+    FLAKY = "{} in only some compiles"
+    FLAKY_COMPILE = "a failure in only some compiles"
+
+
+class Mark(StrEnum):
+    """What the compiler's output or log shows of the way that it took."""
+
+    LANE_BY_LANE = mark("goes lane by lane")
+    EVERY_OTHER = mark("keeps every other element")
+    INTERLEAVED = mark("interleaves two stores")
+    LOST_OPERAND = mark("erases what {} takes")
+    LOST_TILE = mark("erases what a scalar is taken from")
+    LOST_LOOP_RESULT = mark("erases what a loop gives")
+
+
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
+_LIGHTER = (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE, Kind.RACE, KernelSymptom.BAD_READ)  # Lightest last.
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
-    r"fatal signal|^SIG|^no end|not finish|no reason|assertion (?!succeeded).* in \w+\.h\b|null types"
-    r"|materialization|not dominate|: Not implemented$|Failed to run BiShengHIR pipeline$"
+    rf"{KernelSymptom.CRASH}|^{CompileFailure.NO_END}|{CompileFailure.TOO_SLOW}|{CompileFailure.NO_REASON}|^SIG"
+    r"|assertion (?!succeeded).* in \w+\.h\b|null types|materialization|not dominate|: Not implemented$"
+    r"|Failed to run BiShengHIR pipeline$"
 )
 # Which check first notices a missing value, or an op that was left unconverted, turns on where things lie in memory.
 _FAMILIES = {
-    CRASH: re.compile(r"compiler crash: (?:a fatal signal|.*non-existent value|.*null pointer|.* in Operation\.h)"),
-    _UNRESOLVED: re.compile(r"refused: .*unresolved materialization"),
+    KernelSymptom.CRASH: rf"{_CRASH}: .*(?:{CompileFailure.SIGNAL}|non-existent value|null pointer| in Operation\.h)",
+    KernelSymptom.UNRESOLVED: f"{_REFUSED}: .*unresolved materialization",
 }
 # Each of these names an op that the fault only happened to reach: the next to take a value of the wrong type, the
 # first that an analysis of offsets does not know, or one of the casts that the chip lacks.
 _BYSTANDERS = (
-    re.compile(r"refused: '(?!hivm|hfusion)[\w.]+' op "),
-    re.compile(r"compiler crash: unreachable .* produced by unsupported operation \((?!scf\.|block argument)"),
-    re.compile(r"refused: 'hivm\.hir\.vcast' op currently don't support cast"),
+    re.compile(rf"{_REFUSED}: '(?!hivm|hfusion)[\w.]+' op "),
+    re.compile(rf"{_CRASH}: unreachable .* produced by unsupported operation \((?!scf\.|block argument)"),
+    re.compile(rf"{_REFUSED}: 'hivm\.hir\.vcast' op currently don't support cast"),
 )
 # The front end prints the op that it cannot analyse, just before it gives up. A scan prints its operands too.
 _DUMPED_OP = re.compile(r'^(?:%[\w:]+ = "?([a-z_]+\.[\w.]+)|<(block argument)>)', re.MULTILINE)
 _LEFT_OP = re.compile(r"The line is: .*?\b(tt\.[a-z_]+)")
 # The ways by which the front end can take an access, each known by what it leaves in its output.
 _WAYS = {
-    "goes lane by lane": re.compile(r"ExtractedLoadOrStore"),
-    "keeps every other element": re.compile(r"tensor\.extract_slice .*\b2\] :"),
-    "interleaves two stores": re.compile(r"tensor\.insert_slice .*\b2\] :"),
+    Mark.LANE_BY_LANE: re.compile(r"ExtractedLoadOrStore"),
+    Mark.EVERY_OTHER: re.compile(r"tensor\.extract_slice .*\b2\] :"),
+    Mark.INTERLEAVED: re.compile(r"tensor\.insert_slice .*\b2\] :"),
 }
 _LIVE_USER = re.compile(r'existing live user here:\s+(?:%[\w:#]+ = )?"?([a-z_]+\.[\w.]+)')
 _USERS = {
-    **dict.fromkeys(("tensor.extract", "linalg.reduce", "tt.reduce"), "a scalar is taken from"),
-    "tensor.cast": "a loop gives",  # The front end puts this cast on each tile that comes out of one.
+    **dict.fromkeys(("tensor.extract", "linalg.reduce", "tt.reduce"), Mark.LOST_TILE),
+    "tensor.cast": Mark.LOST_LOOP_RESULT,  # The front end puts this cast on each tile that comes out of one.
 }
 
 
@@ -79,7 +104,7 @@ def failure_in(outcome: Outcome) -> KernelFailure | None:
     faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
     if not (failure := min(map(as_failure, faults), key=_lightness, default=None)):
         return None
-    if failure.symptom == _UNRESOLVED:
+    if failure.symptom == KernelSymptom.UNRESOLVED:
         return failure._replace(marks=marks_of_log(failure.fault.artifacts.get("log", "")))
     if failure.fault.kind is Kind.COMPILE_ERROR:
         return failure
@@ -88,29 +113,30 @@ def failure_in(outcome: Outcome) -> KernelFailure | None:
 
 def as_failure(fault: Fault) -> KernelFailure:
     if fault.kind in _WRONG_KINDS:
-        return KernelFailure(WRONG_RESULT, fault)
+        return KernelFailure(KernelSymptom.WRONG_RESULT, fault)
     if fault.kind is Kind.OUT_OF_BOUNDS:
-        return KernelFailure(READ_OUTSIDE if fault.details.get("access") == "read" else WRITE_OUTSIDE, fault)
+        is_read = fault.details.get("access") == "read"
+        return KernelFailure(KernelSymptom.BAD_READ if is_read else KernelSymptom.BAD_WRITE, fault)
     if fault.kind in (Kind.RACE, Kind.HANG):
         return KernelFailure(str(fault.kind), fault)
     symptom = fault.signature.removeprefix(f"{KERNEL}: ")
-    symptom = next((family for family, member in _FAMILIES.items() if member.match(symptom)), symptom)
+    symptom = next((family for family, member in _FAMILIES.items() if re.match(member, symptom)), symptom)
     if symptom.endswith("unsupported operation") and (dumped := _DUMPED_OP.findall(fault.artifacts.get("log", ""))):
         symptom += f" ({''.join(dumped[-1])})"
     if "unregistered dialect" in symptom and (left := _LEFT_OP.search(fault.artifacts.get("log", ""))):
-        symptom = f"refused: the front end leaves {left[1]} unconverted"
+        symptom = KernelSymptom.UNCONVERTED.format(left[1])
     return KernelFailure(symptom, fault)
 
 
 def _lightness(failure: KernelFailure) -> int:
-    return {WRONG_RESULT: 1, WRITE_OUTSIDE: 2, str(Kind.RACE): 3, READ_OUTSIDE: 4}.get(failure.symptom, 0)
+    return _LIGHTER.index(failure.symptom) if failure.symptom in _LIGHTER else -1
 
 
 def marks_of_output(ttadapter: str) -> Traits:
-    return frozenset(mark(way) for way, sign in _WAYS.items() if sign.search(ttadapter))
+    return frozenset(way for way, sign in _WAYS.items() if sign.search(ttadapter))
 
 
 def marks_of_log(log: str) -> Traits:
     """A failed conversion says only that a value is gone. The op that still wanted it says which analysis erred."""
     users = _LIVE_USER.findall(log)[:1]
-    return frozenset(mark(f"erases what {_USERS.get(user, f'{user} takes')}") for user in users)
+    return frozenset(_USERS.get(user, Mark.LOST_OPERAND.format(user)) for user in users)

@@ -5,6 +5,7 @@ A wrong value carries no address, so two bugs in one kernel are told apart by wh
 
 import math
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 
 import numpy as np
 
@@ -17,16 +18,25 @@ from fuzzer.dtypes import DTYPES, NAMES, Array, is_float, widened
 from fuzzer.engine.common.messages import Bucket, Symptom
 from fuzzer.faults import Fault, Kind
 
-LAYOUT = "layout"
-HUGE_STRIDE = "huge stride"
-NON_FINITE = "non-finite"
-LONG = "long"
 SHORT_SIZE = 16  # An axis of at most this length is not long.
 VALUE_KINDS = (Kind.MISMATCH, Kind.IMPRECISE)
 # A Choice of integers up to this is a mode or an axis. One of larger integers is a tile size, which only moves edges.
 _LARGEST_FLAG = 4
 # From slight to past the overflow of every float type, and once toward underflow.
 _SCALES = (1, 16, 2.0**10, 2.0**70, 2.0**-12)
+
+
+class Trait(StrEnum):
+    """IDs hash these values, so none may ever change. People read `conditions`, which has words of its own."""
+
+    LAYOUT = "layout"
+    HUGE_STRIDE = "huge stride"
+    NON_FINITE = "non-finite"
+    LONG = "long"
+    GIVEN = "{} given"
+    NARROW_FLOAT = "{} a narrower float"
+    NARROW_INTEGER = "{} a narrower integer"
+    OPTION = "{}={!r}"
 
 
 def bucket_of(fault: Fault, case: Case, outline: Outline, tiles: tuple[int, ...]) -> Bucket:
@@ -40,7 +50,7 @@ def bucket_of(fault: Fault, case: Case, outline: Outline, tiles: tuple[int, ...]
 
 def traits_of(case: Case, outline: Outline) -> frozenset[str]:
     long = any(abs(size) > SHORT_SIZE for size in integers(case, outline).values())
-    return frozenset([*removable_traits(case, outline), *[LONG] * long])
+    return frozenset([*removable_traits(case, outline), *[Trait.LONG] * long])
 
 
 def dtypes_of(case: Case, outline: Outline) -> str:
@@ -52,7 +62,7 @@ def dtypes_of(case: Case, outline: Outline) -> str:
 def layout_traits(case: Case) -> frozenset[str]:
     strided = [tensor for tensor in drawn_tensors(case).values() if not tensor.is_dense]
     far = any(Arrangement.of(tensor).far is not None for tensor in strided)
-    return frozenset([LAYOUT] * bool(strided) + [HUGE_STRIDE] * far)
+    return frozenset([Trait.LAYOUT] * bool(strided) + [Trait.HUGE_STRIDE] * far)
 
 
 def removable_traits(case: Case, outline: Outline) -> dict[str, Callable[[], Iterator[Edit]]]:
@@ -60,19 +70,19 @@ def removable_traits(case: Case, outline: Outline) -> dict[str, Callable[[], Ite
     tensors = drawn_tensors(case)
     traits: dict[str, Callable[[], Iterator[Edit]]] = {}
     if strided := [name for name, tensor in tensors.items() if not tensor.is_dense]:
-        traits[LAYOUT] = lambda: iter([Edit({name: TensorData.dense(tensors[name].values) for name in strided})])
+        traits[Trait.LAYOUT] = lambda: iter([Edit({name: TensorData.dense(tensors[name].values) for name in strided})])
     if any(has_non_finite(tensor) for tensor in tensors.values()):
-        traits[NON_FINITE] = lambda: _made_finite(tensors)
+        traits[Trait.NON_FINITE] = lambda: _made_finite(tensors)
     for name in outline.optional & tensors.keys():
-        traits[f"{name} given"] = _replacing(case, name, None)
+        traits[Trait.GIVEN.format(name)] = _replacing(case, name, None)
     for name, options in outline.choices.items():
         value = portable(case.inputs[name])
         if name in outline.dtype_choices:
             if (widest := _widest(options)) != value:
-                kind = "float" if is_float(_dtype(value)) else "integer"
-                traits[f"{name} a narrower {kind}"] = _replacing(case, name, widest)
+                kind = Trait.NARROW_FLOAT if is_float(_dtype(value)) else Trait.NARROW_INTEGER
+                traits[kind.format(name)] = _replacing(case, name, widest)
         elif _is_flag(options) and repr(value) != repr(options[0]):
-            traits[f"{name}={value!r}"] = _replacing(case, name, options[0])
+            traits[Trait.OPTION.format(name, value)] = _replacing(case, name, options[0])
     return traits
 
 

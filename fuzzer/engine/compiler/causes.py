@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.common.signatures import CRASH, NO_END, READ_OUTSIDE, WRITE_OUTSIDE, WRONG_RESULT, are_alike
-from fuzzer.faults import Kind
+from fuzzer.engine.common.signatures import KernelSymptom, are_alike
+from fuzzer.faults import CompileFailure, Kind
 from fuzzer.generator.evaluation import FACTS
 from fuzzer.generator.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
 
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
-_FICKLE = (READ_OUTSIDE, CRASH, NO_END)
+_FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
 
 
 class Cause(NamedTuple):
@@ -54,7 +54,11 @@ class Cause(NamedTuple):
 
     def _may_show_as(self, symptom: str) -> bool:
         """A wrong address may also go astray without reaching a result."""
-        is_faint = self.symptom == WRONG_RESULT and symptom in (READ_OUTSIDE, WRITE_OUTSIDE, Kind.RACE)
+        is_faint = self.symptom == KernelSymptom.WRONG_RESULT and symptom in (
+            KernelSymptom.BAD_READ,
+            KernelSymptom.BAD_WRITE,
+            Kind.RACE,
+        )
         return are_alike(symptom, self.symptom) or is_faint
 
 

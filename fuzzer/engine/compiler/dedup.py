@@ -5,56 +5,54 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status, finding_id
-from fuzzer.engine.common.signatures import NO_END, READ_OUTSIDE, KernelFailure
+from fuzzer.corpus.records import GENERATED, Finding, Status, finding_id
+from fuzzer.engine.common.signatures import KernelFailure, KernelSymptom
 from fuzzer.engine.compiler.causes import Cause, most_particular
 from fuzzer.engine.compiler.known import KnownCauses
 from fuzzer.engine.compiler.reduce import OutOfTime, Reduction, Verdict
 from fuzzer.engine.compiler.steering import Steering
 from fuzzer.engine.investigation.blame import Attribution
+from fuzzer.engine.investigation.investigate import Conclusion, Identity
 from fuzzer.engine.investigation.reproduce import Recurrence
 from fuzzer.engine.pool.group import check_health
 from fuzzer.engine.pool.process import Stopped
-from fuzzer.engine.run.recorder import Recorder
-from fuzzer.faults import Blame, Kind
-from fuzzer.generator.reducing.reducer import Candidate
+from fuzzer.engine.run.recorder import Recorder, Subject
+from fuzzer.faults import Blame, CompileFailure, Kind
 from fuzzer.generator.saving import saved
 from fuzzer.generator.target_file import case_of, target_source
-from fuzzer.generator.traits import Traits, coarse
+from fuzzer.generator.traits import Traits, coarse, label
 from fuzzer.generator.vetting import TARGET
 
 # Failures that a known cause explains are reduced all the same at these counts, in case another hides among them.
 _AUDITS = frozenset(4**power for power in range(1, 12))
 _AUDITS_IF_LOOSE = frozenset(2**power for power in range(1, 24))
 _AUDITS_OF_READS = frozenset(8**power for power in range(2, 8))
+_SUBJECT = Subject(GENERATED, TARGET, Path(GENERATED))
 # The artifact from which a later run goes on reducing.
 TREE = "tree"
 
 
 class KernelDeduplicator:
-    def __init__(self, recorder: Recorder, soc: str) -> None:
-        self.recorder, self.corpus, self.soc = recorder, recorder.corpus, soc
-        self.causes = KnownCauses(recorder)
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self.corpus, self.causes = recorder, recorder.corpus, KnownCauses(recorder)
         self.steering = Steering(self.causes.met)
         self.hits: Counter[str] = Counter()
-        self.reductions: set[Reduction] = set()  # Those that are reducing.
+        self.reductions: set[Reduction] = set()  # Those in progress.
         self._unexplained: Counter[str] = Counter()  # Of each finding: the hits that its name alone explained.
-        self._provisional: set[str] = set()
         self._lock = threading.Lock()
-
-    def findings(self) -> list[Finding]:
-        return list(filter(None, map(self.corpus.finding, [*self.hits, *self._provisional])))
 
     def unfinished(self) -> list[Finding]:
         """Those that earlier runs stored and did not reduce."""
-        stored = self.corpus.findings("file = ? AND backend = ? AND NOT investigated", GENERATED, self.recorder.backend)
+        stored = self.corpus.findings(
+            "file = ? AND backend = ? AND NOT investigated", GENERATED, self.recorder.settings.name
+        )
         return [each for each in stored if each.status is not Status.FIXED]
 
     def enter(self, reduction: Reduction, provisional: str | None = None) -> None:
         """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
         owner = None
         try:
-            owner, is_audit_due = self._owner_at_sight(reduction)
+            owner, is_audit_due = self._owner_without_reducing(reduction)
             if not owner:
                 provisional = provisional or self._store_provisionally(reduction)
             if not owner or is_audit_due:
@@ -70,7 +68,7 @@ class KernelDeduplicator:
         for lead, stored in leads:
             self.enter(lead, stored)
 
-    def _owner_at_sight(self, reduction: Reduction) -> tuple[str | None, bool]:
+    def _owner_without_reducing(self, reduction: Reduction) -> tuple[str | None, bool]:
         """The finding that explains it with no reducing, and whether it is to be reduced all the same."""
         causes, is_alone = self.causes, reduction.single_out()
         failure, suspects = reduction.failure, reduction.suspects()
@@ -102,9 +100,9 @@ class KernelDeduplicator:
 
     def _is_audit_due(self, cause: Cause, failure: KernelFailure) -> bool:
         count = self.hits[self.causes.met[cause]] + 1
-        if failure.names_its_cause or failure.symptom == NO_END:
+        if failure.names_its_cause or failure.symptom == CompileFailure.NO_END:
             return False
-        if failure.symptom == READ_OUTSIDE:
+        if failure.symptom == KernelSymptom.BAD_READ:
             return count in _AUDITS_OF_READS
         return count in (_AUDITS_IF_LOOSE if self.steering.is_loose(cause) else _AUDITS)
 
@@ -133,19 +131,18 @@ class KernelDeduplicator:
         if known and not reduction.is_flaky and (owner := causes.take_in(known, reduction)):
             self._learn(reduced if failure.names_its_cause else known.as_met_in(reduced.needs), owner)
             return owner
-        return self._file(reduction, reduction.conclude(is_reduced), provisional)
+        return self._record(reduction, reduction.conclude(is_reduced), provisional)
 
-    def _file(self, reduction: Reduction, verdict: Verdict, provisional: str | None) -> str:
+    def _record(self, reduction: Reduction, verdict: Verdict, provisional: str | None) -> str:
         check_health(reduction.group)
         identifier, cause = self.causes.name(verdict)
-        self.corpus.record(
-            self.recorder.run, *records(self.recorder, self.soc, identifier, cause, verdict), provisional
-        )
+        subject, conclusion = _as_stored(verdict, cause)
+        self.recorder.store(subject, identifier, conclusion, reduction.group.main, provisional)
         self._learn(cause, identifier)
-        for other in self.findings():
+        for other in self.recorder.findings(GENERATED, TARGET):
             is_open = other.status is Status.NEW and other.investigated and other.id != identifier
             if is_open and cause.supersedes(Cause.of(other)):
-                self.corpus.discard(other.id, identifier)
+                self.recorder.discard(_SUBJECT, other.id, identifier)
                 self.causes.rename(other.id, identifier)
                 self.hits.pop(other.id, None)
         return identifier
@@ -155,56 +152,38 @@ class KernelDeduplicator:
         self.steering.note_failure(cause)
 
     def _hit(self, identifier: str, provisional: str | None) -> None:
-        recorder = self.recorder
         if provisional:
-            self.corpus.discard(provisional, identifier)
-            self._provisional.discard(provisional)
-        recorder.add_hits({identifier: 1})
+            self.recorder.discard(_SUBJECT, provisional, identifier)
         with self._lock:
             self.hits[identifier] += 1
-            if self.hits[identifier] == 1 and (finding := self.corpus.finding(identifier)):
-                recorder.announce(finding)
+            if self.hits[identifier] == 1:
+                self.recorder.announce(_SUBJECT, identifier, hits=1)
+            else:
+                self.recorder.add_hits(_SUBJECT, {identifier: 1})
 
     def _likely(self, reduction: Reduction) -> Cause | None:
         symptom = reduction.failure.symptom
         return most_particular(self.causes.explaining_roughly(symptom, reduction.suspects()), symptom)
 
     def _store_provisionally(self, reduction: Reduction, identifier: str | None = None) -> str:
-        """As far as it is reduced."""
-        causes, failure = self.causes, reduction.failure
-        likely = self._likely(reduction) or causes.named_by(failure)
-        finding, reproducer = provisional_records(
-            self.recorder, self.soc, reduction.best, failure, likely and causes.identifier(likely)
-        )
-        finding = replace(finding, id=identifier or finding.id)
-        self.corpus.record(self.recorder.run, finding, reproducer)
-        self._provisional.add(finding.id)
-        return finding.id
+        """As far as it is reduced. If a known bug is likely to be behind it, it raises no alarm."""
+        failure, fault = reduction.failure, reduction.failure.fault
+        cause = self._likely(reduction) or self.causes.named_by(failure)
+        likely = cause and self.causes.identifier(cause)
+        with_tree = replace(fault, artifacts={**fault.artifacts, TREE: saved(reduction.best.case)})
+        attribution = Attribution(Blame.UNKNOWN if fault.blame is Blame.KERNEL else fault.blame, fault.evidence)
+        verdict = Verdict(reduction.best, failure._replace(fault=with_tree), attribution, Recurrence())
+        subject, as_seen = _as_stored(verdict, Cause(failure.symptom))
+        identifier = identifier or finding_id(GENERATED, subject.source)
+        triage = {"status": Status.DUPLICATE, "note": f"Probably {likely}."} if likely else {}
+        self.recorder.store_provisionally(subject, identifier, as_seen, reduction.group.main, **triage)
+        return identifier
 
 
-def records(
-    recorder: Recorder, soc: str, identifier: str, cause: Cause, verdict: Verdict
-) -> tuple[Finding, Reproducer]:
-    (reduced, evaluation, _), failure, attribution, rate, is_reduced = verdict
-    case, fault, needs = case_of(evaluation.arguments), failure.fault, sorted(coarse(cause.needs))
-    conditions = [f"needs {', '.join(needs)}"] * bool(needs) + rate.remarks() + ["not fully reduced"] * (not is_reduced)
-    finding = Finding(
-        *(identifier, TARGET, GENERATED, fault.kind, attribution.blame, fault.summary, case.elements),
-        *(recorder.backend, cause.symptom, sorted(cause.needs), attribution.evidence, conditions),
-        reruns=rate.reruns,
-        returns=rate.returns,
-    )
-    source = target_source(reduced.kernel, evaluation)
-    return finding, Reproducer(case, fault, Path(GENERATED), source, soc, recorder.environment)
-
-
-def provisional_records(
-    recorder: Recorder, soc: str, seen: Candidate, failure: KernelFailure, likely: str | None
-) -> tuple[Finding, Reproducer]:
-    """With the ID of a bundled bug that is `likely` behind it, it raises no alarm."""
-    fault = replace(failure.fault, artifacts={**failure.fault.artifacts, TREE: saved(seen.case)})
-    attribution = Attribution(Blame.UNKNOWN if fault.blame is Blame.KERNEL else fault.blame, fault.evidence)
-    verdict = Verdict(seen, failure._replace(fault=fault), attribution, Recurrence())
-    finding, reproducer = records(recorder, soc, "", Cause(failure.symptom), verdict)
-    finding = replace(finding, id=finding_id(GENERATED, reproducer.source), investigated=False, hits=1)
-    return replace(finding, status=Status.DUPLICATE, note=f"Probably {likely}.") if likely else finding, reproducer
+def _as_stored(verdict: Verdict, cause: Cause) -> tuple[Subject, Conclusion]:
+    (reduced, evaluation, _), failure, (blame, evidence, stage, _), rate, is_reduced = verdict
+    needs = ", ".join(map(label, sorted(coarse(cause.needs))))
+    conditions = [f"needs {needs}"] * bool(needs) + rate.remarks() + ["not fully reduced"] * (not is_reduced)
+    identity, case = Identity(failure.fault.kind, cause.symptom, blame, cause.needs), case_of(evaluation.arguments)
+    conclusion = Conclusion(identity, case, failure.fault, evidence, conditions, recurrence=rate, stage=stage)
+    return _SUBJECT._replace(source=target_source(reduced.kernel, evaluation)), conclusion

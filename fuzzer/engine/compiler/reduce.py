@@ -10,13 +10,13 @@ from typing import NamedTuple
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.generated import Try
 from fuzzer.engine.common.messages import Address, Outcome
-from fuzzer.engine.common.signatures import NO_END, WRITE_OUTSIDE, WRONG_RESULT, KernelFailure, failure_in
+from fuzzer.engine.common.signatures import KernelFailure, KernelSymptom, failure_in
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.reproduce import COLD, Recurrence
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import FRONT_END_SECONDS, WorkerGroup, compile_limit
 from fuzzer.engine.pool.process import Died
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, CompileFailure, Fault, Kind
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.reducing.reducer import MOST_TRIES, Candidate, Reducer, evaluated, if_valid, tidied
 from fuzzer.generator.slicing import outputs, sliced
@@ -49,7 +49,7 @@ class KernelRunner(NamedTuple):
         vet(target_source(kernel, evaluation, with_values=False))  # It may have come from a corpus.
         return attempt(self.group, Try(kernel, [evaluation], later_passes), seconds)[0]
 
-    def runner(self, source: str) -> Runner:
+    def of_source(self, source: str) -> Runner:
         """For a kernel as it is stored."""
         return Runner(self.group, Address(written(source, self.folder), TARGET), compile_limit(self.group))
 
@@ -81,7 +81,7 @@ class Reduction:
     def __init__(self, runner: KernelRunner, seen: Candidate, failure: KernelFailure, later_passes: bool) -> None:
         self.runner, self.group, self.later_passes = runner, runner.group, later_passes
         self.best, self.failure = seen, failure  # The smallest kernel so far that fails so, and how it did.
-        self._rate, self._spins = Recurrence(), failure.symptom == NO_END
+        self._rate, self._spins = Recurrence(), failure.symptom == CompileFailure.NO_END
         self._leads: dict[tuple[str, Traits], tuple[Candidate, KernelFailure]] = {}
 
     @classmethod
@@ -114,7 +114,7 @@ class Reduction:
         """Keeps only the output that is wrong, unless another has a part in it: then its own traits explain nothing."""
         case, name = self.best.case, str(self.failure.buffer)
         names = outputs(case.kernel)
-        if self.failure.symptom != WRONG_RESULT or name not in names or len(names) == 1:
+        if self.failure.symptom != KernelSymptom.WRONG_RESULT or name not in names or len(names) == 1:
             return True
         alone = if_valid(replace(case, kernel=sliced(case.kernel, [name])))
         return alone is not None and self._adopts(alone)
@@ -132,7 +132,9 @@ class Reduction:
             return is_clear and self._adopts(candidate)
 
         reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
-        return reducer.reduce(lambda: is_known(self.traits))
+        deadline = time.monotonic() + self.group.main.limits.shrink_seconds
+        is_finished = reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline)
+        return is_finished and time.monotonic() <= deadline
 
     def leads(self) -> list["Reduction"]:
         """Bugs lie close together, and steering will soon keep away from here: so the steps that failed otherwise."""
@@ -150,12 +152,12 @@ class Reduction:
         if not self.is_flaky:
             any(map(self._adopts, tidied(self.best)))
         candidate = self.best
-        if self.failure.symptom == WRONG_RESULT:
+        if self.failure.symptom == KernelSymptom.WRONG_RESULT:
             roomier = filter(None, (if_valid(replace(candidate.case, slack=slack)) for slack in _SLACKS))
             candidate = next(filter(self._is_plain_mismatch, roomier), candidate)
         rate = self._rate if self._rate.reruns else self._recurrence(candidate)
         case = case_of(candidate.evaluation.arguments)
-        runner = self.runner.runner(target_source(candidate.case.kernel, candidate.evaluation))
+        runner = self.runner.of_source(target_source(candidate.case.kernel, candidate.evaluation))
         outcome = runner.run(case, wait=self.later_passes, artifacts=True)
         failure = self._same_in(outcome) or self.failure
         fault = self._as_reported(failure, outcome)
@@ -167,8 +169,8 @@ class Reduction:
         return Verdict(candidate, self.failure._replace(fault=fault), attribution, rate, is_reduced)
 
     def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
-        """With the compiler's texts, if a finding that ships shows with this toolchain too."""
-        outcome = self.runner.runner(stored.source).run(
+        """With the compiler's texts, if a bundled finding shows with this toolchain too."""
+        outcome = self.runner.of_source(stored.source).run(
             stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True
         )
         if not (failure := failure_in(outcome)) or failure.symptom != finding.signature:
@@ -199,7 +201,7 @@ class Reduction:
             return False
         if failure.is_like(self.failure):
             self.best, self.failure = candidate, failure
-        elif failure.symptom in (WRONG_RESULT, WRITE_OUTSIDE):
+        elif failure.symptom in (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE):
             self._leads[failure.symptom, failure.marks] = candidate, failure
         return self.best is candidate
 

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
-from fuzzer.engine.common.signatures import READ_OUTSIDE
+from fuzzer.engine.common.signatures import KernelSymptom
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.generator.traits import Traits, marks
 
@@ -25,7 +25,7 @@ class Steering:
 
     def note_failure(self, cause: Cause) -> None:
         """A read that reaches no result hides nothing."""
-        if cause.is_telling and cause.symptom != READ_OUTSIDE:
+        if cause.is_telling and cause.symptom != KernelSymptom.BAD_READ:
             self._failures[_avoidable(cause)] += 1
 
     def note_pass(self, present: list[Traits]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
-from fuzzer.corpus.records import Survey
+from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
@@ -24,7 +24,7 @@ from fuzzer.engine.investigation.reproduce import (
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.investigation.survey import survey
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, Fault, Kind, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
@@ -39,6 +39,13 @@ class Identity(NamedTuple):
     blame: Blame
     needs: frozenset[str]
 
+    @classmethod
+    def of(cls, finding: Finding) -> "Identity":
+        return cls(finding.kind, finding.signature, finding.blame, frozenset(finding.needs))
+
+    def finding_id(self, file: str, target: str) -> str:
+        return finding_id(file, target, self.kind, self.signature, self.blame, sorted(self.needs))
+
 
 @dataclass(frozen=True)
 class Conclusion:
@@ -52,6 +59,7 @@ class Conclusion:
     is_shadowed: bool = False  # It never showed but beside a fault that may be its cause.
     recurrence: Recurrence = field(default_factory=Recurrence)
     survey: Survey = field(default_factory=Survey)
+    stage: Stage | None = None
 
 
 class Investigation:
@@ -67,16 +75,16 @@ class Investigation:
         confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
         if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
             return self._conclude_flaky(is_known)
-        if conclusion := self._pursue(is_known):
+        if conclusion := self._shrink_and_blame(is_known):
             return conclusion
         self.case, self.needs = self.seen_first, frozenset()  # It was only luck that it came back so far.
         return self._conclude_flaky(is_known)
 
     def _conclude_flaky(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         self.recurrence = measure_recurrence(self.probe, self.case)
-        return (self.recurrence.returns and self._pursue(is_known, is_last_try=True)) or self._unconfirmed()
+        return (self.recurrence.returns and self._shrink_and_blame(is_known, is_last_try=True)) or self._unconfirmed()
 
-    def _pursue(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
+    def _shrink_and_blame(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
         if of_cause := self._conclude_cause(is_known):
             return of_cause
         if self.fault.kind is Kind.MISMATCH:
@@ -109,7 +117,7 @@ class Investigation:
             return None
         # Slow and not endless, or gone for now: the case first seen is the one known to fail.
         identity = Identity(*self.probe.symptom, attribution.blame, self.needs)
-        return self._as_first_seen(identity, attribution.evidence)
+        return replace(self._as_first_seen(identity, attribution.evidence), stage=attribution.stage)
 
     def _unconfirmed(self) -> Conclusion:
         kind = Kind.NONDETERMINISTIC if self.fault.kind is Kind.MISMATCH else self.fault.kind
@@ -136,10 +144,10 @@ class Investigation:
         self.needs &= traits.traits_of(self.case, self.outline)
         # One bug behind several options is known by the first of them.
         for name, options in self.outline.choices.items():
-            if (trait := f"{name}={self.case.inputs[name]!r}") in self.needs:
+            if (trait := traits.Trait.OPTION.format(name, self.case.inputs[name])) in self.needs:
                 others = (self.runner.fit(self.case, Edit({name: option})) for option in options)
                 self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
-                self.needs = self.needs - {trait} | {f"{name}={self.case.inputs[name]!r}"}
+                self.needs = self.needs - {trait} | {traits.Trait.OPTION.format(name, self.case.inputs[name])}
 
     def _conclude_cause(self, is_known: Callable[[Identity], bool]) -> Conclusion | None:
         """For a wrong gradient that comes of another fault. One bug has many such, so a known cause costs no shrink."""
@@ -152,9 +160,11 @@ class Investigation:
 
     def _masked_by_layout(self) -> "Investigation | None":
         """A stride of 0 keeps an overrun inside its tensor. Laid out densely, the same case shows it for what it is."""
-        if traits.LAYOUT not in self.needs:
+        if traits.Trait.LAYOUT not in self.needs:
             return None
-        dense = self.runner.fit(self.case, next(traits.removable_traits(self.case, self.outline)[traits.LAYOUT]()))
+        dense = self.runner.fit(
+            self.case, next(traits.removable_traits(self.case, self.outline)[traits.Trait.LAYOUT]())
+        )
         outcome = self.runner.run(dense) if dense else Outcome()
         # A card shows an overrun as a result that moves with the poison beside the tensor.
         kinds = (Kind.UNINITIALIZED, *[Kind.OUT_OF_BOUNDS] * bool(outcome.shadowed))
@@ -198,7 +208,7 @@ class Investigation:
         fault = attribution.cause or fault
         signature, needs = fault.signature, frozenset() if attribution.cause else self.needs
         if fault.kind is Kind.MISMATCH and self._needs_length(shrinker):
-            needs |= {traits.LONG}
+            needs |= {traits.Trait.LONG}
         if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
             # A kernel that mishandles a layout does so for each tensor that has it.
             signature = f"{fault.site.function}: {fault.details.get('access')}"
@@ -241,4 +251,5 @@ class Investigation:
         fault = self._marked(
             replace(fault, artifacts={**(outcome.artifacts if keeps_texts else {}), **fault.artifacts})
         )
-        return Conclusion(identity, case, fault, attribution.evidence, said, symptoms, True, is_shadowed, rate, around)
+        evidence, stage = attribution.evidence, attribution.stage
+        return Conclusion(identity, case, fault, evidence, said, symptoms, True, is_shadowed, rate, around, stage)

@@ -5,7 +5,7 @@ from fuzzer.cases.edits import Edit
 from fuzzer.engine.common.messages import Address, Fit, Outcome, Run
 from fuzzer.engine.pool.group import WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
-from fuzzer.errors import TargetError
+from fuzzer.errors import ReferenceRaised, TargetError
 
 
 class Runner:
@@ -45,7 +45,9 @@ class Runner:
             except Died as death:
                 outcome = death.outcome()
         except TargetError as error:
-            outcome = Outcome(skipped=str(error))
+            outcome = Outcome(
+                skipped=str(error), reference_error=error.reason if isinstance(error, ReferenceRaised) else ""
+            )
         if any(fault.fatal for fault in outcome.faults):
             worker.retire()
         return outcome

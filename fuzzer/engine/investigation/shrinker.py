@@ -42,7 +42,7 @@ class Shrinker:
         """A `wary` shrinker does not leap over sizes that pass, where a different bug of the same look may wait."""
         self.case, self.outline, self.wary = case, outline, wary
         self._fit, self._fails, self._has_time = fit, fails, has_time
-        self._key, self._value_tries = self._rank(case), value_tries
+        self._key, self._value_tries = simplicity(case, outline.choices), value_tries
 
     def shrink(self) -> Case:
         self._until_stuck(self._sizes, self._layouts, self._options, self._values, self._floats)
@@ -70,20 +70,11 @@ class Shrinker:
             for one_pass in passes:
                 one_pass()
 
-    def _rank(self, case: Case) -> tuple[object, ...]:
-        elements, *rest = simplicity(case)
-        sizes = sum(map(abs, integers(case, self.outline).values())) + sum(map(len, self._batches(case).values()))
-        nested = [(each.size, each.span, len(repr(each))) for each in self._drawn(case, Layout).values()]
-        choices = self.outline.choices.items()
-        options = [list(map(repr, options)).index(repr(case.inputs[name])) for name, options in choices]
-        floats = [(len(repr(value)), abs(value)) for value in self._drawn(case, float).values()]
-        return (elements, sizes, nested, rest[:2], options, rest[2:], floats)
-
     def _take(self, edits: Iterable[Edit]) -> bool:
         """Takes the first edit that gives a simpler case that still fails."""
         for edit in itertools.takewhile(lambda _: self._has_time(), edits):
             case = self._fit(self.case, edit)
-            if case and (key := self._rank(case)) < self._key and self._fails(case):
+            if case and (key := simplicity(case, self.outline.choices)) < self._key and self._fails(case):
                 self.case, self._key = case, key
                 return True
         return False

@@ -2,23 +2,20 @@
 
 import math
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from fuzzer.backends.interface import CARD_BACKENDS, Settings
+from fuzzer.backends.interface import Settings
 from fuzzer.engine.common.messages import (
     Address,
     Answer,
     Batch,
     Description,
-    Knowledge,
     Load,
     Request,
-    Tally,
 )
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.process import Died, LocalWorker
@@ -28,8 +25,8 @@ from fuzzer.targets.locate import TargetFile
 
 # Its folder is no package, so that it is imported as a user's file is.
 _CANARY = Address(Path(__file__).with_name("canary") / "kernel.py", "canary")
-_CASES = 16
-# The front end takes a fiftieth of that, unless it spins.
+_CANARY_CASES = 16
+# For a generated kernel's compile. The front end takes a fiftieth of that, unless it spins.
 FRONT_END_SECONDS = 10
 
 
@@ -38,7 +35,7 @@ class Lost(Exception):
 
 
 class Worker(Protocol):
-    """A `Worker`, on this machine or on another."""
+    """A `LocalWorker`, or a proxy for one on another machine."""
 
     settings: Settings
     limits: Limits
@@ -60,7 +57,7 @@ class WorkerGroup:
     def worker(self, backend: str = "", cold: bool = False) -> Worker:
         settings = replace(self.main.settings, cold=cold)
         if backend and backend != settings.name:
-            settings = replace(settings, name=backend, upstream=settings.name == "cuda")
+            settings = replace(settings, name=backend, upstream=not settings.spec.is_ascend)
         if settings not in self._workers:
             self._workers[settings] = self._make_worker(settings)
         return self._workers[settings]
@@ -99,17 +96,13 @@ class Unhealthy(Lost):
 
 def check_health(group: WorkerGroup) -> None:
     """Twice, since a kernel's fault can spoil a process and leave the card whole."""
-    if (
-        group.main.settings.name in CARD_BACKENDS
-        and _canary_failure(group.main)
-        and (failure := _canary_failure(group.main))
-    ):
+    if group.main.settings.spec.card and _canary_failure(group.main) and (failure := _canary_failure(group.main)):
         raise Unhealthy(f"{group.place or 'The card'} is set aside, since a known-good kernel fails on it: {failure}")
 
 
 def _canary_failure(worker: Worker) -> str:
     try:
-        report = worker.ask(Batch(_CANARY, 0, _CASES, math.inf, Tally(), Knowledge(), Counter(), [], frozenset()))
+        report = worker.ask(Batch(_CANARY, 0, _CANARY_CASES, math.inf))
     except Died as death:
         return death.cause
     except (BackendUnavailable, TargetError) as error:
@@ -122,4 +115,4 @@ def _canary_failure(worker: Worker) -> str:
 
 def compile_limit(group: WorkerGroup, seconds: float = FRONT_END_SECONDS) -> float | None:
     """On a card a compile is far more than the front end, and has the usual limit."""
-    return None if group.main.settings.name in CARD_BACKENDS else seconds
+    return None if group.main.settings.spec.card else seconds

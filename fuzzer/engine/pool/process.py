@@ -22,14 +22,13 @@ from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
 from fuzzer.engine.common.messages import Answer, Outcome, Request
 from fuzzer.engine.pool.forkserver import Child, ForkServer
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, CompileFailure, Fault, Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.loading import is_users_file
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, which are slow on a busy machine.
 _QUICK_COMPILE_SECONDS = 2  # After that, a compiler may be spinning and eating memory.
-_INTERPRETER_SLOWNESS = 6
 _REFERENCE_SLOWNESS = 3
 _LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
 _LEAST_FREE_BYTES = 2 * MIB
@@ -68,7 +67,7 @@ class Died(Exception):
             raise TargetError(f"the reference killed its worker: {self.cause}")
         if phase is Phase.COMPILING:
             assertion = re.search(r"Assertion .(.*). failed", self.log)
-            signature = assertion[1] if assertion else "no end" if self.timed_out else self.cause
+            signature = assertion[1] if assertion else CompileFailure.NO_END if self.timed_out else self.cause
             summary = f"the compiler took its process down: {assertion[0] if assertion else self.cause}"
             evidence = "a compiler must end with code or an error, whatever the kernel"
             fault = Fault(Kind.COMPILE_ERROR, signature, summary, None, {}, artifacts, Blame.COMPILER, evidence)
@@ -123,7 +122,8 @@ class LocalWorker:
                     raise Stopped
             self._log.write_bytes(b"")
             shutil.rmtree(self._cold_cache, ignore_errors=True)
-            settings = replace(self.settings, cache=self._cold_cache) if self.settings.cold else self.settings
+            shared = self.fork_server.folder / "cache" if self.settings.temporary_cache else None
+            settings = replace(self.settings, cache=self._cold_cache if self.settings.cold else shared)
             self._child = self.fork_server.fork(self._log)
             try:
                 self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file), {})
@@ -189,14 +189,10 @@ class LocalWorker:
 
     def _time_limit(self, phase: Phase) -> float:
         if phase is Phase.LAUNCHING:
-            return self.limits.case_seconds * (_INTERPRETER_SLOWNESS if self.is_interpreter else 1)
+            return self.limits.case_seconds * self.settings.spec.slowness
         if phase in (Phase.DRAWING, Phase.JUDGING):
             return self.limits.case_seconds * _REFERENCE_SLOWNESS
         return _SLOW_SECONDS
-
-    @property
-    def is_interpreter(self) -> bool:
-        return self.settings.name == "interpreter"
 
     def _trim_log(self) -> None:
         if self._log.stat().st_size > _LOG_BYTES:

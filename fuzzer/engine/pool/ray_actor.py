@@ -8,7 +8,7 @@ from typing import Any
 
 from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings
-from fuzzer.engine.common.messages import BatchReport, Load, Outcome, Request
+from fuzzer.engine.common.messages import BatchReport, Outcome, Request
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.process import Died, LocalWorker
 from fuzzer.errors import BackendUnavailable, NpufuzzError
@@ -49,11 +49,8 @@ class Host:
         except NpufuzzError as error:
             return error
 
-    def ask(self, settings: Settings, request: Any, timeout: float | None) -> object:
-        if isinstance(request, Load):
-            local: Request[Any] = Load(self._here(request.path))
-        else:
-            local = replace(request, target=request.target._replace(path=self._here(request.target.path)))
+    def ask(self, settings: Settings, request: Request[Any], timeout: float | None) -> object:
+        local = request.with_file(self._here(request.file)) if request.file else request
         try:
             answer = self._worker(settings).ask(local, timeout)
         except Died as death:

@@ -15,10 +15,11 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from fuzzer.backends import selection
+from fuzzer.backends import registry
 from fuzzer.backends.interface import Settings
-from fuzzer.engine.common.messages import Answer, Load, Request
+from fuzzer.engine.common.messages import Answer, Request
 from fuzzer.engine.pool.group import Lost, WorkerGroup
+from fuzzer.engine.pool.pools import Pool
 from fuzzer.engine.pool.process import Died, Stopped
 from fuzzer.engine.pool.ray_actor import Host
 from fuzzer.errors import BackendUnavailable, NpufuzzError
@@ -27,7 +28,6 @@ from fuzzer.targets.locate import project_root
 from fuzzer.targets.neighbours import Stamp, stamp, with_neighbours
 
 _POLL_SECONDS = 0.1
-_RESOURCES = {"npu": "NPU", "cuda": "GPU"}
 _NEEDS: dict[str, dict[str, Any]] = {"CPU": {"num_cpus": 1}, "GPU": {"num_gpus": 1}, "NPU": {"resources": {"NPU": 1}}}
 _CONNECT_SECONDS = 5
 
@@ -84,9 +84,9 @@ class RemoteWorker:
         return self._environment
 
     def ask(self, request: Request[Answer], timeout: float | None = None) -> Answer:
-        file = request.path if isinstance(request, Load) else vars(request)["target"].path
-        self.link.send_files(file, afresh=file not in self._loaded)
-        self._loaded.add(file)
+        if file := request.file:
+            self.link.send_files(file, afresh=file not in self._loaded)
+            self._loaded.add(file)
         answer: Answer = self.link.call("ask", self.settings, request, timeout)
         return answer
 
@@ -103,7 +103,7 @@ class _Actor(Host):
         return ", ".join([f"node {context.get_node_id()[:8]} ({ray.util.get_node_ip_address()})", *cards])
 
 
-class RayPool:
+class RayPool(Pool):
     """An actor that is set aside stays alive and holds its card, so that no other is placed there."""
 
     can_grow = True
@@ -117,12 +117,14 @@ class RayPool:
         note: Callable[[str], None],
         jobs: int | None,
     ) -> None:
-        selection.require_known(settings.name)
+        registry.require_known(settings.name)
         _connect(address)
-        if settings.name == "auto":
-            settings = replace(settings, name="npu" if ray.cluster_resources().get("NPU") else "emulator")
-        self.settings, self._limits, self._stop, self._note, self._jobs = settings, limits, stop, note, jobs or math.inf
-        self._resource = _RESOURCES.get(settings.name, "CPU")
+        if settings.name == registry.AUTO:
+            has_cards = ray.cluster_resources().get(registry.NPU.ray_resource)
+            settings = replace(settings, name=(registry.NPU if has_cards else registry.EMULATOR).name)
+        super().__init__(settings, [])
+        self._limits, self._stop, self._note, self._jobs = limits, stop, note, jobs or math.inf
+        self._resource = settings.spec.ray_resource
         self._starting: dict[Any, tuple[Any, Any]] = {}  # By the result of `prepare`: the actor, and its place.
         self._links: list[Link] = []
         self._unfit: list[Any] = []
@@ -130,10 +132,10 @@ class RayPool:
             self.close()
             raise BackendUnavailable(f"the Ray cluster at {address} has no {self._resource} for {settings.name}")
         note(f"The Ray cluster has {self._capacity()} {self._resource}: using the {settings.name} back end")
-        if not self._is_any_free():
+        if ray.available_resources().get(self._resource, 0) < 1:
             note(f"Waiting, since other jobs hold every {self._resource}")
 
-    def new_groups(self) -> list[WorkerGroup]:
+    def grow(self) -> list[WorkerGroup]:
         self._links = [link for link in self._links if not link.is_dead]
         wanted = min(self._jobs, self._capacity() - len(self._unfit))
         while len(self._starting) + len(self._links) < wanted:
@@ -143,6 +145,7 @@ class RayPool:
         for prepared in ready:
             with suppress(RayError):  # Its node died meanwhile.
                 groups += self._admit(prepared, *self._starting.pop(prepared))
+        self.groups += groups
         return groups
 
     def close(self) -> None:
@@ -150,9 +153,6 @@ class RayPool:
 
     def _capacity(self) -> int:
         return int(ray.cluster_resources().get(self._resource, 0))
-
-    def _is_any_free(self) -> bool:
-        return bool(ray.available_resources().get(self._resource, 0) >= 1)
 
     def _start_one(self) -> None:
         options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **_NEEDS[self._resource]}

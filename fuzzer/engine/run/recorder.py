@@ -1,69 +1,92 @@
-"""A run's own record in the corpus: its opening, the hits of its findings, and samples of its totals."""
+"""Writes a run to the corpus: its findings with their reproducers and hits, and samples of its totals."""
 
 import platform
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from fuzzer.corpus.records import Finding, Occasion, Sample, source_hash
+from fuzzer.corpus.records import Finding, Occasion, Reproducer, Sample, source_hash
 from fuzzer.corpus.runs import MOST_SAMPLES
 from fuzzer.corpus.store import Corpus
+from fuzzer.engine.investigation.investigate import Conclusion
 from fuzzer.engine.pool.group import Worker
+from fuzzer.engine.run.plan import Observer
 
 _SAMPLES_APART = 4 / MOST_SAMPLES  # As a share of the run so far, so that the corpus seldom has to thin them.
 
 
-@dataclass(frozen=True)
+class Subject(NamedTuple):
+    """The target that a finding is about."""
+
+    file: str
+    target: str
+    path: Path
+    source: str = ""
+
+
 class Recorder:
-    """What all who file a run's findings share."""
+    def __init__(self, corpus: Corpus, worker: Worker, seed: int, observer: Observer) -> None:
+        """Starts a run on this worker's back end."""
+        self.corpus, self.settings, self.observer = corpus, worker.settings, observer
+        self.environment = our_versions() | worker.environment()
+        self.run = corpus.start_run(self.settings.name, seed, self.environment)
+        # This run's findings, by file and target: whether each has been announced, or is provisional.
+        self._ids: defaultdict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
+        self._started = self._next_sample = time.monotonic()
 
-    corpus: Corpus
-    run: int
-    backend: str
-    targets: int
-    environment: dict[str, str]
-    announce: Callable[[Finding], None]
-    note: Callable[[str], None]
+    def store(
+        self, subject: Subject, identifier: str, found: Conclusion, worker: Worker, replaces: str | None, **more: Any
+    ) -> None:
+        kind, signature, blame, needs = found.identity
+        finding = Finding(
+            *(identifier, subject.target, subject.file, kind, blame, found.fault.summary, found.case.elements),
+            *(self.settings.name, signature, sorted(needs), found.evidence, found.conditions),
+            reruns=found.recurrence.reruns,
+            returns=found.recurrence.returns,
+            stage=found.stage,
+        )
+        where = (subject.path, subject.source, self.settings.soc, self.environment | worker.environment())
+        reproducer = Reproducer(found.case, found.fault, *where, found.survey)
+        self.corpus.record(self.run, replace(finding, **more), reproducer, replaces)
 
-    @classmethod
-    def open(
-        cls,
-        corpus: Corpus,
-        worker: Worker,
-        seed: int,
-        announce: Callable[[Finding], None],
-        note: Callable[[str], None],
-        subject: str,
-        targets: int = 1,
-    ) -> "Recorder":
-        """Starts a run on this worker's back end, and says that it fuzzes `subject`."""
-        backend, environment = worker.settings.name, our_versions() | worker.environment()
-        run = corpus.start_run(backend, seed, environment)
-        note(f"Fuzzing {subject} on {environment.get('device')}, with seed {seed}")
-        return cls(corpus, run, backend, targets, environment, announce, note)
+    def store_provisionally(
+        self, subject: Subject, identifier: str, as_seen: Conclusion, worker: Worker, **triage: Any
+    ) -> None:
+        """Before a failure is investigated, so that it is not lost whatever happens next."""
+        self.store(subject, identifier, as_seen, worker, None, investigated=False, hits=1, **triage)
+        self._ids[subject[:2]][identifier] = False
 
-    def add_hits(self, hits: Mapping[str, int], source: str = "") -> None:
-        """By the findings' IDs. `source` is the text of their target's file."""
+    def discard(self, subject: Subject, identifier: str, successor: str | None) -> None:
+        self.corpus.discard(identifier, successor)
+        self._ids[subject[:2]].pop(identifier, None)
+
+    def add_hits(self, subject: Subject, hits: Mapping[str, int]) -> None:
         if hits:
-            occasion = Occasion(f"run {self.run}", source_hash(source), self.backend, self.environment)
+            occasion = Occasion(f"run {self.run}", source_hash(subject.source), self.settings.name, self.environment)
             self.corpus.add_hits(self.run, hits, occasion)
 
+    def announce(self, subject: Subject, identifier: str, hits: int) -> None:
+        """With the status that being hit gives it."""
+        self.add_hits(subject, {identifier: hits})
+        self._ids[subject[:2]][identifier] = True
+        if finding := self.corpus.finding(identifier):
+            self.observer.found(finding)
 
-class Sampler:
-    """Times the samples from its own making: one a second at first, and fewer as the run grows long."""
+    def findings(self, file: str, target: str) -> list[Finding]:
+        return list(filter(None, map(self.corpus.finding, list(self._ids[file, target]))))
 
-    def __init__(self) -> None:
-        self._started = self._next = time.monotonic()
+    def count(self, file: str, target: str) -> int:
+        return sum(list(self._ids[file, target].values()))
 
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() > self._next
-
-    def take(self, recorder: Recorder, cases: int, coverage: int, findings: int) -> None:
-        seconds = time.monotonic() - self._started
-        self._next = time.monotonic() + max(1, seconds * _SAMPLES_APART)
-        recorder.corpus.add_sample(recorder.run, Sample(round(seconds, 2), cases, coverage, findings))
+    def sample(self, cases: int, coverage: int, findings: int, is_last: bool) -> None:
+        """One a second at first, and fewer as the run grows long."""
+        if (now := time.monotonic()) > self._next_sample or is_last:
+            self._next_sample = now + max(1, (now - self._started) * _SAMPLES_APART)
+            self.corpus.add_sample(self.run, Sample(round(now - self._started, 2), cases, coverage, findings))
 
 
 def our_versions() -> dict[str, str]:

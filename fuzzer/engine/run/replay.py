@@ -22,10 +22,11 @@ from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import Lost, check_health, compile_limit, load, local_group
 from fuzzer.errors import BackendUnavailable, TargetError
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.generator.vetting import written
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile, find_again
+from fuzzer.versions import TOOLCHAIN, differences, is_upgrade
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,11 @@ def _replay(runner: Runner, finding: Finding, reproducer: Reproducer, is_same: C
     passes = f"it passes {tries} tries on {backend}"
     if backend != finding.backend:
         return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
+    now = runner.group.main.environment()
+    others = differences(reproducer.environment, now, (*TOOLCHAIN, "device"))
+    if others and not (finding.blame is Blame.COMPILER and is_upgrade(reproducer.environment, now)):
+        remark = f"{passes}, but with {' and '.join(others)}; if it is gone for good, triage {finding.id} as fixed"
+        return Replayed(finding, backend, remark=remark)
     if (finding.reruns and not finding.returns) or not finding.investigated:
         return Replayed(finding, backend, remark=f"{passes}, but no rerun has ever shown it, so that proves no fix")
     if is_idle:

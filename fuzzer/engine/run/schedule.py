@@ -1,19 +1,18 @@
-"""Shares a run's budget among its targets, and its batches among the threads that ask for one."""
+"""Shares a run's budget among its jobs, and its batches among the threads that ask for one."""
 
 import math
 import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from fuzzer.engine.run.job import Job, JobSet
 from fuzzer.engine.run.plan import Plan
-from fuzzer.engine.run.target_job import TargetJob
 
 _BATCH_SECONDS = 1.5
-_SAMPLED_SHARE = 1 / 12  # Of another target's time.
 _WAIT_SECONDS = 0.1
 
 
@@ -43,19 +42,16 @@ class Clock:
 
 
 class Slot(NamedTuple):
-    job: TargetJob
+    job: Job[Any]
     cases: int
     seconds: float
 
 
 class Schedule:
-    def __init__(
-        self, plan: Plan, jobs: list[TargetJob], stop: threading.Event, awaits_an_edit: Callable[[], bool]
-    ) -> None:
-        self.plan, self.jobs, self.stop, self.clock = plan, jobs, stop, Clock()
+    def __init__(self, plan: Plan, job_set: JobSet, stop: threading.Event) -> None:
+        self.plan, self.job_set, self.jobs, self.stop, self.clock = plan, job_set, job_set.jobs, stop, Clock()
         self.has_failed = False  # Under --fail-fast.
-        self._awaits_an_edit = awaits_an_edit
-        self._in_flight: Counter[TargetJob] = Counter()
+        self._in_flight: Counter[Job[Any]] = Counter()
         self._is_paused = self._is_over = False
         self._changed = threading.Condition()
 
@@ -63,19 +59,18 @@ class Schedule:
     def is_out_of_time(self) -> bool:
         return self.clock.seconds >= self.plan.seconds
 
+    def slots(self) -> Iterator[Slot]:
+        """Until the search is over. It waits while others have batches, since a lost one is handed out again."""
+        return iter(self._next, None)
+
     @contextmanager
-    def slot(self) -> Iterator[Slot | None]:
-        """None once the search is over. It waits while others have batches, since a lost one is handed out again."""
-        with self._changed:
-            slot = self._next()
-            if slot:
-                self._in_flight[slot.job] += 1
+    def in_flight(self, slot: Slot) -> Iterator[None]:
+        """Around the work on each slot."""
         try:
-            yield slot
+            yield
         finally:
             with self._changed:
-                if slot:
-                    self._in_flight[slot.job] -= 1
+                self._in_flight[slot.job] -= 1
                 self._changed.notify_all()
 
     @contextmanager
@@ -91,23 +86,26 @@ class Schedule:
                 self._changed.notify_all()
 
     def _next(self) -> Slot | None:
-        while not (self.stop.is_set() or self.has_failed or self._is_over):
-            if not self._is_paused and (slot := self._choose()):
-                return slot
-            if self._is_paused or self._in_flight.total():
-                self._changed.wait(_WAIT_SECONDS)
-            elif not (self.is_out_of_time or math.isfinite(self.plan.cases)) and self._awaits_an_edit():
-                with self.clock.running():
+        with self._changed:
+            while not (self.stop.is_set() or self.has_failed or self._is_over):
+                if not self._is_paused and (slot := self._choose()):
+                    self._in_flight[slot.job] += 1
+                    return slot
+                if self._is_paused or self._in_flight.total():
                     self._changed.wait(_WAIT_SECONDS)
-            else:
-                break
-        self._is_over = True
+                elif not (self.is_out_of_time or math.isfinite(self.plan.cases)) and self.job_set.is_being_edited():
+                    with self.clock.running():
+                        self._changed.wait(_WAIT_SECONDS)
+                else:
+                    break
+            self._is_over = True
+            self._changed.notify_all()
         return None
 
     def _choose(self) -> Slot | None:
         plan, left = self.plan, self.plan.seconds - self.clock.seconds
         free = [each for each in self.jobs if not (self._in_flight[each] and each.is_occupied)]
-        owed = [each for each in free if each.is_owed_a_batch(self._share(each) == 1)]
+        owed = [each for each in free if each.is_owed_a_batch]
         waiting = owed or [each for each in free if each.wants_a_batch and left > 0]
         if not waiting:
             return None
@@ -115,17 +113,12 @@ class Schedule:
             # No clock, so that the same seed gives the same cases.
             job, seconds = min(waiting, key=lambda each: each.batches), math.inf
         else:
-            job = min(waiting, key=lambda each: (self._debt(each), each.batches, self._lot(each)))
-            share = self._share(job) / sum(map(self._share, self.jobs))
+            job = min(waiting, key=self._priority)
+            share = job.share / sum(each.share for each in self.jobs)
             seconds = min(_BATCH_SECONDS, left, plan.seconds * share)
         return Slot(job, job.reserve(), seconds)
 
-    def _debt(self, job: TargetJob) -> float:
-        return (job.charge + _BATCH_SECONDS * self._in_flight[job]) / self._share(job)
-
-    def _share(self, job: TargetJob) -> float:
-        return _SAMPLED_SHARE if job.file.path.parent == self.plan.sampled else 1
-
-    def _lot(self, job: TargetJob) -> int:
-        """So that each seed samples other targets."""
-        return zlib.crc32(f"{job.name} {self.plan.seed}".encode())
+    def _priority(self, job: Job[Any]) -> tuple[float, ...]:
+        """The least first. Ties go by the seed, so that each seed samples other targets."""
+        debt = (job.charge + _BATCH_SECONDS * self._in_flight[job]) / job.share
+        return debt, job.batches, zlib.crc32(f"{job.name} {self.plan.seed}".encode())

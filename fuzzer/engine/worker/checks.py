@@ -19,7 +19,7 @@ from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.storage import NUMPY_DTYPES, to_numpy
 from fuzzer.dtypes import Array, bits, is_float, widened
 from fuzzer.engine.worker.outputs import ComparedOutputs
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.faults import Blame, Fault, Kind, Stage
 from fuzzer.oracle.verdict import Wrong
 from fuzzer.targets.model import Target
 
@@ -55,7 +55,7 @@ def fault_of_good_call(fault: Fault) -> Fault:
 
 def _breach(signature: str, summary: str) -> Fault:
     evidence = "checking a call is the launcher's own work"
-    return Fault(Kind.CONTRACT, signature, summary, blame=Blame.KERNEL, evidence=evidence)
+    return Fault(Kind.CONTRACT, signature, summary, blame=Blame.KERNEL, evidence=evidence, stage=Stage.TRITON_IR)
 
 
 class Moved(NamedTuple):

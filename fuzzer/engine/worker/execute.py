@@ -19,8 +19,8 @@ from fuzzer.engine.common.messages import VARIES, Outcome
 from fuzzer.engine.common.traits import dtypes_of, integers
 from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
 from fuzzer.engine.worker.outputs import ComparedOutputs
-from fuzzer.errors import TargetError, Unsupported
-from fuzzer.faults import Blame, Fault, Kind
+from fuzzer.errors import ReferenceRaised, TargetError, Unsupported
+from fuzzer.faults import Blame, Fault, Kind, Manner
 from fuzzer.oracle.gradients import judge_with_gradients
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.picture import draw
@@ -46,15 +46,15 @@ class Executor:
     ) -> tuple[Outcome, Execution]:
         """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
         try:
-            trial = _CaseRun(self, target, case, measure)
-            outcome, execution = trial.run()
+            attempt = _CaseRun(self, target, case, measure)
+            outcome, execution = attempt.run()
             if target.gradients and gradients.may_hide_forward(case, outcome):
                 alone, _ = _CaseRun(self, target, gradients.without_upstream(case), measure=False).run()
                 gradients.add_forward_faults(outcome, alone)
         except Unsupported as reason:
-            return Outcome(skipped=f"unsupported: {reason}"), Execution()
+            return Outcome(skipped=f"unsupported: {reason}", is_unsupported=True), Execution()
         if picture:
-            outcome.picture = trial.picture(outcome)
+            outcome.picture = attempt.picture(outcome)
         return outcome, execution
 
 
@@ -95,7 +95,10 @@ class _CaseRun:
             got = self.compared.of_launcher(execution)
         except TargetError as error:
             self._judge({})  # It is the target's error if `compare` cannot take the reference's result either.
-            outcome.faults = [*faults, Fault(Kind.MISMATCH, "result: form", f"on the launcher's result, {error}")]
+            outcome.faults = [
+                *faults,
+                Fault(Kind.MISMATCH, f"result: {Manner.FORM}", f"on the launcher's result, {error}"),
+            ]
             return outcome, execution
         verdict = self._judge(got)
         outcome.outputs, outcome.judged, self.wrong = verdict.elements, verdict.judged, verdict.wrong
@@ -155,7 +158,10 @@ class _CaseRun:
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"
-            raise TargetError(f"{what}, with {describe_case(self.case)}") from None
+            error = ReferenceRaised(f"{what}, with {describe_case(self.case)}")
+            if not isinstance(cause, TargetError):
+                error.reason = f"the reference raised {describe_error(cause, with_place=False)}"
+            raise error from None
 
     def _references_outputs(self, inputs: dict[str, Any]) -> Outputs:
         self.heartbeat.enter(Phase.JUDGING)  # The oracle may run it many times, and the time limit is for one.

@@ -3,20 +3,24 @@
 import itertools
 import linecache
 import os
+import random
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fuzzer.backends.emulator import limits
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.sources import source_of
 from fuzzer.cases.storage import to_torch
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.engine.common.messages import Outcome
-from fuzzer.engine.common.signatures import READ_OUTSIDE, failure_in
+from fuzzer.engine.common.signatures import KernelSymptom, failure_in
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.generator.drawing import Drawn, draw
 from fuzzer.generator.evaluation import Evaluation
 from fuzzer.generator.target_file import case_of, target_source
+from fuzzer.limits import Limits
 from fuzzer.targets.declare import DECLARED
 from fuzzer.targets.model import Function
 
@@ -28,7 +32,7 @@ def answer(request: Draw | Try, executor: Executor, folder: Path) -> Drawn | lis
     if isinstance(request, Draw):
         return draw(request.seed, request.is_ascend, request.avoided)
     # The emulator's compile cache knows a kernel by its file too, so this makes each try a new compile.
-    path = folder / f"program-{os.getpid()}-{next(_serial)}.py"
+    path = folder / f"kernel-{os.getpid()}-{next(_serial)}.py"
     path.write_text(target_source(request.kernel, request.evaluations[0], with_values=False))
     try:
         with limits.only_when_awaited():
@@ -41,14 +45,14 @@ def answer(request: Draw | Try, executor: Executor, folder: Path) -> Drawn | lis
 def _run(request: Try, executor: Executor, path: Path) -> list[Outcome]:
     scope: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
     exec(compile(path.read_text(), path, "exec"), scope)  # Not imported, or the worker would keep every one.
-    (target,), outcomes = scope[DECLARED], []
-    for evaluation in request.evaluations:
-        outcome, execution = executor.run(
-            replace(target, reference=_reference(evaluation)), case_of(evaluation.arguments)
-        )
+    target = replace(scope[DECLARED][0], samples=tuple(case_of(each.arguments).inputs for each in request.evaluations))
+    source, outcomes = source_of(target, Limits.case_bytes), []
+    for evaluation, recipe in zip(request.evaluations, source.recipes(random.Random(0)), strict=False):
+        case = source.draw(recipe, Landmarks()).case
+        outcome, execution = executor.run(replace(target, reference=_reference(evaluation)), case)
         outcomes.append(outcome)
         outcome.artifacts = execution.artifacts() if outcome.faults else {}
-        if outcome.skipped or ((failure := failure_in(outcome)) and failure.symptom != READ_OUTSIDE):
+        if outcome.skipped or ((failure := failure_in(outcome)) and failure.symptom != KernelSymptom.BAD_READ):
             return outcomes
     if request.later_passes:
         executor.heartbeat.enter(Phase.WAITING)

@@ -8,12 +8,12 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 
-from fuzzer.cases import drawing
-from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.assembly import ASSUME_IS_FALSE, Oversized, Rejected
 from fuzzer.cases.contracts import around_the_edge
-from fuzzer.cases.expansion import Drawn, expand
+from fuzzer.cases.expansion import Drawn
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.recipe import Recipe
+from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import Batch, BatchReport
 from fuzzer.engine.common.traits import dtypes_of
@@ -44,15 +44,14 @@ class Planner:
     ) -> None:
         """`report` is the batch's own, which the caller keeps up to date between cases."""
         self.target, self.batch, self.report, self.heartbeat = target, batch, report, heartbeat
-        self.limit_bytes = limit_bytes
-        self.rng = random.Random(batch.seed)
+        self.source, self.rng = source_of(target, limit_bytes), random.Random(batch.seed)
 
     def cases(self) -> Iterator[Drawn]:
         for recipe in self._recipes():
             first = self._valid(recipe)
             for _ in range(_DRAWS_TO_AVOID_A_REFUSAL):
                 if self._was_refused(first):
-                    first = self._valid(drawing.quick_recipe(self.target, self.rng))
+                    first = self._valid(self.source.vary(None, self.rng))
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
                 variants = self.report.learnt.variants
@@ -64,14 +63,14 @@ class Planner:
         return self.batch.so_far.attempts + self.report.tally.attempts
 
     def _recipes(self) -> Iterator[Recipe]:
-        fresh, kept = drawing.draw_recipes(self.target, self.rng), self.batch.knowledge.kept
+        fresh, kept = self.source.recipes(self.rng), self.batch.knowledge.kept
         for recipe in self.batch.inherited:
             self.report.inherited_used += 1
             yield recipe.reseeded(self.rng)
             yield next(fresh)
         while True:
             if kept and self._attempts > _CASES_PER_EXTRA_VARIATION and self.rng.random() < _MUTATION_CHANCE:
-                yield drawing.mutated(self.rng.choice(kept), self.target, self.rng)
+                yield self.source.vary(self.rng.choice(kept), self.rng)
             else:
                 yield next(fresh)
 
@@ -95,7 +94,7 @@ class Planner:
 
     def _vary(self, recipe: Recipe, compiles_often: bool) -> Drawn | None:
         is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
-        return self._make((drawing.mutated if is_neighbour else drawing.with_new_values)(recipe, self.target, self.rng))
+        return self._make(self.source.vary(recipe, self.rng, same_sizes=not is_neighbour))
 
     def _was_refused(self, drawn: Drawn) -> bool:
         refusals = (*self.batch.so_far.refused, *self.report.tally.refused)
@@ -106,19 +105,20 @@ class Planner:
             rejected = self.batch.so_far.rejected + self.report.tally.rejected
             if rejected.total() > max(_MOST_REJECTIONS, _REJECTIONS_PER_CASE * self._attempts):
                 raise TargetError(_nearly_all_rejected(rejected, self._attempts))
-            recipe = drawing.quick_recipe(self.target, self.rng)
+            recipe = self.source.vary(None, self.rng)
         return drawn
 
     def _make(self, recipe: Recipe) -> Drawn | None:
         self.heartbeat.enter(Phase.DRAWING)  # The time limit is for one case, and hundreds may be rejected.
         try:
-            return expand(self.target, recipe, self.report.learnt.landmarks, self.limit_bytes)
+            return self.source.draw(recipe, self.report.learnt.landmarks)
         except Rejected as reason:
             self.report.tally.rejected[str(reason)] += 1
+            self.report.tally.oversized += isinstance(reason, Oversized)
             return None
 
 
 def _nearly_all_rejected(rejected: Counter[str], cases: int) -> str:
     reason = rejected.most_common(1)[0][0]
-    advice = "; describe the valid inputs with bounds or Derived instead" if "assume" in reason else ""
+    advice = "; describe the valid inputs with bounds or Derived instead" if reason == ASSUME_IS_FALSE else ""
     return f"{rejected.total()} of {rejected.total() + cases} drawn cases were rejected: {reason}{advice}"

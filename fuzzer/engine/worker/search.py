@@ -12,10 +12,10 @@ from fuzzer.backends.cache_bounds import HOUR
 from fuzzer.backends.interface import Execution
 from fuzzer.cases.case import Case
 from fuzzer.cases.encoding import portable_case
-from fuzzer.cases.expansion import expand
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
+from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import Batch, BatchReport, Failure, Outcome, Symptom
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
@@ -60,25 +60,25 @@ class Search:
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
 
     def run_batch(self, target: Target, batch: Batch) -> BatchReport:
-        report = self._collect(target, _BatchRun(self, target, batch).take())
+        report = self._collect(target, _BatchRun(self, target, batch).run())
         report.tally.spent = self.heartbeat.take_spent()
         return report
 
-    def settle(self, target: Target, awaited: dict[int, Recipe], deadline: float) -> BatchReport:
+    def await_checks(self, target: Target, awaited: dict[int, Recipe], deadline: float) -> BatchReport:
         report, unsettled = BatchReport(), self.unsettled[target]
         for seed in awaited.keys() - {recipe.seed for recipe in unsettled.values()}:
             if time.time() < deadline:
                 report.answered.add(seed)
-                for check in self.executor.run(target, self._case(target, awaited[seed]))[1].deferred:
+                for check in self.executor.run(target, self.case(target, awaited[seed]))[1].deferred:
                     unsettled.setdefault(check, awaited[seed])  # A later case may wait for the same kernel.
         while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
             self.heartbeat.enter(Phase.WAITING)
             wait(waiting, timeout=min(deadline - time.time(), 1))
         return self._collect(target, report)
 
-    def _case(self, target: Target, recipe: Recipe) -> Case:
+    def case(self, target: Target, recipe: Recipe) -> Case:
         self.heartbeat.enter(Phase.DRAWING)
-        return expand(target, recipe, Landmarks(), self.limits.case_bytes).case
+        return source_of(target, self.limits.case_bytes).draw(recipe, Landmarks()).case
 
     def _collect(self, target: Target, report: BatchReport) -> BatchReport:
         unsettled = self.unsettled[target]
@@ -86,7 +86,7 @@ class Search:
             recipe = unsettled.pop(check)
             report.answered.add(recipe.seed)
             if fault := check.result():
-                case = portable_case(self._case(target, recipe))
+                case = portable_case(self.case(target, recipe))
                 bucket = bucket_of(fault, case, outline(target), ())
                 report.failures += [Failure(bucket, fault, case)] * (not report.hits[bucket])
                 report.hits[bucket] += 1
@@ -103,19 +103,14 @@ class _BatchRun:
         self.tally, self.learnt = self.report.tally, self.report.learnt
         self.learnt.landmarks = batch.knowledge.landmarks
 
-    def take(self) -> BatchReport:
+    def run(self) -> BatchReport:
         search, deadline = self.search, time.monotonic() + self.batch.seconds
-        for case, recipe in Planner(
-            self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes
-        ).cases():
+        planner = Planner(self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes)
+        for case, recipe in planner.cases():
             must_report = self._try(case, recipe)
             self.report.fatal |= search.restart.is_due()
-            if (
-                must_report
-                or self.report.fatal
-                or self.tally.attempts >= self.batch.cases
-                or time.monotonic() > deadline
-            ):
+            is_spent = self.tally.attempts >= self.batch.cases or time.monotonic() > deadline
+            if must_report or self.report.fatal or is_spent:
                 break
         return self.report
 

@@ -1,4 +1,4 @@
-"""The process in which kernels and references run. It may crash or hang at any time, so it holds only caches."""
+"""Answers the supervisor's requests. A worker may crash or hang at any time, so it holds only caches."""
 
 import faulthandler
 import sys
@@ -15,9 +15,9 @@ from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import portable_case
-from fuzzer.cases.expansion import expand
-from fuzzer.cases.fitting import fit, outline
+from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import (
@@ -65,12 +65,12 @@ class Service:
             case Batch(address):
                 return self.search.run_batch(self._target(address), request)
             case AwaitChecks(address, awaited, deadline):
-                return self.search.settle(self._target(address), awaited, deadline)
+                return self.search.await_checks(self._target(address), awaited, deadline)
             case Expand(address, recipe):
-                return portable_case(expand(self._target(address), recipe, Landmarks(), self.limits.case_bytes).case)
+                return portable_case(self.search.case(self._target(address), recipe))
             case Fit(address, case, edit):
                 try:
-                    return portable_case(fit(self._target(address), case, edit, self.limits.case_bytes))
+                    return portable_case(source_of(self._target(address), self.limits.case_bytes).fit(case, edit))
                 except Rejected as reason:
                     return str(reason)
             case Run(address, case):
@@ -96,7 +96,7 @@ class Service:
 
     def _run(self, target: Target, case: Case, request: Run) -> Outcome:
         try:
-            case = fit(target, case, Edit(), self.limits.case_bytes)
+            case = source_of(target, self.limits.case_bytes).fit(case, Edit())
         except Rejected as reason:
             return Outcome(skipped=str(reason))
         with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.

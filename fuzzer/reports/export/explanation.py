@@ -1,5 +1,6 @@
 """What the reader of an export is told about the finding, in either format."""
 
+from fuzzer.backends import registry
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.faults import Blame, Kind
 from fuzzer.reports.inert import printable
@@ -48,11 +49,11 @@ def caveats(finding: Finding, reproducer: Reproducer) -> list[str]:
             "It may need a fresh compile: run the file several times, each with an empty folder as NPUFUZZ_CACHE, "
             "or as TRITON_CACHE_DIR on a card."
         )
-    if finding.backend == "cuda":
+    if not (backend := registry.find(finding.backend)).is_ascend:
         said.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
     elif finding.blame is Blame.COMPILER:
         said.append("The fault is the Ascend compiler's, so the test may pass on a GPU.")
-        if finding.backend == "emulator" and finding.kind is not Kind.COMPILE_ERROR:
+        if not backend.card and finding.kind is not Kind.COMPILE_ERROR:
             said.append("It was seen in the front end's output, on a CPU. On a card the later passes may mask it.")
     if finding.blame is Blame.DEVICE:
         said.append("It showed only on the card, so the test may pass on the emulator.")

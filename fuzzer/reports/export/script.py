@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzer.backends import socs
-from fuzzer.backends.interface import CARD_BACKENDS
+from fuzzer.backends import registry, socs
 from fuzzer.cases.case import is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
-from fuzzer.faults import Kind
+from fuzzer.faults import Kind, Manner
 from fuzzer.generator.vetting import vet
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.declaration import Declaration, Declarations
@@ -195,7 +194,7 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
     """What the test asks beyond a plausible result."""
     fault, details = reproducer.fault, reproducer.fault.details
     is_of_memory = finding.kind in (Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS)
-    if is_of_memory or finding.backend in CARD_BACKENDS:
+    if is_of_memory or registry.find(finding.backend).card:
         yield "memory=GuardedMemory"
     if is_of_memory:
         yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"
@@ -204,9 +203,9 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
     if explanation.is_flaky(finding):
         yield f"runs={_RUNS_IF_FLAKY}"
     try:
-        if fault.signature.endswith(": dtype"):
+        if fault.manner is Manner.DTYPE:
             yield f"wrong_dtype={literal((details['output'], details['got']))}"
-        elif fault.signature.endswith(": values"):
+        elif fault.manner is Manner.VALUES:
             got, expected = (float(n) if isinstance(n, str) else n for n in (details["got"], details["expected"]))
             numbers = {"was": got, "expected": expected, "allowance": details["allowance"]}
             parts = [literal(details["output"]), literal(details["index"])]

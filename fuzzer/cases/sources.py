@@ -1,0 +1,75 @@
+"""Where a target's cases come from. The search, the shrinker and `replay` reach them only through `Source`."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Protocol
+
+from fuzzer.cases import drawing, expansion, fitting
+from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.case import Case, TensorData
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.expansion import Drawn
+from fuzzer.cases.numbers import Landmarks
+from fuzzer.cases.recipe import Recipe
+from fuzzer.targets.model import Target
+
+
+class Source(Protocol):
+    """`draw` and `fit` raise Rejected where there is no valid case."""
+
+    def recipes(self, rng: random.Random) -> Iterator[Recipe]: ...
+
+    def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
+        """A neighbour of the recipe, or quickly any other."""
+
+    def draw(self, recipe: Recipe, landmarks: Landmarks) -> Drawn: ...
+
+    def fit(self, case: Case, edit: Edit) -> Case:
+        """The valid case that is nearest to the edited one."""
+
+
+def source_of(target: Target, limit_bytes: int) -> Source:
+    return _Samples(target) if target.samples else _Specs(target, limit_bytes)
+
+
+class _Specs:
+    def __init__(self, target: Target, limit_bytes: int) -> None:
+        self.target, self.limit_bytes = target, limit_bytes
+
+    def recipes(self, rng: random.Random) -> Iterator[Recipe]:
+        return drawing.draw_recipes(self.target, rng)
+
+    def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
+        if recipe is None:
+            return drawing.quick_recipe(self.target, rng)
+        return (drawing.with_new_values if same_sizes else drawing.mutated)(recipe, self.target, rng)
+
+    def draw(self, recipe: Recipe, landmarks: Landmarks) -> Drawn:
+        return expansion.expand(self.target, recipe, landmarks, self.limit_bytes)
+
+    def fit(self, case: Case, edit: Edit) -> Case:
+        return fitting.fit(self.target, case, edit, self.limit_bytes)
+
+
+class _Samples:
+    """A list of calls. A recipe's seed says which, and nothing else is known to be valid."""
+
+    def __init__(self, target: Target) -> None:
+        self.samples = target.samples
+
+    def recipes(self, rng: random.Random) -> Iterator[Recipe]:
+        return (Recipe({}, {}, 0, seed) for seed in itertools.count())
+
+    def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
+        return Recipe({}, {}, 0, rng.getrandbits(32))
+
+    def draw(self, recipe: Recipe, landmarks: Landmarks) -> Drawn:
+        inputs = dict(self.samples[recipe.seed % len(self.samples)])
+        fixed = frozenset(name for name, value in inputs.items() if isinstance(value, TensorData))
+        return Drawn(Case(inputs, recipe.seed // len(self.samples), derived=fixed), recipe)
+
+    def fit(self, case: Case, edit: Edit) -> Case:
+        if edit.inputs:
+            raise Rejected("a sample cannot be edited")
+        return case

@@ -1,0 +1,33 @@
+"""Opens the pool that a command asks for."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+
+from fuzzer.backends import selection
+from fuzzer.backends.interface import Settings
+from fuzzer.engine.pool.pools import LocalPool, Pool
+from fuzzer.errors import BackendUnavailable
+from fuzzer.limits import Limits
+
+
+def open_pool(
+    settings: Settings,
+    limits: Limits,
+    stop: threading.Event,
+    note: Callable[[str], None],
+    jobs: int | None = None,
+    devices: Sequence[int] = (),
+    ray: str | None = None,
+) -> Pool:
+    """`settings` may name the back end "auto"."""
+    if ray is None:
+        return LocalPool(replace(settings, name=selection.choose(settings.name, note)), limits, stop, jobs, devices)
+    if devices:
+        raise BackendUnavailable("--devices chooses among this machine's cards, and with --ray the cluster chooses")
+    if not find_spec("ray"):
+        raise BackendUnavailable("--ray needs Ray: install npufuzz with its extra, as in `pip install '.[ray]'`")
+    from fuzzer.engine.pool.ray_pool import RayPool
+
+    return RayPool(ray, settings, limits, stop, note, jobs)

@@ -1,0 +1,23 @@
+"""Compares the toolchains of two environments, as back ends report them and reproducers store them."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from packaging.version import InvalidVersion, Version
+
+TOOLCHAIN = ("triton-ascend", "ascendnpu-ir", "cann", "bishengir-compile", "triton", "cuda")
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str], parts: Iterable[str] = TOOLCHAIN) -> list[str]:
+    """For messages, one for each part that both have and that differs."""
+    shared = (part for part in parts if part in old and part in new)
+    return [f"{part} {new[part]} in place of {old[part]}" for part in shared if old[part] != new[part]]
+
+
+def is_upgrade(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether some part is newer, and none older."""
+    pairs = []
+    for part in TOOLCHAIN:
+        with suppress(KeyError, InvalidVersion):
+            pairs.append((Version(old[part]), Version(new[part])))
+    return any(after > before for before, after in pairs) and all(after >= before for before, after in pairs)
