@@ -2,6 +2,7 @@
 VENV := .venv
 READY := $(VENV)/.ready
 LIBRARIES := $(VENV)/.libraries
+UPSTREAM := $(VENV)/upstream
 IS_311 := import sys; sys.exit(sys.version_info[:2] != (3, 11))
 CANDIDATES := python3.11 python3 python /usr/bin/python3.11 "$$HOME"/.pyenv/versions/3.11*/bin/python "$$(uv python find 3.11 2>/dev/null)"
 
@@ -11,7 +12,7 @@ fuzz: $(READY)
 	$(VENV)/bin/npufuzz run $(ARGS)
 
 # The tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package.
-test: $(READY) $(LIBRARIES)
+test: $(READY) $(LIBRARIES) $(UPSTREAM)
 	$(VENV)/bin/python -m compileall -q fuzzer
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
 
@@ -36,3 +37,7 @@ $(READY): pyproject.toml constraints.txt
 $(LIBRARIES): examples/requirements.txt $(READY)
 	$(VENV)/bin/python -m pip install --quiet --no-deps --only-binary :all: --requirement $< && touch $@ \
 		|| echo "warning: could not install the libraries of examples/, so their tests will skip" >&2
+
+# Upstream Triton gets a folder of its own, since triton-ascend has the same package name.
+$(UPSTREAM): | $(READY)
+	$(VENV)/bin/python -m pip install --quiet --no-deps --only-binary :all: --target $@ triton==3.6.0

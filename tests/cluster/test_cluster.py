@@ -1,4 +1,4 @@
-"""`run --ray` on a real cluster of several nodes."""
+"""`run --ray` and `compiler --ray` on a real cluster of several nodes."""
 
 import os
 import socket
@@ -86,6 +86,9 @@ def test_nodes_join_and_die_and_the_run_goes_on(cluster, tmp_path):
     assert str(project / "library" / "kernels.py") in npufuzz("show", finding["id"], "--corpus", corpus, "--json").out
     assert "overruns launches kernels from library.kernels" in done.err
     assert npufuzz("replay", "--corpus", corpus).code == 1
+
+    generated = npufuzz("compiler", "--cases", 3, "--seed", 1, "--jobs", 1, *options, env=ENV)
+    assert (generated.code, generated.target("program")["cases"], len(generated.findings("program"))) == (0, 3, 3)
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):

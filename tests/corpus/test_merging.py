@@ -1,12 +1,15 @@
 """Merges unite corpora, in any order and any number of times."""
 
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from stocking import REPLAY, dump, hit, sql, stock
 
+from fuzzer.cases.case import TensorData
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus import runs
+from fuzzer.corpus import runs, triaged
 from fuzzer.corpus.merging import Merged
 from fuzzer.corpus.records import Sample, Status, TargetResult
 from fuzzer.errors import CorpusError
@@ -152,3 +155,14 @@ def test_sources_are_untouched_and_a_damaged_one_undoes_the_whole_merge(corpora,
         ours.merge([sound.path, damaged.path])
     assert (ours.findings(), ours.runs()) == ([], [])
     assert {path: path.read_bytes() for path in (tmp_path / "in").iterdir()} == before
+
+
+def test_recording_and_merging_both_keep_the_shorter_generated_kernel(corpora):
+    finding, longer = triaged.bundled_findings()["29fb13d8e776"]
+    more_inputs = replace(longer.case, inputs={**longer.case.inputs, "more": TensorData.dense(np.ones(9, np.int32))})
+    shorter = replace(longer, source=longer.source[:-1], case=more_inputs)
+    recorded, merged, theirs = map(corpora, ("recorded", "merged", "theirs"))
+    for corpus, reproducer in ((recorded, longer), (recorded, shorter), (merged, longer), (theirs, shorter)):
+        corpus.record(None, finding, reproducer)
+    merged.merge([theirs.path])
+    assert recorded.reproducer(finding.id).source == merged.reproducer(finding.id).source == shorter.source

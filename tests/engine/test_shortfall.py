@@ -38,6 +38,7 @@ def test_what_is_an_error(tally, findings, said):
         (dict(cases=1, judged=0, kernels=[]), [], "nothing was judged in 1 case, which is too few"),
         (dict(cases=20, judged=0), [], "only 0% of its output"),
         (dict(unchecked=1), [], "1 compiled variant of add went unchecked"),
+        (dict(oversized=3, rejected={"too large": 3}), [], "3 drawn cases were not run"),
         (dict(judged=0.2), [ADVICE], "only 20% of its output"),
     ],
 )

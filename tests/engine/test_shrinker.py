@@ -5,8 +5,9 @@ import pytest
 from commands import declare, draw
 
 from fuzzer.cases.assembly import Rejected
-from fuzzer.cases.case import span
+from fuzzer.cases.case import Case, span
 from fuzzer.cases.fitting import fit, outline
+from fuzzer.cases.simplicity import simplicity
 from fuzzer.engine.investigation.shrinker import Shrinker
 from fuzzer.limits import Limits
 
@@ -87,3 +88,11 @@ def test_batches_optional_tensors_floats_and_nested_layouts():
 def test_a_wary_shrinker_does_not_leap_to_another_bug():
     found = minima("N=Int(1, 2000), x=Tensor('N')", lambda N, **_: N > 512 or N == 1, wary=True)
     assert 513 in {case["N"] for case in found}
+
+
+def test_the_corpus_finds_each_shrunk_case_simpler_too():
+    """Here only the numbers shrink, and no tensor."""
+    inputs = "shift=Int(0, 999), scale=Float(1, 99), x=Tensor('1', 'int8', low=0, high=0)"
+    first = next(case for case in draw(declare(inputs)) if case.inputs["shift"] > 500)
+    for shrunk in minima(inputs, lambda shift, **_: shift > 7):
+        assert (shrunk["shift"], shrunk["scale"]) == (8, 1) and simplicity(Case(shrunk)) < simplicity(first)

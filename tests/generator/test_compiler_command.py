@@ -11,6 +11,7 @@ from commands import ROOT, npufuzz
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Status
+from fuzzer.corpus.store import Corpus
 from fuzzer.generator.vetting import kernel_and_launch, vet
 from fuzzer.reports import bugs
 
@@ -74,3 +75,18 @@ def test_each_bundled_bug_is_explained_and_each_duplicate_leads_to_one():
 
 def test_the_report_is_that_of_the_bundled_findings():
     assert (ROOT / "reports" / "triton-ascend-3.2.0.md").read_text() == bugs.report()
+
+
+def test_fail_fast_ends_the_run_at_the_first_new_finding(found, tmp_path):
+    corpus, first = tmp_path / "reopened.db", found.json["findings"][0]["id"]
+    with closing(Corpus(corpus)) as store:
+        store.triage(first, Status.NEW, None)
+    limits = ("--fail-fast", "--case-time", 5, "--case-memory", 64, "--shrink-time", 5)
+    done = npufuzz("compiler", "--cases", 50, "--seed", 1, "--jobs", 1, *limits, "--corpus", corpus, "--json")
+    assert (done.code, done.target("program")["ended_by"]) == (1, "--fail-fast") and done.target("program")[
+        "cases"
+    ] < 50
+
+
+def test_a_bundled_bug_has_its_stage(found):
+    assert {each["stage"] for each in found.json["findings"]} == {"front-end"}

@@ -1,8 +1,8 @@
 """Back ends take over a process, so the scenarios run in workers that last for all of these tests."""
 
 import contextlib
-import os
 import sys
+from pathlib import Path
 
 import interpreter_worker
 import pytest
@@ -30,8 +30,8 @@ def emulator():
 
 @pytest.fixture(scope="module")
 def upstream():
-    folder = os.environ.get("NPUFUZZ_TEST_UPSTREAM")
-    if not folder:
-        pytest.skip(f"set NPUFUZZ_TEST_UPSTREAM to the folder of `{sys.executable} -m pip install --target ... triton`")
-    with _worker("interpreter", folder) as run:
+    folder = Path(sys.prefix, "upstream")
+    if not folder.is_dir():
+        pytest.skip("`make test` installs upstream Triton for these")
+    with _worker("interpreter", str(folder)) as run:
         yield run

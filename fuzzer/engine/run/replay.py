@@ -62,15 +62,13 @@ def replay(
             try:
                 name = choose(name)
                 group = local_group(fork_server(), Settings(name, reproducer.soc, device), limits, stop)
-                file, is_same = _subject(finding, reproducer, corpus, fork_server().folder, note)
+                file = _file_of(finding, reproducer, corpus, fork_server().folder, note)
                 if finding.target not in load(group.main, file):
                     raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
                 occasion = Occasion("replay", source, name, group.main.environment())
                 limit = compile_limit(group) if finding.file == GENERATED else None
-                replayed = _replay(
-                    Runner(group, Address(file.path, finding.target), limit), finding, reproducer, is_same
-                )
+                replayed = replay_case(Runner(group, Address(file.path, finding.target), limit), finding, reproducer)
                 check_health(group)
                 yield _with_status(corpus, replayed, occasion)
             except (TargetError, BackendUnavailable, Lost) as error:
@@ -81,17 +79,15 @@ def replay(
                     group.retire()
 
 
-def _subject(
+def _file_of(
     finding: Finding, reproducer: Reproducer, corpus: Corpus, scratch: Path, note: Callable[[str], None]
-) -> tuple[TargetFile, Callable[[Fault], bool]]:
-    """The file to run, and the test of whether a fault there is this finding's."""
+) -> TargetFile:
     if finding.file == GENERATED:
-        file = TargetFile(written(reproducer.source, scratch), GENERATED)
-        return file, partial(_is_same_failure, finding.signature, reproducer.fault)
+        return TargetFile(written(reproducer.source, scratch), GENERATED)
     file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
     if file.path != reproducer.path:
         note(f"Replaying {finding.id} against {file.path}")
-    return file, partial(_is_same_fault, reproducer.fault)
+    return file
 
 
 def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:
@@ -104,7 +100,7 @@ def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Repl
     return replace(replayed, finding=finding, remark=replayed.remark + said)
 
 
-def _replay(runner: Runner, finding: Finding, reproducer: Reproducer, is_same: Callable[[Fault], bool]) -> Replayed:
+def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Replayed:
     backend = runner.group.main.settings.name
     fitted = runner.fit_or_reason(reproducer.case, Edit())
     if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
@@ -124,7 +120,7 @@ def _replay(runner: Runner, finding: Finding, reproducer: Reproducer, is_same: C
             raise TargetError(outcome.skipped)
         is_idle &= outcome.is_idle
         faults = [*outcome.faults, *outcome.shadowed]
-        if same := next(filter(is_same, faults), None):
+        if same := next(filter(partial(_is_same, finding, reproducer.fault), faults), None):
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
             error = f"cannot replay {finding.id}: the launcher now stops for another reason: {stopped.summary}"
@@ -149,14 +145,11 @@ def _replay(runner: Runner, finding: Finding, reproducer: Reproducer, is_same: C
     return Replayed(finding, backend, remark=passes, is_gone=True)
 
 
-def _is_same_failure(symptom: str, stored: Fault, now: Fault) -> bool:
-    """Of a generated kernel."""
-    is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
-    return is_flaky_compile or as_failure(now).symptom in (symptom, as_failure(stored).symptom)
-
-
-def _is_same_fault(stored: Fault, now: Fault) -> bool:
-    """A wrong result that is wrong in another way has not been fixed."""
+def _is_same(finding: Finding, stored: Fault, now: Fault) -> bool:
+    if finding.file == GENERATED:
+        is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
+        return is_flaky_compile or as_failure(now).symptom in (finding.signature, as_failure(stored).symptom)
+    # A wrong result that is wrong in another way has not been fixed.
     in_one_pass = is_gradient(stored.details.get("output")) == is_gradient(now.details.get("output"))
     return resembles(stored, now) or (stored.kind is now.kind is Kind.MISMATCH and in_one_pass)
 

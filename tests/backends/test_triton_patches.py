@@ -1,0 +1,41 @@
+"""A Triton that lacks something that we replace is refused, since the replacement would silently do nothing."""
+
+import importlib
+
+import pytest
+from forking import fresh_process
+
+from fuzzer.backends import selection, toolchain
+from fuzzer.backends.interface import Settings
+from fuzzer.errors import BackendUnavailable
+from fuzzer.pytest_plugin import emulation
+
+
+def start_without(module, owner, name, under_pytest):
+    toolchain.activate()
+    toolchain.activate = lambda: None
+    holder = importlib.import_module(module)
+    holder = getattr(holder, owner) if owner else holder
+    if hasattr(holder, name):
+        delattr(holder, name)
+    else:  # An instance's attribute.
+        code = holder.__init__.__code__
+        holder.__init__.__code__ = code.replace(co_names=tuple(each.replace(name, "other") for each in code.co_names))
+    try:
+        emulation.start(None, None, False) if under_pytest else selection.load(Settings("emulator"))
+    except (BackendUnavailable, pytest.UsageError) as error:
+        return str(error)
+
+
+@pytest.mark.parametrize(
+    ("module", "owner", "name", "under_pytest"),
+    [
+        ("triton.compiler.compiler", "", "triton_key", False),
+        ("triton.runtime", "Autotuner", "auto_profile_dir", False),
+        ("triton.compiler", "CompiledKernel", "launch_enter_hook", True),
+    ],
+)
+def test_a_renamed_attribute_is_an_error(module, owner, name, under_pytest):
+    with fresh_process() as process:
+        said = process.submit(start_without, module, owner, name, under_pytest).result()
+    assert "this Triton is not supported" in said and said.endswith(name)
