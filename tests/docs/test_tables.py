@@ -9,22 +9,22 @@ from manual import table
 from fuzzer import Layout
 from fuzzer.backends.socs import KIB, SOCS
 from fuzzer.corpus.records import Status
-from fuzzer.faults import Kind
+from fuzzer.faults import Kind, Stage
 
 
 def code(cell):
     return re.findall(r"`([^`]+)`", cell)
 
 
-@pytest.mark.parametrize(("page", "title", "names"), [("findings.md", "Kind", Kind), ("triage.md", "Status", Status)])
-def test_every_kind_and_status_is_explained(page, title, names):
-    assert {name for first, *_ in table(page, title) for name in code(first)} == set(names)
+@pytest.mark.parametrize(("title", "names"), [("Kind", Kind), ("Status", Status), ("First stage that fails", Stage)])
+def test_every_kind_status_and_stage_is_explained(title, names):
+    assert {name for first, *_ in table("findings.md", title) for name in code(first)} == set(names)
 
 
 def test_the_chips_have_their_figures():
     written = {
         f"Ascend{name}": figures
-        for names, *figures in table("emulator.md", "Chips")
+        for names, *figures in table("backends.md", "Chips")
         for name in re.findall(r"9\w+", names)
     }
     assert written == {
@@ -45,6 +45,6 @@ def test_the_example_layout_has_the_values_shown():
 
 
 def test_every_bundled_file_is_listed():
-    for page, folder in (("kernels.md", "kernels"), ("ops.md", "kernels/ops")):
-        listed = {name for first, *_ in table(page, "File") for name in code(first)}
+    for title, folder in (("File", "kernels"), ("File in `kernels/ops/`", "kernels/ops")):
+        listed = {name for first, *_ in table("kernels.md", title) for name in code(first)}
         assert listed == {file.name for file in (ROOT / folder).glob("*.py")} - {"forms.py"}

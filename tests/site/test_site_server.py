@@ -55,7 +55,7 @@ def test_the_api_gives_findings_runs_and_support(client):
 
 
 def test_every_route_of_the_api_is_documented(client):
-    manual = (ROOT / "docs" / "reports.md").read_text()
+    manual = (ROOT / "docs" / "operations.md").read_text()
     for rule in client.application.url_map.iter_rules():
         if rule.rule.startswith("/api/"):
             assert rule.rule.replace("<prefix>", "ID").replace("<int:number>", "N") + "`" in manual
