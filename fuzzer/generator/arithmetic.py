@@ -83,11 +83,11 @@ def _rounded(values: Array, dtype: str) -> Array:
 def apply(node: Expr, args: list[Array]) -> Array:
     op, dtype = node.op, node.dtype
     if op not in _PLAIN:
-        return np.asarray(_particular(node, *args))
+        return np.asarray(_special_case(node, *args))
     result = np.asarray(_PLAIN[op](*args))
     if op in ("+", "-", "*"):
         if dtype in FLOATS:
-            _require_whole_sum(op, result, *args)
+            _require_exact_sum(op, result, *args)
             exact(result, dtype)
         elif node.is_static:
             require(int(result) == _PLAIN[op](*map(int, args)), "Python's integers do not wrap")
@@ -96,7 +96,7 @@ def apply(node: Expr, args: list[Array]) -> Array:
     return result
 
 
-def _require_whole_sum(op: str, result: Array, one: Array, other: Array) -> None:
+def _require_exact_sum(op: str, result: Array, one: Array, other: Array) -> None:
     if op != "*":
         other = other if op == "+" else -other
         require(((result - one == other) & (result - other == one)) | ~np.isfinite(result), "a float would be rounded")
@@ -106,13 +106,11 @@ def _require_no_overflow(product: Array, start: Array) -> None:
     require(product.astype(np.int64) + start == product + start, "a GPU's accumulator saturates")
 
 
-def _particular(node: Expr, x: Array, *rest: Array) -> Any:
+def _special_case(node: Expr, x: Array, *rest: Array) -> Any:
     dtype, y = node.dtype, rest[0] if rest else x
     match node.form:
-        case ("offset", sign):
-            return x + y.astype(np.int64) * DTYPES[dtype].itemsize * (1 if sign == "+" else -1)
-        case ("via_integer",):
-            return x + y.astype(np.int64) * DTYPES[dtype].itemsize
+        case ("offset" | "via_integer", *_):
+            return x + y.astype(np.int64) * DTYPES[dtype].itemsize * (-1 if node.attrs == ("-",) else 1)
         case ("expand" | "reshape", _):
             return x.reshape(node.shape)
         case ("full" | "broadcast", shape):
@@ -143,7 +141,7 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
             require((y <= rest[1]) & ~np.isnan(x), "the clamp is undefined")
             return np.clip(x, y, rest[1])
         case ("fma",):
-            _require_whole_sum("+", result := exact(x * y, dtype) + rest[1], x * y, rest[1])
+            _require_exact_sum("+", result := exact(x * y, dtype) + rest[1], x * y, rest[1])
             return exact(result, dtype)
         case ("div_rn" | "sqrt_rn",):
             require(y != 0 if rest else ~(x < 0), "the sign of a zero would decide")
@@ -181,16 +179,15 @@ def _particular(node: Expr, x: Array, *rest: Array) -> Any:
             return _fold(node, [x, *rest])
     assert node.op in APPROXIMATE, node.op
     result = _FUNCTIONS[node.op](x, *rest)
-    is_tame = (np.abs(x) < 64) & ((x == 0) | (np.abs(x) > 1 / _MODERATE)) & (np.abs(y) < _MODERATE)
-    require(is_tame & (np.abs(result) < 2.0**100), "an approximation is off its usual range")
+    is_moderate = (np.abs(x) < 64) & ((x == 0) | (np.abs(x) > 1 / _MODERATE)) & (np.abs(y) < _MODERATE)
+    require(is_moderate & (np.abs(result) < 2.0**100), "an approximation is off its usual range")
     return result
 
 
 def _window(tile: Array, starts: tuple[Array, ...], sizes: tuple[int, ...]) -> tuple[slice, ...]:
     spans = [slice(int(start), int(start) + size) for start, size in zip(starts, sizes, strict=True)]
-    require(
-        all(span.start >= 0 and span.stop <= size for span, size in zip(spans, tile.shape, strict=True)), "no slice"
-    )
+    for span, size in zip(spans, tile.shape, strict=True):
+        require(span.start >= 0 and span.stop <= size, "no slice")
     return tuple(spans)
 
 

@@ -4,14 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from fuzzer.generator.evaluation import Inputs
-from fuzzer.generator.tree import (
-    Body,
-    Expr,
-    Kernel,
-    Statement,
-    rewritten,
-    substituted,
-)
+from fuzzer.generator.tree import Body, Expr, Kernel, Statement, rewritten, substituted
 
 
 @dataclass(frozen=True)
@@ -24,6 +17,9 @@ class KernelCase:
         """Plainly so, as after an edit that found nothing to change."""
         same_inputs = all(self.inputs.get(name) is values for name, values in other.inputs.items())
         return same_inputs and (self.kernel, self.slack) == (other.kernel, other.slack)
+
+    def with_inputs(self, changes: Inputs) -> "KernelCase":
+        return replace(self, inputs={**self.inputs, **changes})
 
     def with_body(self, body: Body, **inputs: object) -> "KernelCase":
         return replace(self, kernel=replace(self.kernel, body=body), inputs={**self.inputs, **inputs})
@@ -39,6 +35,5 @@ class KernelCase:
         return self.with_body(substituted(self.kernel.body, {old: new}.get), **inputs)
 
     def fresh(self, stem: str) -> str:
-        return next(
-            name for count in itertools.count(len(self.inputs)) if (name := f"{stem}_{count}") not in self.inputs
-        )
+        names = (f"{stem}_{count}" for count in itertools.count(len(self.inputs)))
+        return next(name for name in names if name not in self.inputs)

@@ -12,19 +12,19 @@ from fuzzer.cases.episodes import episode
 from fuzzer.generator import grammar
 from fuzzer.generator.evaluation import FACTS, Evaluation, Inputs, evaluate
 from fuzzer.generator.grammar.builder import Builder
-from fuzzer.generator.inputs import TEMPERS, draw_inputs
+from fuzzer.generator.inputs import PROFILES, draw_inputs
 from fuzzer.generator.rendering import line_count
 from fuzzer.generator.slicing import outputs, sliced
 from fuzzer.generator.survey import SITES, fact_traits, traits
 from fuzzer.generator.traits import Traits
 from fuzzer.generator.tree import Invalid, Kernel
 
-MOST_INPUTS = 4
+_MOST_INPUTS = 4
 _LEAST_INPUTS = 2
 _STATEMENTS = 18
 # A compile costs much the same for a short kernel. One that is left shorter than this is drawn again, a few times.
 _LEAST_LINES = 13
-_PATIENCE = 6
+_RETRIES = 6
 _MOST_LINES = 70
 
 _CHOICES = strategies.binary(min_size=250, max_size=250)
@@ -51,11 +51,11 @@ def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
     rng = random.Random(seed)
     for attempt, kernel in enumerate(stream(rng, is_ascend)):
         kernel = _steered(kernel, avoided)
-        if (_LEAST_LINES if attempt < _PATIENCE else 1) <= line_count(kernel) <= _MOST_LINES:
+        if (_LEAST_LINES if attempt < _RETRIES else 1) <= line_count(kernel) <= _MOST_LINES:
             drawn = _with_inputs(kernel, [needs for needs in avoided if needs & FACTS], rng)
             if drawn.kernel.body and len(drawn.runs) >= _LEAST_INPUTS:
                 return drawn
-    raise AssertionError("the kernels are endless")
+    raise AssertionError("the kernels never run out")
 
 
 def stream(rng: random.Random, is_ascend: bool) -> Iterator[Kernel]:
@@ -72,7 +72,7 @@ def _steered(kernel: Kernel, avoided: Sequence[Traits]) -> Kernel:
 
 
 def _valid_part(kernel: Kernel, inputs: Inputs) -> tuple[Kernel, Evaluation | None]:
-    """The grammar aims at valid kernels, and the evaluator has the last word."""
+    """The grammar aims at valid kernels, and the evaluator decides."""
     if evaluation := _evaluated(kernel, inputs):
         return kernel, evaluation
     kernel = sliced(kernel, [each for each in outputs(kernel) if _evaluated(sliced(kernel, [each]), inputs)])
@@ -87,14 +87,14 @@ def _evaluated(kernel: Kernel, inputs: Inputs) -> Evaluation | None:
 
 def _with_inputs(kernel: Kernel, avoided: Sequence[Traits], rng: random.Random) -> Drawn:
     """Those of `avoided` that turn on the inputs are kept away by dropping inputs."""
-    kernel, tame = _valid_part(kernel, small := draw_inputs(kernel, "small", rng))
+    kernel, of_small = _valid_part(kernel, small := draw_inputs(kernel, "small", rng))
     parts = [sliced(kernel, [each]) for each in outputs(kernel)]
     static = list(map(traits, parts))
     sites = [[node for node in part.nodes() if node.op in SITES] for part in parts]
     met, runs = static, []
-    for temper in (None, *TEMPERS):
-        inputs = draw_inputs(kernel, temper, rng) if temper else small
-        if not (evaluation := _evaluated(kernel, inputs) if temper else tame):
+    for profile in (None, *PROFILES):
+        inputs = draw_inputs(kernel, profile, rng) if profile else small
+        if not (evaluation := _evaluated(kernel, inputs) if profile else of_small):
             continue
         present = [
             own.union(*(fact_traits(node, evaluation.facts) for node in nodes))
@@ -103,6 +103,6 @@ def _with_inputs(kernel: Kernel, avoided: Sequence[Traits], rng: random.Random) 
         if not any(needs <= each for each in present for needs in avoided):
             runs.append((inputs, evaluation))
             met = list(map(frozenset.union, met, present))
-        if len(runs) == MOST_INPUTS:
+        if len(runs) == _MOST_INPUTS:
             break
     return Drawn(kernel, runs, met)

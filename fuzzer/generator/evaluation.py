@@ -47,10 +47,10 @@ class _Block(NamedTuple):
 def evaluate(kernel: Kernel, inputs: Inputs, slack: int = 0, watching: bool = False) -> Evaluation:
     """Raises Invalid. Each buffer ends `slack` elements after the last that an active lane touches."""
     memory, parameters, written = Memory(), kernel.parameters(), outputs(kernel)
-    contested = written if math.prod(kernel.grid) > 1 else ()
+    may_race = written if math.prod(kernel.grid) > 1 else ()
     buffers = [each for each in parameters if each.op == "buffer"]
     with np.errstate(all="ignore"):
-        given = {each.name: memory.add(each.dtype, inputs[each.name], each.name in contested) for each in buffers}
+        given = {each.name: memory.add(each.dtype, inputs[each.name], each.name in may_race) for each in buffers}
         given |= {each.name: held(inputs[each.name], each.dtype) for each in parameters if each.op == "scalar"}
         run = _Run(memory, (*kernel.grid, 1, 1)[:3], watching)
         for memory.program, place in enumerate(itertools.product(*map(range, run.grid))):
@@ -147,9 +147,8 @@ class _Run:
         if shape[-1:] > (1,) and addresses.item(1) - addresses.item(0) == 2 * DTYPES[dtype].itemsize:
             self.facts[node].update([EVERY_OTHER] * (not np.diff(addresses, 2).any()))
         addresses = addresses[active]
-        operands = (
-            [_filled(each, shape, dtype)[active] for each in args[1 : 2 + (op == "cas")]] if "load" not in op else []
-        )
+        written = [] if "load" in op else args[1 : 2 + (op == "cas")]
+        operands = [_filled(each, shape, dtype)[active] for each in written]
         fill = args[2] if op == "load" and args[1:] else math.nan if node.attrs[1:] == ("nan",) else 0
         result = _filled(fill, shape, dtype)
         if op.endswith("store"):
@@ -175,9 +174,8 @@ class _Run:
             active &= inside
             facts.update([BEFORE] * (start < 0), [PAST] * (start >= size))
         steps = sorted(zip(block.strides, block.sizes, strict=True))
-        if not steps[0][0] or any(
-            inner * max(size, 2) > outer for (inner, size), (outer, _) in itertools.pairwise(steps)
-        ):
+        overlaps = any(inner * max(size, 2) > outer for (inner, size), (outer, _) in itertools.pairwise(steps))
+        if overlaps or not steps[0][0]:
             facts.add(OVERLAP)
         elif [block.strides[axis] for axis in block.order] != sorted(block.strides):
             facts.add(AGAINST)

@@ -11,18 +11,18 @@ from fuzzer.dtypes import Array
 from fuzzer.generator.evaluation import Inputs
 from fuzzer.generator.tree import FLOATS, Expr, Kernel
 
-# How bold the data are. "distinct" shows where a value came from, "wild" has the whole dtype, and on "small" nearly
+# The range of the data. "distinct" shows where a value came from, "full" has the whole dtype, and on "small" nearly
 # all arithmetic is exact.
-TEMPERS = ("distinct", "wild", "wild", "distinct", "small", "small")
+PROFILES = ("distinct", "full", "full", "distinct", "small", "small")
 UNWRITTEN = 99
 _ROWS = (25, 8)
-_WILD_FLOAT_CHANCE = 0.4  # Most sums of wild floats are inexact, and then the input is dropped.
+_FULL_FLOAT_CHANCE = 0.4  # Most sums of full-range floats are inexact, and then the input is dropped.
 
 
-def draw_inputs(kernel: Kernel, temper: str, rng: random.Random) -> Inputs:
+def draw_inputs(kernel: Kernel, profile: str, rng: random.Random) -> Inputs:
     numbers = np.random.default_rng(rng.getrandbits(64))
     return {
-        each.name: _pattern(each, temper, rng, numbers) if each.op == "buffer" else _number(each, rng)
+        each.name: _pattern(each, profile, rng, numbers) if each.op == "buffer" else _number(each, rng)
         for each in kernel.parameters()
     }
 
@@ -45,15 +45,15 @@ def _number(scalar: Expr, rng: random.Random) -> Any:
     return 2 if number == 1 < high else number  # The JIT would compile the kernel again for a 1.
 
 
-def _pattern(buffer: Expr, temper: str, rng: random.Random, numbers: np.random.Generator) -> Array:
+def _pattern(buffer: Expr, profile: str, rng: random.Random, numbers: np.random.Generator) -> Array:
     _, holds, bound = buffer.attrs
     dtype, pattern = buffer.dtype, rng.choice(PATTERN_ODDS)
     if holds == "output":
         return plain_pattern(buffer)
     if holds == "permutations":
         return numbers.permutation(bound)
-    low, high = (0, bound) if holds == "indices" else (-100, 100) if temper == "distinct" else (-4, 4)
-    if holds == "data" and temper == "wild" and (dtype not in FLOATS or rng.random() < _WILD_FLOAT_CHANCE):
+    low, high = (0, bound) if holds == "indices" else (-100, 100) if profile == "distinct" else (-4, 4)
+    if holds == "data" and profile == "full" and (dtype not in FLOATS or rng.random() < _FULL_FLOAT_CHANCE):
         values = fill(_ROWS, domain_of(dtype, None, None, (), ()), pattern, numbers).ravel()
         if dtype not in FLOATS:
             return values
@@ -61,5 +61,5 @@ def _pattern(buffer: Expr, temper: str, rng: random.Random, numbers: np.random.G
             wide = values.astype(np.float64)
         return np.where(np.abs(wide) < (2.0**-14 if dtype == "float16" else 2.0**-126), 0, wide)  # A device may flush.
     domain = domain_of("bool" if dtype == "bool" else "int32", *((0, 1) if dtype == "bool" else (low, high)), (), ())
-    values = fill(_ROWS, domain, "shuffled" if temper == "distinct" else pattern, numbers).ravel()
+    values = fill(_ROWS, domain, "shuffled" if profile == "distinct" else pattern, numbers).ravel()
     return values / 2 if dtype in FLOATS and rng.random() < 0.25 else values

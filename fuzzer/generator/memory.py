@@ -11,8 +11,6 @@ from fuzzer.generator.tree import FLOATS
 MOST_ELEMENTS = 1 << 13
 _SPACING = 48  # The bits of an address that are its offset, so that no sum of offsets reaches another buffer.
 _UNTOUCHED, _SEVERAL = -1, -2
-# Programs may share an element if they all only read it, or all apply one of these atomics and drop its result.
-_SHARED_USES = ("read", "add", "max", "min", "and", "or", "xor")
 _ATOMICS = {
     "add": np.add,
     "max": np.maximum,
@@ -21,6 +19,8 @@ _ATOMICS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+# Programs may share an element if they all only read it, or all apply one of these atomics and drop its result.
+_SHARED_USES = ("read", *_ATOMICS)
 
 
 @dataclass
@@ -30,9 +30,8 @@ class Buffer:
     users: Array | None  # If programs could race on it, for each element: which program touched it, and how.
     reach: int = 0
 
-
-def _viewed(buffer: Buffer, dtype: str) -> Array:
-    return buffer.values.astype(DTYPES[buffer.dtype]).view(DTYPES[dtype])
+    def viewed(self, dtype: str) -> Array:
+        return self.values if dtype == self.dtype else self.values.astype(DTYPES[self.dtype]).view(DTYPES[dtype])
 
 
 class Memory:
@@ -51,7 +50,7 @@ class Memory:
     def load(self, addresses: Array, dtype: str) -> Array:
         result = np.empty(len(addresses), held(0, dtype).dtype)
         for buffer, lanes, places in self._touch(addresses, dtype, "read"):
-            result[lanes] = (buffer.values if dtype == buffer.dtype else _viewed(buffer, dtype))[places]
+            result[lanes] = buffer.viewed(dtype)[places]
         return result
 
     def store(self, addresses: Array, dtype: str, values: Array) -> None:

@@ -5,20 +5,9 @@ import math
 from collections.abc import Iterator
 
 from fuzzer.dtypes import DTYPES
+from fuzzer.generator import tree
 from fuzzer.generator.combiners import COMBINERS
-from fuzzer.generator.tree import (
-    ARITHMETIC,
-    COMPARISONS,
-    Assign,
-    Body,
-    Branch,
-    Effect,
-    Expr,
-    Kernel,
-    Loop,
-    Return,
-    const,
-)
+from fuzzer.generator.tree import Assign, Body, Branch, Effect, Expr, Kernel, Loop, Return, const
 
 KERNEL = "kernel"
 _NARROW = ("bool", "int8", "int16", "uint8", "uint16", "float16", "bfloat16")
@@ -26,7 +15,21 @@ _NARROW = ("bool", "int8", "int16", "uint8", "uint16", "float16", "bfloat16")
 _MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip")
 # Given only Python numbers, the others would compute as Python does, or not at all.
 _TAKE_NUMBERS = (
-    *("+", "-", "*", *COMPARISONS, "where", "minimum", "maximum", "clamp", "cast", "full", "offset", "load", "store"),
+    *(
+        "+",
+        "-",
+        "*",
+        *tree.COMPARISONS,
+        "where",
+        "minimum",
+        "maximum",
+        "clamp",
+        "cast",
+        "full",
+        "offset",
+        "load",
+        "store",
+    ),
     *("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element", "via_integer"),
 )
 
@@ -41,9 +44,8 @@ def kernel_source(kernel: Kernel) -> str:
     ]
     if any(node.form == ("choose", True) for node in kernel.nodes()):
         functions.append("def pick(first, a, b):\n    if first:\n        return a\n    return b")
-    parameters = [
-        each.name + ": tl.constexpr" * (each.op == "scalar" and each.attrs[3]) for each in kernel.parameters()
-    ]
+    constexprs = {each.name for each in kernel.parameters() if each.op == "scalar" and each.attrs[3]}
+    parameters = [each.name + ": tl.constexpr" * (each.name in constexprs) for each in kernel.parameters()]
     text = "\n".join([f"def {KERNEL}({', '.join(parameters)}):", *_indented(kernel.body)])
     # Every operand is written in brackets, and Python knows which of them are needed.
     return "\n\n\n".join(f"@triton.jit\n{each}" for each in [*functions, ast.unparse(ast.parse(text))])
@@ -113,7 +115,7 @@ def _text(node: Expr) -> str:
 
 def _operands(node: Expr) -> list[str]:
     texts = list(map(_text, node.args))
-    is_infix = node.op in (*ARITHMETIC, *COMPARISONS)
+    is_infix = node.op in (*tree.ARITHMETIC, *tree.COMPARISONS)
     has_tensor = not all(each.is_static for each in node.args)
     for place, each in enumerate(node.args):
         # A bare number takes the type of the tensor that it meets.
@@ -140,7 +142,7 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.{node.op}({axis})"
         case ("arange", start):
             return f"tl.arange({start}, {start + node.shape[0]})"
-        case ("offset", sign) | (sign,) if sign in (*ARITHMETIC, *COMPARISONS, "and", "or"):
+        case ("offset", sign) | (sign,) if sign in (*tree.ARITHMETIC, *tree.COMPARISONS, "and", "or"):
             return f"({args[0]} {sign} {args[1]})"
         case ("neg" | "~",):
             return f"{'-' if node.op == 'neg' else '~'}{args[0]}"
@@ -165,16 +167,14 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"{listed}[{', '.join(':' if each else 'None' for each in kept)}]"
         case ("broadcast" | "reshape" | "permute", sizes):
             return f"tl.{node.op.replace('broadcast', 'broadcast_to')}({listed}, {sizes})"
-        case ("flip", axis):
-            return f"tl.flip({listed}, {axis})"
+        case ("flip" | "gather", axis):
+            return f"tl.{node.op}({listed}, {axis})"
         case ("sort", axis, is_descending):
             return f"tl.sort({listed}, {axis}{', descending=True' * is_descending})"
         case ("split", half):
             return f"tl.split({listed})[{half}]"
         case ("cat",):
             return f"tl.cat({listed}, can_reorder=True)"
-        case ("gather", axis):
-            return f"tl.gather({listed}, {axis})"
         case ("extract_slice", shape, step):
             return f"tl.extract_slice({args[0]}, {_tuple(args[1:])}, {shape}, {(step, *[1] * (len(shape) - 1))})"
         case ("insert_slice",):
@@ -186,10 +186,8 @@ def _call(node: Expr, args: list[str]) -> str:
             return _fold(node, args)
         case ("dot",) if node.dtype == "int32":
             return f"tl.dot({listed}, out_dtype=tl.int32)"
-        case ("dot",):
-            return (
-                f"tl.dot({listed}, input_precision='ieee')" if node.args[0].dtype == "float32" else f"tl.dot({listed})"
-            )
+        case ("dot",) if node.args[0].dtype == "float32":
+            return f"tl.dot({listed}, input_precision='ieee')"
         case ("load" | "store" | "atomic" | "cas" | "block" | "advance" | "block_load" | "block_store", *_):
             return _access(node, args)
     return f"tl.{node.op}({listed})"

@@ -34,9 +34,8 @@ def restored(text: str) -> KernelCase:
         if math.prod(kernel.grid) > _MOST_PROGRAMS or any(node.type.lanes > MOST_ELEMENTS for node in kernel.nodes()):
             raise Invalid("it is larger than any that is generated")
         given = {each.name: document["inputs"][each.name] for each in kernel.parameters()}
-        return KernelCase(
-            kernel, {name: np.array(each) if isinstance(each, list) else each for name, each in given.items()}
-        )
+        inputs = {name: np.array(each) if isinstance(each, list) else each for name, each in given.items()}
+        return KernelCase(kernel, inputs)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise Invalid(f"it is damaged: {error!r}") from None
 

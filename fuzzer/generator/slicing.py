@@ -4,21 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fuzzer.generator.tree import (
-    WRITES,
-    Assign,
-    Body,
-    Branch,
-    Effect,
-    Expr,
-    Kernel,
-    Loop,
-    Return,
-    Statement,
-    bodies,
-    roots,
-    statements,
-)
+from fuzzer.generator import tree
+from fuzzer.generator.tree import Assign, Body, Branch, Effect, Expr, Kernel, Loop, Return, Statement
 
 Definitions = dict[str, list[Expr]]
 
@@ -26,7 +13,7 @@ Definitions = dict[str, list[Expr]]
 def definitions(kernel: Kernel) -> Definitions:
     """All that each variable is ever set to."""
     found = defaultdict(list)
-    for statement in statements(kernel.body):
+    for statement in tree.statements(kernel.body):
         if isinstance(statement, Assign):
             found[statement.name].append(statement.value)
     return found
@@ -48,12 +35,12 @@ def bases(pointer: Expr, defined: Definitions) -> set[str]:
 
 def outputs(kernel: Kernel) -> list[str]:
     defined = definitions(kernel)
-    written = (sorted(_written(each, defined)) for each in statements(kernel.body))
+    written = (sorted(_written(each, defined)) for each in tree.statements(kernel.body))
     return list(dict.fromkeys(name for names in written for name in names))
 
 
 def _written(statement: Statement, defined: Definitions) -> set[str]:
-    if isinstance(statement, Assign | Effect) and statement.value.op in WRITES:
+    if isinstance(statement, Assign | Effect) and statement.value.op in tree.WRITES:
         return bases(statement.value.args[0], defined)
     return set()
 
@@ -67,9 +54,8 @@ def sliced(kernel: Kernel, wanted: Iterable[str] | None = None) -> Kernel:
         result: list[Statement] = []
         for statement in reversed(body):
             if isinstance(statement, Branch):
-                statement = Branch(
-                    statement.condition, *(kept(arm, is_followed or bool(result)) for arm in bodies(statement))
-                )
+                arms = (kept(arm, is_followed or bool(result)) for arm in tree.bodies(statement))
+                statement = Branch(statement.condition, *arms)
                 matters = bool(statement.then or statement.otherwise)
             elif isinstance(statement, Loop):
                 statement = replace(statement, body=kept(statement.body))
@@ -83,7 +69,7 @@ def sliced(kernel: Kernel, wanted: Iterable[str] | None = None) -> Kernel:
                     statement = Effect(statement.value)
             if matters:
                 result.append(statement)
-                nodes = (node for root in roots(statement) for node in root.walk())
+                nodes = (node for root in tree.roots(statement) for node in root.walk())
                 needed.update(node.name for node in nodes if node.op in ("var", "buffer"))
         return tuple(reversed(result))
 

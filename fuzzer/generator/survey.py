@@ -4,35 +4,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
+from fuzzer.generator import tree
 from fuzzer.generator.evaluation import EVERY_OTHER, Facts
 from fuzzer.generator.slicing import bases, definitions
 from fuzzer.generator.traits import REARRANGEMENTS, SPREADS, Traits, detail, of_op, of_type
-from fuzzer.generator.tree import (
-    ACCESSES,
-    COMPARISONS,
-    UNSIGNED,
-    WRITES,
-    Assign,
-    Body,
-    Branch,
-    Expr,
-    Kernel,
-    Loop,
-    Return,
-    Statement,
-    bodies,
-    const,
-    roots,
-    statements,
-)
+from fuzzer.generator.tree import Assign, Body, Branch, Expr, Kernel, Loop, Return, Statement, const
 
-_LANE_BY_LANE = (
-    *("//", "%", "&", "|", "^", "<<", ">>", "~", "neg", "abs", "minimum", "maximum", "cdiv", "where", "choose"),
-)
-SITES = (*ACCESSES, "reduce", "scan")  # The ops of which a run notes facts.
+_LANEWISE = ("//", "%", "&", "|", "^", "<<", ">>", "~", "neg", "abs", "minimum", "maximum", "cdiv", "where", "choose")
+SITES = (*tree.ACCESSES, "reduce", "scan")  # The ops of which a run notes facts.
 _CARRIED = "carried by a loop"
 _STRIDES = {2: EVERY_OTHER, -1: "address: negative stride"}
-# The compiler takes each kind of access by a way of its own, so these traits have details.
+# The compiler lowers each kind of access differently, so these traits have details.
 _PLACED = ("address:", "mask:", "range of a mask:", "pointer:", "block:")
 _PLACES = {
     **dict.fromkeys(("load", "block_load"), "a load"),
@@ -63,11 +45,11 @@ class _Survey:
         self._outputs: set[str] = set()
         self._set_within: defaultdict[str, set[str]] = defaultdict(set)
         self._control(kernel.body, set(), [])
-        for statement in statements(kernel.body):
-            if not isinstance(statement, Assign) or statement.value.op in WRITES:
-                for root in roots(statement):
+        for statement in tree.statements(kernel.body):
+            if not isinstance(statement, Assign) or statement.value.op in tree.WRITES:
+                for root in tree.roots(statement):
                     self._visit(root, "value")
-            if isinstance(statement, Assign) and statement.value.op in WRITES:
+            if isinstance(statement, Assign) and statement.value.op in tree.WRITES:
                 self._note(["atomic: result used"])
         self._note(["two outputs"] * (len(self._outputs) > 1))
 
@@ -92,7 +74,7 @@ class _Survey:
                 self._note(["early return"], ["return in a branch"] * bool(around))
             elif isinstance(statement, Branch):
                 self._note(["branch"])
-                for arm in bodies(statement):
+                for arm in tree.bodies(statement):
                     self._control(arm, known, [*around, "set in a branch"])
             elif isinstance(statement, Loop) and statement.style == "tl.static_range":
                 self._note(["static loop"])
@@ -100,12 +82,12 @@ class _Survey:
             elif isinstance(statement, Loop):
                 self._note(["loop"], ["while"] * (statement.style == "while"))
                 self._note(["nested loops"] * (_CARRIED in around), ["unrolled loop"] * (statement.style == "unrolled"))
-                carried |= known & {each.name for each in statements(statement.body) if isinstance(each, Assign)}
+                carried |= known & {each.name for each in tree.statements(statement.body) if isinstance(each, Assign)}
                 self._control(statement.body, known, [*around, _CARRIED])
 
     def _visit(self, node: Expr, role: str) -> None:
         outer = self._place
-        if node.op in ACCESSES or (node.op == "where" and role == "value"):
+        if node.op in tree.ACCESSES or (node.op == "where" and role == "value"):
             self._note(_of_index(node, role))
             self._place = _PLACES[node.op]
         self._look_at(node, role)
@@ -119,7 +101,7 @@ class _Survey:
         self._note(["call with two returns"] * (node.form == ("choose", True)))
         if node.op == "var":
             return self._follow(node, role)
-        if node.op in ACCESSES:
+        if node.op in tree.ACCESSES:
             return self._access(node, role)
         if node.type.kind in ("pointer", "block"):
             return self._pointer(node)
@@ -128,7 +110,7 @@ class _Survey:
         role = role if node.shape else "value"
         if role != "value" and not (self._is_linear(node) if role == "address" else self._is_range(node)):
             self._note([f"{role}: irregular"])
-        if role == "value" or node.op not in _LANE_BY_LANE:
+        if role == "value" or node.op not in _LANEWISE:
             self._note(of_op(node, role))
         for place, each in enumerate(node.args):
             is_condition = node.op == "where" and place == 0
@@ -150,9 +132,8 @@ class _Survey:
         """Whether all its lanes are plainly equal."""
         if node.op == "var" and node.shape:
             return len(self.defined[node.name]) == 1 and self._is_uniform(self.defined[node.name][0])
-        return not node.shape or (
-            node.op in (*SPREADS, "offset", "+", "*", "cast") and all(map(self._is_uniform, node.args))
-        )
+        keeps_uniform = node.op in (*SPREADS, "offset", "+", "*", "cast")
+        return not node.shape or (keeps_uniform and all(map(self._is_uniform, node.args)))
 
     def _is_linear(self, node: Expr) -> bool:
         uniform = list(map(self._is_uniform, node.args))
@@ -181,8 +162,8 @@ class _Survey:
         elif op in ("&", "and"):
             self._note(["mask: and"])
         elif op not in SPREADS:
-            self._note(["mask: irregular"], of_op(node, role) if op not in _LANE_BY_LANE else ())
-            role = "mask" if op in COMPARISONS else "value"
+            self._note(["mask: irregular"], of_op(node, role) if op not in _LANEWISE else ())
+            role = "mask" if op in tree.COMPARISONS else "value"
         for each in node.args:
             self._visit(each, role)
 
@@ -198,7 +179,7 @@ class _Survey:
         if op == "block":
             self._note(["block: other order"] * self._is_reordered(node))
             self._note(["block: base has an offset"] * (node.args[0].op != "buffer"))
-        if op == "offset" and node.args[1].dtype in UNSIGNED:
+        if op == "offset" and node.args[1].dtype in tree.UNSIGNED:
             self._note(["address: unsigned"])
         if op == "via_integer":
             self._note(["pointer: with an offset to an integer"] * (node.args[0].op != "buffer"), only_details=True)
@@ -242,8 +223,7 @@ def _of_index(access: Expr, role: str) -> list[str]:
 
 
 def _names_read(statement: Statement) -> set[str]:
-    nodes = (node for each in statements((statement,)) for root in roots(each) for node in root.walk())
-    return {node.name for node in nodes if node.op == "var"}
+    return {node.name for node in Kernel((statement,)).nodes() if node.op == "var"}
 
 
 def _is_widening(node: Expr) -> bool:

@@ -1,4 +1,4 @@
-"""A kernel with one set of inputs as an ordinary target file, which owes nothing more to the generator."""
+"""A kernel with one set of inputs as an ordinary target file, which does not need the generator."""
 
 import textwrap
 from collections.abc import Mapping
@@ -64,10 +64,8 @@ def _needs_order(kernel: Kernel) -> bool:
 
 
 def case_of(arguments: Mapping[str, Any]) -> Case:
-    inputs = {
-        name: TensorData.dense(each) if isinstance(each, np.ndarray) else each for name, each in arguments.items()
-    }
-    return Case(inputs, derived=frozenset(name for name, each in inputs.items() if isinstance(each, TensorData)))
+    tensors = {name: TensorData.dense(each) for name, each in arguments.items() if isinstance(each, np.ndarray)}
+    return Case({**arguments, **tensors}, derived=frozenset(tensors))
 
 
 def _tensor(values: Array) -> str:

@@ -9,13 +9,7 @@ from collections.abc import Iterator
 
 from fuzzer.generator.combiners import COMBINERS
 from fuzzer.generator.evaluation import FACTS, NOT_FINITE
-from fuzzer.generator.tree import (
-    APPROXIMATE,
-    COMPARISONS,
-    FLOATS,
-    UNSIGNED,
-    Expr,
-)
+from fuzzer.generator.tree import APPROXIMATE, COMPARISONS, FLOATS, UNSIGNED, Expr
 
 Traits = frozenset[str]
 
@@ -36,7 +30,7 @@ _LABELS = {"odd size": "a size that is no power of two", "range start": "a range
 SPREADS = ("full", "expand", "broadcast")
 REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
 _LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
-_GLUE = (*_LEAVES, *SPREADS, *COMPARISONS, "+", "-", "*", "offset", "cast", "load", "store")
+_WITHOUT_TRAIT = (*_LEAVES, *SPREADS, *COMPARISONS, "+", "-", "*", "offset", "cast", "load", "store")
 _NAMES = {
     **dict.fromkeys(("block", "block_load", "block_store"), "block pointer"),
     **dict.fromkeys(("minimum", "maximum"), "minimum or maximum"),
@@ -104,7 +98,7 @@ def of_op(node: Expr, role: str) -> Iterator[str]:
         yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
         yield from ["custom combiner"] * (how in COMBINERS) + ["two operands", "three operands"][: len(node.args) - 1]
         yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")
-    elif op not in _GLUE and not (role != "value" and op in REARRANGEMENTS):
+    elif op not in _WITHOUT_TRAIT and not (role != "value" and op in REARRANGEMENTS):
         yield "strided slice" if op == "extract_slice" and node.attrs[1] > 1 else _NAMES.get(op, op)
         is_notable = op in (*APPROXIMATE, "div_rn", "sqrt_rn", "atomic", "cas", "clamp", "fma", "umulhi", "bitcast")
         yield from ["on scalars"] * (is_notable and not node.shape)

@@ -181,7 +181,7 @@ def substituted(body: Body, change: Callable[[Expr], Expr | None]) -> Body:
     """With each outermost expression replaced for which `change` has another. The types around it are left stale."""
 
     def visit(node: Expr) -> Expr:
-        return change(node) or (Expr(node.op, node.type, tuple(map(visit, node.args)), node.attrs))
+        return change(node) or Expr(node.op, node.type, tuple(map(visit, node.args)), node.attrs)
 
     return rewritten(body, lambda statement: (with_roots(statement, visit),))
 

@@ -60,12 +60,10 @@ def _is_harmless(node: ast.AST) -> bool:
     if isinstance(node, ast.Name):
         return node.id in _BUILT_IN or not (node.id.startswith("_") or hasattr(builtins, node.id))
     if isinstance(node, ast.Attribute):
-        is_language = (
-            ast.unparse(node.value) == "tl" and not node.attr.startswith("_") and node.attr not in _NOT_LANGUAGE
-        )
-        return isinstance(node.ctx, ast.Load) and (
-            is_language or node.attr in _METHODS or ast.unparse(node) in _MEMBERS
-        )
+        is_public = not node.attr.startswith("_") and node.attr not in _NOT_LANGUAGE
+        is_language = ast.unparse(node.value) == "tl" and is_public
+        is_allowed = is_language or node.attr in _METHODS or ast.unparse(node) in _MEMBERS
+        return isinstance(node.ctx, ast.Load) and is_allowed
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value.lstrip("-").isidentifier()  # Specs and annotations evaluate some texts.
     return isinstance(node, _STATEMENTS) or not isinstance(node, ast.stmt | ast.JoinedStr)

@@ -54,7 +54,7 @@ class Builder:
         self.body: list[Statement] = []
         self.scope: list[Named] = []
         # The program ids and the counters of the loops around, each with a bound. They tell one write from another.
-        self.kernels: list[tuple[Expr, int]] = []
+        self.programs: list[tuple[Expr, int]] = []
         self.counters: list[tuple[Expr, int]] = []
         self.nesting = 0
         self.sort = ""  # The one being produced, for the productions that serve several.
@@ -181,11 +181,10 @@ class Builder:
         node = (None if is_leaf else self.produce(sort, type_)) or _LEAVES[sort](self, type_)
         self.sort, self._depth = outer, self._depth - step
         length = sum(1 for _ in node.walk())
-        if node.op != "var" and (
-            length > _LONGEST_EXPRESSION or (not node.is_static and length > 1 and self.chance(35))
-        ):
-            return self.bind(sort, node)
-        return self.bind(sort, node) if node.op == "arange" else node
+        if node.op == "var":
+            return node
+        is_named = length > _LONGEST_EXPRESSION or (not node.is_static and length > 1 and self.chance(35))
+        return self.bind(sort, node) if is_named or node.op == "arange" else node
 
     def produce(self, sort: str, type_: Type) -> Any:
         """By one of the sort's productions that is on and applies, if a few picks find one."""

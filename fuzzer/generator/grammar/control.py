@@ -32,7 +32,7 @@ def kernel(b: Builder, statements: int) -> Kernel:
     grid = b.pick(_GRIDS) if b.has("grids") else (1,)
     for axis, count in enumerate(grid):
         if count > 1:
-            b.kernels.append((b.bind("index", Expr("program_id", Type("int32"), (), (axis,))), count))
+            b.programs.append((b.bind("index", Expr("program_id", Type("int32"), (), (axis,))), count))
     while len(b.body) < statements:
         if b.may("early returns", 12):
             b.body.append(_return(b))

@@ -1,4 +1,4 @@
-"""Small integers that are not negative: the stuff of addresses, bounds and trip counts."""
+"""Small integers that are not negative: for addresses, bounds and trip counts."""
 
 from functools import reduce
 
@@ -25,7 +25,7 @@ def line(b: Builder, size: int) -> Expr:
 def _plain(b: Builder, type_: Type) -> Expr:
     shape = type_.shape
     if not shape:
-        places = [place for place, _ in (*b.kernels, *b.counters, *b.counters)]
+        places = [place for place, _ in (*b.programs, *b.counters, *b.counters)]
         return b.pick(places) if places and b.chance(55) else b.number(0, b.pick((3, 5, 9)))
     if len(shape) == 1:
         return line(b, shape[0])
@@ -141,11 +141,8 @@ def _interpolated(b: Builder, type_: Type) -> Expr:
     if b.chance(50):
         most = make("+", cast(b.index(b.part_of(type_.shape)), "float32"), const(1, "float32"))
         inner = cast(b.index(()), "float32")
-        place = (
-            make("clamp", place, const(0, "float32"), most)
-            if b.chance(70)
-            else make("clamp", inner, const(0, "float32"), place)
-        )
+        value, most = (place, most) if b.chance(70) else (inner, place)
+        place = make("clamp", value, const(0, "float32"), most)
     return cast(place, b.pick(tree.INDICES))
 
 

@@ -92,9 +92,8 @@ def _reinterpreted(b: Builder, type_: Type) -> Expr | None:
     wider = b.pick(INTEGERS[INTEGERS.index(type_.dtype) :])
     if type_.dtype == "int32" and b.chance(80):
         shape = b.pick((type_.shape, ()))
-        bits = make(
-            "recast", b.source("float32", shape) if shape or b.chance(50) else b.buffer("float32"), attrs=("int32",)
-        )
+        base = b.source("float32", shape) if shape or b.chance(50) else b.buffer("float32")
+        bits = make("recast", base, attrs=("int32",))
         return bits if shape else offset(bits, b.index(type_.shape))
     if wider == type_.dtype:
         return None
@@ -123,8 +122,8 @@ def _narrow_offsets(b: Builder, type_: Type) -> Expr:
 def apart(b: Builder, span: int, by_trip: bool = True) -> tuple[list[Expr], int]:
     """Offsets that give each program a stretch of its own, and each trip too while there is room. And their span."""
     terms = []
-    for place, count in (*b.kernels, *b.counters * by_trip):
-        if (place, count) in b.kernels or span * count <= MOST_ELEMENTS // 2:
+    for place, count in (*b.programs, *b.counters * by_trip):
+        if (place, count) in b.programs or span * count <= MOST_ELEMENTS // 2:
             terms.append(make("*", place, const(span)) if span > 1 else place)
             span *= count
     return terms, span

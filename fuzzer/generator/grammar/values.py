@@ -27,9 +27,8 @@ def masked_load(b: Builder, pointer: Expr, mask: Expr) -> Expr:
 @leaf("value")
 def _load(b: Builder, type_: Type) -> Expr:
     pointer = b.source(type_.dtype, type_.shape)
-    return (
-        masked_load(b, pointer, b.mask(b.part_of(type_.shape))) if b.may("masked loads", 55) else make("load", pointer)
-    )
+    is_masked = b.may("masked loads", 55)
+    return masked_load(b, pointer, b.mask(b.part_of(type_.shape))) if is_masked else make("load", pointer)
 
 
 @production("value", weight=6)
@@ -111,9 +110,9 @@ def _where(b: Builder, type_: Type) -> Expr:
 
 @production("value", weight=4)
 def _cast(b: Builder, type_: Type) -> Expr:
-    twin = {"int32": "float32", "int16": "float16"}.get(type_.dtype)
-    if twin and b.chance(20):
-        return make("bitcast", make("abs", b.value(twin, type_.shape)), attrs=(type_.dtype,))
+    same_width = {"int32": "float32", "int16": "float16"}.get(type_.dtype)
+    if same_width and b.chance(20):
+        return make("bitcast", make("abs", b.value(same_width, type_.shape)), attrs=(type_.dtype,))
     return cast(b.value(b.pick((*tree.INTEGERS, *FLOATS, "bool")), type_.shape), type_.dtype)
 
 

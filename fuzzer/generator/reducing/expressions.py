@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,15 +15,7 @@ from fuzzer.generator.evaluation import evaluate
 from fuzzer.generator.forms import along, cast, offset, row_major, spread
 from fuzzer.generator.inputs import UNWRITTEN, plain_pattern
 from fuzzer.generator.rules import make
-from fuzzer.generator.tree import (
-    INDICES,
-    WRITES,
-    Expr,
-    Invalid,
-    Type,
-    arange,
-    const,
-)
+from fuzzer.generator.tree import INDICES, WRITES, Expr, Invalid, Type, arange, const
 
 
 def simpler_expressions(case: KernelCase) -> Iterator[KernelCase]:
@@ -35,7 +26,7 @@ def simpler_expressions(case: KernelCase) -> Iterator[KernelCase]:
                 yield from map(partial(case.with_expression, node), attempt(node))
         if node in seen and node.op not in ("const", "arange", *WRITES):
             with suppress(Invalid):
-                yield from _as_it_was(case, node, seen[node])
+                yield from _frozen(case, node, seen[node])
 
 
 def _plain_forms(node: Expr) -> Iterator[Expr]:
@@ -110,7 +101,7 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
         yield make("+", *args)
 
 
-def _as_it_was(case: KernelCase, node: Expr, values: Array) -> Iterator[KernelCase]:
+def _frozen(case: KernelCase, node: Expr, values: Array) -> Iterator[KernelCase]:
     """Keeps its last value, and drops how that came about."""
     dtype, first = node.dtype, values.flat[0].item()
     extreme = max(values.ravel().tolist(), key=abs)
@@ -132,11 +123,11 @@ def plainer_inputs(case: KernelCase) -> Iterator[KernelCase]:
     parameters, inputs = case.kernel.parameters(), case.inputs
     plain = {each.name: plain_pattern(each) for each in parameters if each.op == "buffer"}
     for changes in [plain, *({name: values} for name, values in plain.items())]:
-        yield replace(case, inputs={**inputs, **changes})
+        yield case.with_inputs(changes)
     for name in plain:
         finite = np.nan_to_num(values := np.asarray(inputs[name]), nan=1, posinf=2, neginf=-2)
-        for tamer in (np.clip(finite, -99, 99), np.clip(finite, -999, 999), values[:1], values[:2], values[:8]):
-            yield replace(case, inputs={**inputs, name: tamer})
+        for simpler in (np.clip(finite, -99, 99), np.clip(finite, -999, 999), values[:1], values[:2], values[:8]):
+            yield case.with_inputs({name: simpler})
     for each in parameters:
         for number in (0, 2, 3) if each.op == "scalar" and each.dtype == "int32" else ():
-            yield replace(case, inputs={**inputs, each.name: number})
+            yield case.with_inputs({each.name: number})

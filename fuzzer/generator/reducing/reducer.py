@@ -98,19 +98,19 @@ class Reducer:
         self.best, self._fails, self._most_tries = whole, fails, most_tries
         self.tries = 0
         self._tried: set[int] = set()
-        self._vital: list[Traits] = []  # What each step that passed had lost.
-        self._is_hasty = True
+        self._needed: list[Traits] = []  # What each step that passed had lost.
+        self._is_pruning = True
 
     def reduce(self, is_enough: Callable[[], bool]) -> bool:
         """Returns whether it got as far as it can or need.
 
-        In haste it passes over the steps that lose what another could not do without. Few are left for the second go.
+        The first pass skips the steps that lose traits which an earlier step needed. Few are left for the second.
         """
-        is_finished = self._settle(is_enough)
-        self._is_hasty = False
-        return is_finished and self._settle(is_enough)
+        is_finished = self._run_edits(is_enough)
+        self._is_pruning = False
+        return is_finished and self._run_edits(is_enough)
 
-    def _settle(self, is_enough: Callable[[], bool]) -> bool:
+    def _run_edits(self, is_enough: Callable[[], bool]) -> bool:
         idle = 0
         for edit in itertools.cycle(_EDITS):
             if idle == len(_EDITS) or is_enough():
@@ -140,14 +140,14 @@ class Reducer:
         arguments = tuple(np.asarray(each).tobytes() for each in candidate.evaluation.arguments.values())
         key = hash((candidate.case.kernel, arguments))
         lost = coarse(self.best.traits - candidate.traits)
-        if key in self._tried or (self._is_hasty and any(each <= lost for each in self._vital)):
+        if key in self._tried or (self._is_pruning and any(each <= lost for each in self._needed)):
             return False
         if _cost(candidate) >= cost:
             return False
         self.tries += 1
         if not self._fails(candidate):
             self._tried.add(key)
-            self._vital += [lost] * bool(lost)
+            self._needed += [lost] * bool(lost)
             return False
         self.best = candidate
         return True

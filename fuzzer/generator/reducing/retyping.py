@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,10 @@ import numpy as np
 
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.forms import cast
+from fuzzer.generator.traits import REARRANGEMENTS
 from fuzzer.generator.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
 
-_NOT_LANE_BY_LANE = (
-    "reshape",
-    "permute",
-    "split",
-    "join",
-    "interleave",
-    "cat",
-    "dot",
-    "gather",
-    "insert_slice",
-    "extract_slice",
-)
+_MOVE_LANES = (*REARRANGEMENTS, "cat", "dot", "gather", "insert_slice", "extract_slice")
 
 
 def _mapped(case: KernelCase, change: Callable[[Expr], Expr]) -> KernelCase:
@@ -43,10 +32,7 @@ def plainer_dtypes(case: KernelCase) -> Iterator[KernelCase]:
         buffers = [each.name for each in case.kernel.parameters() if each.dtype in changes and new == "int32"]
         with np.errstate(all="ignore"):
             inputs = {name: np.nan_to_num(case.inputs[name]).astype(np.int32) for name in buffers}
-        yield replace(
-            edited,
-            inputs={**edited.inputs, **{name: each if each.ndim else int(each) for name, each in inputs.items()}},
-        )
+        yield edited.with_inputs({name: each if each.ndim else int(each) for name, each in inputs.items()})
 
 
 def _with_dtype(changes: dict[str, str], node: Expr) -> Expr:
@@ -120,7 +106,7 @@ def _first_lanes(node: Expr, axis: int) -> Expr:
     op, args, attrs, rank = node.op, node.args, node.attrs, len(node.shape)
     if not rank:
         return node
-    if op in _NOT_LANE_BY_LANE:
+    if op in _MOVE_LANES:
         raise Invalid("its lanes are mixed")
     if op == "arange":
         return const(attrs[0])

@@ -12,22 +12,7 @@ from fuzzer.generator.forms import offset, row_major
 from fuzzer.generator.inputs import plain_pattern
 from fuzzer.generator.rules import make
 from fuzzer.generator.slicing import definitions, outputs, sliced
-from fuzzer.generator.tree import (
-    WRITES,
-    Assign,
-    Body,
-    Branch,
-    Effect,
-    Expr,
-    Invalid,
-    Kernel,
-    Loop,
-    Type,
-    const,
-    roots,
-    statements,
-    substituted,
-)
+from fuzzer.generator.tree import WRITES, Assign, Body, Branch, Effect, Expr, Invalid, Kernel, Loop, Type, const
 
 
 def single_outputs(case: KernelCase) -> Iterator[KernelCase]:
@@ -44,7 +29,7 @@ def smaller_grids(case: KernelCase) -> Iterator[KernelCase]:
         smaller = tuple(1 if axis in axes else size for axis, size in enumerate(grid))
         name = case.fresh("n")
         for place, number in ((const(0), 0), (tree.scalar(name, "int32", 0, 2), 2)):
-            body = substituted(case.kernel.body, dict.fromkeys(ids, place).get)
+            body = tree.substituted(case.kernel.body, dict.fromkeys(ids, place).get)
             kernel = Kernel(body, smaller if math.prod(smaller) > 1 else (1,))
             yield replace(case, kernel=kernel, inputs={**case.inputs, name: number})
 
@@ -57,15 +42,13 @@ def fewer_buffers(case: KernelCase) -> Iterator[KernelCase]:
 
 
 def flatter_control(case: KernelCase) -> Iterator[KernelCase]:
-    for statement in statements(case.kernel.body):
+    for statement in tree.statements(case.kernel.body):
         if isinstance(statement, Branch):
             yield from (case.with_statement(statement, *arm) for arm in (statement.then, statement.otherwise))
             yield case.with_statement(statement, replace(statement, otherwise=()))
         elif isinstance(statement, Loop):
-            first, second = (
-                _trip(statement, statement.start),
-                _trip(statement, make("+", statement.start, statement.step)),
-            )
+            first = _trip(statement, statement.start)
+            second = _trip(statement, make("+", statement.start, statement.step))
             yield from (case.with_statement(statement, *trips) for trips in ((), first, second, (*first, *second)))
             plain = replace(statement, style="range", guard=None)
             yield case.with_statement(statement, replace(plain, start=const(0), end=const(2), step=const(1)))
@@ -78,7 +61,7 @@ def flatter_control(case: KernelCase) -> Iterator[KernelCase]:
 
 
 def _trip(loop: Loop, count: Expr) -> Body:
-    return substituted(loop.body, lambda node: count if node.op == "counter" and node.name == loop.counter else None)
+    return tree.substituted(loop.body, lambda node: count if node.form == ("counter", loop.counter) else None)
 
 
 def fewer_variables(case: KernelCase) -> Iterator[KernelCase]:
@@ -88,27 +71,26 @@ def fewer_variables(case: KernelCase) -> Iterator[KernelCase]:
     unloaded = [name for name, value in single.items() if "load" not in value.op]
     for names in [list(single), unloaded, *([name] for name in single)]:
         yield case.with_body(_inlined(body, {name: single[name] for name in names}))
-    for one, other in itertools.pairwise(statements(body)):
+    for one, other in itertools.pairwise(tree.statements(body)):
         if isinstance(one, Assign) and one.value.op not in WRITES and isinstance(other, Assign | Effect):
-            (merged,) = substituted((other,), {tree.variable(one.name, one.value.type): one.value}.get)
+            (merged,) = tree.substituted((other,), {tree.variable(one.name, one.value.type): one.value}.get)
             yield case.with_statement(other, merged).with_statement(one)
 
 
 def _inlined(body: Body, values: dict[str, Expr]) -> Body:
-    while (inlined := substituted(body, lambda node: values.get(node.name) if node.op == "var" else None)) != body:
-        body = inlined
+    while (new := tree.substituted(body, lambda node: values.get(node.name) if node.op == "var" else None)) != body:
+        body = new
     return body
 
 
 def direct_stores(case: KernelCase) -> Iterator[KernelCase]:
     """Stores a part of a statement plainly, in place of all the kernel's outputs."""
     name, grid = case.fresh("out"), case.kernel.grid
-    for statement in statements(case.kernel.body):
-        parts = (node for root in roots(statement) for node in root.walk() if node.type.kind in ("value", "rounded"))
-        for node in dict.fromkeys(parts):
-            if node.op in ("store", "block_store") or not any(
-                each.op.endswith(("load", "var")) for each in node.walk()
-            ):
+    for statement in tree.statements(case.kernel.body):
+        parts = (node for root in tree.roots(statement) for node in root.walk())
+        for node in dict.fromkeys(each for each in parts if each.type.kind in ("value", "rounded")):
+            is_loaded = any(each.op.endswith(("load", "var")) for each in node.walk())
+            if node.op in ("store", "block_store") or not is_loaded:
                 continue
             out, span = tree.buffer(name, node.dtype, "output"), node.type.lanes
             pointer = offset(out, row_major(node.shape))

@@ -1,23 +1,12 @@
-"""Makes a reduced kernel pleasant to read: short lines, and names in order."""
+"""Makes a reduced kernel easy to read: short lines, and names in order."""
 
 import itertools
 from collections import Counter
 from dataclasses import replace
 
+from fuzzer.generator import tree
 from fuzzer.generator.case import KernelCase
-from fuzzer.generator.tree import (
-    WRITES,
-    Assign,
-    Body,
-    Expr,
-    Loop,
-    Statement,
-    rewritten,
-    statements,
-    substituted,
-    variable,
-    with_roots,
-)
+from fuzzer.generator.tree import WRITES, Assign, Body, Expr, Loop, Statement
 
 _LONGEST_EXPRESSION = 6
 _STEMS = {"pointer": "p", "block": "block", "data": "x", "output": "out", "indices": "index", "permutations": "index"}
@@ -51,13 +40,13 @@ def outlined(case: KernelCase) -> KernelCase:
             if is_root or not (is_long or node.op == "arange"):
                 return node
             named = (ranges if node.op == "arange" else before).setdefault(node, Assign(f"t_{next(counter)}", node))
-            return variable(named.name, node.type)
+            return tree.variable(named.name, node.type)
 
         if not (isinstance(statement, Loop) and statement.style == "while"):
-            statement = with_roots(statement, lambda root: visit(root, is_root=True))
+            statement = tree.with_roots(statement, lambda root: visit(root, is_root=True))
         return *before.values(), statement
 
-    body = rewritten(case.kernel.body, split)
+    body = tree.rewritten(case.kernel.body, split)
     return case.with_body((*ranges.values(), *body))
 
 
@@ -65,7 +54,7 @@ def renamed(case: KernelCase) -> KernelCase:
     stems = {}
     for node in case.kernel.parameters():
         stems[node.name] = _STEMS[node.attrs[1]] if node.op == "buffer" else "N" if node.attrs[3] else "n"
-    for statement in statements(case.kernel.body):
+    for statement in tree.statements(case.kernel.body):
         if isinstance(statement, Assign):
             stems.setdefault(statement.name, _stem(statement.value))
         elif isinstance(statement, Loop):
@@ -84,7 +73,7 @@ def renamed(case: KernelCase) -> KernelCase:
             return (replace(statement, name=names[statement.name]),)
         return (replace(statement, counter=names[statement.counter]) if isinstance(statement, Loop) else statement,)
 
-    body = rewritten(substituted(case.kernel.body, in_use), in_definition)
+    body = tree.rewritten(tree.substituted(case.kernel.body, in_use), in_definition)
     inputs = {names[each.name]: case.inputs[each.name] for each in case.kernel.parameters()}
     return replace(case.with_body(body), inputs=inputs)
 
