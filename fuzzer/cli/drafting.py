@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fuzzer.backends import socs
-from fuzzer.cli.options import BACKENDS, AsJson, duration, stop_on_signals
+from fuzzer.cli.options import AsJson, Backend, Soc, duration, stop_on_signals
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import Limits
 from fuzzer.reports import documents
@@ -50,8 +50,8 @@ def init(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="fuzz_LAUNCHER.py if not given.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite that file.")] = False,
-    backend: Annotated[str, typer.Option(metavar=BACKENDS, help="Where the kernels run.")] = "auto",
-    soc: Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")] = socs.DEFAULT,
+    backend: Backend = "auto",
+    soc: Soc = socs.DEFAULT,
     time: Annotated[
         float,
         typer.Option(parser=duration, metavar="SECONDS", help="Stop FILE after this long, and use what was seen."),
@@ -95,9 +95,9 @@ def init(
     if as_json:
         documents.emit({**asdict(drafted), "path": str(drafted.path)})
     else:
-        _tell(drafted, ["--backend", backend] * (backend != "auto") + ["--soc", soc] * (soc != socs.DEFAULT))
+        _print_result(drafted, ["--backend", backend] * (backend != "auto") + ["--soc", soc] * (soc != socs.DEFAULT))
     if lacks := [*drafted.gaps, *filter(None, [drafted.trial.error])]:
-        raise NpufuzzError(f"{drafted.path} is written, but needs your hand before it runs: {' '.join(lacks)}")
+        raise NpufuzzError(f"{drafted.path} is written, but needs editing before it runs: {' '.join(lacks)}")
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
@@ -107,7 +107,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
     return words[:cut], words[cut:]
 
 
-def _tell(drafted: "Drafted", options: list[str]) -> None:
+def _print_result(drafted: "Drafted", options: list[str]) -> None:
     out, trial = console(), drafted.trial
     say(out, f"Wrote {drafted.path}, from {counted(drafted.calls, 'call')}.{' It guessed:' * bool(drafted.guesses)}")
     for guess in drafted.guesses:

@@ -112,9 +112,8 @@ def _add_reference(subject: Subject, job: Job, seen: Observation, everything: Ca
     if reference is None:
         return
     calls = [call for call in seen.calls if call.callee.origin == reference.origin]
-    if reference.origin == subject.launcher.origin or any(
-        call.launched and call.outcome == "returned" for call in calls
-    ):
+    launches = any(call.launched and call.outcome == "returned" for call in calls)
+    if launches or reference.origin == subject.launcher.origin:
         raise NpufuzzError(f"the reference, {reference.name}, launches a Triton kernel: name one that needs only torch")
     subject.references_calls = [call for call in calls if call.outcome == "returned"]
     if not job.reference:
@@ -139,6 +138,5 @@ def _likely_reference(subject: Subject, everything: Calls) -> Callee | None:
 
 
 def _output_shapes(call: Call) -> set[tuple[int, ...]]:
-    return {
-        each.shape for each in (*tensors(call.result), *(each for each in call.tensors if each.view in call.changed))
-    }
+    changed = [each for each in call.tensors if each.view in call.changed]
+    return {each.shape for each in (*tensors(call.result), *changed)}

@@ -6,14 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from fuzzer.reports.export.scopes import (
-    DEFINITIONS,
-    affected_names,
-    bound_names,
-    global_names,
-    in_one_scope,
-    is_main_guard,
-)
+from fuzzer.reports.export import scopes
+from fuzzer.reports.export.scopes import DEFINITIONS, affected_names, bound_names, in_one_scope
 
 
 def import_definitions(path: Path, module_name: str, names: Iterable[str]) -> ModuleType:
@@ -33,10 +27,8 @@ def import_definitions(path: Path, module_name: str, names: Iterable[str]) -> Mo
 
 def is_guarded(path: Path, line: int) -> bool:
     """Whether that line is under `if __name__ == "__main__":`."""
-    return any(
-        is_main_guard(node) and node.lineno <= line <= (node.end_lineno or 0)
-        for node in ast.parse(path.read_bytes()).body
-    )
+    guards = filter(scopes.is_main_guard, ast.parse(path.read_bytes()).body)
+    return any(node.lineno <= line <= (node.end_lineno or 0) for node in guards)
 
 
 def _needed(body: list[ast.stmt], names: set[str]) -> list[ast.stmt]:
@@ -48,11 +40,8 @@ def _needed(body: list[ast.stmt], names: set[str]) -> list[ast.stmt]:
     kept = {*filter(_is_set_up, body[:first]), *stars}
     while True:
         names |= _uses(kept)
-        more = {
-            node
-            for node in body
-            if bound_names([node]) & names or affected_names(in_one_scope([node])) & names & tables
-        }
+        more = {node for node in body if bound_names([node]) & names}
+        more |= {node for node in body if affected_names(in_one_scope([node])) & names & tables}
         if more <= kept:
             return [node for node in body if node in kept]
         kept |= more
@@ -67,4 +56,4 @@ def _is_set_up(node: ast.stmt) -> bool:
 
 
 def _uses(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name.id for node in nodes for name in global_names(node) if isinstance(name.ctx, ast.Load)}
+    return {name.id for node in nodes for name in scopes.global_names(node) if isinstance(name.ctx, ast.Load)}

@@ -9,13 +9,15 @@ from pathlib import Path
 from fuzzer.backends.interface import Settings
 from fuzzer.drafting import trying
 from fuzzer.drafting.choosing import Subject, choose
-from fuzzer.drafting.inference.draft import Draft, Lessons, infer, target_name
+from fuzzer.drafting.inference.draft import Draft, Feedback, infer, target_name
 from fuzzer.drafting.records import Job, Observation, dotted
 from fuzzer.drafting.writing import render
 from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.errors import NpufuzzError
 from fuzzer.targets.locate import TargetFile
 from fuzzer.wording import counted
+
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -84,18 +86,12 @@ def require_free(output: Path, force: bool, sources: list[Path | None]) -> None:
 
 
 def write_draft(
-    job: Job,
-    seen: Observation,
-    output: Path | None,
-    force: bool,
-    group: WorkerGroup,
-    cases: int,
-    note: Callable[[str], None],
+    job: Job, seen: Observation, output: Path | None, force: bool, group: WorkerGroup, cases: int, note: Note
 ) -> Drafted:
     subject = choose(job, seen)
     trouble = seen.trouble and f" ({seen.trouble})"
     note(f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}{trouble}")
-    draft = infer(subject, Lessons())
+    draft = infer(subject, Feedback())
     output = output or Path(f"{target_name(subject.launcher)}.py")
     require_free(output, force, [job.path, *(origin.file for origin in draft.sheet.imports)])
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -111,13 +107,13 @@ def write_draft(
 
 
 def _revised(draft: Draft, subject: Subject, job: Job, folder: Path, group: WorkerGroup) -> Draft:
-    def probe(draft: Draft) -> Lessons:
+    def probe(draft: Draft) -> Feedback:
         # Beside the output, where its imports mean the same.
         with tempfile.NamedTemporaryFile(dir=folder, prefix="npufuzz_draft_", suffix=".py", buffering=0) as file:
             file.write(render(draft, subject, job.path, folder).encode())
             return trying.probe(group, TargetFile(Path(file.name), "the draft"), draft)
 
-    lessons = probe(draft)
-    if len((tied := infer(subject, Lessons(stuck=lessons.stuck))).free) < len(draft.free):
-        lessons = replace(probe(tied), stuck=lessons.stuck)
-    return infer(subject, lessons)
+    feedback = probe(draft)
+    if len((tied := infer(subject, Feedback(stuck=feedback.stuck))).free) < len(draft.free):
+        feedback = replace(probe(tied), stuck=feedback.stuck)
+    return infer(subject, feedback)

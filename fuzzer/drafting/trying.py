@@ -13,9 +13,8 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.recipe import Pick, Recipe
-from fuzzer.drafting.inference.draft import Draft, Lessons
-from fuzzer.drafting.inference.ranges import Range, widest
-from fuzzer.drafting.inference.sizes import Size
+from fuzzer.drafting.inference.draft import Draft, Feedback
+from fuzzer.drafting.inference.sizes import Range, Size, widest
 from fuzzer.engine.common.messages import Address, Batch, Expand, Outcome, Tally
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load, outside_any_case
@@ -37,11 +36,11 @@ class Trial:
     error: str = ""  # Why the target cannot run.
 
 
-def probe(group: WorkerGroup, file: TargetFile, draft: Draft) -> Lessons:
+def probe(group: WorkerGroup, file: TargetFile, draft: Draft) -> Feedback:
     """Moves each size alone from a call that was seen. Only a refusal narrows it: any other failure is a finding."""
     runner, deadline = Runner(group, Address(file.path, draft.name)), time.monotonic() + _PROBE_SECONDS
     if not (base := _as_seen(runner, file, draft)) or _refusal(outcome := runner.run(base)):
-        return Lessons()
+        return Feedback()
 
     @cache
     def refusal(name: str, length: int) -> str:
@@ -52,7 +51,7 @@ def probe(group: WorkerGroup, file: TargetFile, draft: Draft) -> Lessons:
     narrowed = {name: within for name, within in found.items() if within.why}
     stuck = [name for name, within in narrowed.items() if within.step == 0]
     changes = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is Kind.INPUT_MODIFIED]
-    return Lessons(narrowed, stuck, *_common_parts(outcome), sorted({str(each.details["input"]) for each in changes}))
+    return Feedback(narrowed, stuck, *_common_parts(outcome), sorted({str(each.details["input"]) for each in changes}))
 
 
 def _common_parts(outcome: Outcome) -> tuple[str, str]:
@@ -97,10 +96,9 @@ def _as_seen(runner: Runner, file: TargetFile, draft: Draft) -> Case | None:
     batches = {name: series.get(index, ()) for name, series in draft.batches.items()}
     try:
         firsts = dict.fromkeys(load(runner.group.main, file)[draft.name].outline.choices, Pick("", 0))
+        recipe = Recipe(firsts, {}, 1 << 40, 1, lengths[index] | batches)
         with outside_any_case():
-            return runner.group.main.ask(
-                Expand(runner.target, Recipe(firsts, {}, 1 << 40, 1, lengths[index] | batches))
-            )
+            return runner.group.main.ask(Expand(runner.target, recipe))
     except NpufuzzError:  # The check says what is wrong.
         return None
 

@@ -47,7 +47,7 @@ def _wait(child: subprocess.Popen[bytes], job: Job, deadline: float, stop: threa
     """Returns what cut the run short, for when it does not say itself how it ended."""
     assert child.stdin
     try:
-        pickle.dump(job, child.stdin)  # It stays open, as the watcher's lifeline.
+        pickle.dump(job, child.stdin)  # It stays open: the watcher exits when it closes.
         child.stdin.flush()
         while child.poll() is None:
             if stop.wait(_POLL_SECONDS):

@@ -29,15 +29,14 @@ _ADVICE = (
 def render(draft: Draft, subject: Subject, source: Path, folder: Path) -> str:
     """For a file in `folder`."""
     sheet = draft.sheet
-    told = f"It saw {counted(draft.calls, 'call')} of {subject.launcher.name} in {source.name}. {_ADVICE}"
+    summary = f"It saw {counted(draft.calls, 'call')} of {subject.launcher.name} in {source.name}. {_ADVICE}"
     remarks = [*(f"To do: {gap}" for gap in sheet.gaps), *(f"Guess: {guess}" for guess in sheet.guesses)]
     # The user's text stays off the first two lines, where Python looks for an encoding.
-    header = ["# A target drafted by `npufuzz init`. Read it, and make it yours.", "#", *_comment(told)]
+    header = ["# A target drafted by `npufuzz init`. Read it, and make it yours.", "#", *_comment(summary)]
     header += ["#"] * bool(remarks) + [line for remark in remarks for line in _comment(remark)]
     code = "\n".join(_definitions(draft))
-    return "\n".join(
-        [*header, "", *_imports(sheet.imports, names_in(code) - sheet.inputs.keys(), subject, folder), "", "", code, ""]
-    )
+    imports = _imports(sheet.imports, names_in(code) - sheet.inputs.keys(), subject, folder)
+    return "\n".join([*header, "", imports, "", "", code, ""])
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -66,7 +65,7 @@ def _entries(entries: dict[str, Entry], indent: str) -> Iterator[str]:
         yield f"{indent}{name}={entry.spec},{f'  # {entry.remark}' * bool(entry.remark)}"
 
 
-def _imports(imports: dict[Origin, str], used: set[str], subject: Subject, folder: Path) -> list[str]:
+def _imports(imports: dict[Origin, str], used: set[str], subject: Subject, folder: Path) -> str:
     by_module: dict[Origin, dict[str, str]] = defaultdict(dict)
     for origin, name in imports.items():
         by_module[Origin(origin.module, "", origin.file, origin.folder)][origin.path] = name
@@ -83,7 +82,8 @@ def _imports(imports: dict[Origin, str], used: set[str], subject: Subject, folde
     ours = [f"from fuzzer import {', '.join([*(spec for spec in _SPECS if spec in used), 'target'])}"]
     ours += ["from fuzzer.drafting.scripts import import_definitions"] * ("import_definitions" in needs)
     standard = ["import math"] * ("math" in used) + ["import sys"] * ("sys" in needs)
-    return _paragraphs(standard + ["from pathlib import Path"] * ("Path" in needs), libraries, ours, own)
+    standard += ["from pathlib import Path"] * ("Path" in needs)
+    return "\n\n".join("\n".join(group) for group in (standard, libraries, ours, own) if group)
 
 
 def _import(module: Origin, names: dict[str, str], runs_on_import: bool, folder: Path) -> list[str]:
@@ -92,21 +92,13 @@ def _import(module: Origin, names: dict[str, str], runs_on_import: bool, folder:
     statement = f"from {module.module} import {members}"
     if module.file is None or (is_importable and not runs_on_import):
         return [statement]
-    loading = (
-        f"import_definitions({_path(module.file.resolve(), folder)}, {literal(module.module)}, {literal([*names])})"
-    )
+    path = _path(module.file.resolve(), folder)
+    loading = f"import_definitions({path}, {literal(module.module)}, {literal([*names])})"
     if is_importable:
-        return [
-            "# A plain import would run the whole script. This runs only what the next line needs.",
-            loading,
-            statement,
-        ]
+        comment = "# A plain import would run the whole script. This runs only what the next line needs."
+        return [comment, loading, statement]
     return [f"script = {loading}", *(f"{alias} = script.{name}" for name, alias in names.items())]
 
 
 def _path(path: Path, folder: Path) -> str:
     return f"Path(__file__).parent / {literal(os.path.relpath(path, folder))}"
-
-
-def _paragraphs(*groups: list[str]) -> list[str]:
-    return [line for group in groups if group for line in ("", *group)][1:]

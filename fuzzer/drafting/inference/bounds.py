@@ -1,4 +1,4 @@
-"""The range of an integer tensor's values. An index stays below the size that it follows."""
+"""The range of a tensor's values, and the values outside it. An index stays below the size that it follows."""
 
 import math
 import re
@@ -17,6 +17,8 @@ _SORTED = re.compile(r"sorted|bound|edges|bins|offs|start", re.IGNORECASE)
 _IGNORED = re.compile("ignore|pad", re.IGNORECASE)
 # What was seen counts as no accident when a uniform draw would give it less often than this.
 _LOG_RARE = math.log(0.002)
+# Masked logits are filled with this or less, and it is so many times larger than the others.
+_FILL, _FILL_RATIO = -1e4, 100
 
 
 @dataclass
@@ -40,8 +42,8 @@ def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bo
         size, is_length = limits[0], _holds_lengths(column, tops, limits[0])
         filled = [each for each in limits if _chance(seen, tops, each, is_length) > _LOG_RARE]
         # Unless the values followed a size as it changed, they may index any of these, and so stay within them all.
-        rivals = filled if size in filled and varies(size.series) else limits
-        others = [each for each in rivals[1:] if each not in shapes.of[column]]
+        candidates = filled if size in filled and varies(size.series) else limits
+        others = [each for each in candidates[1:] if each not in shapes.of[column]]
         within = [str(each) + "-1" * (not _holds_lengths(column, tops, each)) for each in (size, *others)]
         if size in filled:
             low = int(least > 0 and (is_length or _would_have_hit_zero(seen, size)))
@@ -104,6 +106,50 @@ def _limits(column: Column, tops: dict[int, int], shapes: Shapes, options: Seque
     return sorted(fitting, key=looseness)
 
 
+def of_floats(column: Column, is_written: bool) -> Bounds:
+    seen, name = [tensor.elements for tensor in column.tensors.values()], column.name
+    fills = {each.lowest[0] for each in seen if _is_filled(each)}
+    if not (values := {value for each in seen for value in (*each.lowest, *each.highest)} - fills):
+        return Bounds(remark="never filled")
+    # Of fills that went with their dtypes, the greatest fits them all.
+    apart = [*sorted(fills)[-1:], *map(float, sorted({special for each in seen for special in each.specials}))]
+    least, most = min(values), max(values)
+    if values == {0, 1}:
+        low, high, guess = 1.0, 1.0, f"{name} holds only 0 and 1, as in every call."
+    elif values == {0} and (is_written or apart):
+        low, high, guess = 0.0, 0.0, f"{name} must start as zeros, as it did in every call." * (not apart)
+    else:
+        low, high, guess = _widened(name, least, most)
+    if apart:
+        guess += f" {name} may hold {' or '.join(map(_number, apart))} anywhere, even in a whole row."
+    keywords = {"low": _number(low), "high": _number(high)}
+    if also := [0.0] * (values == {0, 1}) + apart:
+        keywords["also"] = literal(tuple(also))
+    return Bounds(keywords, f"seen: {least:.3g}" + f" to {most:.3g}" * (least < most), guess.strip())
+
+
+def _is_filled(seen: Elements) -> bool:
+    return len(seen.lowest) > 1 and seen.lowest[0] <= min(_FILL, -_FILL_RATIO * max(-seen.lowest[1], seen.highest[0]))
+
+
+def _widened(name: str, least: float, most: float) -> tuple[float, float, str]:
+    """To powers of ten."""
+    if least == most:  # Ones or zeros, as for a weight or a bias.
+        low, high = sorted((least / 10, least * 10) if least else (-1.0, 1.0))
+        return low, high, f"{name} may hold other values than {least:g}, the only one seen."
+    reach = 10.0 ** math.ceil(math.log10(max(-least, most)))
+    if least < 0 < most:
+        return -reach, reach, ""
+    near = min(abs(least), abs(most))
+    near = 10.0 ** math.floor(math.log10(near)) if near > reach / 100 else 0.0
+    guess = f"{name} keeps one sign{' and stays away from 0' * bool(near)}, as in every call."
+    return (near, reach, guess) if least >= 0 else (-reach, -near, guess)
+
+
+def _number(value: float) -> str:
+    return f"{value or 0:g}"
+
+
 def is_sorted(column: Column) -> bool:
     """By design: not by chance, and not because `arange` is a quick way to make test data."""
     seen = [tensor.elements for tensor in column.tensors.values() if tensor.elements.count > 1]
@@ -111,21 +157,17 @@ def is_sorted(column: Column) -> bool:
     if not seen or len(steps) < len(seen):
         return False
     is_uneven = any(not math.isclose(least, most, rel_tol=0.05) for least, most in steps)
-    return bool(_SORTED.search(column.name)) or (
-        is_uneven and -sum(math.lgamma(each.count + 1) for each in seen) < _LOG_RARE
-    )
+    is_rare = -sum(math.lgamma(each.count + 1) for each in seen) < _LOG_RARE
+    return bool(_SORTED.search(column.name)) or (is_uneven and is_rare)
 
 
 def is_unique(column: Column, limit: Size) -> bool:
     """Whether it had no duplicate, where chance would have made one."""
-    seen = {index: tensor.elements for index, tensor in column.tensors.items() if tensor.elements.count}
-    if not all(
-        each.are_distinct and 0 <= each.lowest[0] <= each.highest[0] < limit.series.get(index, 0)
-        for index, each in seen.items()
-    ):
-        return False
-    ways = (
-        math.lgamma(limit.series[index] + 1) - math.lgamma(limit.series[index] - each.count + 1)
-        for index, each in seen.items()
-    )
-    return sum(ways) - sum(each.count * math.log(limit.series[index]) for index, each in seen.items()) < _LOG_RARE
+    log_chance = 0.0
+    for index, tensor in column.tensors.items():
+        seen, size = tensor.elements, limit.series.get(index, 0)
+        if seen.count:
+            if not (seen.are_distinct and 0 <= seen.lowest[0] <= seen.highest[0] < size):
+                return False
+            log_chance += math.lgamma(size + 1) - math.lgamma(size - seen.count + 1) - seen.count * math.log(size)
+    return log_chance < _LOG_RARE

@@ -1,4 +1,4 @@
-"""Lays the calls side by side: a column for each tensor or option, however deep in an argument it lies."""
+"""Tabulates the calls: a column for each tensor or option, however deep in an argument it lies."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -77,16 +77,16 @@ def _form(value: object) -> object:
 def lay_out(calls: Sequence[Call], sheet: Sheet) -> dict[str, Node]:
     """By parameter."""
 
-    def node(wish: str, values: list[Any], is_defaulted: bool) -> Node:
+    def node(preferred: str, values: list[Any], is_defaulted: bool) -> Node:
         if not isinstance(values[0], Group):
-            name = sheet.name(wish)
+            name = sheet.name(preferred)
             return Column(name, values, is_defaulted, name)
         maker = sheet.imported(values[0].maker) if isinstance(values[0].maker, Origin) else values[0].maker
         children = {}
         for key, _ in values[0].items:
-            own = key if wish in ("self", "kwargs") and isinstance(key, str) else f"{wish}_{key}"
+            own = key if preferred in ("self", "kwargs") and isinstance(key, str) else f"{preferred}_{key}"
             children[key] = node(own, [dict(value.items)[key] for value in values], False)
-        return Branch(wish, values, children, maker)
+        return Branch(preferred, values, children, maker)
 
     return {
         name: node(name, [call.arguments[name] for call in calls], all(name in call.defaulted for call in calls))

@@ -15,8 +15,8 @@ def changed_columns(columns: Sequence[Column], calls: Sequence[Call]) -> list[Co
         for view in call.changed:
             events.append([each for each in columns if index in each.tensors and each.tensors[index].view == view])
     changed: set[Column] = set()
-    for twins in sorted(filter(None, events), key=len):
-        changed |= {twins[-1]} if changed.isdisjoint(twins) else set()
+    for aliases in sorted(filter(None, events), key=len):
+        changed |= {aliases[-1]} if changed.isdisjoint(aliases) else set()
     return [each for each in columns if each in changed]
 
 
@@ -72,10 +72,6 @@ def _changed_by_reference(pairing: Pairing, its_calls: Sequence[Call]) -> set[Co
 def _returned(changed: list[Column], calls: Sequence[Call]) -> list[Column] | None:
     """The changed inputs that the launcher returns, in order. None if it returns a tensor of its own."""
     index, call = next((index, call) for index, call in enumerate(calls) if call.changed)
-    found = [
-        next(
-            (each for each in changed if index in each.tensors and each.tensors[index].address == tensor.address), None
-        )
-        for tensor in tensors(call.result)
-    ]
+    by_address = {each.tensors[index].address: each for each in reversed(changed) if index in each.tensors}
+    found = [by_address.get(tensor.address) for tensor in tensors(call.result)]
     return None if None in found else list(filter(None, found))

@@ -82,6 +82,7 @@ class Options:
 
     def choose(self, column: Column, dtypes: Dtypes) -> None:
         options = list({repr(value): value for value in column.values}.values())
+        names = {index: value.name for index, value in enumerate(column.values) if isinstance(value, Dtype)}
         if unwritable := next((each for each in options if isinstance(each, Opaque)), None):
             column.spelling = "" if column.is_defaulted else "..."
             self._sheet.gaps += [f"Replace the ... with {column.name}, a {unwritable.what}."] * bool(column.spelling)
@@ -89,38 +90,30 @@ class Options:
             column.spelling = "" if column.is_defaulted else "None"
         elif Device() in options:
             column.spelling = f"{self._always[0].name}.device" if self._always else literal("npu")
-        elif shared := all(isinstance(each, Dtype) for each in options) and self._shared_dtype(column, dtypes):
+        elif shared := len(names) == len(column.values) and dtypes.shared_with(names):
             column.spelling = f"getattr(torch, {shared})"
         elif any(isinstance(each, Origin | Dtype | list) for each in options):
             self._look_up(column, options)
-        elif tensor := self._announced_by(column):
+        elif tensor := self._flagged_by(column):
             guess = f"{column.name} says whether there is a {tensor.name}, as in every call."
             self.entries[column.name] = Entry(derived(f"{tensor.name} is not None"), guess=guess)
         else:
             self.entries[column.name] = self._plain(column, options)
 
-    def _announced_by(self, flag: Column) -> Column | None:
+    def _flagged_by(self, flag: Column) -> Column | None:
         """As `bias` is by `has_bias`."""
         optional = (each for each in self._shapes.of if None in each.values and each.name.lower() in flag.name.lower())
         return next((each for each in optional if flag.values == [value is not None for value in each.values]), None)
 
-    def _shared_dtype(self, column: Column, dtypes: Dtypes) -> str | None:
-        return dtypes.shared_with({index: value.name for index, value in enumerate(column.values)})
-
     def _look_up(self, column: Column, options: list[object]) -> None:
         """A Choice holds only plain values, so it chooses a key."""
-        spellings = [self._spelt(each) for each in options]
+        spellings = [self._sheet.code_for(each) for each in options]
         if len(options) == 1:
             column.spelling = spellings[0]
             return
         keys = [literal(each.removeprefix("torch.")) for each in spellings]
         self.entries[column.name] = Entry(f"Choice({', '.join(keys)})")
         column.spelling = f"{{{', '.join(map('{}: {}'.format, keys, spellings))}}}[{column.name}]"
-
-    def _spelt(self, value: object) -> str:
-        if isinstance(value, Origin):
-            return self._sheet.imported(value)
-        return f"torch.{value.name}" if isinstance(value, Dtype) else literal(value)
 
     def _plain(self, column: Column, options: list[object]) -> Entry:
         numbers = [each for each in options if isinstance(each, int | float) and math.isfinite(each)]

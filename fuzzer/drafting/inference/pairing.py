@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fuzzer.drafting.inference.columns import Column, Node, walk
-from fuzzer.drafting.inference.sheet import Sheet, literal
+from fuzzer.drafting.inference.sheet import Sheet
 from fuzzer.drafting.records import Call, Callee, Dtype, Group, Kind, Origin, Parameter, TensorSeen, leaves
 
 _MOST_PAIRS = 200  # Each may be compared with every call of the launcher.
@@ -29,28 +29,28 @@ class Pairing:
 def pair(
     nodes: dict[str, Node], calls: Sequence[Call], reference: Callee, its_calls: Sequence[Call], sheet: Sheet
 ) -> Pairing:
-    pairing, partners = Pairing(), _partners(calls, its_calls)
+    pairing, matches = Pairing(), _matching_calls(calls, its_calls)
     by_name = {node.name: node for node in walk(nodes)} | nodes
     named = [each for each in reference.parameters if not each.is_starred]
     for parameter in named:
-        alike = _with_its_values(parameter, list(walk(nodes)), partners)
+        alike = _with_its_values(parameter, list(walk(nodes)), matches)
         alike.sort(key=lambda node: (node is not by_name.get(parameter.name), node in pairing.given.values()))
         if found := next(iter(alike), by_name.get(parameter.name)):
             pairing.given[parameter.name] = found
-    its_calls = [call for _, call in partners] or its_calls
+    its_calls = [call for _, call in matches] or its_calls
     for parameter in named:
         if parameter.name not in pairing.given and not _keep_constant(parameter, its_calls, pairing, sheet):
             spare = [node for node in nodes.values() if node.spelling and node not in pairing.given.values()]
-            if found := _similar(parameter, spare, is_watched=bool(partners)):
+            if found := _similar(parameter, spare, is_watched=bool(matches)):
                 pairing.given[parameter.name] = found
             elif not parameter.has_default:
                 pairing.constants[parameter.name] = "..."
                 sheet.gaps.append(f"Replace the ... with what {reference.name} takes as {parameter.name}.")
-    for parameter in named if partners else ():
+    for parameter in named if matches else ():
         node = pairing.given.get(parameter.name)
-        if node and _holds_tensors(node.values) and not _with_its_values(parameter, [node], partners):
+        if node and _holds_tensors(node.values) and not _with_its_values(parameter, [node], matches):
             sheet.guesses.append(f"The reference gets {node.name}, though the calls seen gave it other values there.")
-    pairing.constants |= _casts(pairing, partners)
+    pairing.constants |= _casts(pairing, matches)
     if not named and reference.parameters:  # It says nothing of them, so it gets the tensors in order.
         pairing.given = {name: node for name, node in nodes.items() if _holds_tensors(node.values)}
     if renamed := [f"{node.name} as {name}" for name, node in pairing.given.items() if by_name.get(name) is not node]:
@@ -58,18 +58,18 @@ def pair(
     return pairing
 
 
-def _partners(calls: Sequence[Call], its_calls: Sequence[Call]) -> list[tuple[int, Call]]:
+def _matching_calls(calls: Sequence[Call], its_calls: Sequence[Call]) -> list[tuple[int, Call]]:
     """Each call of the reference, with the nearest of the launcher's that had most of the same values."""
     holders: dict[int, set[int]] = defaultdict(set)
     for index, call in enumerate(calls):
         for tensor in call.tensors:
             holders[tensor.digest].add(index)
-    given, partners = list(map(_values, calls)), []
+    given, matches = list(map(_values, calls)), []
     for call in its_calls[:_MOST_PAIRS]:
         near, own = set().union(*(holders[tensor.digest] for tensor in call.tensors)), _values(call)
         ranks = {index: (-len(given[index] & own), abs(calls[index].serial - call.serial)) for index in near}
-        partners += [(min(ranks, key=ranks.__getitem__), call)] if ranks else []
-    return partners
+        matches += [(min(ranks, key=ranks.__getitem__), call)] if ranks else []
+    return matches
 
 
 def _values(call: Call) -> set[object]:
@@ -82,23 +82,23 @@ def _comparable(value: object) -> object:
     return ("tensor", value.digest) if isinstance(value, TensorSeen) else repr(value)
 
 
-def _with_its_values(parameter: Parameter, nodes: list[Node], partners: list[tuple[int, Call]]) -> list[Node]:
-    values = [call.arguments.get(parameter.name) for _, call in partners]
+def _with_its_values(parameter: Parameter, nodes: list[Node], matches: list[tuple[int, Call]]) -> list[Node]:
+    values = [call.arguments.get(parameter.name) for _, call in matches]
     # Two options that were both left at False, or at -1, need not be one.
-    is_left = all(parameter.name in call.defaulted for _, call in partners)
+    is_left = all(parameter.name in call.defaulted for _, call in matches)
     if is_left or (all(value is None or isinstance(value, bool) for value in values) and len(set(values)) == 1):
         return []
     wanted = list(map(_comparable, values))
-    return [node for node in nodes if [_comparable(node.values[index]) for index, _ in partners] == wanted]
+    return [node for node in nodes if [_comparable(node.values[index]) for index, _ in matches] == wanted]
 
 
-def _casts(pairing: Pairing, partners: list[tuple[int, Call]]) -> dict[str, str]:
+def _casts(pairing: Pairing, matches: list[tuple[int, Call]]) -> dict[str, str]:
     """As the tests always widened the reference's inputs, from which its result may take its dtype. All or none."""
     casts = {}
     for name, node in pairing.given.items():
         both = [
             (ours, its, call)
-            for index, call in partners
+            for index, call in matches
             if isinstance(ours := node.values[index], TensorSeen)
             and isinstance(its := call.arguments.get(name), TensorSeen)
         ]
@@ -114,12 +114,8 @@ def _keep_constant(parameter: Parameter, its_calls: Sequence[Call], pairing: Pai
     values = [call.arguments.get(parameter.name) for call in its_calls]
     if len(set(map(repr, values))) != 1 or parameter.name in its_calls[0].defaulted:
         return False
-    if isinstance(value := values[0], Dtype | Origin):
-        pairing.constants[parameter.name] = (
-            sheet.imported(value) if isinstance(value, Origin) else f"torch.{value.name}"
-        )
-    elif isinstance(value, int | float | str | tuple | list | None):
-        pairing.constants[parameter.name] = literal(value)
+    if isinstance(values[0], Dtype | Origin | int | float | str | tuple | list | None):
+        pairing.constants[parameter.name] = sheet.code_for(values[0])
     return parameter.name in pairing.constants
 
 
@@ -133,10 +129,9 @@ def _similar(parameter: Parameter, spare: list[Node], is_watched: bool) -> Node 
     if not parameter.has_default:
         return next(iter(spare), None)
     # An optional tensor, such as a bias. A number might as well be a tile size.
-    is_by_position = (
-        parameter.kind is not Kind.KEYWORD_ONLY and not is_watched and parameter.name not in ("out", "dtype")
-    )
-    return next((node for node in spare if is_by_position and _holds_tensors(node.values)), None)
+    if is_watched or parameter.kind is Kind.KEYWORD_ONLY or parameter.name in ("out", "dtype"):
+        return None
+    return next((node for node in spare if _holds_tensors(node.values)), None)
 
 
 def _holds_tensors(values: Sequence[object]) -> bool:

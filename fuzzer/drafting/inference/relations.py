@@ -26,9 +26,8 @@ def relate(sizes: Sequence[Size], options: Sequence[Column], stuck: Collection[s
     for place, size in enumerate(ascending):
         is_used = any(size.name in _names(other.text) for other in sizes)
         if size.is_free and varies(size.series) and not is_used:
-            _follow(
-                size, list(_counts_of_tiles(size.series, [each for each in ascending[place + 1 :] if not each.text]))
-            )
+            larger = [each for each in ascending[place + 1 :] if not each.text]
+            _follow(size, list(_counts_of_tiles(size.series, larger)))
 
 
 def divide(shapes: Shapes, options: Sequence[Column]) -> None:

@@ -31,21 +31,20 @@ def find_segments(columns: Sequence[Column], shapes: Shapes, sheet: Sheet) -> tu
         is_likely = varies(totals) or LENGTHS.search(column.name)
         if is_likely and least >= 0 and not _are_offsets(column, shapes) and _total(totals, count, shapes):
             found.append(Lengths(column.name, count, totals, longest))
-            entries[column.name] = _lengths(found[-1], _dtype(column), least, shapes)
+            entries[column.name] = _lengths(found[-1], column.tensors[0].dtype, least, shapes)
     for column, count in rows.items():
         if _are_offsets(column, shapes):
+            dtype = column.tensors[0].dtype
             totals, segments = _extremes(column)[1], {index: length - 1 for index, length in count.series.items()}
-            lengths = next(
-                (each for each in found if agree(each.totals, totals) and agree(each.count.series, segments)), None
-            )
-            if not lengths:
+            matching = (each for each in found if agree(each.totals, totals) and agree(each.count.series, segments))
+            if not (lengths := next(matching, None)):
                 steps = {index: tensor.elements.steps or (0, 0) for index, tensor in column.tensors.items()}
                 number = shapes.find(segments) or shapes.add(segments, "B")
                 longest = {index: int(most) for index, (_, most) in steps.items()}
                 found.append(lengths := Lengths(sheet.name("lengths"), number, totals, longest))
-                entries[lengths.name] = _lengths(lengths, _dtype(column), min(steps.values())[0], shapes)
+                entries[lengths.name] = _lengths(lengths, dtype, min(steps.values())[0], shapes)
             count.text = f"{lengths.count.name}+1"
-            code = f"torch.nn.functional.pad({lengths.name}.cumsum(0), (1, 0)).to(torch.{_dtype(column)})"
+            code = f"torch.nn.functional.pad({lengths.name}.cumsum(0), (1, 0)).to(torch.{dtype})"
             guess = f"{column.name} holds sorted offsets from 0, so it is computed from {lengths.name}."
             entries[column.name] = Entry(derived(code), guess=guess)
     return entries, found
@@ -54,17 +53,12 @@ def find_segments(columns: Sequence[Column], shapes: Shapes, sheet: Sheet) -> tu
 def _count_of_integers(column: Column, shapes: Shapes) -> Size | None:
     """The length of a column that was always one row of integers."""
     seen = column.tensors.values()
-    if len(seen) == len(column.values) and all(
-        each.dtype in ("int32", "int64") and each.elements.count for each in seen
-    ):
+    are_integers = all(each.dtype in ("int32", "int64") and each.elements.count for each in seen)
+    if are_integers and len(seen) == len(column.values):
         match shapes.of[column]:
             case [Size() as count]:
                 return count
     return None
-
-
-def _dtype(column: Column) -> str:
-    return column.tensors[0].dtype
 
 
 def _extremes(column: Column) -> tuple[float, Series]:
@@ -85,9 +79,8 @@ def _are_offsets(column: Column, shapes: Shapes) -> bool:
 
 
 def _total(totals: Series, count: Size, shapes: Shapes) -> Size | None:
-    return next(
-        (each for each in shapes.sizes if each.is_free and each is not count and agree(each.series, totals)), None
-    )
+    others = (each for each in shapes.sizes if each.is_free and each is not count)
+    return next((each for each in others if agree(each.series, totals)), None)
 
 
 def _lengths(lengths: Lengths, dtype: str, least: float, shapes: Shapes) -> Entry:

@@ -1,4 +1,4 @@
-"""The draft as it grows: its names, inputs, imports and remarks, and how a value is spelt in it."""
+"""The draft as it grows: its names, inputs, imports and remarks, and how a value is written in it."""
 
 import ast
 import itertools
@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from fuzzer.drafting.records import Origin
+from fuzzer.drafting.records import Dtype, Origin
 
 # What the draft's own code and the expressions in specs use.
 _RESERVED = "torch triton sys Path script Choice Derived Float Int Tensor result written value max inf nan"
@@ -34,9 +34,9 @@ class Sheet:
     imports: dict[Origin, str] = field(default_factory=dict)  # Of a module's global, with its name here.
     _taken: set[str] = field(default_factory=lambda: {*_RESERVED.split(), *_BUILT_IN.split()})
 
-    def name(self, *wishes: str) -> str:
+    def name(self, *preferred: str) -> str:
         """The first that is free, or else the first with a number."""
-        legal = [_identifier(wish) for wish in wishes]
+        legal = [_identifier(written) for written in preferred]
         numbered = (f"{legal[0]}_{number}" for number in itertools.count(2))
         free = next(each for each in itertools.chain(legal, numbered) if each not in self._taken)
         self._taken.add(free)
@@ -54,6 +54,11 @@ class Sheet:
             # `target` is no reserved name, since many a launcher has such a parameter.
             self.imports[key] = self.name(*[head] * (head != "target"), f"{origin.module.rpartition('.')[2]}_{head}")
         return f"{self.imports[key]}{dot}{rest}"
+
+    def code_for(self, value: object) -> str:
+        if isinstance(value, Origin):
+            return self.imported(value)
+        return f"torch.{value.name}" if isinstance(value, Dtype) else literal(value)
 
     def needs(self, code: str) -> list[str]:
         """The inputs that this code uses."""
@@ -74,8 +79,8 @@ def derived(code: str) -> str:
     return f"Derived(lambda {', '.join(needs)}: {code})"
 
 
-def _identifier(wish: str) -> str:
-    name = "".join(each if f"_{each}".isidentifier() else "_" for each in unicodedata.normalize("NFKC", wish))
+def _identifier(written: str) -> str:
+    name = "".join(each if f"_{each}".isidentifier() else "_" for each in unicodedata.normalize("NFKC", written))
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
 
 

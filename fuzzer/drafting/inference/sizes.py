@@ -1,4 +1,4 @@
-"""Names the tensors' sizes. Those that were equal in every call share a name."""
+"""The tensors' sizes, and the ranges that they are drawn from. Those that were equal in every call share a name."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ Series = dict[int, int]  # By call. An optional tensor has no size in some.
 TILE = re.compile(r"block|tile|chunk|^b[a-z]$", re.IGNORECASE)
 SETTING = re.compile(r"warps|stages|cores|^dim$|axis|seed|ignore|pad|mode|bits|stride", re.IGNORECASE)
 _LETTERS = "B H M N K L P Q R S U V W".split()  # noqa: SIM905
+# However small the tests' tensors, a drawn one may have this many elements: a kernel's second tile must be in reach.
+_LEAST_REACH = 4096
 
 
 @dataclass(eq=False)
@@ -42,6 +44,19 @@ class Batch:
         return f"*{self.name}"
 
 
+@dataclass(frozen=True)
+class Range:
+    low: int
+    high: int
+    step: int = 1  # With 0, only the values that were seen.
+    why: str = ""  # What refused the rest of the widest range.
+
+
+def widest(size: Size) -> Range:
+    most = max(2 * max(size.series.values()), round(_LEAST_REACH ** (1 / size.rank)))
+    return Range(min(1, *size.series.values()), 1 << (most - 1).bit_length())
+
+
 def agree(one: Mapping[int, object], other: Mapping[int, object]) -> bool:
     """In every call that has both, of which there is one at least."""
     shared = one.keys() & other.keys()
@@ -61,16 +76,12 @@ class Shapes:
         self.sheet = sheet
         self.sizes: list[Size] = []
         self.batches: list[Batch] = []
-        self._integers = [
-            each for each in columns if each.is_whole and not each.is_defaulted and None not in each.values
-        ]
+        given = [each for each in columns if not each.is_defaulted and None not in each.values]
+        self._integers = [each for each in given if each.is_whole]
         self.named_after: list[Column] = []  # The integer arguments that are sizes.
         # An optional tensor comes after those whose sizes it may share.
         ordered = sorted((each for each in columns if each.tensors), key=lambda each: -len(each.tensors))
         self.of = {column: self._shape(column) for column in ordered}
-
-    def spelt(self, column: Column) -> str:
-        return " ".join(map(str, self.of[column]))
 
     def find(self, series: Series) -> Size | None:
         return next((size for size in self.sizes if agree(size.series, series)), None)

@@ -1,11 +1,10 @@
-"""The spec of each tensor: its dtype, layout and values, and whether it is another one over again."""
+"""The spec of each tensor: its dtype, layout and values, and whether it is an alias of another."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from fuzzer.drafting.inference import bounds
 from fuzzer.drafting.inference.columns import Column
-from fuzzer.drafting.inference.floats import of_floats
 from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal
 from fuzzer.drafting.inference.sizes import Batch, Shapes, agree
 from fuzzer.drafting.records import TensorSeen
@@ -38,7 +37,7 @@ class Dtypes:
             self._sheet.inputs[name] = Entry(f"Choice({', '.join(map(literal, options))})")
         return name
 
-    def shared_with(self, series: dict[int, object]) -> str | None:
+    def shared_with(self, series: Mapping[int, object]) -> str | None:
         return next((name for name, known in self._choices.items() if agree(known, series)), None)
 
 
@@ -57,13 +56,12 @@ class Tensors:
         for other in self._earlier:
             pairs = [(tensor, other.tensors.get(index)) for index, tensor in column.tensors.items()]
             is_as_often = len(column.tensors) == len(other.tensors)
-            for suffix, matches in (("", is_same), (".mT", _is_transposed)):
+            for suffix, matches in (("", _is_same), (".mT", _is_transposed)):
                 if is_as_often and all(base and matches(tensor, base) for tensor, base in pairs):
                     guess = f"{column.name} is {other.name}{suffix} itself, as in every call."
                     return Entry(derived(other.name + suffix), guess=guess)
-            if self._shapes.of[column] == self._shapes.of[other] and any(
-                base and is_same(t, base) for t, base in pairs
-            ):
+            is_ever_same = any(base and _is_same(tensor, base) for tensor, base in pairs)
+            if is_ever_same and self._shapes.of[column] == self._shapes.of[other]:
                 own, switch = self._sheet.name(f"own_{column.name}"), self._sheet.name(f"{column.name}_is_{other.name}")
                 self.entries |= {own: self._own(column), switch: Entry("Choice(False, True)")}
                 spec = derived(f"{other.name} if {switch} else {own}")
@@ -74,17 +72,14 @@ class Tensors:
         seen = list(column.tensors.values())
         dtype = self.dtypes.name_for({index: tensor.dtype for index, tensor in column.tensors.items()})
         if any(tensor.dtype in FLOATS for tensor in seen):
-            found = of_floats(column, column in self._written)
+            found = bounds.of_floats(column, column in self._written)
         else:
             found = bounds.Bounds() if dtype == "bool" else bounds.of_integers(column, self._shapes, self._options)
         layout, is_optional = max((tensor.layout for tensor in seen), key=LAYOUTS.index), None in column.values
         keywords = {"layout": literal(layout)} if layout != LAYOUTS[0] else {}
         keywords |= found.keywords | ({"optional": "True"} if is_optional else {})
-        parts = [
-            literal(self._shapes.spelt(column)),
-            literal(dtype),
-            *(f"{key}={each}" for key, each in keywords.items()),
-        ]
+        shape = " ".join(map(str, self._shapes.of[column]))
+        parts = [literal(shape), literal(dtype), *(f"{key}={each}" for key, each in keywords.items())]
         guesses = [found.guess]
         if layout in _MAY_BE:
             guesses.append(f"{column.name} was not always contiguous, so it may have {_MAY_BE[layout]}.")
@@ -96,11 +91,9 @@ class Tensors:
         if bounds.is_sorted(column):
             return self._sorted(column, entry)
         is_fixed = dtype == seen[0].dtype and not any(isinstance(each, Batch) for each in self._shapes.of[column])
-        return (
-            self._unique(column, found, dtype)
-            if is_fixed and found.limit and bounds.is_unique(column, found.limit)
-            else entry
-        )
+        if is_fixed and found.limit and bounds.is_unique(column, found.limit):
+            return self._unique(column, found, dtype)
+        return entry
 
     def _sorted(self, column: Column, unsorted: Entry) -> Entry:
         name = self._sheet.name(f"unsorted_{column.name}")
@@ -125,7 +118,7 @@ class Tensors:
         return Entry(derived(code), guess=guess)
 
 
-def is_same(one: TensorSeen, other: TensorSeen) -> bool:
+def _is_same(one: TensorSeen, other: TensorSeen) -> bool:
     return bool(one.elements.count) and one.view == other.view
 
 
@@ -133,4 +126,4 @@ def _is_transposed(one: TensorSeen, other: TensorSeen) -> bool:
     def swapped(parts: tuple[int, ...]) -> tuple[int, ...]:
         return (*parts[:-2], *parts[:-3:-1])
 
-    return len(one.shape) > 1 and is_same(replace(one, shape=swapped(one.shape), strides=swapped(one.strides)), other)
+    return len(one.shape) > 1 and _is_same(replace(one, shape=swapped(one.shape), strides=swapped(one.strides)), other)
