@@ -1,1 +1,1 @@
-"""What people and programs read: terminal output and JSON."""
+"""What people and scripts read: terminal output and JSON."""

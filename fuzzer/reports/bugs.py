@@ -12,7 +12,9 @@ from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status
 from fuzzer.faults import Kind
 from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports import values
+from fuzzer.reports.inert import markdown_table
 
+_WRONG, _BAD_ACCESS, _FAILED = "Wrong results", "Bad accesses", "Failed compiles"
 _BAD_ACCESSES = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 _MOST_INPUT_LINES = 12
 _INTRODUCTION = """\
@@ -40,17 +42,16 @@ This page is generated from `corpus/triaged/` by `python -m fuzzer.reports.bugs`
 def report() -> str:
     known = list(triaged.bundled_findings().values())
     bugs = [each for each in known if each[0].file == GENERATED and each[0].status is Status.CONFIRMED]
-    groups: dict[str, list[tuple[Finding, Reproducer]]] = {
-        "Wrong results": [],
-        "Bad accesses": [],
-        "Failed compiles": [],
-    }
+    groups: dict[str, list[tuple[Finding, Reproducer]]] = {name: [] for name in (_WRONG, _BAD_ACCESS, _FAILED)}
     for each in sorted(bugs, key=lambda bug: bug[0].note):
         groups[_group(each[0])].append(each)
     bundled = [each for each, _ in known if each.file != GENERATED and not each.duplicate_of]
+    bundled.sort(key=lambda each: (each.file, each.target, each.id))
     counts = ", ".join(f"{len(members)} {name.lower()}" for name, members in groups.items())
     blocks = [_INTRODUCTION.format(total=len(bugs), counts=counts, bundled=len(bundled))]
-    blocks.append(_table(("Finding", "Kind", "Bug"), [_row(each) for group in groups.values() for each, _ in group]))
+    listed = [each for group in groups.values() for each, _ in group]
+    rows = [(f"[`{each.id}`](#{each.id})", each.kind, each.note.splitlines()[0]) for each in listed]
+    blocks.append(_table(("Finding", "Kind", "Bug"), rows))
     for name, members in groups.items():
         blocks.append(f"## {name}")
         for finding, reproducer in members:
@@ -64,7 +65,7 @@ def report() -> str:
         "`npufuzz show ID` gives the smallest input of each, and [the op table](../docs/ops.md) their domains.",
         _table(
             ("Finding", "Target", "Kind", "Cause"),
-            [(f"`{each.id}`", f"`{each.target}`", each.kind, each.note) for each in sorted(bundled, key=_place)],
+            [(f"`{each.id}`", f"`{each.target}`", each.kind, each.note) for each in bundled],
         ),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -72,21 +73,12 @@ def report() -> str:
 
 def _group(finding: Finding) -> str:
     if finding.kind is Kind.COMPILE_ERROR:
-        return "Failed compiles"
-    return "Bad accesses" if finding.kind in _BAD_ACCESSES and finding.signature != "wrong result" else "Wrong results"
-
-
-def _place(finding: Finding) -> tuple[str, str, str]:
-    return finding.file, finding.target, finding.id
-
-
-def _row(finding: Finding) -> tuple[str, ...]:
-    return f"[`{finding.id}`](#{finding.id})", finding.kind, finding.note.splitlines()[0]
+        return _FAILED
+    return _BAD_ACCESS if finding.kind in _BAD_ACCESSES and finding.signature != "wrong result" else _WRONG
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [heads, ["---"] * len(heads), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+    return markdown_table(heads, ([cell.replace("|", "\\|") for cell in row] for row in rows))
 
 
 def _bug(finding: Finding, reproducer: Reproducer, duplicates: Sequence[Finding]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Keeps names, notes and compiler messages as text in the terminal and in the documents that carry them."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # What a terminal acts on, what XML forbids, what UTF-8 cannot encode, and what breaks or reorders the text around it.
 _UNPRINTABLE = re.compile(
@@ -21,3 +22,8 @@ def printable(text: str) -> str:
 def markdown_line(text: str) -> str:
     """Safe inside a line, a table's cell included."""
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(text).split())).translate(_ENTITIES)
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
+    """Of cells that are escaped already."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))

@@ -1,21 +1,26 @@
-"""A corpus at a glance: how its findings stand, and how its latest run went."""
+"""A summary of a corpus: how its findings stand, and how its latest run went."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fuzzer.corpus.queries import Query
-from fuzzer.corpus.records import Run, Status, TargetResult
+from fuzzer.corpus.records import Finding, Run, Status, TargetResult
 from fuzzer.corpus.store import Corpus
 from fuzzer.faults import Kind
+from fuzzer.reports.inert import markdown_line, markdown_table
+from fuzzer.wording import counted
 
 _FAULTS = Query(kind=tuple(kind for kind in Kind if kind is not Kind.IMPRECISE))
-ALARMING = replace(_FAULTS, status=(Status.NEW, Status.REGRESSED))
 # Each finding is in exactly one of these.
 GROUPS = {
-    "new or regressed": ALARMING,
+    "new or regressed": replace(_FAULTS, status=(Status.NEW, Status.REGRESSED)),
     "confirmed": replace(_FAULTS, status=(Status.CONFIRMED,)),
     "closed": replace(_FAULTS, status=(Status.WONTFIX, Status.DUPLICATE, Status.FIXED)),
     "advice": Query(kind=(Kind.IMPRECISE,)),
 }
+# Together these keep the Markdown far below the 1 MiB that GitHub shows of a step's summary.
+MOST_ROWS = 50
+_LONGEST_CELL = 240
 
 
 @dataclass(frozen=True)
@@ -33,3 +38,38 @@ class Overview:
     @property
     def cases(self) -> int:
         return sum(target.cases for target in self.targets)
+
+
+def markdown(overview: Overview, findings: Sequence[Finding]) -> str:
+    """For a CI job's summary or a pull request."""
+    counts = ", ".join(f"{count:,} {group}" for group, count in overview.counts.items() if count)
+    lines = ["## npufuzz", "", f"**Findings: {counts}.**" if counts else "**No findings.**"]
+    if run := overview.run:
+        facts = f"{counted(overview.cases, 'case')} of {counted(len(overview.targets), 'target')}"
+        ending = "" if run.finished else " It has not finished."
+        lines += ["", f"Run {run.id} on {markdown_line(run.backend)}, seed {run.seed}: {facts}.{ending}"]
+    else:
+        lines += ["", "The corpus holds no run."]
+    broken = [(f"{each.file}::{each.name}", each.error) for each in overview.targets if each.error]
+    lines += _table("Targets that could not run", ("Target", "Error"), broken)
+    for title, alarming in (("New or regressed", True), ("Known, and advice", False)):
+        rows = [
+            (each.id, f"{each.file}::{each.target}", each.kind, each.blame, each.status, each.summary, each.note)
+            for each in findings
+            if each.is_alarming == alarming
+        ]
+        lines += _table(title, ("ID", "Target", "Kind", "Blame", "Status", "Summary", "Note"), rows)
+    return "\n".join(lines) + "\n"
+
+
+def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if not rows:
+        return
+    yield f"\n### {title}\n"
+    yield markdown_table(headings, (map(_cell, row) for row in rows[:MOST_ROWS]))
+    if len(rows) > MOST_ROWS:
+        yield f"\nThe report has {len(rows) - MOST_ROWS:,} more."
+
+
+def _cell(text: str) -> str:
+    return markdown_line(text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…")

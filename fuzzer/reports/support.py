@@ -9,7 +9,7 @@ from rich.console import Console
 from fuzzer.corpus.records import Cell, TargetResult
 from fuzzer.dtypes import DTYPES
 from fuzzer.reports.console import say, table, text
-from fuzzer.reports.inert import markdown_line
+from fuzzer.reports.inert import markdown_line, markdown_table
 
 PASSES, IMPRECISE, WRONG, REFUSED, UNRUNNABLE = "passes", "imprecise", "wrong", "refused", "not runnable"
 _STYLES = {PASSES: "green", IMPRECISE: "yellow", WRONG: "red", REFUSED: "yellow", UNRUNNABLE: "dim"}
@@ -21,7 +21,7 @@ LEGEND = (
 
 
 def verdict(cell: Cell) -> str | None:
-    """The worst that happened. The emulator can run a program that the later passes go on to refuse."""
+    """The worst that happened. The emulator can run a kernel that the later passes go on to refuse."""
     counts = {
         WRONG: cell.wrong,
         REFUSED: cell.refused,
@@ -59,9 +59,8 @@ def markdown(run: Mapping[str, Any], targets: Sequence[TargetResult]) -> str:
         [markdown_line(f"{target.file}::{target.name}"), *(_entry(target.dtypes.get(dtype))[0] for dtype in dtypes)]
         for target in targets
     ]
-    headings = ["target", *map(markdown_line, dtypes)]
-    lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * (len(dtypes) + 1), *rows)]
-    return "\n".join(["# Support map", "", markdown_line(_title(run)), "", LEGEND, "", *lines, ""])
+    cells = markdown_table(["target", *map(markdown_line, dtypes)], rows)
+    return "\n\n".join(["# Support map", markdown_line(_title(run)), LEGEND, cells]) + "\n"
 
 
 def _title(run: Mapping[str, Any]) -> str:

@@ -5,8 +5,7 @@ import pytest
 from site_corpus import SITE, SOURCE, SURVEY
 
 from fuzzer.corpus.records import Picture, Sample
-from fuzzer.reports.site import charts
-from fuzzer.reports.site.drawings import error_map, size_map
+from fuzzer.reports.site.drawings import error_map, over_time, size_map
 from fuzzer.reports.site.listings import listings
 
 
@@ -45,7 +44,7 @@ def test_the_grids_first_axis_runs_across():
 
 
 def test_the_rate_is_of_each_interval():
-    rate, coverage, _ = charts.over_time([Sample(0, 0, 0, 0), Sample(1, 100, 5, 0), Sample(3, 900, 20, 0)])
+    rate, coverage, _ = over_time([Sample(0, 0, 0, 0), Sample(1, 100, 5, 0), Sample(3, 900, 20, 0)])
     assert [label for _, label in rate.y_ticks] == ["0", "100", "200", "300", "400"]
     assert rate.points == "100.0,97.5 300.0,0.0"
     assert coverage.points == "0.0,130.0 100.0,97.5 300.0,0.0"

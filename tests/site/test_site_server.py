@@ -13,9 +13,8 @@ from stocking import sql
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.site import server
-from fuzzer.reports.site.app import create_app
 from fuzzer.reports.site.guard import Guard
-from fuzzer.reports.site.server import guard_for
+from fuzzer.reports.site.server import create_app, guard_for
 
 TRIAGE = "/api/findings/aa/triage"
 

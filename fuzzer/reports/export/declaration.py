@@ -68,10 +68,9 @@ class Declarations:
             if isinstance(value, ast.Name) and self._project.resolve(main, text):
                 names.append(text)
             elif identifiers(value):
-                fresh = keyword
-                while any(fresh in identifiers(each.node) for each in main.statements if each is not statement) or (
-                    fresh in identifiers(value) or self._project.resolve(main, fresh)
-                ):
+                others = [each.node for each in main.statements if each is not statement]
+                fresh, taken = keyword, identifiers(value).union(*map(identifiers, others))
+                while fresh in taken or self._project.resolve(main, fresh):
                     fresh += "_"
                 place = main.statements.index(statement) + 1
                 main.statements[place:place] = main.parse(f"{fresh} = {text}")

@@ -1,4 +1,4 @@
-"""What the reader of an export is told about the finding, in either format."""
+"""What the reader of an export is entries about the finding, in either format."""
 
 from fuzzer.backends import registry
 from fuzzer.corpus.records import Finding, Reproducer
@@ -21,7 +21,7 @@ _CAVEATS = {
 
 def facts(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
     site = reproducer.fault.site
-    told = {
+    entries = {
         "Finding": f"{finding.id}, {finding.kind} in {finding.file}::{finding.target}",
         "Symptom": finding.summary,
         "Line": f"{site.text} (in {site.function})" if site else "",
@@ -29,7 +29,7 @@ def facts(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
         "Blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
         "Note": finding.note,
     }
-    return {name: printable(text) for name, text in told.items() if text}
+    return {name: printable(text) for name, text in entries.items() if text}
 
 
 def versions(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
@@ -41,20 +41,20 @@ def is_flaky(finding: Finding) -> bool:
 
 
 def caveats(finding: Finding, reproducer: Reproducer) -> list[str]:
-    said = [_CAVEATS[finding.kind]] if finding.kind in _CAVEATS else []
+    lines = [_CAVEATS[finding.kind]] if finding.kind in _CAVEATS else []
     if is_flaky(finding):
-        said.append("It did not always come back when it was run again, so a pass here proves little.")
+        lines.append("It did not always come back when it was run again, so a pass here proves little.")
     if reproducer.fault.details.get("cold"):
-        said.append(
+        lines.append(
             "It may need a fresh compile: run the file several times, each with an empty folder as NPUFUZZ_CACHE, "
             "or as TRITON_CACHE_DIR on a card."
         )
     if not (backend := registry.find(finding.backend)).is_ascend:
-        said.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
+        lines.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
     elif finding.blame is Blame.COMPILER:
-        said.append("The fault is the Ascend compiler's, so the test may pass on a GPU.")
+        lines.append("The fault is the Ascend compiler's, so the test may pass on a GPU.")
         if not backend.card and finding.kind is not Kind.COMPILE_ERROR:
-            said.append("It was seen in the front end's output, on a CPU. On a card the later passes may mask it.")
+            lines.append("It was seen in the front end's output, on a CPU. On a card the later passes may mask it.")
     if finding.blame is Blame.DEVICE:
-        said.append("It showed only on the card, so the test may pass on the emulator.")
-    return said
+        lines.append("It showed only on the card, so the test may pass on the emulator.")
+    return lines

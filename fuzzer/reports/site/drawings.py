@@ -1,12 +1,13 @@
-"""The geometry of a finding's two pictures. The templates turn it into SVG."""
+"""The geometry of a finding's two pictures and of a run's charts. The templates turn it into SVG."""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from fuzzer.corpus.records import Picture, SizeGrid
+from fuzzer.corpus.records import Picture, Sample, SizeGrid
 
 _WIDTH, _MOST_HEIGHT = 480, 180
 _LARGEST_CELL = 36  # Pixels. A picture of three elements should not fill the page.
@@ -14,6 +15,9 @@ _GRID_ROW = 26
 _MOST_EDGES = 128  # More would hide the picture.
 _LABEL_GAP = {"across": 36, "down": 14}
 _OUTCOMES = {"x": "fails", ".": "passes"}
+CHART_WIDTH, CHART_HEIGHT = 300, 130
+_MOST_STEPS = 4
+_TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 @dataclass(frozen=True)
@@ -122,3 +126,51 @@ def size_map(grid: SizeGrid) -> SizeMap | None:
         for column, mark in enumerate(line):
             paths[_OUTCOMES.get(mark, "unknown")] += f"M{column * width} {row * height}{square}"
     return SizeMap(across, down, columns, rows, (width, height), paths)
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    points: str  # As SVG's polyline takes them.
+    last: tuple[float, float]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def over_time(samples: Sequence[Sample]) -> list[Chart]:
+    if not samples:
+        return []
+    rates = [
+        (after.seconds, (after.cases - before.cases) / (after.seconds - before.seconds))
+        for before, after in pairwise([Sample(0, 0, 0, 0), *samples])
+        if after.seconds > before.seconds
+    ]
+    series: dict[str, list[tuple[float, float]]] = {
+        "Cases a second": rates,
+        "Coverage": [(sample.seconds, sample.coverage) for sample in samples],
+        "Findings": [(sample.seconds, sample.findings) for sample in samples],
+    }
+    return [_chart(title, values) for title, values in series.items() if values]
+
+
+def _chart(title: str, values: Sequence[tuple[float, float]]) -> Chart:
+    end = max(values[-1][0], 1)
+    unit, seconds = next((each for each in _TIME_UNITS if end >= 3 * each[1]), _TIME_UNITS[-1])
+    times = [tick for tick in _ticks(end / seconds) if tick * seconds <= end]
+    levels = _ticks(max(value for _, value in values))
+
+    def pixel(time: float, value: float) -> tuple[float, float]:
+        return round(time / end * CHART_WIDTH, 1), round((1 - value / levels[-1]) * CHART_HEIGHT, 1)
+
+    points = " ".join("{},{}".format(*pixel(*each)) for each in values)
+    x_ticks = [(pixel(tick * seconds, 0)[0], f"{tick} {unit}") for tick in times]
+    y_ticks = [(pixel(0, level)[1], f"{level:,}") for level in levels]
+    return Chart(title, points, pixel(*values[-1]), x_ticks, y_ticks)
+
+
+def _ticks(most: float) -> range:
+    """Round whole numbers, from 0 to the first that is at least `most`."""
+    most = max(most, 1)
+    power = 10 ** max(0, math.floor(math.log10(most / _MOST_STEPS)))
+    step = next(power * digit for digit in (1, 2, 5, 10) if power * digit * _MOST_STEPS >= most)
+    return range(0, math.ceil(most / step) * step + 1, step)

@@ -29,13 +29,11 @@ class Listing:
     @property
     def html(self) -> Markup:
         """Numbered. A template's loop would take several times as long."""
-        tags = {self.marked: "mark"}
-        return Markup(
-            "\n".join(
-                f"<{tags.get(number, 'span')}><i>{number}</i>{line}</{tags.get(number, 'span')}>"
-                for number, line in enumerate(self.lines, self.first_line)
-            )
-        )
+        rows = []
+        for number, line in enumerate(self.lines, self.first_line):
+            tag = "mark" if number == self.marked else "span"
+            rows.append(f"<{tag}><i>{number}</i>{line}</{tag}>")
+        return Markup("\n".join(rows))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from fuzzer.errors import CorpusError
 from fuzzer.reports import support, terminal
 from fuzzer.reports.inert import printable
 from fuzzer.reports.overview import GROUPS, Overview
-from fuzzer.reports.site import charts, drawings, listings, search
+from fuzzer.reports.site import drawings, listings, search
 
 ASSETS = Path(__file__).with_name("assets")
 _MAPPED_RUNS = 20  # How far back the support map looks for a target's latest result.
@@ -162,7 +162,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(support=support, charts=charts, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
+_TEMPLATES.globals.update(support=support, svg=drawings, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
 _TEMPLATES.filters.update(
     number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
     counted=wording.counted,
