@@ -5,7 +5,7 @@ import operator
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import TypeAlias
 
 Nested: TypeAlias = int | tuple["Nested", ...]
@@ -32,8 +32,9 @@ class Layout:
 
     def __init__(self, shape: Nested, stride: Nested | None = None) -> None:
         shape = _checked(shape, "shape", least=1)
-        stride = _nest(shape, _dense(_flat(shape))) if stride is None else _checked(stride, "stride", least=0)
-        if not _congruent(shape, stride):
+        dense = accumulate(_flat(shape), operator.mul, initial=1)
+        stride = _nest(shape, dense) if stride is None else _checked(stride, "stride", least=0)
+        if _nest(shape, repeat(0)) != _nest(stride, repeat(0)):
             raise ValueError(f"the stride {stride} is not nested as the shape {shape} is")
         object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "stride", stride)
@@ -112,7 +113,7 @@ def draw_layout(rng: random.Random, max_size: int, overlapping: bool) -> Layout:
 
 
 def simpler_layouts(layout: Layout) -> Iterator[Layout]:
-    """Layouts a step simpler than this one, boldest first. None overlaps unless it does, and every chain ends."""
+    """Layouts a step simpler than this one, largest step first. None overlaps unless it does, and every chain ends."""
     may_overlap = layout.overlapping
     for candidate in dict.fromkeys(_neighbours(layout)):
         if complexity(candidate) < complexity(layout) and (may_overlap or not candidate.overlapping):
@@ -177,9 +178,8 @@ def _checked(value: object, role: str, least: float = -math.inf) -> Nested:
     if isinstance(value, tuple | list) and value:
         return tuple(_checked(item, role, least) for item in value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(
-            f"a layout's {role} is made of integers and tuples that are not empty, and {value!r} is neither"
-        )
+        parts = "integers and tuples that are not empty"
+        raise TypeError(f"a layout's {role} is made of {parts}, and {value!r} is neither")
     if (number := operator.index(value)) < least:
         raise ValueError(f"a layout's {role} holds no number below {least}, but was given {number}")
     return number
@@ -196,13 +196,3 @@ def _nest(like: Nested, leaves: Iterable[int]) -> Nested:
 
 def _nodes(tree: Nested) -> int:
     return 1 if isinstance(tree, int) else 1 + sum(map(_nodes, tree))
-
-
-def _dense(sizes: Iterable[int]) -> Iterator[int]:
-    return accumulate(sizes, operator.mul, initial=1)
-
-
-def _congruent(left: Nested, right: Nested) -> bool:
-    if isinstance(left, int) or isinstance(right, int):
-        return isinstance(left, int) and isinstance(right, int)
-    return len(left) == len(right) and all(map(_congruent, left, right))

@@ -1,4 +1,4 @@
-"""Looks the installation over for `npufuzz doctor`. It installs nothing, and imports torch only in a child process."""
+"""Checks the installation for `npufuzz doctor`. It installs nothing, and imports torch only in a child process."""
 
 import os
 import platform
@@ -15,7 +15,7 @@ from fuzzer.backends.device import presence
 _INSTALL_BYTES = 1 << 30
 # The CANN release that each triton-ascend is built for, by its release notes.
 _CANN_FOR = {"3.2.0": "8.5", "3.2.1": "9.0"}
-_UNSHARE = (
+_KEEP_ONE_TRITON = (
     "run `pip uninstall triton triton-ascend`, then install only one: triton for `cuda`, triton-ascend for `npu`. "
     "The emulator needs neither."
 )
@@ -23,7 +23,7 @@ _UNSHARE = (
 
 class Status(StrEnum):
     OK = "ok"
-    WARNING = "warning"  # Something optional is amiss; the default back end runs.
+    WARNING = "warning"  # Something optional is wrong; the default back end runs.
     PROBLEM = "problem"  # The default back end cannot run.
 
 
@@ -57,11 +57,11 @@ def _package(name: str) -> Check:
 def _triton() -> Check:
     upstream, ascend = toolchain.version("triton"), toolchain.version("triton-ascend")
     if ascend and (problem := toolchain.triton_ascend_problem()):
-        return Check("triton", Status.WARNING, problem, _UNSHARE)
+        return Check("triton", Status.WARNING, problem, _KEEP_ONE_TRITON)
     if ascend:
         return Check("triton", Status.OK, f"triton-ascend {ascend} in {toolchain.package_folder('triton')}")
     if upstream and toolchain.package_folder("triton") is None:
-        return Check("triton", Status.WARNING, f"upstream Triton {upstream} has lost its files", _UNSHARE)
+        return Check("triton", Status.WARNING, f"upstream Triton {upstream} has lost its files", _KEEP_ONE_TRITON)
     return Check("triton", Status.OK, f"upstream Triton {upstream}" if upstream else "none in this environment")
 
 
@@ -77,24 +77,21 @@ def _toolchain() -> Check:
     wheels = os.environ.get(toolchain.WHEELS_VARIABLE)
     if wheels and not Path(wheels).is_dir():
         return Check("toolchain", Status.PROBLEM, f"{wheels} is not a folder", f"correct {toolchain.WHEELS_VARIABLE}")
-    if obstacle := _obstacle(folder, _INSTALL_BYTES):
-        return Check("toolchain", Status.PROBLEM, f"not installed, and {obstacle}", "set XDG_CACHE_HOME elsewhere")
-    return Check(
-        "toolchain",
-        Status.WARNING,
-        f"{pinned}: {'damaged' if folder.exists() else 'not installed yet'}",
-        f"the next `npufuzz run` installs them; with no network, set {toolchain.WHEELS_VARIABLE} to a folder of wheels",
-    )
+    if problem := _why_unwritable(folder, _INSTALL_BYTES):
+        return Check("toolchain", Status.PROBLEM, f"not installed, and {problem}", "set XDG_CACHE_HOME elsewhere")
+    state = "damaged" if folder.exists() else "not installed yet"
+    offline = f"with no network, set {toolchain.WHEELS_VARIABLE} to a folder of wheels"
+    return Check("toolchain", Status.WARNING, f"{pinned}: {state}", f"the next `npufuzz run` installs them; {offline}")
 
 
 def _caches() -> Check:
     root = toolchain.cache_root()
-    if obstacle := _obstacle(root, 0):
-        return Check("compile cache", Status.PROBLEM, obstacle, f"set {toolchain.CACHE_VARIABLE} elsewhere")
+    if problem := _why_unwritable(root, 0):
+        return Check("compile cache", Status.PROBLEM, problem, f"set {toolchain.CACHE_VARIABLE} elsewhere")
     return Check("compile cache", Status.OK, str(root))
 
 
-def _obstacle(folder: Path, needed: int) -> str | None:
+def _why_unwritable(folder: Path, needed: int) -> str | None:
     """Why this many bytes cannot be written into a folder, which need not exist yet."""
     nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -126,9 +123,8 @@ def _cann(severity: Status) -> Check:
     ascend = toolchain.version("triton-ascend") or toolchain.PINNED["triton-ascend"]
     wanted = _CANN_FOR.get(ascend)
     if found and wanted and not found.startswith(f"{wanted}."):
-        return Check(
-            "CANN", Status.WARNING, f"{found}, but triton-ascend {ascend} is for {wanted}", f"install CANN {wanted}"
-        )
+        detail = f"{found}, but triton-ascend {ascend} is for {wanted}"
+        return Check("CANN", Status.WARNING, detail, f"install CANN {wanted}")
     return Check("CANN", Status.OK, f"{found or 'of unknown version'}, in {home}")
 
 

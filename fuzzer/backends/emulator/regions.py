@@ -55,12 +55,10 @@ class _Layout:
 
     def __init__(self, itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         run = 0 if 0 in shape else itemsize
-        axes = sorted(
-            (stride * itemsize, size) for size, stride in zip(shape, strides, strict=True) if size > 1 and stride
-        )
+        axes = [(stride * itemsize, size) for size, stride in zip(shape, strides, strict=True) if size > 1 and stride]
         levels: list[tuple[int, int]] = []  # Innermost first.
         span = run
-        for stride, size in axes if run else ():
+        for stride, size in sorted(axes) if run else ():
             reach = span + (size - 1) * stride
             if levels and stride % levels[-1][0] == 0 and stride <= levels[-1][0] * levels[-1][1]:
                 inner, count = levels.pop()

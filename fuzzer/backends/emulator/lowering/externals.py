@@ -7,7 +7,7 @@ from dataclasses import replace
 from fuzzer.backends.emulator.lowering import elementwise, flow, reductions, scalars, shapes
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
 from fuzzer.backends.emulator.lowering.numbers import constant
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, View
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, View, shared
 from fuzzer.backends.emulator.mlir import Op
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control
@@ -19,10 +19,9 @@ def _call(frame: Frame, op: Op) -> Item | list[Item] | None:
     callee = op.string("callee")
     if scalars.is_elementwise(op):
         return elementwise.arithmetic(frame, op)
-    if frame.functions[callee].regions[0]:
-        return flow.inline(
-            frame, frame.functions[callee], [_shared(frame.values[each]) for each in op.operands], op.results
-        )
+    function = frame.functions[callee]
+    if function.regions[0]:
+        return flow.inline(frame, function, [shared(frame.values[each]) for each in op.operands], op.results)
     match re.sub(r"_\d+$", "", callee):
         case "triton_cumsum":
             return reductions.scan(frame, op, "add")
@@ -35,16 +34,12 @@ def _call(frame: Frame, op: Op) -> Item | list[Item] | None:
         case "triton_gather":
             return _gather(frame, op)
         case "triton_print":
-            _print(frame, op, frame.functions[callee])
+            _print(frame, op, function)
         case "triton_assert":
-            _assert(frame, op, frame.functions[callee])
+            _assert(frame, op, function)
         case name:
             raise Unsupported(f"the emulator has no implementation of {name}")
     return None
-
-
-def _shared(item: Item) -> Item:
-    return replace(item, owned=False) if isinstance(item, View) else item
 
 
 def _call_host(frame: Frame, name: str, tensors: list[View], **options: object) -> None:
@@ -65,10 +60,8 @@ def _sort(frame: Frame, op: Op) -> Item:
 
 
 def _print(frame: Frame, op: Op, declaration: Op) -> None:
-    hexadecimal = declaration.find("hex", r"(\w+)") == "true"
-    _call_host(
-        frame, "print", list(map(frame.dense, op.operands)), prefix=declaration.string("prefix"), hex=hexadecimal
-    )
+    prefix, hexadecimal = declaration.string("prefix"), declaration.find("hex", r"(\w+)") == "true"
+    _call_host(frame, "print", list(map(frame.dense, op.operands)), prefix=prefix, hex=hexadecimal)
 
 
 def _assert(frame: Frame, op: Op, declaration: Op) -> None:

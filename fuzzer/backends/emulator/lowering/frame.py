@@ -19,6 +19,7 @@ from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
 
 Handler = Callable[["Frame", Op], Item | Sequence[Item] | None]
+Dispatch = Callable[[Op], Handler]
 
 # Longer chains gain nothing from fusing, and each op in one costs a few of Python's stack frames.
 _LONGEST_CHAIN = 24
@@ -26,9 +27,7 @@ _CACHE_LINE = 64
 
 
 class Frame:
-    def __init__(
-        self, code: Function, compiled: CompiledKernel, handler: Callable[[Op], Handler], library: str
-    ) -> None:
+    def __init__(self, code: Function, compiled: CompiledKernel, handler: Dispatch, library: str) -> None:
         self.code = code
         self.do = Arithmetic(code)
         self.compiled = compiled
@@ -53,11 +52,11 @@ class Frame:
             self.op = op
             items = self._handler(op)(self, op) or ()
             for result, item in zip(op.results, [items] if isinstance(items, Item) else items, strict=True):
-                self.values[result] = self._settled(result, item)
+                self.values[result] = self._evaluated(result, item)
         self.op = outer
         return block.ops[-1]
 
-    def _settled(self, value: Value, item: Item) -> Item:
+    def _evaluated(self, value: Value, item: Item) -> Item:
         """Computes a tensor now, unless a single op nearby will."""
         users = [user for user in value.users if user.name != "annotation.mark"]
         if value.type.kind != "tensor" or isinstance(item, Reg) or min(value.type.shape, default=0) < 0:
@@ -155,9 +154,8 @@ class Frame:
     def load(self, view: View, lanes: Lanes) -> Reg:
         """Unchecked, as is `store`. The index counts from the start of the scratch buffer."""
         stored = Reg("", "i8" if view.element == "i1" else view.element, lanes.wide)
-        stored = stored._replace(
-            text=self.code.value(f"load {stored.kind}, ptr {self.pointer(view, lanes.start)}, align 1")
-        )
+        pointer = self.pointer(view, lanes.start)
+        stored = stored._replace(text=self.code.value(f"load {stored.kind}, ptr {pointer}, align 1"))
         return self.do.compare("ne", stored, 0) if view.element == "i1" else stored
 
     def store(self, view: View, lanes: Lanes, value: Reg) -> None:
@@ -166,10 +164,8 @@ class Frame:
         self.code.do(f"store {self.do.spread(value, lanes.wide)}, ptr {self.pointer(view, lanes.start)}, align 1")
 
     def poison(self, element: str) -> Reg:
-        bits = self.do.resize(
-            Reg(self.state("poison"), "i64"), "i1" if element == "i1" else f"i{8 * byte_size(element)}"
-        )
-        return self.do.cast("bitcast", bits, element)
+        integer = "i1" if element == "i1" else f"i{8 * byte_size(element)}"
+        return self.do.cast("bitcast", self.do.resize(Reg(self.state("poison"), "i64"), integer), element)
 
     # The run-time library.
 

@@ -57,10 +57,8 @@ def _arguments(frame: Frame, parameters: list[mlir.Value]) -> list[Item]:
     code, do, compiled = frame.code, frame.do, frame.compiled
     items: list[Item] = [frame.allocate("i8", (0,)) for _ in range(_LEADING)]
     for position, parameter in enumerate(parameters[_LEADING:-_TRAILING]):
-        element, word = (
-            parameter.type.element,
-            code.value(f"load i64, ptr {code.offset('%arguments', position, 'i64')}"),
-        )
+        element = parameter.type.element
+        word = code.value(f"load i64, ptr {code.offset('%arguments', position, 'i64')}")
         if parameter.type.kind == "memref":
             region = compiled.parameters.count("P")
             items.append(View(element, word, 0, (1,), (1,), region, {region}))

@@ -1,6 +1,5 @@
 """Arithmetic on registers, with a value for every input. Half-precision ops widen to float32 and round again."""
 
-import struct
 from collections.abc import Callable
 
 import ml_dtypes
@@ -30,11 +29,8 @@ def constant(number: float, element: str) -> Reg:
 
 def from_bits(bits: int, element: str) -> Reg:
     if element in ("f32", "f64"):
-        letter = "f" if element == "f32" else "d"
-        return Reg(
-            vectors.float_literal(struct.unpack(f"<{letter}", bits.to_bytes(bit_width(element) // 8, "little"))[0]),
-            element,
-        )
+        number = np.array(bits, f"u{bit_width(element) // 8}").view(FLOAT_DTYPES[element])
+        return Reg(vectors.float_literal(float(number)), element)
     return constant(bits, f"i{bit_width(element)}")._replace(element=element)
 
 
@@ -57,9 +53,8 @@ class Arithmetic:
         return left._replace(text=self.code.value(f"{instruction} {left}, {right.text}"))
 
     def compare(self, predicate: str, left: Reg, right: Reg | float) -> Reg:
-        return self.binary(f"{'fcmp' if is_float(left.element) else 'icmp'} {predicate}", left, right)._replace(
-            element="i1"
-        )
+        instruction = "fcmp" if is_float(left.element) else "icmp"
+        return self.binary(f"{instruction} {predicate}", left, right)._replace(element="i1")
 
     def select(self, condition: Reg, chosen: Reg | float, otherwise: Reg) -> Reg:
         otherwise, chosen, condition = self.alike(otherwise, chosen, condition)
@@ -83,9 +78,8 @@ class Arithmetic:
     def intrinsic(self, name: str, first: Reg, *others: Reg | float) -> Reg:
         operands = self.alike(first, *others)
         lanes = f"v{LANES}" if operands[0].wide else ""
-        return self.call(
-            f"llvm.{name}.{lanes}{'f' if is_float(first.element) else 'i'}{bit_width(first.element)}", *operands
-        )
+        element = f"{'f' if is_float(first.element) else 'i'}{bit_width(first.element)}"
+        return self.call(f"llvm.{name}.{lanes}{element}", *operands)
 
     def lanewise(self, scalar: Callable[..., Reg], *given: Reg) -> Reg:
         """Applies an op that has no vector form in a loop, which compiles faster than a copy for each lane."""

@@ -19,8 +19,9 @@ Combine = Callable[[list[Reg], list[Reg]], list[Reg]]  # (elements, accumulators
 _ROUNDING = {"arith.addf": "fadd", "arith.mulf": "fmul"}
 
 
-def _around(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
-    """How many elements lie before the axis, along it, and after it."""
+def _around(op: Op, axis: int) -> tuple[int, int, int]:
+    """How many elements of the first operand lie before the axis, along it, and after it."""
+    shape = op.operands[0].type.shape
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
@@ -45,33 +46,28 @@ def _reduce(frame: Frame, op: Op) -> list[Item]:
     inputs, seeds = op.operands[:count], op.operands[count:]
     sources = [frame.values[each] for each in inputs]
     # For a combiner with no known identity the front end passes an empty tensor, which the card does not read.
-    starts = None if all(map(_is_empty, seeds)) else [frame.values[each] for each in seeds]
-    layout = _around(inputs[0].type.shape, axes[0])
+    starts = [] if all(map(_is_empty, seeds)) else [frame.values[each] for each in seeds]
     names = [each.name for each in op.body.ops[:-1]]
 
     def combine(elements: list[Reg], accumulators: list[Reg]) -> list[Reg]:
         return elementwise.run_body(frame, op.body, [*elements, *accumulators])
 
     if len(names) == 1 and names[0] in _ROUNDING and inputs[0].type.element in HALVES:
-        wide = [converted(frame, each, "f32") for each in (*sources, *(starts or ()))]
-        total = _tree(
-            frame, op, wide[:1], wide[1:], layout, lambda a, b: [frame.do.binary(_ROUNDING[names[0]], *a, *b)]
-        )
+        wide = [converted(frame, each, "f32") for each in (*sources, *starts)]
+        total = _tree(frame, op, wide[:1], wide[1:], lambda a, b: [frame.do.binary(_ROUNDING[names[0]], *a, *b)])
         return [converted(frame, total[0], op.result.type.element)]
     if len(names) == 1 or any(each.name in _ROUNDING for each in op.walk()):
-        return _tree(frame, op, sources, starts, layout, combine)
-    return _sequence(frame, op, sources, starts, layout, combine)
+        return _tree(frame, op, sources, starts, combine)
+    return _sequence(frame, op, sources, starts, combine)
 
 
 def _is_empty(value: Value) -> bool:
     return value.producer is not None and value.producer.name == "tensor.empty"
 
 
-def _tree(
-    frame: Frame, op: Op, sources: list[Item], starts: list[Item] | None, layout: tuple[int, int, int], combine: Combine
-) -> list[Item]:
+def _tree(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
     """Folds the far half of the axis onto the near half until one element is left."""
-    code, do, (outer, length, inner) = frame.code, frame.do, layout
+    code, do, (outer, length, inner) = frame.code, frame.do, _around(op, op.integers("dimensions")[0])
     work = [frame.duplicate(source) for source in sources]
     with code.loop((length - 1).bit_length()) as level:
         left = level.carry("i64", str(length))
@@ -100,13 +96,11 @@ def _tree(
     return [seeded(number, starts) if starts else total for number, total in enumerate(totals)]
 
 
-def _sequence(
-    frame: Frame, op: Op, sources: list[Item], starts: list[Item] | None, layout: tuple[int, int, int], combine: Combine
-) -> list[Item]:
+def _sequence(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
     """In the IR's own order, for combiners such as argmax that never round and that a NaN makes depend on order."""
-    code, (outer, length, inner) = frame.code, layout
+    code, (outer, length, inner) = frame.code, _around(op, op.integers("dimensions")[0])
     inputs = [frame.densify(source) for source in sources]
-    seeds = [frame.lazy(start) for start in starts or ()]
+    seeds = [frame.lazy(start) for start in starts]
     results = [frame.allocate(result.type.element, result.type.shape) for result in op.results]
     with code.loop(outer) as row, code.loop(inner) as column:
         place = Lanes(code.add(code.multiply(row.index, inner), column.index), False)
@@ -130,15 +124,14 @@ def _sequence(
 def scan(frame: Frame, op: Op, operation: str) -> Item:
     """A cumulative "add" or "mul". Floats accumulate in float64, and each result is rounded once."""
     code, do, kind = frame.code, frame.do, op.result.type
-    outer, length, inner = _around(kind.shape, frame.known(op.operands[1]))
+    outer, length, inner = _around(op, frame.known(op.operands[1]))
     reverse, floating = bool(frame.known(op.operands[2])), is_float(kind.element)
     # -0.0 is the identity that keeps a leading zero's sign.
     identity = constant(-0.0 if operation == "add" else 1, "f64" if floating else kind.element)
     work = frame.duplicate(converted(frame, frame.values[op.operands[0]], identity.element))
     with code.loop(outer) as row, code.loop(inner) as column:
-        first = code.add(
-            code.add(code.multiply(row.index, length * inner), column.index), reverse * (length - 1) * inner
-        )
+        start = code.add(code.multiply(row.index, length * inner), column.index)
+        first = code.add(start, reverse * (length - 1) * inner)
         with code.loop(length) as step:
             total = identity._replace(text=step.carry(identity.kind, identity.text))
             place = Lanes(code.add(first, code.multiply(step.index, -inner if reverse else inner)), False)

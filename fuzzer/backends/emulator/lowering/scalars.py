@@ -59,10 +59,6 @@ def is_elementwise(op: Op) -> bool:
     return op.name.startswith(("arith.", "math.")) and op.name != "arith.constant"
 
 
-def _predicate(comparison: Op) -> str:
-    return _PREDICATES[comparison.name.removeprefix("arith.")][comparison.integer("predicate")]
-
-
 def literal(text: str, element: str) -> Reg:
     """A number as MLIR prints it."""
     if text in ("true", "false"):
@@ -101,16 +97,15 @@ def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: st
     if name in _LIBM:
         return do.libm(_LIBM[name], *operands)
     if name in _PREDICATES:
-        return do.compare(_predicate(op), *operands)
+        return do.compare(_PREDICATES[name][op.integer("predicate")], *operands)
     if name in _COMPOSITES:
         return _COMPOSITES[name](do, *operands)
     return _convert(do, op, name, operands[0], element)
 
 
 def _convert(do: Arithmetic, op: Op, name: str, value: Reg, element: str) -> Reg:
-    saturate = any(
-        user.name == "annotation.mark" and user.string("overflow_mode") == "saturate" for user in op.result.users
-    )
+    marks = [user for user in op.result.users if user.name == "annotation.mark"]
+    saturate = any(mark.string("overflow_mode") == "saturate" for mark in marks)
     match name:
         case "trunci" if saturate:
             return do.clamp_to(value, element)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
-from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View
+from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, shared
 from fuzzer.backends.emulator.mlir import DYNAMIC, Op, Value
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import control, reports
@@ -14,10 +14,8 @@ def _mixed(frame: Frame, op: Op) -> list[tuple[Word, ...]]:
     """The op's offsets, sizes and strides, each partly attribute and partly operands."""
     lists = []
     for name, group in zip(("offsets", "sizes", "strides"), op.groups()[-3:], strict=True):
-        operands = iter(group)
-        lists.append(
-            tuple(frame.word(next(operands)) if each == DYNAMIC else each for each in op.integers(f"static_{name}"))
-        )
+        operands, static = iter(group), op.integers(f"static_{name}")
+        lists.append(tuple(frame.word(next(operands)) if each == DYNAMIC else each for each in static))
     return lists
 
 
@@ -56,9 +54,8 @@ def _subview(frame: Frame, op: Op) -> View:
             if isinstance(size, str):
                 count = Reg(size, "i64")
                 some = do.resize(do.compare("sgt", count, 0), "i64", signed=False)
-                frame.cover(
-                    f"mask {axis}", 3, do.select(do.compare("sge", count, Reg(str(full), "i64")), control.FULL, some)
-                )
+                is_full = do.compare("sge", count, Reg(str(full), "i64"))
+                frame.cover(f"mask {axis}", 3, do.select(is_full, control.FULL, some))
     return part
 
 
@@ -79,11 +76,6 @@ def _reshape(frame: Frame, op: Op) -> Item:
     if isinstance(source, Lazy):
         return replace(source, shape=shape)
     return replace(frame.densify(source), sizes=shape, strides=dense_strides(shape), owned=False)
-
-
-def _same(frame: Frame, op: Op) -> Item:
-    source = frame.values[op.operands[0]]
-    return replace(source, owned=False) if isinstance(source, View) else source
 
 
 def _broadcast(frame: Frame, op: Op) -> Item:
@@ -143,15 +135,11 @@ def _dimension(frame: Frame, op: Op) -> Reg:
 HANDLERS: dict[str, Handler] = {
     "memref.reinterpret_cast": _reinterpret,
     "memref.subview": _subview,
-    "memref.cast": _same,
-    "memref.dim": _dimension,
-    "tensor.dim": _dimension,
-    "tensor.cast": _same,
+    **dict.fromkeys(("memref.cast", "tensor.cast"), lambda frame, op: shared(frame.values[op.operands[0]])),
+    **dict.fromkeys(("memref.dim", "tensor.dim"), _dimension),
     "tensor.extract_slice": _slice,
     "tensor.insert_slice": _insert_slice,
-    "tensor.reshape": _reshape,
-    "tensor.collapse_shape": _reshape,
-    "tensor.expand_shape": _reshape,
+    **dict.fromkeys(("tensor.reshape", "tensor.collapse_shape", "tensor.expand_shape"), _reshape),
     "tensor.extract": _extract,
     "tensor.insert": _insert,
     "linalg.broadcast": _broadcast,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fuzzer.backends.emulator.native.assembly import Word
@@ -111,3 +111,7 @@ def repeated(value: Reg, shape: tuple[int, ...]) -> Lazy:
 
 
 Item = Reg | View | Lazy
+
+
+def shared(item: Item) -> Item:
+    return replace(item, owned=False) if isinstance(item, View) else item

@@ -54,9 +54,8 @@ class Function:
         self._numbers = itertools.count()
 
     def finish(self) -> None:
-        self.module.definitions[self._name] = "\n".join(
-            [f"define {self._header} nounwind {{", *self._variables, *self._lines, "}"]
-        )
+        lines = [f"define {self._header} nounwind {{", *self._variables, *self._lines, "}"]
+        self.module.definitions[self._name] = "\n".join(lines)
 
     def fresh(self, prefix: str = "") -> str:
         return f"{prefix}v{next(self._numbers)}"
