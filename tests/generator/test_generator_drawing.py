@@ -45,7 +45,7 @@ def unsteered():
     return list(itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 150))
 
 
-def test_programs_cover_the_language():
+def test_kernels_cover_the_language():
     assert LANGUAGE - frozenset().union(*map(traits, unsteered())) == set()
 
 
@@ -54,12 +54,12 @@ def test_a_tile_of_one_lane_is_broadcast_to_longer_ones():
     assert {"offset", "store"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
 
 
-def test_programs_are_long_and_have_several_inputs():
+def test_kernels_are_long_and_have_several_inputs():
     assert statistics.median(line_count(each.kernel) for each in drawn()) >= 15
     assert min(len(each.runs) for each in drawn()) >= 2
 
 
-def test_a_seed_gives_the_same_program_and_inputs():
+def test_a_seed_gives_the_same_kernel_and_inputs():
     again = drawing.draw(3, is_ascend=True)
     assert len({target_source(each.kernel, each.runs[-1][1]) for each in (again, drawn()[3])}) == 1
     assert len({kernel_source(each.kernel) for each in drawn()}) == len(drawn())
@@ -71,7 +71,7 @@ def test_steering_keeps_a_cause_out_and_its_parts_in():
     assert {len(own & SQUARED_RANGE) for own in steered} == {0, 1}
 
 
-def test_different_programs_with_one_bug_reduce_to_the_same_needs():
+def test_different_kernels_with_one_bug_reduce_to_the_same_needs():
     needs = {"address: irregular", "mask: irregular"}
     gathered = {detail(each, "a load") for each in needs}
 
@@ -125,7 +125,7 @@ def test_every_generated_file_passes_vetting():
         "def (",
     ],
 )
-def test_vetting_refuses_what_is_more_than_a_program(addition):
+def test_vetting_refuses_what_is_more_than_a_kernel(addition):
     each = drawn()[0]
-    with pytest.raises(TargetError, match="its stored program"):
+    with pytest.raises(TargetError, match="its stored kernel"):
         vet(f"{target_source(each.kernel, each.runs[0][1])}{addition}\n")
