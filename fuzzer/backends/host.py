@@ -80,7 +80,6 @@ class HostBackend(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         standin.install(settings.soc)
-        poison.intercept_allocations()
 
     @abstractmethod
     def environment(self) -> dict[str, str]: ...
@@ -115,7 +114,7 @@ class HostBackend(ABC):
         with (
             recording(call, self.settings, execution),
             self.checking(memory, execution),
-            poison.on_allocation(lambda tensor: poison.fill(tensor, call.poison)),
+            poison.Allocations(call.poison).watching(),
         ):
             try:
                 execution.result = call.launcher(inputs)

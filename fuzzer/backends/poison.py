@@ -1,21 +1,31 @@
-"""Fills the memory that a launcher gets from `torch.empty` and its kin, so that using it unwritten shows."""
+"""Fills what `torch.empty` and its kin return, so that using it unwritten shows. Exports copy this: only torch here."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-
-from fuzzer.backends.patching import substitute
-from fuzzer.cases.storage import as_integers
 
 # One byte repeated, so that it suits every dtype. As floats: NaN, huge, hugely negative and zero; as signed integers:
 # -1, huge, hugely negative and zero. A result that depends on unwritten memory moves under at least one of them.
 POISONS = (0xFF, 0x7B, 0xF7, 0x00)
 
-AllocationHook = Callable[[torch.Tensor], torch.Tensor]
-_hooks: list[AllocationHook] = []
+UNWRITTEN = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided", "new")
+RESIZING = ("resize_", "resize_as_")
+# Kernels accumulate into what these give.
+WRITTEN = (
+    "zeros",
+    "zeros_like",
+    "new_zeros",
+    "ones",
+    "ones_like",
+    "new_ones",
+    "full",
+    "full_like",
+    "new_full",
+    "clone",
+)
 
 
 def poison_value(byte: int, itemsize: int) -> int:
@@ -25,66 +35,53 @@ def poison_value(byte: int, itemsize: int) -> int:
 
 def fill(tensor: torch.Tensor, byte: int) -> torch.Tensor:
     """Poisons the tensor's elements, and not the gaps between them, which may be huge."""
-    if not tensor.is_complex():
-        as_integers(tensor).fill_(poison_value(byte, tensor.element_size()))
+    parts = torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+    parts.view(getattr(torch, f"int{8 * parts.itemsize}")).fill_(poison_value(byte, parts.itemsize))
     return tensor
 
 
-@functools.cache
-def intercept_allocations() -> None:
-    """Wraps torch's uninitialised factories, for good. Call it before targets load: they may import these by name."""
-    for owner, names in (
-        (torch, ("empty", "empty_like", "empty_strided", "empty_permuted")),
-        (torch.Tensor, ("new_empty", "new_empty_strided")),
-    ):
-        for name in names:
-            substitute(owner, name, _hooked(getattr(owner, name)))
-    for name, wrap in (("new", _sized_new), ("resize_", _resizing_from_nothing)):
-        setattr(torch.Tensor, name, wrap(getattr(torch.Tensor, name)))
+class Allocations(torch.overrides.TorchFunctionMode):
+    """Poisons unwritten tensors, and passes each new tensor through `guard`, whose result the caller gets."""
 
+    def __init__(self, byte: int, guard: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor) -> None:
+        super().__init__()
+        self.byte, self.guard, self.is_on = byte, guard, False
 
-def _hooked(factory: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    @functools.wraps(factory)
-    def allocate(*args: Any, **kwargs: Any) -> torch.Tensor:
-        tensor = factory(*args, **kwargs)
-        if not _hooks:
-            return tensor
-        hook = _hooks.pop()  # The hook may allocate too.
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """The mode sees a function however it was imported. Wrappers see into operators, where torch turns it off."""
+        from torch.utils._device import _device_constructors
+
+        _device_constructors()  # It must list the originals, for `with torch.device(...)`.
+        scripted = torch.jit._builtins._get_builtin_table()  # TorchScript knows functions by identity.
+        with self, ExitStack() as undo:
+            for name in (*UNWRITTEN, *RESIZING):
+                owner = torch if name.startswith("empty") else torch.Tensor
+                undo.callback(setattr, owner, name, original := getattr(owner, name))
+                setattr(owner, name, wrapper := self.wrapped(original))
+                scripted[id(wrapper)] = f"aten::{name}"
+                undo.callback(scripted.pop, id(wrapper))
+            self.is_on = True
+            undo.callback(setattr, self, "is_on", False)
+            yield
+
+    def wrapped(self, func: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.wraps(func)(lambda *args, **kwargs: self.__torch_function__(func, (), args, kwargs))
+
+    def __torch_function__(self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
+        if not self.is_on or name not in (*UNWRITTEN, *RESIZING, *WRITTEN) or kwargs.get("out") is not None:
+            return func(*args, **kwargs)
+        self.is_on = False  # `guard` allocates too.
         try:
-            return hook(tensor)
+            has_data = name in RESIZING and args[0].untyped_storage().nbytes()
+            has_data |= name == "new" and not all(isinstance(each, int | torch.Size) for each in args[1:])
+            tensor = func(*args, **kwargs)
+            if has_data or tensor.layout is not torch.strided:
+                return tensor
+            guarded = self.guard(tensor if name in WRITTEN else fill(tensor, self.byte))
+            if name in RESIZING:
+                tensor.data = guarded
+            return tensor if name in RESIZING else guarded
         finally:
-            _hooks.append(hook)
-
-    return allocate
-
-
-def _sized_new(new: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    """`x.new(2, 3)` is `new_empty` by an older name. Given data, it copies."""
-
-    def allocate(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        is_sized = bool(args) and all(isinstance(each, int | torch.Size) for each in args)
-        return tensor.new_empty(*args, **kwargs) if is_sized else new(tensor, *args, **kwargs)
-
-    return allocate
-
-
-def _resizing_from_nothing(resize: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    def allocate(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        was_empty = not tensor.untyped_storage().nbytes()
-        resize(tensor, *args, **kwargs)
-        if was_empty and _hooks:
-            tensor.data = torch.empty_like(tensor)
-        return tensor
-
-    return allocate
-
-
-@contextmanager
-def on_allocation(hook: AllocationHook) -> Iterator[None]:
-    """Within the block, each uninitialised tensor passes through `hook`, whose result the caller gets."""
-    intercept_allocations()
-    _hooks.append(hook)
-    try:
-        yield
-    finally:
-        _hooks.pop()
+            self.is_on = True

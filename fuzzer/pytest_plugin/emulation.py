@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
+from unittest import mock
 
 import pytest
 
@@ -36,7 +37,9 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     placement.presume_host()
     _extend_to_children(chip.name)
     session = contextlib.ExitStack()
-    session.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, NO_CALL.poison)))
+    allocations = poison.Allocations(NO_CALL.poison)
+    session.enter_context(allocations.watching())
+    sys.modules["torch.npu"].__dict__["poisoned"] = partial(mock.patch.object, allocations, "byte")
     config.add_cleanup(session.close)
     emulation = Emulation(cast("HostBackend", backend), warn_only)
     config.pluginmanager.register(emulation, "npufuzz-emulation")

@@ -6,6 +6,7 @@ import os
 import torch
 import triton
 import triton.language as tl
+from subjects.allocators import unpoisoned  # noqa: F401
 
 
 @triton.jit

@@ -104,6 +104,13 @@ def test_only_unwritten_allocations_hold_poison(card, factory, untouched):
     assert execution.result["out"][0].tolist() == [7, 7, 7, 7, *untouched]
 
 
+@pytest.mark.parametrize("name", [*CARDS, "emulator", "interpreter"])
+def test_every_allocator_gives_poison(worker, name):
+    skipped = ("resize_", "resize_as_") if name == "npu" else ()  # The fake card's tensors cannot grow.
+    execution = worker(name).execute("unpoisoned", {"x": counting(3), "byte": 0x7B, "skipped": skipped}, poison=0x7B)
+    assert ([fault.summary for fault in execution.faults], execution.result) == ([], [])
+
+
 def test_allocations_past_the_guards_limit_still_hold_poison(card):
     assert card.execute("allocate_often", {"x": counting(1, "int32")}).result.tolist() == [-1, -1]
 

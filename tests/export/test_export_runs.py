@@ -104,13 +104,15 @@ STRAYS = """
             case "gap": at(x, 1).zero_()
             case "before": at(x, -2).zero_()
             case "output": at(out, 3).zero_()
+            case "clone": at(out.clone(), 3).zero_()
             case "read": out[0] += at(x, 5).isnan()
         return out, view
     """
 STRAY_SYMPTOMS = {
     "gap": "a write outside x, at offset 1",
     "before": "a write outside x, at offset -2",
-    "output": "a write outside the tensor of shape (3,) from zeros, at offset 3",
+    "output": "a write outside the launcher's tensor of shape (3,), at offset 3",
+    "clone": "a write outside the launcher's tensor of shape (3,), at offset 3",
     "read": "result[0][0] is 2.0",
 }
 GAPPED = TensorData(np.array([1, 2, 3], "f4"), (2,), 1)
@@ -146,6 +148,10 @@ def folder(tmp_path_factory):
     for how in STRAY_SYMPTOMS:
         text = exported(how, STRAYS, "strays", dict(x=GAPPED, view=Alias("x", "float32", (2,), (2,), 3), how=how))
         add(how, text.replace('"confine_to_view"', '"as_on_a_card"'))
+    allocators = (SUBJECTS / "allocators.py").read_text()
+    path = write(home / "allocators" / "ops.py", f"{allocators}\nunwritten = target(lambda: [], {{}})(unpoisoned)")
+    text = export("abc", store(path, "unwritten", dict(x=GAPPED, byte=0x7B), seed=1), folder / "test_allocators.py")
+    (folder / "test_allocators_on_a_card.py").write_text(text.replace('"confine_to_view"', '"as_on_a_card"'))
     text = export(
         next(each.id for each, _ in triaged.bundled_findings().values() if each.target == "acosh"),
         corpus,
@@ -196,6 +202,10 @@ def test_without_the_emulators_checks_a_stray_access_near_a_tensor_shows(said, h
 def test_where_a_result_overflowed_not_every_finite_one_will_do(said):
     assert "result[0] is 0.0, expected 46.7" in said["test_overflow_wrong"]
     assert said["test_overflow_right"] == ""
+
+
+def test_every_allocator_gives_the_cases_poison(said):
+    assert said["test_allocators"] == said["test_allocators_on_a_card"] == ""
 
 
 def test_inputs_arrive_bit_for_bit(said):

@@ -10,8 +10,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from fuzzer.backends import launches, poison, toolchain
-from fuzzer.backends.device.allocations import Allocations
 from fuzzer.backends.device.buffers import InputBuffer
+from fuzzer.backends.device.guards import Guards
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.error_texts import is_out_of_memory
 from fuzzer.backends.interface import Call, Execution, Settings
@@ -48,7 +48,6 @@ class DeviceBackend(ABC):
             self._start()
         except (RuntimeError, OSError, ValueError) as error:
             raise BackendUnavailable(f"cannot start {self._device}: {error}. Try `npufuzz doctor`.") from error
-        poison.intercept_allocations()
 
     @abstractmethod
     def prepare(self) -> None:
@@ -96,8 +95,9 @@ class DeviceBackend(ABC):
     def _run(self, call: Call, execution: Execution) -> None:
         buffers = [self._upload(name, data, call) for name, data in call.inputs.items() if isinstance(data, TensorData)]
         views = {name: view for buffer in buffers for name, view in buffer.views().items()}
-        allocations = Allocations(self._device.type, call.poison)
-        with launches.recording(call, self.settings, execution) as kernels, allocations.guarding():
+        guards = Guards(self._device.type, call.poison)
+        allocations = poison.Allocations(call.poison, guards.guard)
+        with launches.recording(call, self.settings, execution) as kernels, allocations.watching():
             texts = execution.artifacts
             execution.artifacts = lambda: texts() | _binaries(kernels)
             result = self._launch(call, {**call.inputs, **views}, execution)
@@ -112,7 +112,7 @@ class DeviceBackend(ABC):
             values, fault = buffer.download()
             execution.after |= values
             execution.faults += filter(None, [fault])
-        execution.faults += allocations.stray_writes()
+        execution.faults += guards.stray_writes()
 
     def _upload(self, name: str, data: TensorData, call: Call) -> InputBuffer:
         self.admit(name, data)

@@ -114,7 +114,7 @@ class InputBuffer:
 
 
 class FreshBuffer:
-    """Takes the place of a dense tensor that the launcher has just allocated. Its elements start as poison too."""
+    """Takes the place of a dense tensor that the launcher has just allocated."""
 
     def __init__(self, like: torch.Tensor, byte: int, label: str, origin: str) -> None:
         self._byte, self._label, self._origin, self._count = byte, label, origin, like.numel()
@@ -153,9 +153,7 @@ def _pieces(layouts: Sequence[_Layout], size: int, band: int) -> tuple[Array, Ar
 def _allocate(size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     # A copy of booleans may turn any poison into 1.
     carrier = torch.uint8 if dtype is torch.bool else dtype
-    # The operator, because `torch.empty` is hooked while a launcher runs.
-    flat: torch.Tensor = torch.ops.aten.empty.memory_format([size // carrier.itemsize], dtype=carrier, device=device)
-    return flat
+    return torch.empty(size // carrier.itemsize, dtype=carrier, device=device)
 
 
 def _view(

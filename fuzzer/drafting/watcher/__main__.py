@@ -38,7 +38,7 @@ def watch(job: Job, records: Path) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(launches.recording(NO_CALL, replace(job.settings, on_compile=tracer.pause), execution))
         # Or a recycled buffer might already hold what a launcher writes to it.
-        stack.enter_context(poison.on_allocation(lambda tensor: poison.fill(tensor, NO_CALL.poison)))
+        stack.enter_context(poison.Allocations(NO_CALL.poison).watching())
         if isinstance(backend, host.HostBackend):
             placement.presume_host()
             # A fault goes unremarked, since a launcher with a bug is just the one to draft a target for.

@@ -14,6 +14,7 @@ from fuzzer.targets.locate import import_folders
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 STANDALONE = Path(__file__).resolve().with_name("standalone")
+_SHARED = (_PACKAGE / "layout.py", _PACKAGE / "backends" / "poison.py")  # Workers use these too.
 
 
 class Import(NamedTuple):
@@ -93,7 +94,7 @@ class Module:
 
     @property
     def is_ours(self) -> bool:
-        return self.path.is_relative_to(STANDALONE) or self.path == _PACKAGE / "layout.py"
+        return self.path.is_relative_to(STANDALONE) or self.path in _SHARED
 
     def parse(self, source: str) -> list[Statement]:
         """Keeps the imports, and returns the other statements."""

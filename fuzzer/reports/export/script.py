@@ -27,6 +27,7 @@ from fuzzer.targets.locate import TargetFile, find_again
 _TEST_IMPORTS = """
 import torch
 import triton.language
+from fuzzer.backends.poison import POISONS
 from fuzzer.layout import Layout
 from .backward import GradientTrial
 from .declarations import declared
@@ -197,9 +198,9 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
     if is_of_memory or registry.find(finding.backend).card:
         yield "memory=GuardedMemory"
     if is_of_memory:
-        yield "fills=(0xFF, 0x7B, 0xF7, 0x00)"
+        yield "fills=POISONS"
     elif reproducer.case.seed % 2:
-        yield "fills=(0x7B,)"
+        yield "fills=POISONS[1:2]"
     if explanation.is_flaky(finding):
         yield f"runs={_RUNS_IF_FLAKY}"
     try:

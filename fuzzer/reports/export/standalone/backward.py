@@ -1,14 +1,13 @@
 """Runs a backward pass too, for a target with `gradients`."""
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from fuzzer.reports.export.standalone.inputs import call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import leaves
-from fuzzer.reports.export.standalone.running import Trial
+from fuzzer.reports.export.standalone.running import Trial, map_tensors
 
 
 class Activation(torch.autograd.Function):
@@ -25,10 +24,6 @@ class Activation(torch.autograd.Function):
         if gradient is not None:
             context.keep(gradient)
         return None, None, None
-
-
-def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    return torch.utils._pytree.tree_map_only(torch.Tensor, change, value)
 
 
 def in_dtype(upstream: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -101,8 +96,9 @@ class GradientTrial(Trial):
 
     def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any], anchor: torch.Tensor) -> None:
         upstream = [in_dtype(inputs[f"upstream({name})"].to(each.device), each.dtype) for name, each in outputs.items()]
-        if outputs:
-            torch.autograd.grad(list(outputs.values()), anchor, upstream, allow_unused=True)
+        if outputs:  # `torch.autograd.grad` would turn off the mode that watches allocations.
+            run = torch.autograd.graph._engine_run_backward
+            run(tuple(outputs.values()), tuple(upstream), False, False, (anchor,), True, accumulate_grad=False)
 
     def left_open(self, name: str, expected: torch.Tensor, result: Any) -> torch.Tensor | bool:
         """Where a gradient is not defined. If a nudge of the inputs makes it jump anywhere, that is all of it."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fuzzer.backends.poison import POISONS
 from fuzzer.reports.export.standalone.device import DEVICE
 from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import (
@@ -14,16 +15,15 @@ from fuzzer.reports.export.standalone.judging import (
     plausible,
     within_stated,
 )
-from fuzzer.reports.export.standalone.memory import Memory
+from fuzzer.reports.export.standalone.memory import POISONED, Memory
+
+
+def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    return torch.utils._pytree.tree_map_only(torch.Tensor, change, value)
 
 
 def on_host(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: on_host(part) for key, part in value.items()}
-    if isinstance(value, tuple | list):
-        parts = list(map(on_host, value))
-        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
-    return value.detach().contiguous().cpu().clone() if isinstance(value, torch.Tensor) else value
+    return map_tensors(lambda tensor: tensor.detach().contiguous().cpu().clone(), value)
 
 
 def require(right: torch.Tensor, name: str, got: torch.Tensor, other: torch.Tensor, relation: str) -> None:
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
     scratch: Any = ()
     gradients: Any = ()
     tolerance: Any = "auto"
-    fills: tuple[int, ...] = (0xFF,)  # The bytes for unwritten memory, each tried in turn.
+    fills: tuple[int, ...] = POISONS[:1]  # The bytes for unwritten memory, each tried in turn.
     memory: type[Memory] = Memory
     runs: int = 1
     wrong: WrongElement | None = None
@@ -83,7 +83,7 @@ class Trial(NamedTuple):
 
     def launch(self, inputs: dict[str, Any], memory: Memory) -> Any:
         torch.manual_seed(self.seed)
-        with memory.allocating():
+        with POISONED(memory.fill), memory.allocations.watching():
             try:
                 result = self.call_launcher(inputs)
             except SystemExit as error:
