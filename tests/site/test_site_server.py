@@ -13,9 +13,8 @@ from stocking import sql
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.site import server
-from fuzzer.reports.site.app import create_app
 from fuzzer.reports.site.guard import Guard
-from fuzzer.reports.site.server import guard_for
+from fuzzer.reports.site.server import create_app, guard_for
 
 TRIAGE = "/api/findings/aa/triage"
 
@@ -55,7 +54,7 @@ def test_the_api_gives_findings_runs_and_support(client):
 
 
 def test_every_route_of_the_api_is_documented(client):
-    manual = (ROOT / "docs" / "reports.md").read_text()
+    manual = (ROOT / "docs" / "operations.md").read_text()
     for rule in client.application.url_map.iter_rules():
         if rule.rule.startswith("/api/"):
             assert rule.rule.replace("<prefix>", "ID").replace("<int:number>", "N") + "`" in manual
