@@ -1,4 +1,4 @@
-"""Runs triton-ascend's own tests on the emulator, and lists those that do not pass. See docs/fidelity.md.
+"""Runs triton-ascend's own tests on the emulator, and lists those that do not pass. See docs/benchmarks.md.
 
     python benchmarks/fidelity.py PATH/TO/triton-ascend --results fidelity.json
 

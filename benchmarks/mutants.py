@@ -1,4 +1,4 @@
-"""Mutates the bundled kernels, and counts the cases that the search needs to kill each mutant. See docs/mutants.md.
+"""Mutates the bundled kernels, and counts the cases that the search needs to kill each mutant. See docs/benchmarks.md.
 
     python benchmarks/mutants.py [FILE...] [--keep FOLDER]
 

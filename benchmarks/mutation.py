@@ -1,4 +1,4 @@
-"""Plants one small fault at a time in a target file's kernels and launchers. See docs/mutants.md."""
+"""Plants one small fault at a time in a target file's kernels and launchers. See docs/benchmarks.md."""
 
 import ast
 from collections import Counter

@@ -1,6 +1,6 @@
 """A differential fuzzer for Triton kernels on Huawei Ascend NPUs.
 
-These names and the `npufuzz` command are the public interface. Everything in the subpackages is internal.
+docs/commands.md lists the public interface: these names, the command, and what drafts import. All else is internal.
 """
 
 from fuzzer.layout import Layout

@@ -1,7 +1,7 @@
 """Finds or installs the Ascend compiler, and names the folders that compiled kernels are cached in.
 
 triton-ascend and upstream Triton both own the `triton` directory, so the compiler cannot be a plain dependency. It goes
-into a folder of its own, which only the processes that compile for Ascend put on their path. See docs/toolchain.md.
+into a folder of its own, which only the processes that compile for Ascend put on their path. See docs/backends.md.
 """
 
 import hashlib

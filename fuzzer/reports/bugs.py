@@ -24,7 +24,7 @@ _INTRODUCTION = """\
 {bundled} further findings, some of them with the same causes.
 
 **None was observed on an Ascend card.** They were observed in the output of the front end of triton-ascend 3.2.0, which
-[the emulator](../docs/emulator.md) ran on a CPU, and in that of the later passes of ascendnpu-ir 1.2.0. On a card those
+[the emulator](../docs/backends.md) ran on a CPU, and in that of the later passes of ascendnpu-ir 1.2.0. On a card those
 passes may mask some. The causes and the grouping are model-labelled, from the compiler's output and its source at the
 tag v3.2.0. For every wrong result and bad access, Triton's interpreter ran the same kernel on the same inputs, and gave
 the expected result with no bad access, unless the entry says otherwise. "A GPU" is an NVIDIA H100 or H200 with Triton
@@ -62,7 +62,7 @@ def report() -> str:
         "These kernels are refused too, for what may be meant as limits.",
         _table(("Finding", "Refusal"), [(f"`{each.id}`", " ".join(each.note.split())) for each in refusals]),
         "## Found by the bundled kernels",
-        "`npufuzz show ID` gives the smallest input of each, and [the op table](../docs/ops.md) their domains.",
+        "`npufuzz show ID` gives the smallest input of each, and [the op table](../docs/kernels.md) their domains.",
         _table(
             ("Finding", "Target", "Kind", "Cause"),
             [(f"`{each.id}`", f"`{each.target}`", each.kind, each.note) for each in bundled],

@@ -1,7 +1,7 @@
 """Turns one row of an op table into a target: a name, a Triton expression, its torch meaning, its documented dtypes.
 
 The expression's operands are `x`, `y` and `z`. Each row gets a kernel of its own, which loads them, evaluates the
-expression and stores the result, with tiles so fixed that it compiles once for each dtype. See docs/ops.md.
+expression and stores the result, with tiles so fixed that it compiles once for each dtype. See docs/kernels.md.
 """
 
 import ast

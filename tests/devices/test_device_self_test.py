@@ -34,7 +34,7 @@ def test_a_broken_card_is_named_and_a_sound_one_takes_every_step(tmp_path):
         (Kind.OUT_OF_BOUNDS, Outcome(), "problem"),
         (Kind.OUT_OF_BOUNDS, Outcome([Fault(Kind.CRASH, "", "an error with no name")]), "problem"),
         (None, Outcome(skipped="the worker was lost"), "problem"),
-        (None, Outcome(skipped="unsupported: this chip saturates"), "warning"),
+        (None, Outcome(skipped="unsupported: this chip saturates", is_unsupported=True), "warning"),
     ],
 )
 def test_a_step_passes_only_on_what_it_expects(expected, outcome, status):
@@ -42,7 +42,7 @@ def test_a_step_passes_only_on_what_it_expects(expected, outcome, status):
 
 
 def test_a_card_that_cannot_launch_fails_whatever_the_reason():
-    assert verdict(LAUNCH, [Outcome(skipped="unsupported: no room on the card")])[0] == "problem"
+    assert verdict(LAUNCH, [Outcome(skipped="unsupported: no room on the card", is_unsupported=True)])[0] == "problem"
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def surveyed(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
     monkeypatch.setattr(surveying, "SECONDS", 600)
-    monkeypatch.setattr(surveying, "_PATIENCE", 600)
+    monkeypatch.setattr(surveying, "_TIMEOUT", 600)
 
 
 @pytest.mark.parametrize("name", ["zero_tail", "unwritten_tail"])

@@ -74,10 +74,10 @@ STEPS = """
         # As a new session would start, without its import of torch.
         options = dict(npu_fuzz_corpus="fresh.db", npu_fuzz_findings="saved", npu_fuzz_cases="0", npu_emulator=True)
         vars(pytestconfig.option).update(options)
-        bench = pytestconfig.pluginmanager.get_plugin("npufuzz-targets").bench
-        bench.settings = read_settings(pytestconfig)
-        del bench.corpus
-        assert bench.settings.backend == "emulator"
+        session = pytestconfig.pluginmanager.get_plugin("npufuzz-targets").fuzz_session
+        session.settings = read_settings(pytestconfig)
+        del session.corpus
+        assert session.settings.backend == "emulator"
 
     def test_break_otherwise():
         Path("worse").touch()

@@ -1,4 +1,4 @@
-"""Runs what the Ascend front end makes of a kernel as native code on the CPU, with memory checks. See docs/emulator.md.
+"""Runs what the Ascend front end makes of a kernel as native code on the CPU, with memory checks. See docs/backends.md.
 
 `backend.EmulatorBackend` is the back end. To check launches that are made outside its `execute`, as a test suite's are:
 

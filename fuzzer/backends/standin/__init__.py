@@ -1,4 +1,4 @@
-"""All that an Ascend library expects of its host, with every tensor on the CPU. See docs/libraries.md.
+"""All that an Ascend library expects of its host, with every tensor on the CPU. See docs/pytest.md.
 
 `placement` teaches torch the device name "npu", and `modules` is torch_npu. Both wrap single functions: a torch
 function mode would tax every operation of every launcher and reference. `cann` and `driver` describe the chip,

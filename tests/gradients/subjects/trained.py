@@ -93,6 +93,6 @@ def right(x, w, length):
 
 @everything
 def wrong_twice(x, w, length):
-    bugs = ["gate"]  # fix: "gate" => "forward mended"
-    bugs += ["slope"] * (w is not None)  # fix: "slope" => "backward mended"
+    bugs = ["gate"]  # fix: "gate" => "forward fixed"
+    bugs += ["slope"] * (w is not None)  # fix: "slope" => "backward fixed"
     return _padded(x, w, length, bugs)
