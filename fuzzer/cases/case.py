@@ -84,6 +84,8 @@ class Case:
     # What the target says of these inputs, which is worked out again whenever the case is fitted to it.
     broken: tuple[str, ...] = ()  # The rules of `rejects` that hold.
     unsupported: bool = False
+    # The calls that come before it in a new process, for a launcher that keeps state. Their results are not judged.
+    earlier: tuple["Case", ...] = ()
 
     @property
     def tensors(self) -> dict[str, TensorData]:

@@ -36,19 +36,27 @@ def portable(value: object) -> object:
 
 
 def portable_case(case: Case) -> Case:
-    return replace(case, inputs={name: portable(value) for name, value in case.inputs.items()})
+    inputs = {name: portable(value) for name, value in case.inputs.items()}
+    return replace(case, inputs=inputs, earlier=tuple(map(portable_case, case.earlier)))
 
 
-def encode(case: Case) -> tuple[dict[str, Any], dict[str, bytes]]:
+def encode(case: Case, prefix: str = "") -> tuple[dict[str, Any], dict[str, bytes]]:
     """A JSON description, and each tensor's elements in row-major order, little-endian."""
     inputs = {name: to_json(value) for name, value in case.inputs.items()}
-    description = {"inputs": inputs, "seed": case.seed, "derived": sorted(case.derived)}
-    return description, {name: tensor.values.tobytes() for name, tensor in case.tensors.items()}
+    description: dict[str, Any] = {"inputs": inputs, "seed": case.seed, "derived": sorted(case.derived)}
+    elements = {prefix + name: tensor.values.tobytes() for name, tensor in case.tensors.items()}
+    for index, call in enumerate(case.earlier):
+        described, more = encode(call, f"{index}:")
+        description.setdefault("earlier", []).append(described)
+        elements |= more
+    return description, elements
 
 
-def decode(description: dict[str, Any], elements: dict[str, bytes]) -> Case:
-    inputs = {name: _from_json(value, elements.get(name, b"")) for name, value in description["inputs"].items()}
-    return Case(inputs, description["seed"], frozenset(description["derived"]))
+def decode(description: dict[str, Any], elements: dict[str, bytes], prefix: str = "") -> Case:
+    described = description["inputs"].items()
+    inputs = {name: _from_json(value, elements.get(prefix + name, b"")) for name, value in described}
+    earlier = (decode(call, elements, f"{index}:") for index, call in enumerate(description.get("earlier", ())))
+    return Case(inputs, description["seed"], frozenset(description["derived"]), earlier=tuple(earlier))
 
 
 def fingerprint(case: Case) -> bytes:

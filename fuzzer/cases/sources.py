@@ -3,6 +3,8 @@
 import itertools
 import random
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from fuzzer.cases import drawing, expansion, fitting
@@ -13,6 +15,9 @@ from fuzzer.cases.expansion import Drawn
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.targets.model import Target
+
+_SMALL_BUDGET = 1 << 11
+_MOST_REJECTIONS = 50
 
 
 class Source(Protocol):
@@ -33,6 +38,14 @@ def source_of(target: Target, limit_bytes: int) -> Source:
     return _Samples(target) if target.samples else _Specs(target, limit_bytes)
 
 
+def draw_small(source: Source, seed: int) -> Case:
+    rng = random.Random(seed)
+    for _ in range(_MOST_REJECTIONS):
+        with suppress(Rejected):
+            return source.draw(replace(source.vary(None, rng), budget=_SMALL_BUDGET), Landmarks()).case
+    raise Rejected("no valid case was drawn")
+
+
 class _Specs:
     def __init__(self, target: Target, limit_bytes: int) -> None:
         self.target, self.limit_bytes = target, limit_bytes
@@ -49,7 +62,17 @@ class _Specs:
         return expansion.expand(self.target, recipe, landmarks, self.limit_bytes)
 
     def fit(self, case: Case, edit: Edit) -> Case:
-        return fitting.fit(self.target, case, edit, self.limit_bytes)
+        fitted = fitting.fit(self.target, case, edit, self.limit_bytes)
+        return replace(fitted, earlier=tuple(self.fit(call, _shared(edit, case, call)) for call in case.earlier))
+
+
+def _shared(edit: Edit, case: Case, earlier: Case) -> Edit:
+    """An earlier call follows the sizes and options that it shares with the case, since a cache's key may hold them."""
+    names = (name for name in edit.inputs if name not in case.tensors)
+    shared = {
+        name: edit.inputs[name] for name in names if repr(earlier.inputs.get(name)) == repr(case.inputs.get(name))
+    }
+    return Edit(shared, edit.cut if shared else None)
 
 
 class _Samples:

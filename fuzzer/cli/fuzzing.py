@@ -18,7 +18,6 @@ from fuzzer.cli import options
 from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, indices, stop_on_signals
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
-from fuzzer.faults import Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.reports import documents, terminal
 from fuzzer.reports.console import console, say
@@ -129,7 +128,10 @@ def _fuzz(
         raise NpufuzzError("\n".join(errors))
     if not has_run:
         raise NpufuzzError(f"interrupted before any {job_set.unit} had run")
-    raise typer.Exit(any(finding.is_alarming for finding in result.findings))
+    has_failed = any(finding.is_alarming for finding in result.findings)
+    if not has_failed and (short := [job.label for job in loop.jobs if job.lacks_cases]):
+        raise NpufuzzError(f"interrupted before these had enough cases to pass: {', '.join(short)}")
+    raise typer.Exit(has_failed)
 
 
 def replay(
@@ -162,7 +164,7 @@ def replay(
                 if not each.error:
                     verdict = "reproduced" if each.reproduced else "did not reproduce"
                     place = f"{each.finding.kind} in {each.finding.file}::{each.finding.target}"
-                    say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.reproduced else "")
+                    say(out, f"{each.finding.id} {verdict} ({place}): {each.remark}", "red" if each.has_failed else "")
                 elif each.is_waived and not ids:
                     say(out, f"warning: {each.error}", "yellow")
         except Stopped:
@@ -177,4 +179,4 @@ def replay(
         say(out, "No findings to replay.")
     if errors := [each.error for each in results if each.error and (ids or not each.is_waived)]:
         raise NpufuzzError("\n".join(errors))
-    raise typer.Exit(any(each.reproduced and each.finding.kind is not Kind.IMPRECISE for each in results))
+    raise typer.Exit(any(each.has_failed for each in results))

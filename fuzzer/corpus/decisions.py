@@ -1,11 +1,12 @@
 """A person's triage. All inside a transaction."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from fuzzer.corpus import findings, history
 from fuzzer.corpus.database import Database
 from fuzzer.corpus.queries import storable
-from fuzzer.corpus.records import Finding, Status
+from fuzzer.corpus.records import DECIDED, Finding, Status
 from fuzzer.errors import CorpusError
 
 
@@ -18,8 +19,13 @@ def triage(
     original = None if duplicate_of is None else _original(db, duplicate_of, chosen)
     for finding in chosen.values():
         of = (original or finding.duplicate_of) if status is Status.DUPLICATE else None
+        if status is Status.DUPLICATE and not of:
+            raise CorpusError(f"say which finding {finding.id} is a duplicate of, with --duplicate-of ID")
         entry = history.Entry(status, note and storable(note), of, decided=True)
         history.change(db, finding.id, entry, findings.occasion(db, "triage", finding))
+        if status in DECIDED:
+            moment = datetime.fromisoformat(history.standing(db, finding.id).since).timestamp()
+            db.execute("UPDATE reproducers SET decided = ? WHERE finding_id = ?", moment, finding.id)
     return [changed for identifier in chosen if (changed := findings.by_id(db, identifier))]
 
 

@@ -124,16 +124,17 @@ class _Merge:
 
 
 def _rank(finding: Row, reproducer: Reproducer) -> tuple[object, ...]:
-    """Lower is kept: the simpler, then the one that tells more. The rest is so that both sides choose alike."""
+    """Lower is kept: the last triaged, the simpler, then the one that tells more. The rest breaks ties."""
     case, fault, survey = reproducer.case, reproducer.fault, reproducer.survey
-    lacks = (not reproducer.source, -finding["reruns"], not survey.picture, not survey.grid)
+    lacks = (not reproducer.source, -len(reproducer.profile), -finding["reruns"], not survey.picture, not survey.grid)
     rest = [_description(finding), fault_to_json(fault), fault.artifacts, asdict(survey), reproducer.environment]
     return (
         not finding["investigated"],
+        -reproducer.decided,
         reproducers.size(reproducer),
         lacks,
         fingerprint(case),
-        _canonical([*rest, reproducer.soc, reproducer.source]),
+        _canonical([*rest, reproducer.soc, reproducer.source, reproducer.profile]),
     )
 
 

@@ -1,31 +1,38 @@
 """Takes findings in, with their reproducers and hits: from a run, or from saved files. All inside a transaction."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus import findings, history, reproducers, triaged
 from fuzzer.corpus.database import Database
 from fuzzer.corpus.history import Entry
-from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status
+from fuzzer.corpus.records import DECIDED, Finding, Occasion, Reproducer, Status
+from fuzzer.versions import differences
 
 _KEPT_WITH_A_NEW_REPRODUCER = ("id", "status", "note", "duplicate_of", "hits")
 
 
 def record(db: Database, run: int | None, finding: Finding, reproducer: Reproducer) -> None:
-    if not findings.by_id(db, finding.id):
+    if not (known := findings.by_id(db, finding.id)):
         _add(db, run, finding, reproducer)
         occasion = findings.occasion(db, f"run {run}" if run else "import", finding)
         history.append(db, finding.id, Entry(finding.status, finding.note, finding.duplicate_of), occasion)
-    elif reproducers.is_better(reproducer, reproducers.read(db, finding.id)):
-        _describe_again(db, run, finding, reproducer)
+        return
+    held = reproducers.read(db, finding.id)
+    if known.status not in DECIDED:
+        if reproducers.is_better(reproducer, held):
+            _describe_again(db, run, finding, reproducer)
+    elif differences(held.environment, reproducer.environment):  # Otherwise it stays the one that was triaged.
+        _describe_again(db, run, finding, replace(reproducer, profile=held.profile, decided=held.decided))
 
 
 def add_hits(db: Database, run: int, identifier: str, count: int, occasion: Occasion) -> None:
     if not (finding := findings.by_id(db, identifier)):
         return
     known, _ = triaged.bundled_findings().get(identifier, (None, None))
-    if finding.status is Status.FIXED:
-        history.change(db, identifier, Entry(Status.REGRESSED, was=Status.FIXED), occasion)
+    if findings.is_thought_fixed(db, finding):
+        history.change(db, identifier, Entry(Status.REGRESSED, was=finding.status), occasion)
     elif finding.status is Status.NEW and known and not history.triaged_at(db, identifier):
         history.change(db, identifier, Entry(known.status, known.note, known.duplicate_of), occasion)
     db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": history.this_second()})
@@ -41,12 +48,24 @@ def load(db: Database, saved: Sequence[triaged.Saved]) -> tuple[int, int]:
     for each in saved:
         if not findings.by_id(db, each.finding.id):
             _add(db, None, each.finding, each.reproducer)
-        elif reproducers.size(each.reproducer) < reproducers.size(reproducers.read(db, each.finding.id)):
-            _describe_again(db, None, each.finding, each.reproducer)
+        else:
+            _take_if_better(db, each)
         history.adopt(db, each.finding, each.triaged, findings.occasion(db, "import", each.finding))
     history.break_circles(db)
     updated = [old for old in before.values() if old and old != findings.by_id(db, old.id)]
     return list(before.values()).count(None), len(updated)
+
+
+def _take_if_better(db: Database, saved: triaged.Saved) -> None:
+    """A decision brings the reproducer that it was made about, since this corpus may hold another bug under its ID."""
+    new, held = saved.reproducer, reproducers.read(db, saved.finding.id)
+    if (fingerprint(new.case), new.fault.summary) == (fingerprint(held.case), held.fault.summary):
+        if new.decided > held.decided:
+            reproducers.write(
+                db, None, saved.finding.id, replace(held, profile=new.profile or held.profile, decided=new.decided)
+            )
+    elif (-new.decided, reproducers.size(new)) < (-held.decided, reproducers.size(held)):
+        _describe_again(db, None, saved.finding, new)
 
 
 def _add(db: Database, run: int | None, finding: Finding, reproducer: Reproducer) -> None:

@@ -40,6 +40,7 @@ class Ending(StrEnum):
 
 # Worst first. `wontfix` and `duplicate` are decisions, which a return of the bug should not turn into an alarm.
 OPEN = (Status.REGRESSED, Status.NEW, Status.CONFIRMED)
+DECIDED = (Status.CONFIRMED, Status.WONTFIX, Status.DUPLICATE)  # A run that hits one of these still passes.
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,9 @@ class Reproducer:
     soc: str
     environment: dict[str, str]  # The device, and the version of each part.
     survey: Survey = field(default_factory=Survey)
+    # What the target did on some fixed cases while it had this bug: see engine/investigation/profile.py.
+    profile: dict[str, str] = field(default_factory=dict)
+    decided: float = 0  # When a person last made a decision about this very reproducer, as a Unix time.
 
 
 @dataclass(frozen=True)

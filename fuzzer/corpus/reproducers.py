@@ -24,10 +24,12 @@ def read(db: Database, identifier: str) -> Reproducer:
     try:
         case = encoding.decode(json.loads(row["inputs"]), {tensor["name"]: tensor["bytes"] for tensor in tensors})
         fault = fault_from_json(json.loads(row["fault"]), {each["name"]: each["text"] for each in artifacts})
+        profile = dict(json.loads(row["profile"]))
         environment, survey = json.loads(row["environment"]), Survey.from_json(json.loads(row["survey"]))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CorpusError(f"the reproducer of {identifier} in {db.path} is damaged: {error!r}") from None
-    return Reproducer(case, fault, Path(row["path"]), row["source"], row["soc"], environment, survey)
+    where = (Path(row["path"]), row["source"], row["soc"], environment)
+    return Reproducer(case, fault, *where, survey, profile, row["decided"])
 
 
 def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer) -> None:
@@ -43,6 +45,8 @@ def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer
         "soc": reproducer.soc,
         "environment": reproducer.environment,
         "survey": asdict(reproducer.survey),
+        "profile": reproducer.profile,
+        "decided": reproducer.decided,
     }
     db.insert("reproducers", row, "REPLACE")
     for table, named in (("tensors", elements), ("artifacts", reproducer.fault.artifacts)):

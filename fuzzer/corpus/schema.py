@@ -96,6 +96,11 @@ def _second(db: Database) -> None:
         # The blame tells the stage, except where the later passes may have refused the kernel.
         """UPDATE findings SET stage = CASE blame WHEN 'kernel' THEN 'triton-ir' WHEN 'compiler' THEN 'front-end'
             WHEN 'device' THEN 'card' END WHERE investigated AND kind NOT IN ('compile-error', 'limit')""",
+        "ALTER TABLE reproducers ADD COLUMN profile TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE reproducers ADD COLUMN decided REAL NOT NULL DEFAULT 0",
+        """UPDATE reproducers SET decided = coalesce((
+            SELECT strftime('%s', max(at)) FROM history WHERE finding_id = reproducers.finding_id AND history.decided
+            AND status IN ('confirmed', 'wontfix', 'duplicate')), 0)""",
         "DROP INDEX findings_worst_first",
         _LISTING_INDEX.format(more=", 'stage', stage"),
         "PRAGMA user_version = 2",

@@ -92,14 +92,21 @@ class Corpus:
     def samples(self, run: int) -> list[Sample]:
         return runs.samples(self._db, run)
 
-    def known(self, file: str, target: str) -> list[tuple[Finding, Reproducer]]:
-        """A target's stored findings, and the bundled ones for it."""
+    def known(self, file: str, target: str, with_bundled: bool = False) -> list[tuple[Finding, Reproducer]]:
+        """A target's stored findings, and then the bundled ones for it."""
         with self._db.reading():
             own = self.findings("file = ? AND target = ?", file, target)
             stored = {each.id: (each, self.reproducer(each.id)) for each in own}
-        bundled = findings.bundled_findings().values()
-        known = [each for each in bundled if (each[0].file, each[0].target) == (file, target)]
-        return [*stored.values(), *(each for each in known if each[0].id not in stored)]
+        bundled = findings.bundled_findings().values() if with_bundled else ()
+        more = [each for each in bundled if (each[0].file, each[0].target) == (file, target)]
+        return [*stored.values(), *(each for each in more if each[0].id not in stored)]
+
+    def is_thought_fixed(self, finding: Finding) -> bool:
+        return findings.is_thought_fixed(self._db, finding)
+
+    def set_profile(self, identifier: str, profile: Mapping[str, str]) -> None:
+        with self._db.writing():
+            self._db.execute("UPDATE reproducers SET profile = ? WHERE finding_id = ?", json.dumps(profile), identifier)
 
     def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:
         """A run's own row and its targets' results: the latest run's if none is named."""
@@ -143,7 +150,7 @@ class Corpus:
                 succession.supersede(self._db, superseding, finding.id)
 
     def add_hits(self, run: int, hits: Mapping[str, int], occasion: Occasion) -> None:
-        """A `fixed` finding that is hit has regressed. An untriaged one takes the bundled triage."""
+        """A finding that was thought fixed has regressed. An untriaged one takes the bundled triage."""
         from fuzzer.corpus import recording
 
         with self._db.writing():

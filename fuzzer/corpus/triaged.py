@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzer import bundled
 from fuzzer.cases import encoding
-from fuzzer.corpus.records import GENERATED, Finding, Reproducer, fault_from_json, fault_to_json
+from fuzzer.corpus.records import DECIDED, GENERATED, Finding, Reproducer, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 from fuzzer.targets.locate import project_root
 
@@ -21,7 +21,7 @@ _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
     str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged"),
     int: ("elements", "reruns", "returns"),
     list: ("needs", "conditions", "source"),
-    dict: ("fault", "case", "bytes", "environment"),
+    dict: ("fault", "case", "bytes", "environment", "profile"),
     (str, NoneType): ("duplicate_of", "stage"),
 }
 
@@ -55,6 +55,7 @@ def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str |
         "bytes": {name: data.hex(" ", -_BYTES_PER_LINE).split() for name, data in elements.items()},
         "soc": reproducer.soc,
         "environment": reproducer.environment,
+        **({"profile": reproducer.profile} if reproducer.profile else {}),
     }
     path = folder / f"{finding.id}.json"
     draft = path.with_suffix(".part")  # So that a full disk leaves the last version whole.
@@ -94,7 +95,7 @@ def _parsed(document: Any, path: Path) -> Saved:
     _check(document)
     elements = {name: bytes.fromhex("".join(lines)) for name, lines in document["bytes"].items()}
     case, fault = encoding.decode(document["case"], elements), fault_from_json(document["fault"], {})
-    for name, tensor in case.tensors.items():
+    for name, tensor in (each for call in (case, *case.earlier) for each in call.tensors.items()):
         steps = (*tensor.strides, tensor.offset)
         if len(tensor.strides) != len(tensor.shape) or not all(type(step) is int and step >= 0 for step in steps):
             raise ValueError(f"the layout of '{name}' does not fit its shape")
@@ -103,7 +104,9 @@ def _parsed(document: Any, path: Path) -> Saved:
     finding, file = replace(Finding.from_json(document), hits=0), _target_file(document["file"], path)
     moment = document.get("triaged") and datetime.fromisoformat(document["triaged"]).astimezone(UTC)
     source = "".join(f"{line}\n" for line in document["source"]) if finding.file == GENERATED else ""
-    reproducer = Reproducer(case, fault, file, source, document["soc"], document["environment"])
+    decided = moment.timestamp() if moment and finding.status in DECIDED else 0
+    where = (file, source, document["soc"], document["environment"])
+    reproducer = Reproducer(case, fault, *where, profile=document.get("profile", {}), decided=decided)
     return Saved(finding, reproducer, moment.isoformat(timespec="microseconds") if moment else None)
 
 
@@ -114,8 +117,9 @@ def _check(document: Any) -> None:
         if wrong := [name for name in names if name in document and not isinstance(document[name], expected)]:
             raise TypeError(f"'{wrong[0]}' is of the wrong type")
     texts = [*document.get("needs", ()), *document.get("conditions", ()), *document["environment"].values()]
+    texts += document.get("profile", {}).values()
     if not all(isinstance(text, str) for text in texts):
-        raise TypeError("'needs', 'conditions' and 'environment' hold only text")
+        raise TypeError("'needs', 'conditions', 'environment' and 'profile' hold only text")
     if not _ID.fullmatch(document["id"]):
         raise ValueError(f"{document['id']!r} is no finding's ID")
     # A replay imports this file.

@@ -44,6 +44,7 @@ def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> d
     return {
         **asdict(finding),
         "inputs": values.as_json(reproducer.case),
+        "earlier": list(map(values.as_json, reproducer.case.earlier)),
         "site": fault["site"],
         "details": fault["details"],
         "path": str(reproducer.path),

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
-_FEW_CASES = 8  # These may all be empty or rightly refused, with nothing to launch or to judge.
 _MOST_DUPLICATES = 20
 _LABEL_WIDTH = 11
 _NARROWEST_TABLE = 140
@@ -110,16 +109,11 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
         yield f"{count:,} of {target.cases + sum(target.skipped.values()):,} cases were not judged: {reason}"
     for reason, count in target.rejected.items():
         if count > 10 * target.cases:
-            yield f"{count:,} drawn cases were not run: {reason}"
+            yield f"{count:,} drawn cases do not count: {reason}"
     if 0 < target.oversized <= 10 * target.cases:
         yield f"{target.oversized:,} drawn cases were not run: their tensors need more than --case-memory allows"
     if has_findings or not target.cases:
         return
-    if not target.judged and target.cases < _FEW_CASES:
-        yield f"nothing was judged in {counted(target.cases, 'case')}, which is too few to tell why: run it for longer"
-        return
-    if not target.kernels:
-        yield "its launcher launched no Triton kernel"
     if target.judged < (_WELL_JUDGED if target.cases >= _ENOUGH_CASES else _WELL_JUDGED / 2):
         yield (
             f"a wrong value would have shown in only {target.judged:.0%} of its output; see that it returns its "

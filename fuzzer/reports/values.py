@@ -29,6 +29,9 @@ def as_lines(case: Case) -> Iterator[str]:
         yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
         if isinstance(value, TensorData) and value.values.size:
             yield textwrap.indent(_shown(value.values), "    ")
+    for number, call in enumerate(case.earlier, 1):
+        yield f"after earlier call {number} of {len(case.earlier)}, in a new process:"
+        yield from (textwrap.indent(line, "  ") for line in as_lines(call))
 
 
 def runs(flat: Array) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ def select(arguments: Sequence[str]) -> list[Selection]:
     def labelled(file: Path) -> TargetFile:
         return TargetFile(file, file.relative_to(project_root(file) or fallback).as_posix())
 
-    return [Selection(text, tuple(map(labelled, _files(path))), name) for text, path, name in wanted]
+    return [Selection(text, tuple(map(labelled, _files(path, set()))), name) for text, path, name in wanted]
 
 
 def told_apart(file: TargetFile, labels: Mapping[Path, str]) -> TargetFile:
@@ -95,12 +95,16 @@ def _split(argument: str) -> tuple[Path, str | None]:
     return path, name if separator else None
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """Follows links to folders, each folder once."""
     if not path.is_dir():
         yield path
         return
-    for child in sorted(path.iterdir()):
+    seen.add(path.resolve())
+    for child in sorted(path.iterdir(), key=lambda each: (each.is_symlink() and each.is_dir(), each)):
         if child.name.startswith(".") or child.name in NOT_IMPORTED or (child / "pyvenv.cfg").exists():
             continue
-        if (child.is_dir() and not child.is_symlink()) or (child.suffix == ".py" and child.is_file()):
-            yield from _files(child)
+        # A link to a folder above would bring in the whole project.
+        is_new = child.is_dir() and child.resolve() not in seen and not path.resolve().is_relative_to(child.resolve())
+        if is_new or (child.suffix == ".py" and child.is_file()):
+            yield from _files(child, seen)

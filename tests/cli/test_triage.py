@@ -97,6 +97,7 @@ def test_show_has_the_hit_rate_the_history_and_the_duplicates(cli):
         ("list --limit -1", "--limit"),
         ("triage a b 99999 fixed", "there is no finding '99999'"),
         ("triage a b", "'b' is not one of"),
+        ("triage a duplicate", "with --duplicate-of ID"),
         ("triage a fixed --duplicate-of b", "has the status duplicate"),
         ("triage a b duplicate --duplicate-of b", "b2 cannot be a duplicate of itself"),
         ("triage d duplicate --duplicate-of e", "by way of e5"),

@@ -166,3 +166,29 @@ def test_recording_and_merging_both_keep_the_shorter_generated_kernel(corpora):
         corpus.record(None, finding, reproducer)
     merged.merge([theirs.path])
     assert recorded.reproducer(finding.id).source == merged.reproducer(finding.id).source == shorter.source
+
+
+def test_a_decision_keeps_its_reproducer_when_another_bug_has_its_id(corpora, tmp_path):
+    decided, merged, loaded = map(corpora, ("decided", "merged", "loaded"))
+    hit(decided, "aa", size=9)
+    decided.triage("aa", Status.WONTFIX, None)
+    saved = triaged.write(tmp_path, *decided.look_up("aa"), decided.triaged_at("aa"))
+    for corpus in (decided, merged, loaded):
+        hit(corpus, "aa", size=2)
+    decided.merge([merged.path])
+    merged.merge([decided.path])
+    loaded.load([triaged.load(saved)])
+    assert {corpus.reproducer("aa").case.elements for corpus in (decided, merged, loaded)} == {9}
+
+
+def test_a_duplicate_of_a_fixed_finding_regresses_when_it_is_hit(corpora):
+    corpus = corpora("corpus")
+    for identifier in ("aa", "bb", "cc"):
+        hit(corpus, identifier)
+    corpus.triage("bb", Status.DUPLICATE, None, "aa")
+    corpus.triage("cc", Status.DUPLICATE, None, "bb")
+    hit(corpus, "cc")
+    assert corpus.finding("cc").status == "duplicate"
+    corpus.triage("aa", Status.FIXED, None)
+    hit(corpus, "cc")
+    assert corpus.finding("cc").status == "regressed"

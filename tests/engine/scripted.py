@@ -8,7 +8,8 @@ from fuzzer.backends.interface import Settings
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.fitting import fit, outline
 from fuzzer.cases.numbers import Landmarks
-from fuzzer.engine.common.messages import Address, Batch, BatchReport, Description, Fit, Outcome
+from fuzzer.cases.sources import draw_small, source_of
+from fuzzer.engine.common.messages import Address, Batch, BatchReport, Description, DrawSmall, Fit, Outcome
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.faults import Fault, Kind
@@ -33,6 +34,8 @@ class ScriptedWorker:
     def ask(self, request, timeout=None):
         if isinstance(request, Batch):  # The health check.
             return BatchReport()
+        if isinstance(request, DrawSmall):
+            return draw_small(source_of(TARGET, self.limits.case_bytes), request.seed)
         if isinstance(request, Fit):
             try:
                 return fit(TARGET, request.case, request.edit, self.limits.case_bytes)

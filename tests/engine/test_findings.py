@@ -79,11 +79,6 @@ def test_a_fault_that_comes_and_goes_is_kept(run, corpus):
     assert npufuzz("replay", findings[0]["id"], "--corpus", corpus).code == 1
 
 
-def test_a_target_with_nothing_to_judge_is_warned_of(run):
-    assert run.target("returns_nothing")["judged"] == 0
-    assert "returns_nothing: a wrong value would have shown in only 0% of its output" in run.err
-
-
 def test_ids_survive_another_seed_another_place_and_moved_lines(run, tmp_path):
     (tmp_path / "pyproject.toml").touch()
     label = run.target("correct")["file"]

@@ -21,7 +21,7 @@ FROZEN = {
     Manner: "values|shape|dtype|structure|form",
     CompileFailure: "compiler crash|refused|a fatal signal, with no message|no reason given|no end"
     "|compiler does not finish",
-    Trait: "layout|huge stride|non-finite|long|{} given|{} a narrower float|{} a narrower integer|{}={!r}",
+    Trait: "layout|huge stride|non-finite|long|an earlier call|{} given|{} a narrower float|{} a narrower integer|{}={!r}",
     KernelSymptom: "wrong result|write outside a tensor|read outside a tensor"
     "|compiler crash: a fatal signal or a null value|refused: an unresolved materialization"
     "|refused: the front end leaves {} unconverted|{} in only some compiles|a failure in only some compiles",

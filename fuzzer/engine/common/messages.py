@@ -16,6 +16,7 @@ from fuzzer.faults import Fault, Kind
 
 Answer = TypeVar("Answer")
 VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
+FELL_BACK = "the launcher launched no Triton kernel, as when it falls back to torch"
 
 
 class Request(Generic[Answer]):
@@ -83,6 +84,7 @@ class Outcome:
     judged: int = 0
     worst_ulp: float = 0.0
     tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
+    tuner_configs: int = 1  # The most that an autotuner chose among.
     artifacts: dict[str, str] = field(default_factory=dict)
     picture: Picture | None = None  # Only when asked for.
 
@@ -97,6 +99,8 @@ class Tally:
     oversized: int = 0  # Of those, the ones over the memory limit.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
     refused: Counter[tuple[str, str]] = field(default_factory=Counter)  # As documented, by dtype and reason.
+    # Cases that passed and tested nothing, by reason. Others are run in their place.
+    untested: Counter[str] = field(default_factory=Counter)
     excused: int = 0  # Of the skipped and refused cases, those that the target itself calls unsupported.
     kernels: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)  # That define the kernels.
@@ -114,18 +118,9 @@ class Tally:
         return math.floor(1e4 * self.judged / self.outputs) / 1e4 if self.outputs else 0.0
 
     def add(self, other: "Tally") -> None:
-        for name in (
-            "cases",
-            "elements",
-            "outputs",
-            "judged",
-            "rejected",
-            "oversized",
-            "skipped",
-            "refused",
-            "excused",
-        ):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name, amount in vars(other).items():
+            if isinstance(amount, int | Counter):
+                setattr(self, name, getattr(self, name) + amount)
         self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
         self.kernels |= other.kernels
         self.modules |= other.modules
@@ -156,6 +151,7 @@ class BatchReport:
     learnt: Knowledge = field(default_factory=Knowledge)  # Only what is new, but for the landmarks.
     hits: Counter[Bucket] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
+    earlier_calls: list[Recipe] = field(default_factory=list)  # Some of what the worker ran before its last failure.
     inherited_used: int = 0
     # By their seeds: the cases whose kernels have newly gone for a background check, and those that are back.
     awaited: dict[int, Recipe] = field(default_factory=dict)
@@ -196,6 +192,14 @@ class AwaitChecks(Request[BatchReport]):
 class Expand(Request[Case]):
     target: Address
     recipe: Recipe
+
+
+@dataclass(frozen=True)
+class DrawSmall(Request[Case | str]):
+    """The same small case for the same seed and specs. Answered with the reason when there is none."""
+
+    target: Address
+    seed: int
 
 
 @dataclass(frozen=True)

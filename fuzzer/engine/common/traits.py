@@ -33,6 +33,7 @@ class Trait(StrEnum):
     HUGE_STRIDE = "huge stride"
     NON_FINITE = "non-finite"
     LONG = "long"
+    EARLIER_CALL = "an earlier call"
     GIVEN = "{} given"
     NARROW_FLOAT = "{} a narrower float"
     NARROW_INTEGER = "{} a narrower integer"
@@ -96,6 +97,17 @@ def perturbed(case: Case, scale: float = 1) -> dict[str, object]:
             return np.where(np.isfinite(numbers), np.nan_to_num(moved * scale), numbers)
 
     return _changed(drawn_tensors(case), perturb)
+
+
+def randomized(case: Case, seed: int, scale: float = 1, integers_too: bool = False) -> dict[str, object]:
+    """The tensors with ordinary values in place of their own."""
+    rng, values = np.random.default_rng(seed), dict[str, object]()
+    for name, tensor in drawn_tensors(case).items():
+        if is_float(tensor.values.dtype):
+            values[name] = Arrangement.of(tensor).arrange(np.asarray(scale * rng.standard_normal(tensor.shape)))
+        elif integers_too:
+            values[name] = Arrangement.of(tensor).arrange(np.asarray(rng.integers(0, 8 + int(scale), tensor.shape)))
+    return values
 
 
 def shaken(case: Case, seed: int) -> dict[str, object]:

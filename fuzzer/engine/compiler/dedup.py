@@ -175,7 +175,7 @@ class KernelDeduplicator:
         verdict = Verdict(reduction.best, failure._replace(fault=with_tree), attribution, Recurrence())
         subject, as_seen = _as_stored(verdict, Cause(failure.symptom))
         identifier = identifier or finding_id(GENERATED, subject.source)
-        triage = {"status": Status.DUPLICATE, "note": f"Probably {likely}."} if likely else {}
+        triage = {"status": Status.DUPLICATE, "duplicate_of": likely, "note": f"Probably {likely}."} if likely else {}
         self.recorder.store_provisionally(subject, identifier, as_seen, reduction.group.main, **triage)
         return identifier
 

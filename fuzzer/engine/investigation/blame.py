@@ -40,8 +40,11 @@ class _CrossCheck(NamedTuple):
     obstacle: str = ""  # Why the stage could not tell. With neither, the case passes there.
 
 
-def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1) -> Attribution:
-    """A fault that comes and goes needs as many `tries` at each stage as it does where it was found."""
+def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1, fresh: bool = False) -> Attribution:
+    """A fault that comes and goes needs as many `tries` at each stage as it does where it was found.
+
+    `fresh` starts each stage in a new process, where the launcher has no state from other cases.
+    """
     backend, passed = runner.group.main.settings.spec, ""
     *earlier, own = backend.stages
     # A card's compile is several stages in one.
@@ -49,7 +52,7 @@ def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1) -> At
     if fault.blame is not Blame.UNKNOWN:
         return Attribution(fault.blame, fault.evidence, compile_stage if fault.blame is Blame.COMPILER else fault.stage)
     for stage in earlier:
-        seen, obstacle = _cross_check(runner, stage, case, fault, tries)
+        seen, obstacle = _cross_check(runner, stage, case, fault, tries, fresh)
         if seen:
             is_cause = backend.card and stage.blame is Blame.KERNEL and seen.kind in _HIDDEN_CAUSE_KINDS
             evidence = f"{passed}it fails {stage.place} too: {seen.summary}"
@@ -72,7 +75,7 @@ def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fau
         if nearby and (seen := _cross_check(runner, stage, nearby, fault, 1).fault) and seen.kind is fault.kind:
             evidence = f"with its inputs changed a little, it fails {stage.place} too: {seen.summary}"
             return Attribution(stage.blame, evidence, stage.stage)
-    if _is_near_miss(fault):
+    if is_near_miss(fault):
         return Attribution(
             Blame.UNKNOWN, f"{passed}but the error is small enough for another order of rounding to hide"
         )
@@ -81,12 +84,14 @@ def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fau
     return None
 
 
-def _cross_check(runner: Runner, stage: StageSpec, case: Case, fault: Fault, tries: int) -> _CrossCheck:
+def _cross_check(
+    runner: Runner, stage: StageSpec, case: Case, fault: Fault, tries: int, fresh: bool = False
+) -> _CrossCheck:
     main = runner.group.main
     timeout = 2 * main.limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
-    for _ in range(tries):
+    for attempt in range(tries):
         try:
-            outcome = runner.run(case, backend=stage.executor, timeout=timeout)
+            outcome = runner.run(case, backend=stage.executor, timeout=timeout, fresh=fresh and not attempt)
         except BackendUnavailable as error:
             return _CrossCheck(obstacle=str(error))
         if seen := _counterpart(fault, outcome, on_card=bool(main.settings.spec.card)):
@@ -106,7 +111,7 @@ def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:
     return next((other for other in others if other.kind in kinds or resembles(fault, other)), None)
 
 
-def _is_near_miss(fault: Fault) -> bool:
+def is_near_miss(fault: Fault) -> bool:
     got, expected, allowance = (fault.details.get(key) for key in ("got", "expected", "allowance"))
     if not (isinstance(got, float) and isinstance(expected, float) and isinstance(allowance, float)):
         return False

@@ -1,16 +1,18 @@
 """From a failing case to a conclusion: confirm it, find what it needs, shrink it, and say who is to blame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
+from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.conditions import conditions
+from fuzzer.engine.investigation.earlier import shrink_earlier_calls, with_earlier_calls
 from fuzzer.engine.investigation.related import cause_nearby, companions
 from fuzzer.engine.investigation.reproduce import (
     COLD,
@@ -28,6 +30,7 @@ from fuzzer.faults import Blame, Fault, Kind, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
+_VALUE_TRIES_WITH_EARLIER_CALLS = 12
 _SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first cross-check.
 
 
@@ -63,16 +66,26 @@ class Conclusion:
 
 
 class Investigation:
-    def __init__(self, runner: Runner, outline: Outline, case: Case, fault: Fault, shadowed_too: bool = False) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        outline: Outline,
+        case: Case,
+        fault: Fault,
+        shadowed_too: bool = False,
+        history: Sequence[Recipe] = (),
+    ) -> None:
+        """`history` is what the worker had run before."""
         self.runner, self.outline, self.case, self.fault = runner, outline, case, fault
-        self.seen_first = case
+        self.seen_first, self._history, self._may_need_earlier = case, history, not (case.earlier or is_timeout(fault))
         self.probe = Probe(runner, fault, shadowed_too)
         self.needs: frozenset[str] = frozenset()
         self.recurrence = Recurrence()
 
     def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
-        confirmations = 1 if self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal else _CONFIRMATIONS
+        is_costly = self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal or self.case.earlier
+        confirmations = 1 if is_costly else _CONFIRMATIONS
         if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
             return self._conclude_flaky(is_known)
         if conclusion := self._shrink_and_blame(is_known):
@@ -80,7 +93,16 @@ class Investigation:
         self.case, self.needs = self.seen_first, frozenset()  # It was only luck that it came back so far.
         return self._conclude_flaky(is_known)
 
+    def _conclude_with_earlier_calls(self, is_known: Callable[[Identity], bool]) -> Conclusion | None:
+        """It takes several new processes, so it is tried once, and only on a sign that the launcher keeps state."""
+        is_due, self._may_need_earlier = self._may_need_earlier, False
+        if not (is_due and (case := with_earlier_calls(self.probe, self.seen_first, self._history))):
+            return None
+        return Investigation(self.runner, self.outline, case, self.fault, self.probe.shadowed_too).conclude(is_known)
+
     def _conclude_flaky(self, is_known: Callable[[Identity], bool]) -> Conclusion:
+        if conclusion := self._conclude_with_earlier_calls(is_known):
+            return conclusion
         self.recurrence = measure_recurrence(self.probe, self.case)
         return (self.recurrence.returns and self._shrink_and_blame(is_known, is_last_try=True)) or self._unconfirmed()
 
@@ -100,10 +122,19 @@ class Investigation:
         shrinker = self._shrinker(self._fails)
         if self.fault.kind in traits.VALUE_KINDS:
             shrinker.shrink_sizes()
-            if is_known(identity := self._identity(self.fault, shrinker, first)):
-                return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
+        is_new = not is_known(identity := self._identity(self.fault, shrinker, first))
+        if self.fault.kind in traits.VALUE_KINDS and not is_new:
+            return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
+        if is_new and first.blame is not Blame.KERNEL and self.fault.blame is Blame.UNKNOWN:
+            # The stages may differ only in what the launcher remembers in each.
+            if conclusion := self._conclude_with_earlier_calls(is_known):
+                return conclusion
+            first = self._attribution(start, fresh=True)
+            self.probe.renew()
         shrinker.shrink()
         last = first if shrinker.case is start else self._attribution(shrinker.case)
+        if last.blame is not first.blame:
+            last = self._attribution(shrinker.case, fresh=True)
         if Blame.UNKNOWN not in (first.blame, last.blame) and last.blame is not first.blame:
             # It slipped to another party's bug. Asking at every step is slow, so only now.
             self.probe.renew()
@@ -116,7 +147,7 @@ class Investigation:
         if not (is_last_try or is_timeout(self.fault)):
             return None
         # Slow and not endless, or gone for now: the case first seen is the one known to fail.
-        identity = Identity(*self.probe.symptom, attribution.blame, self.needs)
+        identity = Identity(*self.probe.symptom, attribution.blame, self.needs | self._state_needs)
         return replace(self._as_first_seen(identity, attribution.evidence), stage=attribution.stage)
 
     def _unconfirmed(self) -> Conclusion:
@@ -197,22 +228,28 @@ class Investigation:
     def _shrinker(self, fails: Callable[[Case], bool]) -> Shrinker:
         wary = self.fault.kind is Kind.MISMATCH
         tries = _VALUE_TRIES_FOR_ADVICE if self.fault.kind is Kind.IMPRECISE else MOST_VALUE_TRIES
+        if self.case.earlier:  # Each try needs a new process.
+            wary, tries = False, _VALUE_TRIES_WITH_EARLIER_CALLS
         return Shrinker(self.case, self.outline, self.runner.fit, fails, self.probe.has_time, wary, tries)
 
-    def _attribution(self, case: Case) -> Attribution:
+    def _attribution(self, case: Case, fresh: bool = False) -> Attribution:
         seen = self.probe.observe(case) if self.fault.kind in traits.VALUE_KINDS else None
         fault = seen[0] if seen else self.fault
-        return assign_blame(self.runner, case, fault, RERUNS if VARIES in fault.details else self.probe.tries)
+        return assign_blame(self.runner, case, fault, RERUNS if VARIES in fault.details else self.probe.tries, fresh)
 
     def _identity(self, fault: Fault, shrinker: Shrinker, attribution: Attribution) -> Identity:
         fault = attribution.cause or fault
         signature, needs = fault.signature, frozenset() if attribution.cause else self.needs
-        if fault.kind is Kind.MISMATCH and self._needs_length(shrinker):
+        if fault.kind is Kind.MISMATCH and not self.case.earlier and self._needs_length(shrinker):
             needs |= {traits.Trait.LONG}
         if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
             # A kernel that mishandles a layout does so for each tensor that has it.
             signature = f"{fault.site.function}: {fault.details.get('access')}"
-        return Identity(fault.kind, signature, attribution.blame, needs)
+        return Identity(fault.kind, signature, attribution.blame, needs | self._state_needs)
+
+    @property
+    def _state_needs(self) -> frozenset[str]:
+        return frozenset([traits.Trait.EARLIER_CALL] * bool(self.case.earlier))
 
     def _needs_length(self, shrinker: Shrinker) -> bool:
         """Whether it starts at some length whatever the values, unlike a rounding error that merely grows with it."""
@@ -240,11 +277,20 @@ class Investigation:
         identity, symptoms = self._identity(fault, shrinker, attribution), frozenset(map(Symptom.of, (fault, *others)))
         if is_known(identity):
             return Conclusion(identity, case, fault, symptoms=symptoms, is_shadowed=is_shadowed)
-        around = (
-            Survey() if self.probe.is_cold or fault.fatal else survey(self.probe, self.outline, case, self.seen_first)
-        )
-        if fault.kind is not Kind.IMPRECISE:
-            self.recurrence = try_cold(self.probe, case, self.recurrence)
+        if case.earlier:
+            self.probe.renew()
+            case, said = shrink_earlier_calls(self.probe, self.outline, case), [*said, "needs an earlier call"]
+            fault = seen[0] if (seen := self.probe.observe(case)) else fault
+        elif fault.kind is not Kind.IMPRECISE and not self.recurrence.is_cold:
+            if self.probe.observe_cold(case, 1):
+                self.recurrence.count(True)
+            elif conclusion := self._conclude_with_earlier_calls(is_known):
+                return conclusion
+            else:
+                self.recurrence = try_cold(self.probe, case, self.recurrence)
+        self.probe.renew()
+        is_costly = self.probe.is_cold or fault.fatal or case.earlier
+        around = Survey() if is_costly else survey(self.probe, self.outline, case, self.seen_first)
         rate = self.recurrence
         said += [f"with it, {other.summary}" for other in others] + rate.remarks()
         keeps_texts = attribution.blame is not Blame.KERNEL or rate.returns < rate.reruns

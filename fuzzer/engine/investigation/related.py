@@ -1,11 +1,9 @@
 """Finds the faults that one fix would remove together, so that they are one finding."""
 
-import numpy as np
+from collections.abc import Iterator
 
 from fuzzer.cases.case import Case, is_gradient
 from fuzzer.cases.edits import Edit, Outline
-from fuzzer.cases.layouts import Arrangement
-from fuzzer.dtypes import is_float
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.gradients import may_be_a_consequence, may_come_of
 from fuzzer.engine.common.messages import Outcome, Symptom
@@ -31,11 +29,10 @@ def companions(
     def pattern(one: Fault) -> list[bool]:
         return [Symptom.of(one) in map(Symptom.of, trial.faults) for trial in executor]
 
-    return [
-        other
-        for other in alike
-        if other is fault or (pattern(other) == pattern(fault) and assign_blame(runner, case, other).blame is blame)
-    ]
+    def blames(other: Fault) -> Iterator[Blame]:
+        return (assign_blame(runner, case, other, fresh=fresh).blame for fresh in (False, True))
+
+    return [other for other in alike if other is fault or (pattern(other) == pattern(fault) and blame in blames(other))]
 
 
 def _may_share_a_cause(one: Fault, other: Fault) -> bool:
@@ -65,11 +62,7 @@ def cause_nearby(runner: Runner, outline: Outline, case: Case, fault: Fault) -> 
 
 
 def _ordinary(runner: Runner, case: Case, scale: float = 1) -> Case | None:
-    rng, values = np.random.default_rng(0), dict[str, object]()
-    for name, tensor in traits.drawn_tensors(case).items():
-        if is_float(tensor.values.dtype):
-            values[name] = Arrangement.of(tensor).arrange(np.asarray(scale * rng.standard_normal(tensor.shape)))
-    return runner.fit(case, Edit(values))
+    return runner.fit(case, Edit(traits.randomized(case, 0, scale)))
 
 
 def _roomy(runner: Runner, outline: Outline, case: Case) -> Case:

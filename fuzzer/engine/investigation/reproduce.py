@@ -133,8 +133,6 @@ def measure_recurrence(probe: Probe, case: Case) -> Recurrence:
 
 def try_cold(probe: Probe, case: Case, warm: Recurrence) -> Recurrence:
     """Tries a failure in a new process with an empty cache. One that a compile or a process decides shows here."""
-    if warm.is_cold:
-        return warm
     cold = Recurrence(is_cold=True)
     if cold.count(probe.observe_cold(case, max(probe.tries, _COLD_RETURNS))):
         warm.count(True)

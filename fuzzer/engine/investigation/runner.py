@@ -1,9 +1,12 @@
 """Runs chosen cases of one target, whatever they do to their worker."""
 
+from typing import Any, cast
+
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
-from fuzzer.engine.common.messages import Address, Fit, Outcome, Run
-from fuzzer.engine.pool.group import WorkerGroup, outside_any_case
+from fuzzer.cases.recipe import Recipe
+from fuzzer.engine.common.messages import Address, DrawSmall, Expand, Fit, Outcome, Request, Run
+from fuzzer.engine.pool.group import Worker, WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
 from fuzzer.errors import ReferenceRaised, TargetError
 
@@ -11,13 +14,23 @@ from fuzzer.errors import ReferenceRaised, TargetError
 class Runner:
     def __init__(self, group: WorkerGroup, target: Address, compile_seconds: float | None = None) -> None:
         self.group, self.target, self.compile_seconds = group, target, compile_seconds
+        self._unused: set[Worker] = set()  # Those known to have called no launcher since they started.
 
     def fit_or_reason(self, case: Case, edit: Edit) -> Case | str:
+        return self._make(Fit(self.target, case, edit))
+
+    def draw(self, how: Recipe | int) -> Case | None:
+        """From a recipe, or a small one from a seed."""
+        drawn = self._make(DrawSmall(self.target, how) if isinstance(how, int) else Expand(self.target, how))
+        return drawn if isinstance(drawn, Case) else None
+
+    def _make(self, request: Fit | Expand | DrawSmall) -> Case | str:
         try:
             with outside_any_case():
-                return self.group.main.ask(Fit(self.target, case, edit))
+                made: Case | str = self.group.main.ask(cast("Request[Any]", request))
         except TargetError as error:
             return str(error)
+        return made
 
     def fit(self, case: Case, edit: Edit) -> Case | None:
         fitted = self.fit_or_reason(case, edit)
@@ -32,12 +45,17 @@ class Runner:
         artifacts: bool = False,
         timeout: float | None = None,
         cold: bool = False,
+        fresh: bool = False,
     ) -> Outcome:
-        """`cold` runs it in a spare worker, which starts with an empty compile cache.
+        """`cold` runs it in a spare worker, which starts with an empty compile cache. `fresh` runs it in a new process,
+        as a case with earlier calls always is.
 
         A target that turns out broken on this case only makes it skipped: a finding must not be lost over that.
         """
         worker = self.group.worker(backend, cold)
+        if (fresh := fresh or bool(case.earlier)) and worker not in self._unused:
+            worker.retire()
+        self._unused.discard(worker)
         request = Run(self.target, case, wait, artifacts, compile_seconds=self.compile_seconds)
         try:
             try:
@@ -48,6 +66,7 @@ class Runner:
             outcome = Outcome(
                 skipped=str(error), reference_error=error.reason if isinstance(error, ReferenceRaised) else ""
             )
-        if any(fault.fatal for fault in outcome.faults):
+        if fresh or any(fault.fatal for fault in outcome.faults):
             worker.retire()
+            self._unused.add(worker)
         return outcome

@@ -12,10 +12,12 @@ from fuzzer.engine.pool.process import Died
 from fuzzer.errors import TargetError
 from fuzzer.faults import Kind
 
+# Each target that the user names gets these, however short --time is: a bug in a fifth of the cases then shows 99 times
+# in 100.
+LEAST_CASES = 24
 _HOPELESS_SKIPS = 48
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
-# Fewer cases may all be empty or refused ones, for which a launcher rightly launches nothing.
-_HOPELESS_WITHOUT_A_LAUNCH = 8
+_UNTESTED_PER_CASE = 10
 
 
 def run_batch(worker: Worker, batch: Batch, outline: Outline, timeout: float | None) -> BatchReport:
@@ -47,24 +49,39 @@ def _from_heartbeat(worker: Worker, batch: Batch, outline: Outline, death: Died)
 
 
 def is_hopeless(tally: Tally) -> bool:
-    """Whether to give up on running a first case."""
+    """Whether to give up on the target."""
     repeated = tally.refused.total() - len(tally.refused)
-    return not tally.cases and (tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS)
+    cannot_run = not tally.cases and (tally.attempts >= _HOPELESS_SKIPS or repeated >= _HOPELESS_REFUSALS)
+    return cannot_run or _is_mostly_untested(tally)
 
 
 def why_no_case_ran(tally: Tally) -> str:
-    return f"no case could be run: {next(iter([*tally.skipped, *(why for _, why in tally.refused)]))}"
+    reasons = tally.skipped + tally.untested + Counter({why: count for (_, why), count in tally.refused.items()})
+    advice = "; if `unsupported` is not meant to cover them all, narrow it" * bool(tally.excused)
+    return f"no case could be run: {reasons.most_common(1)[0][0]}{advice}"
 
 
-def shortfall(tally: Tally, findings: Sequence[Finding], had_all_its_cases: bool) -> str:
-    """The error that a finished search is, unless a finding explains it."""
-    if not tally.cases:
-        return "" if findings or tally.excused == tally.attempts else why_no_case_ran(tally)
-    had_work = had_all_its_cases and tally.outputs
-    is_explained = any(finding.kind is not Kind.IMPRECISE for finding in findings)
-    if tally.kernels or is_explained or not (had_work or tally.cases >= _HOPELESS_WITHOUT_A_LAUNCH):
+def shortfall(tally: Tally, findings: Sequence[Finding]) -> str:
+    """Why a finished search has tested too little to pass, and what to change. A new finding fails it anyway."""
+    if any(finding.is_alarming for finding in findings) or not (tally.attempts or tally.untested):
         return ""
-    return (
-        f"its launcher launched no Triton kernel in {tally.cases:,} cases, so none was tested; "
-        "if it calls a library, that may have fallen back to torch"
+    if tally.caveats:
+        return "; ".join(sorted(tally.caveats))
+    if not tally.cases:
+        return why_no_case_ran(tally)
+    if _is_mostly_untested(tally):
+        return f"in {tally.untested.total():,} cases, {tally.untested.most_common(1)[0][0]}"
+    # The cases of a dtype that the chip lacks are refused until the planner has learnt to avoid them.
+    excused = Counter(
+        {why: count for (_, why), count in tally.refused.items() if tally.cases < LEAST_CASES < tally.attempts}
     )
+    if (skipped := tally.skipped + excused).total() > tally.cases:
+        why = skipped.most_common(1)[0][0]
+        return f"only {tally.cases:,} of {tally.attempts:,} cases were tested: {why}; narrow its specs to what can be"
+    if not (tally.judged or any(finding.kind is not Kind.IMPRECISE for finding in findings)):
+        return f"`rejects` forbids all {tally.cases:,} of its cases, so no kernel was tested: give it more cases"
+    return ""
+
+
+def _is_mostly_untested(tally: Tally) -> bool:
+    return tally.untested.total() >= _HOPELESS_SKIPS + _UNTESTED_PER_CASE * tally.cases

@@ -61,9 +61,14 @@ class Job(ABC, Generic[Report]):
         return not self.ended_by and self._cases_left > 0
 
     @property
+    def lacks_cases(self) -> bool:
+        """Whether it has had too few for a pass to mean anything."""
+        return False
+
+    @property
     def is_owed_a_batch(self) -> bool:
         """However little is left of the budget."""
-        return not (self.ended_by or self.batches) and self.share == 1
+        return self.lacks_cases or (not (self.ended_by or self.batches) and self.share == 1)
 
     @property
     def found(self) -> int:
@@ -126,7 +131,13 @@ class Job(ABC, Generic[Report]):
         tally = self.tally
         return TargetResult(
             *(self.name, self.file, tally.cases, tally.elements, tally.judged_share, round(self.seconds, 2)),
-            *(dict(tally.rejected), dict(tally.skipped), self.unchecked, sorted(tally.kernels), dict(tally.cells)),
+            *(
+                dict(tally.rejected + tally.untested),
+                dict(tally.skipped),
+                self.unchecked,
+                sorted(tally.kernels),
+                dict(tally.cells),
+            ),
             *(self.ended_by, self.error, tally.oversized),
         )
 

@@ -47,7 +47,7 @@ class KnownBugs:
     def owner(self, bucket: Bucket) -> Entry | None:
         """The finding that explains these failures: one with their symptom, all of whose needs they meet."""
         alike = [entry for entry in self.entries.values() if bucket.symptom in entry.symptoms]
-        fitting = [entry for entry in alike if entry.identity.needs <= bucket.traits]
+        fitting = [entry for entry in alike if entry.identity.needs <= {*bucket.traits, traits.Trait.EARLIER_CALL}]
         return self._investigated.get(bucket) or min(fitting, key=lambda entry: len(entry.identity.needs), default=None)
 
     def fuller(self, conclusion: Conclusion) -> Entry | None:

@@ -69,12 +69,13 @@ class Recorder:
             occasion = Occasion(f"run {self.run}", source_hash(subject.source), self.settings.name, self.environment)
             self.corpus.add_hits(self.run, hits, occasion)
 
-    def announce(self, subject: Subject, identifier: str, hits: int) -> None:
+    def announce(self, subject: Subject, identifier: str, hits: int) -> Finding | None:
         """With the status that being hit gives it."""
         self.add_hits(subject, {identifier: hits})
         self._ids[subject[:2]][identifier] = True
         if finding := self.corpus.finding(identifier):
             self.observer.found(finding)
+        return finding
 
     def findings(self, file: str, target: str) -> list[Finding]:
         return list(filter(None, map(self.corpus.finding, list(self._ids[file, target]))))

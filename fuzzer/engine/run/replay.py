@@ -11,22 +11,34 @@ from pathlib import Path
 from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings
 from fuzzer.cases.case import Case, is_gradient, is_upstream
+from fuzzer.cases.describing import describe_case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.common.messages import Address
+from fuzzer.engine.common import traits
+from fuzzer.engine.common.messages import Address, Description, Symptom
 from fuzzer.engine.common.signatures import as_failure
-from fuzzer.engine.investigation.reproduce import BACKGROUND_KINDS, COLD, STOPPING_KINDS, Recurrence, resembles
+from fuzzer.engine.investigation.reproduce import (
+    BACKGROUND_KINDS,
+    COLD,
+    STOPPING_KINDS,
+    Recurrence,
+    resembles,
+    see_again,
+)
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import Lost, check_health, compile_limit, load, local_group
+from fuzzer.engine.run.nearby import failures_near
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Blame, Fault, Kind
 from fuzzer.generator.vetting import written
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile, find_again
 from fuzzer.versions import TOOLCHAIN, differences, is_upgrade
+
+_TRIES_AFTER_EARLIER_CALLS = 3  # Each needs a new process.
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,15 @@ class Replayed:
     error: str | None = None  # Why it could not be replayed, which is never taken for a fix.
     is_gone: bool = False
     is_hidden: bool = False  # Its case fails in another way.
-    is_waived: bool = False  # Its case is no longer valid, and a person has set the finding aside.
+    is_waived: bool = False  # It can no longer be replayed, and nobody expects it to fail.
+
+    @property
+    def has_failed(self) -> bool:
+        return self.is_hidden or (self.reproduced and self.finding.kind is not Kind.IMPRECISE)
+
+
+class _Outdated(TargetError):
+    """The finding's file, target or case is no longer there."""
 
 
 def replay(
@@ -63,14 +83,21 @@ def replay(
                 name = choose(name)
                 group = local_group(fork_server(), Settings(name, reproducer.soc, device), limits, stop)
                 file = _file_of(finding, reproducer, corpus, fork_server().folder, note)
-                if finding.target not in load(group.main, file):
-                    raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
+                if not (described := load(group.main, file).get(finding.target)):
+                    raise _Outdated(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
                 occasion = Occasion("replay", source, name, group.main.environment())
                 limit = compile_limit(group) if finding.file == GENERATED else None
-                replayed = replay_case(Runner(group, Address(file.path, finding.target), limit), finding, reproducer)
+                runner = Runner(group, Address(file.path, finding.target), limit)
+                replayed = replay_case(runner, finding, reproducer)
+                if replayed.is_gone and finding.file != GENERATED and finding.status is not Status.WONTFIX:
+                    replayed = _search_nearby(runner, described, corpus, replayed, reproducer)
                 check_health(group)
                 yield _with_status(corpus, replayed, occasion)
+            except _Outdated as error:
+                is_waived = finding.status not in OPEN
+                hint = "" if is_waived else f"; if that is as it should be, triage {finding.id} as wontfix"
+                yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}", is_waived=is_waived)
             except (TargetError, BackendUnavailable, Lost) as error:
                 hint = " (or replay it elsewhere, with --backend)" if isinstance(error, BackendUnavailable) else ""
                 yield Replayed(finding, name, error=f"cannot replay {finding.id}: {error}{hint}")
@@ -84,7 +111,10 @@ def _file_of(
 ) -> TargetFile:
     if finding.file == GENERATED:
         return TargetFile(written(reproducer.source, scratch), GENERATED)
-    file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
+    try:
+        file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
+    except TargetError as error:
+        raise _Outdated(str(error)) from None
     if file.path != reproducer.path:
         note(f"Replaying {finding.id} against {file.path}")
     return file
@@ -92,7 +122,7 @@ def _file_of(
 
 def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:
     finding = replayed.finding
-    if replayed.reproduced and finding.status is Status.FIXED:
+    if replayed.reproduced and corpus.is_thought_fixed(finding):
         finding = corpus.change_status(finding, Status.REGRESSED, occasion)
     elif replayed.is_gone and finding.status in OPEN:
         finding = corpus.change_status(finding, Status.FIXED, occasion)
@@ -105,11 +135,9 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
     fitted = runner.fit_or_reason(reproducer.case, Edit())
     if isinstance(fitted, str) or _drawn(fitted, reproducer.case) != _drawn(reproducer.case, reproducer.case):
         reason = fitted if isinstance(fitted, str) else "a size, dtype, layout or value is outside today's specs"
-        is_waived = finding.status in (Status.WONTFIX, Status.DUPLICATE)
-        error = f"cannot replay {finding.id}: its case no longer fits {finding.file}::{finding.target}: {reason}"
-        hint = "" if is_waived else f"; if that input is not valid, triage {finding.id} as wontfix"
-        return Replayed(finding, backend, error=error + hint, is_waived=is_waived)
+        raise _Outdated(f"its case no longer fits {finding.file}::{finding.target}: {reason}")
     tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
+    tries = _TRIES_AFTER_EARLIER_CALLS if fitted.earlier and finding.returns == finding.reruns else tries
     is_cold, other, is_idle = COLD in reproducer.fault.details, None, True
     # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
     for cold in [False] * tries + [True] * tries * is_cold:
@@ -123,8 +151,8 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
         if same := next(filter(partial(_is_same, finding, reproducer.fault), faults), None):
             return Replayed(finding, backend, True, same.summary)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
-            error = f"cannot replay {finding.id}: the launcher now stops for another reason: {stopped.summary}"
-            return Replayed(finding, backend, error=error, is_hidden=True)
+            other = stopped
+            break
         other = other or next((fault for fault in faults if fault.kind is not Kind.IMPRECISE), None)
     if other:
         remark = f"it now gives {other.kind}, which may hide it: {other.summary}"
@@ -145,6 +173,28 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
     return Replayed(finding, backend, remark=passes, is_gone=True)
 
 
+def _search_nearby(
+    runner: Runner, described: Description, corpus: Corpus, passed: Replayed, reproducer: Reproducer
+) -> Replayed:
+    """A failure there is this finding's unless another finding, which still shows, explains it."""
+    finding, state = passed.finding, traits.Trait.EARLIER_CALL
+
+    @cache
+    def explanations() -> list[tuple[Symptom, set[str]]]:
+        others = [each for each in corpus.known(finding.file, finding.target) if each[0].id != finding.id]
+        showing = [each for each in others if each[0].investigated and see_again(runner, *each, is_expected=True)]
+        return [(Symptom.of(stored.fault), set(other.needs)) for other, stored in showing]
+
+    wait = reproducer.fault.kind in BACKGROUND_KINDS
+    for bucket, fault, case in failures_near(runner, described, reproducer.case, wait):
+        present = {*bucket.traits, state}
+        is_alike = _is_same(finding, reproducer.fault, fault) and set(finding.needs) <= present
+        if is_alike and not any(symptom == bucket.symptom and needs <= present for symptom, needs in explanations()):
+            remark = f"its stored case passes, but it still fails with {describe_case(case)}: {fault.summary}"
+            return Replayed(finding, passed.backend, True, remark)
+    return replace(passed, remark=f"{passed.remark}, and so do the cases near it")
+
+
 def _is_same(finding: Finding, stored: Fault, now: Fault) -> bool:
     if finding.file == GENERATED:
         is_flaky_compile = COLD in stored.details and stored.kind is now.kind is Kind.COMPILE_ERROR
@@ -158,4 +208,4 @@ def _drawn(case: Case, stored: Case) -> bytes:
     """An upstream gradient that the target has come to need since is no change to the case."""
     names = [name for name in sorted(case.inputs) if name in stored.inputs or not is_upstream(name)]
     inputs = {name: case.inputs[name] for name in names if name not in case.derived}
-    return fingerprint(replace(case, inputs=inputs, derived=frozenset()))
+    return fingerprint(replace(case, inputs=inputs, derived=frozenset(), earlier=()))

@@ -115,7 +115,7 @@ class Schedule:
         else:
             job = min(waiting, key=self._priority)
             share = job.share / sum(each.share for each in self.jobs)
-            seconds = min(_BATCH_SECONDS, left, plan.seconds * share)
+            seconds = _BATCH_SECONDS if job.lacks_cases else min(_BATCH_SECONDS, left, plan.seconds * share)
         return Slot(job, job.reserve(), seconds)
 
     def _priority(self, job: Job[Any]) -> tuple[float, ...]:

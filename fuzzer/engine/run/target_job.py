@@ -13,7 +13,7 @@ from fuzzer.engine.investigation.reproduce import KNOWN_HANG_SPEEDUP
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.engine.pool.process import Died
-from fuzzer.engine.run.batches import is_hopeless, run_batch, shortfall
+from fuzzer.engine.run.batches import LEAST_CASES, is_hopeless, run_batch, shortfall
 from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.job import Job
 from fuzzer.engine.run.plan import Plan
@@ -43,7 +43,7 @@ class TargetJob(Job[BatchReport]):
         self._rng = random.Random(f"{plan.seed} {self.name}")
         self._inherited = recorder.corpus.kept_recipes(file.label, self.name)  # From earlier runs, and not yet rerun.
         self._is_backed_off = False
-        self._remarks: set[str] = set()
+        self._modules: set[str] = set()
         self._begin(snapshot, described)
 
     def _begin(self, snapshot: Snapshot, described: Description) -> None:
@@ -58,6 +58,7 @@ class TargetJob(Job[BatchReport]):
         if described:
             self._inherited, self.charge = self._kept(), charge
             self.tally.refused.clear()
+            self.tally.caveats.clear()
             self._begin(snapshot, described)
 
     @property
@@ -67,6 +68,11 @@ class TargetJob(Job[BatchReport]):
     @property
     def is_occupied(self) -> bool:
         return not self._has_resumed or self.is_investigating
+
+    @property
+    def lacks_cases(self) -> bool:
+        is_short = self.tally.attempts < LEAST_CASES and self.wants_a_batch and not self.dedup.has_alarmed
+        return self.share == 1 and is_short
 
     @property
     def is_owed_a_batch(self) -> bool:
@@ -101,7 +107,7 @@ class TargetJob(Job[BatchReport]):
     def investigate(self, group: WorkerGroup, report: BatchReport, seconds: float) -> None:
         with self._lock:  # Held while its failures are investigated, so that each is only once.
             self._back_off(report, seconds)
-            self._remark_on(report.tally)
+            self._name_modules(report.tally)
             learnt, knowledge = report.learnt, self.knowledge
             self.charge += seconds / (_NOVELTY_BONUS if len(learnt.kept) > learnt.variants else 1)
             if learnt.kept:
@@ -125,17 +131,17 @@ class TargetJob(Job[BatchReport]):
                 self.investigate(group, report, 0)
 
     def finish(self, cut_short: Ending | None) -> None:
-        if not (cut_short or self.error) and (lack := shortfall(self.tally, self.findings(), self._cases_left <= 0)):
+        is_judged = self.share == 1 and not (self.error or (cut_short and self.lacks_cases))
+        if is_judged and cut_short is not Ending.FAIL_FAST and (lack := shortfall(self.tally, self.findings())):
             self.fail(lack)
         super().finish(cut_short)
 
-    def _remark_on(self, tally: Tally) -> None:
-        # A library's generic kernels may have the same names as its Ascend ones.
-        foreign = [each for each in tally.modules if "." in each and not each.endswith(f".{self.address.path.stem}")]
-        remarks = {f"warning: {self.label}: {caveat}" for caveat in tally.caveats}
-        for remark in sorted({*remarks, *(f"{self.label} launches kernels from {m}" for m in foreign)} - self._remarks):
-            self._remarks.add(remark)
-            self.recorder.observer.note(remark)
+    def _name_modules(self, tally: Tally) -> None:
+        """A library's generic kernels may have the same names as its Ascend ones."""
+        for module in sorted(tally.modules - self._modules):
+            self._modules.add(module)
+            if "." in module and not module.endswith(f".{self.address.path.stem}"):
+                self.recorder.observer.note(f"{self.label} launches kernels from {module}")
 
     def _back_off(self, report: BatchReport, seconds: float) -> None:
         self._losses = self._losses + 1 if report.fatal else 0

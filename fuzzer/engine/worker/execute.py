@@ -46,6 +46,8 @@ class Executor:
     ) -> tuple[Outcome, Execution]:
         """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
         try:
+            for call in case.earlier:
+                _CaseRun(self, target, call, measure=False).launch()
             attempt = _CaseRun(self, target, case, measure)
             outcome, execution = attempt.run()
             if target.gradients and gradients.may_hide_forward(case, outcome):
@@ -73,12 +75,16 @@ class _CaseRun:
             tuner_pick=case.seed // 2,
         )
 
+    def launch(self) -> Execution:
+        return self._execute(self.call)
+
     def run(self) -> tuple[Outcome, Execution]:
-        execution = self._execute(self.call)
+        execution = self.launch()
         if refusal := self._documented_refusal(execution):
             return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
         constants = (value for launch in execution.launches for value in launch.constants.values())
         outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
+        outcome.tuner_configs = getattr(execution, "tuner_configs", 1)
         outcome.is_idle = not execution.launches and not self.case.broken and _has_elements(self.case)
         faults = list(execution.faults)
         if self.case.broken:
@@ -110,7 +116,10 @@ class _CaseRun:
         wrong = (
             gradients.told_apart(ranked, self.case, self.compared.passes.seen) if self.target.gradients else ranked[:1]
         )
+        wrong_elements = sum(len(each.places) for each in verdict.wrong.values())
         poisoned = self._dependence_on_poison(execution, got, bool(wrong))
+        # How much is wrong tells later whether this is still the same bug.
+        poisoned = [replace(each, details={**each.details, "wrong": wrong_elements}) for each in poisoned]
         if self.varies:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]

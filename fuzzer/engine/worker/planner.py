@@ -15,7 +15,7 @@ from fuzzer.cases.fitting import outline
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import Batch, BatchReport
+from fuzzer.engine.common.messages import FELL_BACK, Batch, BatchReport
 from fuzzer.engine.common.traits import dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
@@ -29,6 +29,8 @@ _FEW_VARIANTS = 16
 # Each of its compiles is followed by about this many elements, in no fewer and no more cases than these.
 _ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 17, 8, 48
 _MUTATION_CHANCE = 0.4
+# While more than this share of the cases fall back to torch, the next ones are varied from those that did not.
+_MOST_FALLBACKS = 0.2
 # Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
 _CHUNK, _CHUNK_ELEMENTS = 8, 1 << 19
 # A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
@@ -54,13 +56,18 @@ class Planner:
                     first = self._valid(self.source.vary(None, self.rng))
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
-                variants = self.report.learnt.variants
+                variants, fallbacks = self.report.learnt.variants, self._fallbacks
                 yield drawn
-                yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
+                if self._fallbacks == fallbacks:
+                    yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
 
     @property
     def _attempts(self) -> int:
         return self.batch.so_far.attempts + self.report.tally.attempts
+
+    @property
+    def _fallbacks(self) -> int:
+        return self.batch.so_far.skipped[FELL_BACK] + self.report.tally.skipped[FELL_BACK]
 
     def _recipes(self) -> Iterator[Recipe]:
         fresh, kept = self.source.recipes(self.rng), self.batch.knowledge.kept
@@ -69,7 +76,10 @@ class Planner:
             yield recipe.reseeded(self.rng)
             yield next(fresh)
         while True:
-            if kept and self._attempts > _CASES_PER_EXTRA_VARIATION and self.rng.random() < _MUTATION_CHANCE:
+            launching = kept or self.report.learnt.kept  # Only a case that launches a kernel is kept.
+            if launching and self._fallbacks > _MOST_FALLBACKS * self._attempts:
+                yield self.source.vary(self.rng.choice(launching), self.rng, same_sizes=self.rng.random() < 0.5)
+            elif kept and self._attempts > _CASES_PER_EXTRA_VARIATION and self.rng.random() < _MUTATION_CHANCE:
                 yield self.source.vary(self.rng.choice(kept), self.rng)
             else:
                 yield next(fresh)

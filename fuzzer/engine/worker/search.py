@@ -17,7 +17,7 @@ from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import Batch, BatchReport, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import FELL_BACK, Batch, BatchReport, Failure, Outcome, Symptom
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.planner import Planner
@@ -32,6 +32,12 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 # Measuring an error in ulp runs the reference again, so after a dtype's first cases only some get it.
 _ALWAYS_MEASURED = 32
 _MEASURED_ONE_IN = 32
+_NOTHING_JUDGED = (
+    "no wrong value would have shown in the result: bound the inputs that drown it in overflow or rounding"
+)
+_NO_OUTPUT = "there was no output to judge: return the result, or list the tensors that hold it in writes"
+# Of a target's calls in this process, the first and the last are kept, in case a failure needs one of them.
+_FIRST_CALLS, _MOST_CALLS = 8, 64
 
 Check = Future[Fault | None]
 
@@ -58,6 +64,7 @@ class Search:
         self.restart = RestartPolicy()
         # The background checks still running, each with the first case that waits for it.
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
+        self.calls: dict[Target, list[Recipe]] = defaultdict(list)
 
     def run_batch(self, target: Target, batch: Batch) -> BatchReport:
         report = self._collect(target, _BatchRun(self, target, batch).run())
@@ -106,12 +113,17 @@ class _BatchRun:
     def run(self) -> BatchReport:
         search, deadline = self.search, time.monotonic() + self.batch.seconds
         planner = Planner(self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes)
+        calls = search.calls[self.target]
         for case, recipe in planner.cases():
             must_report = self._try(case, recipe)
+            calls.append(recipe)
+            del calls[_FIRST_CALLS : _FIRST_CALLS - _MOST_CALLS]
             self.report.fatal |= search.restart.is_due()
-            is_spent = self.tally.attempts >= self.batch.cases or time.monotonic() > deadline
+            is_spent = max(self.tally.attempts, self.tally.untested.total()) >= self.batch.cases
+            is_spent |= time.monotonic() > deadline
             if must_report or self.report.fatal or is_spent:
                 break
+        self.report.earlier_calls = calls[:-1] if self.report.failures else []
         return self.report
 
     def _try(self, case: Case, recipe: Recipe) -> bool:
@@ -128,7 +140,7 @@ class _BatchRun:
                 self.report.awaited[first.seed] = first
             elif fault := check.result():
                 late[Symptom.of(fault)] = fault
-        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()])
+        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], bool(execution.launches))
         self._learn(recipe, dtypes, outcome, execution)
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
@@ -140,25 +152,26 @@ class _BatchRun:
         self.report.fatal = any(fault.fatal for fault in faults)
         return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
 
-    def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault]) -> None:
+    def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault], has_launched: bool) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
         tally.excused += bool(outcome.skipped and case.unsupported)
+        has_failed = bool(kinds - {Kind.IMPRECISE})
         if outcome.refused or (outcome.skipped and case.unsupported):
             tally.refused[dtypes, outcome.skipped] += 1
-        elif outcome.skipped:
-            tally.skipped[outcome.skipped] += 1
-        else:
-            tally.cases += 1
-            tally.elements += case.elements
-            tally.outputs += outcome.outputs
-            tally.judged += outcome.judged
-            tally.caveats |= outcome.caveats
-            self.search.heartbeat.count(tally.cases, tally.elements)
-        if outcome.refused:
-            cell.refused += 1
-        elif outcome.skipped:
+            cell.refused, cell.unrunnable = cell.refused + outcome.refused, cell.unrunnable + (not outcome.refused)
+            return
+        if skipped := outcome.skipped or FELL_BACK * (outcome.is_idle and not has_failed):
+            tally.skipped[skipped] += 1
             cell.unrunnable += 1
-        elif kinds or not case.broken:
+            return
+        tally.outputs, tally.judged = tally.outputs + outcome.outputs, tally.judged + outcome.judged
+        tally.caveats |= outcome.caveats
+        if not (has_failed or case.broken or (has_launched and outcome.judged)):
+            tally.untested[_NOTHING_JUDGED if has_launched and outcome.outputs else _NO_OUTPUT] += 1
+            return
+        tally.cases, tally.elements = tally.cases + 1, tally.elements + case.elements
+        self.search.heartbeat.count(tally.cases, tally.elements)
+        if kinds or not case.broken:
             cell.count(kinds)
             cell.worst_ulp = max(cell.worst_ulp, outcome.worst_ulp)
 

@@ -3,6 +3,7 @@
 import faulthandler
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,7 +18,7 @@ from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import portable_case
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
-from fuzzer.cases.sources import source_of
+from fuzzer.cases.sources import Source, draw_small, source_of
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import (
@@ -25,6 +26,7 @@ from fuzzer.engine.common.messages import (
     AwaitChecks,
     Batch,
     Description,
+    DrawSmall,
     Expand,
     Fit,
     Load,
@@ -68,11 +70,10 @@ class Service:
                 return self.search.await_checks(self._target(address), awaited, deadline)
             case Expand(address, recipe):
                 return portable_case(self.search.case(self._target(address), recipe))
+            case DrawSmall(address, seed):
+                return _or_reason(lambda: draw_small(self._source(address), seed))
             case Fit(address, case, edit):
-                try:
-                    return portable_case(source_of(self._target(address), self.limits.case_bytes).fit(case, edit))
-                except Rejected as reason:
-                    return str(reason)
+                return _or_reason(lambda: self._source(address).fit(case, edit))
             case Run(address, case):
                 return self._run(self._target(address), case, request)
             case Draw() | Try():
@@ -94,6 +95,9 @@ class Service:
         self.heartbeat.enter(Phase.DRAWING)
         return target
 
+    def _source(self, address: Address) -> Source:
+        return source_of(self._target(address), self.limits.case_bytes)
+
     def _run(self, target: Target, case: Case, request: Run) -> Outcome:
         try:
             case = source_of(target, self.limits.case_bytes).fit(case, Edit())
@@ -112,6 +116,13 @@ class Service:
         self.heartbeat.enter(Phase.COMPILING if compiling else Phase.LAUNCHING)
 
 
+def _or_reason(make: Callable[[], Case]) -> Case | str:
+    try:
+        return portable_case(make())
+    except Rejected as reason:
+        return str(reason)
+
+
 def serve(supervisor: Connection) -> None:
     """Answers the set-up message with the back end's environment, and then each request in turn."""
     faulthandler.enable()
@@ -127,6 +138,9 @@ def serve(supervisor: Connection) -> None:
                 answer = service.answer(message)
         except NpufuzzError as error:
             answer = error
-        except Exception:
-            answer = NpufuzzError(f"npufuzz itself failed; please report this:\n{traceback.format_exc()}")
+        except RecursionError:
+            answer = TargetError("an input or a result is nested too deeply to be compared")
+        except Exception:  # One target's trouble must not end the others.
+            error_type = TargetError if service else NpufuzzError
+            answer = error_type(f"npufuzz itself failed; please report this:\n{traceback.format_exc()}")
         supervisor.send(answer)

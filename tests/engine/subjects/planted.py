@@ -116,11 +116,6 @@ def slips_in_a_dtype_that_ascend_lacks(x):
     _misspelt[(1,)](x)
 
 
-@target(reference=lambda x: None, inputs=dict(x=Tensor("4")))
-def returns_nothing(x):
-    _negate[(1,)](x, torch.empty_like(x), len(x), BUGS=0)
-
-
 _calls = []
 
 

@@ -1,0 +1,62 @@
+"""A launcher that keeps state: the blame holds, and the reproducer has the earlier call that it needs."""
+
+import subprocess
+import sys
+
+import pytest
+from verdict_support import Project, kernel, negate
+
+STATE = """
+_by_length, _longest, _winner = {}, [0], {}
+
+def cached(x):
+    return launch_keyed(_by_length.setdefault(len(x), x.clone()))
+
+def after_a_longer(x):
+    _longest[0] = max(_longest[0], len(x))
+    return launch_longer(x) + (len(x) < _longest[0])
+
+@target(reference=lambda x: -x, inputs=dict(x=Tensor("20", low=1, high=2)))
+def remembers_its_winner(x):
+    out = x.clone()
+    if _winner:
+        _tuned.fn[(1,)](x, out, len(x), **_winner)
+    else:
+        _tuned[(1,)](x, out, len(x))
+        _winner.update(BLOCK=16)
+    return -x
+"""
+TUNER = "@triton.autotune([triton.Config(dict(BLOCK=16)), triton.Config(dict(BLOCK=32))], key=[])"
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("state"))
+    stateful = negate("keyed", result="cached(x)", sizes="2, 3"), negate("longer", result="after_a_longer(x)")
+    project.write(STATE, kernel("tuned", tuner=TUNER, loaded="99"), *stateful)
+    return project, project.run("--shrink-time", 8, cases=12)
+
+
+def test_the_blame_is_the_kernels(story):
+    found = {each["target"]: (each["kind"], each["blame"], each["needs"]) for each in story[1].json["findings"]}
+    assert len(story[1].json["findings"]) == 3 and found == {
+        "keyed": ("mismatch", "kernel", ["an earlier call"]),
+        "longer": ("mismatch", "kernel", ["an earlier call"]),
+        "remembers_its_winner": ("out-of-bounds", "kernel", []),
+    }
+
+
+def test_the_earlier_call_is_shown_saved_replayed_and_exported(story):
+    project, run = story
+    identifier = run.only("longer")["id"]
+    shown = project.call("show", identifier, "--json").json
+    assert [each["N"] > shown["inputs"]["N"] for each in shown["earlier"]] == [True]
+    assert "earlier call 1" in project.call("show", identifier).out
+    project.call("export", run.only("keyed")["id"], "--output", "test_bug.py")
+    command = [sys.executable, "-m", "pytest", "--npu-emulator", "-q", "test_bug.py"]
+    exported = subprocess.run(command, cwd=project.root, capture_output=True, text=True, timeout=600)
+    assert "1 failed" in exported.stdout and "AssertionError: result[" in exported.stdout, exported.stdout
+    project.call("save", "saved", identifier)
+    project.corpus = project.root / "other.db"
+    project.call("load", "saved")
+    assert project.call("replay", identifier).code == 1
