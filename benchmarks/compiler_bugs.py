@@ -23,7 +23,7 @@ from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.compiler.causes import Cause, most_particular
-from fuzzer.engine.compiler.job import GeneratedJobs
+from fuzzer.engine.compiler.job import GeneratedJobSet
 from fuzzer.engine.pool.opening import open_pool
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan
@@ -108,7 +108,7 @@ def main() -> int:
     parser.add_argument("--corpus", type=Path, help="a new file, to keep the findings in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Corpus(arguments.corpus or Path(folder, "c.db"))) as corpus:
-        timer, jobs = Timer(arguments.minutes), GeneratedJobs(Path(folder))
+        timer, jobs = Timer(arguments.minutes), GeneratedJobSet(Path(folder))
         settings, limits = Settings("emulator", temporary_cache=True), Limits(shrink_seconds=math.inf)
         with (
             closing(open_pool(settings, limits, timer.stop, print, arguments.jobs)) as pool,

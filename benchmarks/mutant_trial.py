@@ -16,7 +16,7 @@ from fuzzer.cases.edits import Outline
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.corpus.store import Corpus
 from fuzzer.dtypes import is_float
-from fuzzer.engine.common.messages import Address, BatchReport, Description, Expand, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import Address, BatchReport, Description, Expand, Outcome, Symptom
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.engine.run.dedup import Deduplicator
@@ -80,6 +80,7 @@ class Trials:
             ]
             for job in jobs:
                 original = Runner(self.group, Address(files["original"].path, job.name))
+                job._has_resumed = True  # Known findings are not replayed: every mutant starts from nothing.
                 job.dedup = _Referee(job, snapshot, descriptions[job.name], original)
             self._search(jobs, result, most_cases, has_run)
         return result
@@ -165,11 +166,7 @@ class _Referee(Deduplicator):
         self.original = original
         self.kill: Fault | None = None
 
-    def resume(self, runner: Runner) -> list[Failure]:
-        """Known findings are not replayed: every mutant starts from nothing."""
-        return []
-
-    def enter(self, runner: Runner, report: BatchReport, search_seconds: float) -> None:
+    def add_batch(self, runner: Runner, report: BatchReport, search_seconds: float) -> None:
         self.hits += report.hits
         for _, fault, case in report.failures:
             # A compiler that crashes on a mutant has not found the fault that was planted.

@@ -24,7 +24,7 @@ def measure(jobs: int, seconds: float, seed: int) -> tuple[float, float]:
         pin_to_one_core()
     run = Watched(PATHS, jobs=jobs, seed=seed, seconds=seconds)
     os.sched_setaffinity(0, cores)
-    spent = run.loop.schedule.clock.seconds
+    spent = run.loop.schedule.spent
     return sum(target.cases for target in run.result.targets) / spent, (time.process_time() - before) / spent / jobs
 
 

@@ -12,7 +12,7 @@ from fuzzer.backends.interface import Settings
 from fuzzer.corpus.records import Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.pool.opening import open_pool
-from fuzzer.engine.run.loading import TargetJobs
+from fuzzer.engine.run.loading import TargetJobSet
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan, RunResult
 from fuzzer.faults import Blame
@@ -44,7 +44,7 @@ class Watched:
             closing(open_pool(Settings(backend), limits, self.stop, print, jobs)) as pool,
         ):
             self.loop = Loop(
-                TargetJobs(select(paths), plan.pop("sampled", None)), Plan(**plan), pool, corpus, self, self.stop
+                TargetJobSet(select(paths), plan.pop("sampled", None)), Plan(**plan), pool, corpus, self, self.stop
             )
             if total:
                 threading.Thread(target=self._stop_after, args=[total], daemon=True).start()

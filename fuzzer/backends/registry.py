@@ -35,6 +35,7 @@ class BackendSpec(NamedTuple):
         return [each.executor for each in self.stages if each.blame is Blame.COMPILER]
 
 
+# Nothing executes the later passes' output, so that stage has no row: only a refusal by those passes names it.
 _TRITON_IR = StageSpec(Stage.TRITON_IR, "interpreter", Blame.KERNEL, "in Triton's interpreter")
 _FRONT_END = StageSpec(Stage.FRONT_END, "emulator", Blame.COMPILER, "in the front end's output", ("triton-ascend",))
 _ASCEND_CARD = StageSpec(Stage.CARD, "npu", Blame.DEVICE, "after the compiler's later passes, on the card")

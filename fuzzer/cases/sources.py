@@ -23,7 +23,8 @@ _MOST_REJECTIONS = 50
 class Source(Protocol):
     """`draw` and `fit` raise Rejected where there is no valid case."""
 
-    def recipes(self, rng: random.Random) -> Iterator[Recipe]: ...
+    def recipes(self, rng: random.Random, done: int) -> Iterator[Recipe]:
+        """Endless. `done` is the number of cases that the target has had."""
 
     def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
         """A neighbour of the recipe, or quickly any other."""
@@ -50,7 +51,7 @@ class _Specs:
     def __init__(self, target: Target, limit_bytes: int) -> None:
         self.target, self.limit_bytes = target, limit_bytes
 
-    def recipes(self, rng: random.Random) -> Iterator[Recipe]:
+    def recipes(self, rng: random.Random, done: int) -> Iterator[Recipe]:
         return drawing.draw_recipes(self.target, rng)
 
     def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
@@ -81,8 +82,8 @@ class _Samples:
     def __init__(self, target: Target) -> None:
         self.samples = target.samples
 
-    def recipes(self, rng: random.Random) -> Iterator[Recipe]:
-        return (Recipe({}, {}, 0, seed) for seed in itertools.count())
+    def recipes(self, rng: random.Random, done: int) -> Iterator[Recipe]:
+        return (Recipe({}, {}, 0, seed) for seed in itertools.count(done))
 
     def vary(self, recipe: Recipe | None, rng: random.Random, same_sizes: bool = False) -> Recipe:
         return Recipe({}, {}, 0, rng.getrandbits(32))

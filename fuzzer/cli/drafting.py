@@ -84,7 +84,7 @@ def init(
     if output:
         session.require_free(output, force, [job.path])
     note, stop = Progress().note, stop_on_signals(threading.Event())
-    with closing(open_pool(settings, Limits(), stop, note, jobs=1)) as pool:
+    with closing(open_pool(settings, Limits(), stop, note, workers=1)) as pool:
         group = pool.groups[0]
         note(f"Running {source}{' with pytest' * job.is_test}")
         try:

@@ -51,11 +51,11 @@ def run(
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.interface import Settings
-    from fuzzer.engine.run.loading import TargetJobs
+    from fuzzer.engine.run.loading import TargetJobSet
     from fuzzer.engine.run.plan import Plan
     from fuzzer.targets.locate import select
 
-    job_set = TargetJobs(select(paths or []), sampled=None if paths else bundled.OPS)
+    job_set = TargetJobSet(select(paths or []), sampled=None if paths else bundled.OPS)
     plan, settings = Plan(*options.budget(seed, time, cases), fail_fast), Settings(backend, socs.find(soc).name)
     limits = Limits(case_memory * MIB, case_time, shrink_time)
     _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
@@ -80,7 +80,7 @@ def compiler(
 ) -> None:
     """Fuzz the compiler with generated kernels, for 60 s by default. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.interface import Settings
-    from fuzzer.engine.compiler.job import GeneratedJobs
+    from fuzzer.engine.compiler.job import GeneratedJobSet
     from fuzzer.engine.run.plan import Plan
 
     # No kernel is compiled twice, so in the user's cache they would only push out what is.
@@ -90,7 +90,9 @@ def compiler(
         Limits(case_memory * MIB, case_time, shrink_time),
     )
     with tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True) as folder:
-        _fuzz(GeneratedJobs(Path(folder)), plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
+        _fuzz(
+            GeneratedJobSet(Path(folder)), plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json
+        )
 
 
 def _fuzz(

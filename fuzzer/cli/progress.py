@@ -73,7 +73,7 @@ def status(loop: Loop) -> str:
     budget = f" of {loop.plan.seconds:.0f}" if loop.plan.seconds < float("inf") else ""
     busy = [job.name for job in loop.jobs if job.is_investigating]
     doing = f"; shrinking a failure of {', '.join(busy)}" if busy else ""
-    spent = loop.schedule.clock.seconds
+    spent = loop.schedule.spent
     rate = cases / spent if spent else 0
     return f"{spent:.0f}{budget} s: {counted(cases, loop.job_set.unit)}, {rate:,.0f} a second, {findings} found{doing}"
 

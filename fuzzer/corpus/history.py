@@ -33,8 +33,8 @@ class Standing:
     def after(self, row: Row) -> "Standing":
         """A person's decision always applies. Another change overrides one only if it was made in knowledge of it."""
         status, note = Status(row["status"]), self.note if row["note"] is None else row["note"]
-        is_sighting = row["was"] is None and status is Status.NEW and self.since
-        if not row["decided"] and (is_sighting or (self.decided and row["was"] != self.status)):
+        is_first_stored = row["was"] is None and status is Status.NEW and self.since
+        if not row["decided"] and (is_first_stored or (self.decided and row["was"] != self.status)):
             return self
         if row["duplicate_of"] == row["finding_id"]:  # The two have become one finding.
             return replace(self, note=note)

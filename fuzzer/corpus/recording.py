@@ -8,7 +8,6 @@ from fuzzer.corpus import findings, history, reproducers, triaged
 from fuzzer.corpus.database import Database
 from fuzzer.corpus.history import Entry
 from fuzzer.corpus.records import DECIDED, Finding, Occasion, Reproducer, Status
-from fuzzer.versions import differences
 
 _KEPT_WITH_A_NEW_REPRODUCER = ("id", "status", "note", "duplicate_of", "hits")
 
@@ -23,7 +22,7 @@ def record(db: Database, run: int | None, finding: Finding, reproducer: Reproduc
     if known.status not in DECIDED:
         if reproducers.is_better(reproducer, held):
             _describe_again(db, run, finding, reproducer)
-    elif differences(held.environment, reproducer.environment):  # Otherwise it stays the one that was triaged.
+    elif reproducers.has_new_toolchain(reproducer, held):  # Otherwise it stays the one that was triaged.
         _describe_again(db, run, finding, replace(reproducer, profile=held.profile, decided=held.decided))
 
 

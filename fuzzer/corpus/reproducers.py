@@ -63,4 +63,10 @@ def size(reproducer: Reproducer) -> tuple[object, ...]:
 def is_better(new: Reproducer, old: Reproducer) -> bool:
     """One for today's source and toolchain is, however large: the old one may no longer fail."""
     is_edited = str(new.path) != GENERATED and (new.source, new.path) != (old.source, old.path)
-    return is_edited or bool(differences(old.environment, new.environment)) or size(new) < size(old)
+    return is_edited or has_new_toolchain(new, old) or size(new) < size(old)
+
+
+def has_new_toolchain(new: Reproducer, old: Reproducer) -> bool:
+    """On the same device, so that two back ends with different versions do not keep replacing each other's."""
+    is_same_device = new.environment.get("device") == old.environment.get("device")
+    return is_same_device and bool(differences(old.environment, new.environment))

@@ -19,7 +19,7 @@ from fuzzer.engine.common.messages import Address, Batch, Expand, Outcome, Tally
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load, outside_any_case
 from fuzzer.engine.pool.process import Died
-from fuzzer.engine.run.batches import why_no_case_ran
+from fuzzer.engine.run.shortfall import why_no_case_ran
 from fuzzer.errors import NpufuzzError, TargetError
 from fuzzer.faults import Fault, Kind
 from fuzzer.targets.locate import TargetFile

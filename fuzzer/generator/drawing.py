@@ -11,11 +11,11 @@ from hypothesis import strategies
 from fuzzer.cases.episodes import episode
 from fuzzer.generator import grammar
 from fuzzer.generator.evaluation import FACTS, Evaluation, Inputs, evaluate
+from fuzzer.generator.find_traits import SITES, fact_traits, traits
 from fuzzer.generator.grammar.builder import Builder
 from fuzzer.generator.inputs import PROFILES, draw_inputs
 from fuzzer.generator.rendering import line_count
 from fuzzer.generator.slicing import outputs, sliced
-from fuzzer.generator.survey import SITES, fact_traits, traits
 from fuzzer.generator.traits import Traits
 from fuzzer.generator.tree import Invalid, Kernel
 

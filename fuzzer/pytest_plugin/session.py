@@ -17,7 +17,7 @@ from fuzzer.corpus.store import Corpus
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import WorkerGroup, load, local_group
 from fuzzer.engine.pool.pools import Pool
-from fuzzer.engine.run.loading import TargetJobs
+from fuzzer.engine.run.loading import TargetJobSet
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan, RunResult
 from fuzzer.engine.run.replay import Replayed, replay
@@ -76,7 +76,7 @@ class FuzzSession(ExitStack):
     def fuzz(self, path: Path, name: str, fail_fast: bool) -> RunResult:
         settings, group = self.settings, self._group
         plan = Plan(settings.seed, settings.seconds, settings.cases, fail_fast)
-        jobs = TargetJobs(select([f"{path}::{name}"]))
+        jobs = TargetJobSet(select([f"{path}::{name}"]))
         try:
             return Loop(jobs, plan, Pool(group.main.settings, [group]), self.corpus, self._transcript, self._stop).run()
         except BaseException:  # A time limit of pytest's, say. The worker may still owe an answer.

@@ -67,7 +67,7 @@ def test_hits_add_up_over_runs_and_a_fixed_finding_regresses(corpus):
 
 
 @pytest.mark.parametrize(("decision", "status"), [(None, Status.CONFIRMED), (Status.NEW, Status.NEW)])
-def test_the_triage_that_ships_reaches_a_finding_that_was_hit_before_it_shipped(corpus, decision, status):
+def test_the_triage_that_is_bundled_reaches_a_finding_that_was_hit_before_it_shipped(corpus, decision, status):
     known = next(each for each, _ in triaged.bundled_findings().values() if each.status is Status.CONFIRMED)
     corpus.record(None, replace(FINDING, id=known.id, hits=5), reproducer(1))
     if decision:

@@ -1,4 +1,4 @@
-"""Every program gets its check against the chip's limits, whatever becomes of the worker that launched it."""
+"""Every kernel gets its check against the chip's limits, whatever becomes of the worker that launched it."""
 
 import math
 import threading
@@ -13,7 +13,7 @@ from fuzzer.engine.pool.group import local_group
 from fuzzer.limits import Limits
 
 
-def test_two_workers_that_launched_one_program_leave_no_case_unanswered():
+def test_two_workers_that_launched_one_kernel_leave_no_case_unanswered():
     target, awaited = Address(KNOWN_BUGS / "compiler" / "block_order_wrong_axis.py", "valid"), {}
     with closing(ForkServer()) as fork_server:
         worker = local_group(fork_server, Settings("emulator", cold=True), Limits(), threading.Event()).main

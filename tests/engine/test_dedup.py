@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from scripted import DESCRIPTION, LONG, QUIET, WRONG, failing_on, scripted
 
+from fuzzer.cases.edits import Edit
 from fuzzer.corpus.records import Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.messages import BatchReport, Failure
@@ -16,6 +17,7 @@ from fuzzer.engine.pool.process import Stopped
 from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.replay import replay_case
+from fuzzer.engine.run.resume import resume
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -31,9 +33,9 @@ def run(corpus, runner, *cases):
     """Resumes, and then takes these cases for a batch's failures."""
     path, recorder = corpus.path.with_name("ops.py"), Recorder(corpus, runner.group.main, 0, QUIET)
     dedup = Deduplicator(recorder, TargetFile(path, "ops.py"), Snapshot(path), DESCRIPTION, peers=1)
-    dedup.resume(runner)
+    resume(dedup, runner)
     failures = [Failure(bucket_of(WRONG, case, DESCRIPTION.outline, ()), WRONG, case) for case in cases]
-    dedup.enter(runner, BatchReport(hits=Counter(each.bucket for each in failures), failures=failures), 0)
+    dedup.add_batch(runner, BatchReport(hits=Counter(each.bucket for each in failures), failures=failures), 0)
     return recorder.findings("ops.py", DESCRIPTION.name)
 
 
@@ -104,3 +106,15 @@ def test_a_pass_on_another_toolchain_fixes_only_a_compiler_bug_and_only_on_a_new
     replayed = replay_case(scripted("emulator", failing_on(), emulator=version), finding, corpus.reproducer(finding.id))
     assert replayed.is_gone is is_fixed
     assert is_fixed or f"triton-ascend {version} in place of 3.2.0" in replayed.remark
+
+
+def test_two_findings_that_differ_only_in_blame_both_outlast_an_upgrade(corpus, monkeypatch):
+    def script(backend, case):
+        return (case.inputs["N"] % 2 or backend == "emulator") and WRONG
+
+    runner = scripted("emulator", script)
+    cases = [runner.fit(LONG, Edit({"N": size})) for size in (1, 2)]
+    before = {(each.id, each.blame) for each in run(corpus, runner, *cases)}
+    monkeypatch.setattr(Deduplicator, "_is_audit_due", lambda *_: False)
+    after = {(each.id, each.blame) for each in run(corpus, scripted("emulator", script, emulator="3.2.1"))}
+    assert len(before) == 2 and after == before

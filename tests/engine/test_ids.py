@@ -5,11 +5,11 @@ import random
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED
-from fuzzer.engine.common.signatures import KernelSymptom, Mark
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, Mark
 from fuzzer.engine.common.traits import Trait
 from fuzzer.engine.investigation.investigate import Identity
 from fuzzer.faults import Blame, CompileFailure, Kind, Manner
-from fuzzer.generator import drawing, survey
+from fuzzer.generator import drawing, find_traits
 from fuzzer.generator.evaluation import FACTS
 from fuzzer.generator.traits import coarse
 
@@ -21,7 +21,8 @@ FROZEN = {
     Manner: "values|shape|dtype|structure|form",
     CompileFailure: "compiler crash|refused|a fatal signal, with no message|no reason given|no end"
     "|compiler does not finish",
-    Trait: "layout|huge stride|non-finite|long|an earlier call|{} given|{} a narrower float|{} a narrower integer|{}={!r}",
+    Trait: "layout|huge stride|non-finite|long|an earlier call|{} given"
+    "|{} a narrower float|{} a narrower integer|{}={!r}",
     KernelSymptom: "wrong result|write outside a tensor|read outside a tensor"
     "|compiler crash: a fatal signal or a null value|refused: an unresolved materialization"
     "|refused: the front end leaves {} unconverted|{} in only some compiles|a failure in only some compiles",
@@ -44,6 +45,6 @@ def test_each_bundled_finding_of_a_target_has_the_id_of_its_parts():
 def test_the_generator_still_gives_each_trait_that_a_bundled_bug_needs():
     missing = coarse(frozenset(need for each in BUNDLED if each.file == GENERATED for need in each.needs)) - FACTS
     for kernel in itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 3000):
-        if not (missing := missing - survey.traits(kernel)):
+        if not (missing := missing - find_traits.traits(kernel)):
             break
     assert not missing

@@ -8,7 +8,7 @@ from stocking import FINDING
 
 from fuzzer.corpus.records import Status, TargetResult
 from fuzzer.engine.common.messages import Tally
-from fuzzer.engine.run.batches import shortfall
+from fuzzer.engine.run.shortfall import shortfall
 from fuzzer.faults import Kind
 from fuzzer.reports.terminal import warnings
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fuzzer.backends.error_texts import compiler_fault
-from fuzzer.engine.common.signatures import KernelSymptom, as_failure, marks_of_output
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, as_failure, marks_of_output
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.engine.compiler.steering import Steering
 from fuzzer.generator.traits import detail, mark
@@ -39,7 +39,7 @@ def cause(*needs, symptom=KernelSymptom.WRONG_RESULT):
         ),
     ],
 )
-def test_when_a_reduced_program_shows_a_known_cause(known, reduced, is_one):
+def test_when_a_reduced_kernel_shows_a_known_cause(known, reduced, is_one):
     assert known.is_behind(reduced, is_finished=True) is is_one
 
 

@@ -51,7 +51,7 @@ def test_an_exported_finding_fails_on_the_emulator(tmp_path):
     assert "1 failed" in done.stdout and finding.summary.partition(" (")[0] in done.stdout, done.stdout
 
 
-def test_replay_and_export_refuse_a_stored_program_that_does_more(found, corpus, tmp_path):
+def test_replay_and_export_refuse_a_stored_kernel_that_does_more(found, corpus, tmp_path):
     tampered, mark = tmp_path / "tampered.db", tmp_path / "mark"
     with closing(sqlite3.connect(corpus)) as source, closing(sqlite3.connect(tampered)) as copy:
         source.backup(copy)

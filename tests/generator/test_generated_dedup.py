@@ -1,10 +1,11 @@
-"""What becomes of a failing program, on the real front end and with the bundled findings hidden."""
+"""What becomes of a failing kernel, on the real front end and with the bundled findings hidden."""
 
 import math
 import threading
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,25 +14,26 @@ from fuzzer.corpus import triaged
 from fuzzer.corpus.records import Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.generated import Draw, Try
-from fuzzer.engine.common.signatures import failure_in
+from fuzzer.engine.common.kernel_symptoms import failure_in
 from fuzzer.engine.compiler import job
 from fuzzer.engine.compiler import reduce as reducing
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.engine.compiler.dedup import TREE, KernelDeduplicator
-from fuzzer.engine.compiler.job import GeneratedJobs
+from fuzzer.engine.compiler.job import GeneratedJobSet
 from fuzzer.engine.compiler.reduce import KernelRunner, OutOfTime, Reduction
+from fuzzer.engine.pool.group import Lost
 from fuzzer.engine.pool.opening import open_pool
 from fuzzer.engine.pool.pools import Pool
 from fuzzer.engine.run.loop import Loop
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.generator.case import KernelCase
+from fuzzer.generator.find_traits import traits
 from fuzzer.generator.forms import cast, offset
 from fuzzer.generator.inputs import plain_pattern
 from fuzzer.generator.reducing.reducer import evaluated, if_valid
 from fuzzer.generator.rules import make
 from fuzzer.generator.slicing import sliced
-from fuzzer.generator.survey import traits
 from fuzzer.generator.tree import Assign, Effect, Kernel, arange, buffer, const, variable
 from fuzzer.limits import Limits
 
@@ -49,7 +51,7 @@ BUNDLED = triaged.bundled_findings
 @pytest.fixture(scope="module")
 def group():
     with closing(
-        open_pool(Settings("emulator"), Limits(shrink_seconds=math.inf), threading.Event(), print, jobs=1)
+        open_pool(Settings("emulator"), Limits(shrink_seconds=math.inf), threading.Event(), print, workers=1)
     ) as pool:
         yield pool.groups[0]
 
@@ -88,7 +90,7 @@ class Bench:
             Pool(self.group.main.settings, [self.group]),
             SimpleNamespace(found=print, note=self.notes.append),
         )
-        return Loop(GeneratedJobs(self.runner.folder), plan, pool, self.corpus, observer, threading.Event()).run()
+        return Loop(GeneratedJobSet(self.runner.folder), plan, pool, self.corpus, observer, threading.Event()).run()
 
 
 def test_failed_conversions_are_told_apart_by_the_op_that_lost_its_operand(bench):
@@ -207,7 +209,7 @@ def test_a_later_run_takes_up_what_was_left_unreduced(bench):
 @pytest.mark.parametrize(
     ("old", "new", "reason"), [('"Effect"', '"Unheard"', "is damaged"), ('"x"', '"open"', "no generated one does")]
 )
-def test_a_stored_tree_that_is_no_program_is_left_alone(bench, old, new, reason):
+def test_a_stored_tree_that_is_no_kernel_is_left_alone(bench, old, new, reason):
     stored = bench.leave_unreduced(MASKED_ATOMIC)
     reproducer = bench.corpus.reproducer(stored.id)
     fault = replace(reproducer.fault, artifacts={TREE: reproducer.fault.artifacts[TREE].replace(old, new)})
@@ -217,7 +219,7 @@ def test_a_stored_tree_that_is_no_program_is_left_alone(bench, old, new, reason)
 
 
 def test_reducing_is_outside_the_time_until_it_has_taken_as_long(bench, monkeypatch):
-    clock, jobs = SimpleNamespace(monotonic=lambda: 0), GeneratedJobs(bench.runner.folder)
+    clock, jobs = SimpleNamespace(monotonic=lambda: 0), GeneratedJobSet(bench.runner.folder)
     monkeypatch.setattr(job, "time", clock)
     jobs.start(bench.dedup().recorder, Plan(0, seconds=40))
     (timed,) = jobs.jobs
@@ -240,3 +242,21 @@ def test_the_interpreter_agrees_with_the_evaluator(group):
         drawn = interpreter.ask(Draw(seed, is_ascend=True, avoided=[]))
         outcomes = interpreter.ask(Try(drawn.kernel, [each for _, each in drawn.runs]))
         assert len(outcomes) >= 2 and all(each.judged and not (each.faults or each.skipped) for each in outcomes)
+
+
+def test_a_stored_finding_must_show_again_on_another_toolchain(bench, monkeypatch):
+    bench.dedup().enter(bench.reduction(MASKED_ATOMIC))
+    (old,) = bench.corpus.findings()
+    bench.corpus.triage(old.id, Status.CONFIRMED, None)
+    monkeypatch.setattr(bench.group.main, "environment", lambda: {"triton-ascend": "9.0"})
+    monkeypatch.setattr(Reduction, "seen_again", lambda *_: None)
+    bench.dedup().enter(bench.reduction(MASKED_ATOMIC))
+    assert sorted(each.status for each in bench.corpus.findings()) == ["confirmed", "new"]
+
+
+def test_a_failure_is_stored_though_its_group_is_lost(bench, monkeypatch):
+    reduction = bench.reduction(MASKED_ATOMIC)
+    monkeypatch.setattr(Reduction, "single_out", Mock(side_effect=Lost))
+    with pytest.raises(Lost):
+        bench.dedup().enter(reduction)
+    assert [each.investigated for each in bench.corpus.findings()] == [False]

@@ -11,12 +11,12 @@ from fuzzer.errors import TargetError
 from fuzzer.generator import drawing
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.evaluation import evaluate
+from fuzzer.generator.find_traits import traits
 from fuzzer.generator.reducing.reducer import Reducer, evaluated, tidied
 from fuzzer.generator.rendering import kernel_source, line_count
 from fuzzer.generator.rules import make
 from fuzzer.generator.saving import restored, saved
 from fuzzer.generator.slicing import outputs, sliced
-from fuzzer.generator.survey import traits
 from fuzzer.generator.target_file import target_source
 from fuzzer.generator.traits import INCIDENTAL, coarse, detail
 from fuzzer.generator.tree import Assign, Effect, Kernel, Type, buffer, const, variable
@@ -96,7 +96,7 @@ def test_two_outputs_are_a_trait_and_an_atomic_with_its_result_is_not():
     assert ["two outputs" in traits(Kernel(body)) for body in ((swap, one), (swap, one, other))] == [False, True]
 
 
-def test_a_saved_specimen_is_restored_to_the_same_file():
+def test_a_saved_case_is_restored_to_the_same_file():
     for each in drawn()[:8]:
         inputs, evaluation = each.runs[-1]
         again = restored(saved(KernelCase(each.kernel, inputs)))

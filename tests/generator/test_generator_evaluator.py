@@ -77,7 +77,7 @@ def test_a_guard_is_read_even_when_the_counter_ends_the_loop():
     assert run(loop).arguments["x"].tolist() == [1, 2, 3]
 
 
-def test_programs_may_share_an_atomic_whose_result_they_drop():
+def test_kernels_may_share_an_atomic_whose_result_they_drop():
     add = make("atomic", offset(buffer("x", "int32"), make("//", LANES, const(2))), const(1), attrs=("add",))
     assert run(Effect(add), grid=(3,)).expected["x"].tolist() == [7, 8]
 

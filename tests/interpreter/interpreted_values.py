@@ -1,4 +1,4 @@
-"""Kernels whose results the language fixes, and which Triton's unmended interpreter gets wrong or cannot run."""
+"""Kernels whose results the language fixes, and which Triton's unpatched interpreter gets wrong or cannot run."""
 
 import torch
 import triton

@@ -64,7 +64,7 @@ STEPS = """
         [identifier] = [line[:12] for line in listed if "::wrong" in line]
         assert CliRunner().invoke(app, ["triage", identifier, "confirmed", "--save", "saved"]).exit_code == 0
 
-    def test_mend():
+    def test_fix():
         Path("bug").unlink()
 
     def test_break():
@@ -84,7 +84,7 @@ STEPS = """
 """
 STORYTELLER = """
     def pytest_collection_modifyitems(items):
-        steps = "crashes broken right wrong test_accept wrong test_mend wrong test_break wrong"
+        steps = "crashes broken right wrong test_accept wrong test_fix wrong test_break wrong"
         steps += " test_check_out_afresh wrong right test_break_otherwise wrong"
         items[:] = map({item.name: item for item in items}.get, steps.split())
 """
@@ -149,7 +149,7 @@ def test_outcome(story, step, outcome, words):
     assert outcomes[step][0] == outcome and words in outcomes[step][1], output
 
 
-def test_one_nursery_serves_the_session_and_the_summary_says_what_changed(repository, story):
+def test_one_fork_server_serves_the_session_and_the_summary_says_what_changed(repository, story):
     assert len(set((repository / "parents").read_text().split())) == 1
     assert "it is now fixed" in story[1] and "10 targets ran as tests" in story[1]
 

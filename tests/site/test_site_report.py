@@ -147,7 +147,7 @@ def test_an_id_cannot_name_a_file_outside_and_source_is_not_run(corpus, tmp_path
     assert len(list(tmp_path.glob("out/findings/*"))) == 6
 
 
-def test_a_finding_that_ships_has_its_source_and_no_other_file_is_read(corpus, tmp_path):
+def test_a_finding_that_is_bundled_has_its_source_and_no_other_file_is_read(corpus, tmp_path):
     (secret := tmp_path / "secret.py").write_text("def double(): return 'private'")
     with closing(Corpus(corpus)) as store:
         known = store.triage("ef7f", Status.CONFIRMED, None)

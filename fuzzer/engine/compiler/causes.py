@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.common.signatures import KernelSymptom, are_alike
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, are_alike
 from fuzzer.faults import CompileFailure, Kind
 from fuzzer.generator.evaluation import FACTS
 from fuzzer.generator.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks

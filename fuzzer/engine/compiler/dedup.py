@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.corpus.records import GENERATED, Finding, Status, finding_id
-from fuzzer.engine.common.signatures import KernelFailure, KernelSymptom
+from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom
 from fuzzer.engine.compiler.causes import Cause, most_particular
 from fuzzer.engine.compiler.known import KnownCauses
 from fuzzer.engine.compiler.reduce import OutOfTime, Reduction, Verdict
@@ -14,9 +14,11 @@ from fuzzer.engine.compiler.steering import Steering
 from fuzzer.engine.investigation.blame import Attribution
 from fuzzer.engine.investigation.investigate import Conclusion, Identity
 from fuzzer.engine.investigation.reproduce import Recurrence
-from fuzzer.engine.pool.group import check_health
+from fuzzer.engine.pool.group import Lost
+from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.pool.process import Stopped
 from fuzzer.engine.run.recorder import Recorder, Subject
+from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Blame, CompileFailure, Kind
 from fuzzer.generator.saving import saved
 from fuzzer.generator.target_file import case_of, target_source
@@ -49,7 +51,7 @@ class KernelDeduplicator:
         return [each for each in stored if each.status is not Status.FIXED]
 
     def enter(self, reduction: Reduction, provisional: str | None = None) -> None:
-        """And then what its reduction came upon. `provisional` is the ID under which it is already stored."""
+        """Gives a failure its finding, and then those that its reduction met. `provisional` is its stored ID."""
         owner = None
         try:
             owner, is_audit_due = self._owner_without_reducing(reduction)
@@ -57,7 +59,7 @@ class KernelDeduplicator:
                 provisional = provisional or self._store_provisionally(reduction)
             if not owner or is_audit_due:
                 owner = self._look_into(reduction, provisional, is_audit=bool(owner))
-        except (Stopped, OutOfTime):
+        except (Stopped, OutOfTime, Lost, BackendUnavailable, TargetError):
             if not owner:
                 self._store_provisionally(reduction, provisional)
             raise

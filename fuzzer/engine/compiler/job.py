@@ -13,8 +13,8 @@ from pathlib import Path
 from fuzzer.corpus.records import GENERATED, Ending, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.generated import Draw, Try
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, failure_in
 from fuzzer.engine.common.messages import BatchReport, Outcome, Tally
-from fuzzer.engine.common.signatures import KernelSymptom, failure_in
 from fuzzer.engine.compiler.dedup import TREE, KernelDeduplicator
 from fuzzer.engine.compiler.reduce import KernelRunner, OutOfTime, Reduction, attempt
 from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup, outside_any_case
@@ -22,14 +22,14 @@ from fuzzer.engine.pool.process import Died
 from fuzzer.engine.run.job import Job, JobSet
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
-from fuzzer.errors import CorpusError, TargetError
+from fuzzer.errors import BackendUnavailable, CorpusError, TargetError
 from fuzzer.faults import Kind
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.drawing import Drawn
+from fuzzer.generator.find_traits import traits
 from fuzzer.generator.reducing.reducer import Candidate, if_valid
 from fuzzer.generator.rendering import KERNEL, line_count
 from fuzzer.generator.saving import restored
-from fuzzer.generator.survey import traits
 from fuzzer.generator.target_file import case_of
 from fuzzer.generator.tree import Invalid
 from fuzzer.generator.vetting import TARGET
@@ -39,6 +39,7 @@ OVERTIME = 10
 # The vendor's later passes take several times as long as all the rest, so on the emulator they see one kernel in:
 LATER_PASSES_EVERY = 25
 _MOST_LOSSES = 3
+_BATCHES_PER_SAVE = 8
 
 
 @dataclass
@@ -48,7 +49,7 @@ class KernelReport(BatchReport):
     later_passes: bool = False
 
 
-class GeneratedJobs(JobSet):
+class GeneratedJobSet(JobSet):
     unit = "kernel"
 
     def __init__(self, folder: Path) -> None:
@@ -63,6 +64,10 @@ class GeneratedJobs(JobSet):
 
     def start(self, recorder: Recorder, plan: Plan) -> None:
         self.jobs.append(GeneratedJob(recorder, plan, self._folder, self.lines, self.totals))
+
+    def spent(self, clock_seconds: float) -> float:
+        """The mean for each group, so that one group's reducing costs the others nothing."""
+        return sum(job.seconds if job.wants_a_batch else max(job.seconds, clock_seconds) for job in self.jobs)
 
     def figures(self) -> dict[str, object]:
         lines = statistics.median(self.lines.elements()) if self.lines else 0
@@ -87,6 +92,13 @@ class GeneratedJob(Job[KernelReport]):
     def wants_a_batch(self) -> bool:
         return super().wants_a_batch and time.monotonic() < self._deadline
 
+    @property
+    def _may_reduce_more(self) -> bool:
+        return time.monotonic() < self._deadline and not (self.plan.fail_fast and self.has_alarmed)
+
+    def count(self, tally: Tally, reserved: int, seconds: float) -> None:
+        super().count(tally, reserved, seconds / len(self._losses))
+
     def prepare(self, group: WorkerGroup) -> None:
         if group not in self._losses:
             try:
@@ -95,7 +107,7 @@ class GeneratedJob(Job[KernelReport]):
                 raise Lost(f"a worker died between kernels: {death.cause}") from None
             self._losses[group], seconds = 0, self.plan.seconds
             self._deadline = min(self._deadline, time.monotonic() + seconds + max(seconds, OVERTIME))
-        while time.monotonic() < self._deadline and (finding := next(self._unfinished, None)):
+        while self._may_reduce_more and (finding := next(self._unfinished, None)):
             self._take_up(group, finding)
 
     def search(self, group: WorkerGroup, cases: int, seconds: float) -> KernelReport:
@@ -117,7 +129,8 @@ class GeneratedJob(Job[KernelReport]):
         return KernelReport(self._tally(drawn, outcomes), drawn=drawn, outcomes=outcomes, later_passes=later_passes)
 
     def investigate(self, group: WorkerGroup, report: KernelReport, seconds: float) -> None:
-        self.save([])
+        if self.batches % _BATCHES_PER_SAVE == 1:
+            self.save([])
         if not (drawn := report.drawn):
             return
         last = report.outcomes[-1]
@@ -144,8 +157,9 @@ class GeneratedJob(Job[KernelReport]):
         elements = sum(case_of(evaluation.arguments).elements for _, evaluation in drawn.runs[: len(outcomes)])
         tally = Tally(1, elements, sum(each.outputs for each in outcomes), sum(each.judged for each in outcomes))
         tally.cells["any"].count({fault.kind for outcome in outcomes for fault in outcome.faults})
-        self._lines[line_count(drawn.kernel)] += 1
-        self._totals["inputs"] += len(outcomes)
+        with self._lock:
+            self._lines[line_count(drawn.kernel)] += 1
+            self._totals["inputs"] += len(outcomes)
         return tally
 
     def _take_up(self, group: WorkerGroup, finding: Finding) -> None:
@@ -167,4 +181,8 @@ class GeneratedJob(Job[KernelReport]):
             pass
         except TargetError as error:  # The worker died outside any launch. The failure stays stored.
             self.recorder.observer.note(f"warning: a failure stays unreduced: {error}")
-        self._totals["reducing_seconds"] += time.monotonic() - started
+        except (Lost, BackendUnavailable):
+            self._unfinished = reversed(self.dedup.unfinished())  # For another group.
+            raise
+        with self._lock:
+            self._totals["reducing_seconds"] += (time.monotonic() - started) / len(self._losses)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Status, finding_id
-from fuzzer.engine.common.signatures import KernelFailure, KernelSymptom
+from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom
 from fuzzer.engine.compiler.causes import Cause, most_particular
 from fuzzer.engine.compiler.reduce import Reduction, Verdict
 from fuzzer.engine.run.recorder import Recorder
@@ -19,11 +19,14 @@ class KnownCauses:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, backend = recorder, recorder.settings.spec
         bundled = (each for each, _ in triaged.bundled_findings().values() if each.backend in backend.compilers)
-        # The duplicates of a bug all lead to one finding.
-        self.bundled = {Cause.of(each): each.duplicate_of or each.id for each in bundled if each.file == GENERATED}
-        self._fixed: set[str] = set()  # The bundled findings, duplicates too, that another toolchain does not have.
-        stored = recorder.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, backend.name)
-        self.met = {Cause.of(each): each.id for each in stored if each.status is not Status.FIXED}
+        # Bundled, or stored under another toolchain. The duplicates of a bundled bug all lead to one finding.
+        self.unconfirmed = {Cause.of(each): each.duplicate_of or each.id for each in bundled if each.file == GENERATED}
+        self._fixed: set[str] = set()  # The findings, duplicates too, that this toolchain no longer has.
+        self.met: dict[Cause, str] = {}
+        for each in recorder.corpus.findings("file = ? AND backend = ? AND investigated", GENERATED, backend.name):
+            if each.status is not Status.FIXED:
+                is_current = not differences(recorder.corpus.reproducer(each.id).environment, recorder.environment)
+                (self.met if is_current else self.unconfirmed)[Cause.of(each)] = each.id
 
     def explaining(self, symptom: str, suspects: list[Traits]) -> list[Cause]:
         """Of those that were met."""
@@ -40,17 +43,17 @@ class KnownCauses:
         return most_particular((each for each in self._all() if each.is_behind(reduced, is_finished)), reduced.symptom)
 
     def identifier(self, cause: Cause) -> str | None:
-        return self.met.get(cause) or self.bundled.get(cause)
+        return self.met.get(cause) or self.unconfirmed.get(cause)
 
     def take_in(self, cause: Cause, reduction: Reduction) -> str | None:
-        """The ID of its finding. A bundled one is stored now, if this toolchain has it."""
+        """The ID of its finding. An unconfirmed one is run first, and stored if this toolchain has it."""
         if (identifier := self.identifier(cause)) and identifier not in list(self.met.values()):
-            (finding, stored), recorder = triaged.bundled_findings()[identifier], self._recorder
+            (finding, stored), recorder = self._recorder.corpus.look_up(identifier), self._recorder
             if not (fault := reduction.seen_again(finding, stored)):
-                self.bundled = {each: owner for each, owner in self.bundled.items() if owner != identifier}
+                self.unconfirmed = {each: owner for each, owner in self.unconfirmed.items() if owner != identifier}
                 if differences(stored.environment, recorder.environment):
                     every = (each for each, _ in triaged.bundled_findings().values())
-                    self._fixed |= {each.id for each in every if identifier in (each.id, each.duplicate_of)}
+                    self._fixed |= {identifier, *(each.id for each in every if identifier == each.duplicate_of)}
                 return None
             stored = replace(stored, fault=fault, environment=recorder.environment)
             recorder.corpus.record(recorder.run, replace(finding, backend=recorder.settings.name), stored)
@@ -81,4 +84,4 @@ class KnownCauses:
         self.met.update({cause: new for cause, identifier in list(self.met.items()) if identifier == old})
 
     def _all(self) -> list[Cause]:
-        return [*self.met, *self.bundled]
+        return [*self.met, *self.unconfirmed]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.generated import Try
+from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom, failure_in
 from fuzzer.engine.common.messages import Address, Outcome
-from fuzzer.engine.common.signatures import KernelFailure, KernelSymptom, failure_in
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.reproduce import COLD, Recurrence
 from fuzzer.engine.investigation.runner import Runner
@@ -18,9 +18,9 @@ from fuzzer.engine.pool.group import FRONT_END_SECONDS, WorkerGroup, compile_lim
 from fuzzer.engine.pool.process import Died
 from fuzzer.faults import Blame, CompileFailure, Fault, Kind
 from fuzzer.generator.case import KernelCase
+from fuzzer.generator.find_traits import traits
 from fuzzer.generator.reducing.reducer import MOST_TRIES, Candidate, Reducer, evaluated, if_valid, tidied
 from fuzzer.generator.slicing import outputs, sliced
-from fuzzer.generator.survey import traits
 from fuzzer.generator.target_file import case_of, target_source
 from fuzzer.generator.traits import Traits
 from fuzzer.generator.vetting import TARGET, vet, written
@@ -86,7 +86,7 @@ class Reduction:
 
     @classmethod
     def of_stored(cls, runner: KernelRunner, case: KernelCase, finding: Finding) -> "Reduction | None":
-        """If it still fails so. Raises Invalid and TargetError."""
+        """Returns one if the stored case still fails in the same way. Raises Invalid and TargetError."""
         seen = evaluated(case)
         for later_passes in (False, True)[: 1 + (finding.kind is Kind.COMPILE_ERROR)]:
             failure = failure_in(runner.run(seen, later_passes))
@@ -169,7 +169,7 @@ class Reduction:
         return Verdict(candidate, self.failure._replace(fault=fault), attribution, rate, is_reduced)
 
     def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
-        """With the compiler's texts, if a bundled finding shows with this toolchain too."""
+        """Runs a known finding. Returns its fault, with the compiler's texts, if this toolchain shows it too."""
         outcome = self.runner.of_source(stored.source).run(
             stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True
         )

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
-from fuzzer.engine.common.signatures import KernelSymptom
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom
 from fuzzer.engine.compiler.causes import Cause
 from fuzzer.generator.traits import Traits, marks
 
@@ -12,14 +12,14 @@ from fuzzer.generator.traits import Traits, marks
 _PASSES_PER_HIT = 8
 _LEAST_LENIENCE = 0.02
 # So it is while it has spoilt fewer than one kernel in so many: other bugs may have the same rare needs.
-_PROGRAMS_PER_HIT = 400
+_KERNELS_PER_HIT = 400
 
 
 class Steering:
     def __init__(self, causes: Iterable[Cause]) -> None:
         self._failures: Counter[Traits] = Counter()
         self._passes: Counter[Traits] = Counter()
-        self._programs = 0
+        self._kernels = 0
         for cause in causes:
             self.note_failure(cause)
 
@@ -38,12 +38,12 @@ class Steering:
 
     def avoided(self, rng: random.Random) -> list[Traits]:
         """For one kernel. Traits are coarse, so needs are avoided only as far as they bring a failure on."""
-        self._programs += 1
+        self._kernels += 1
         return [
             needs
             for needs, failures in list(self._failures.items())
             if rng.random() > max((self._passes[needs] + 1) / failures / _PASSES_PER_HIT, _LEAST_LENIENCE)
-            and failures * _PROGRAMS_PER_HIT > self._programs
+            and failures * _KERNELS_PER_HIT > self._kernels
         ]
 
 

@@ -24,10 +24,10 @@ def companions(
         return [fault]
     names, tile = list(traits.integers(case, outline)), max(outcome.tiles, default=64)
     edits = [dict.fromkeys(some, tile) for some in [names, *([name] for name in names)]]
-    executor = [runner.run(grown) for edit in edits if (grown := runner.fit(case, Edit({**edit})))]
+    outcomes = [runner.run(grown) for edit in edits if (grown := runner.fit(case, Edit({**edit})))]
 
     def pattern(one: Fault) -> list[bool]:
-        return [Symptom.of(one) in map(Symptom.of, trial.faults) for trial in executor]
+        return [Symptom.of(one) in map(Symptom.of, outcome.faults) for outcome in outcomes]
 
     def blames(other: Fault) -> Iterator[Blame]:
         return (assign_blame(runner, case, other, fresh=fresh).blame for fresh in (False, True))

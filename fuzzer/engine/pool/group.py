@@ -1,31 +1,24 @@
-"""The workers that one thread of the supervisor drives, and the health check of their card."""
+"""The workers that one thread of the supervisor drives."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Protocol
 
 from fuzzer.backends.interface import Settings
 from fuzzer.engine.common.messages import (
-    Address,
     Answer,
-    Batch,
     Description,
     Load,
     Request,
 )
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.process import Died, LocalWorker
-from fuzzer.errors import BackendUnavailable, TargetError
+from fuzzer.errors import TargetError
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile
 
-# Its folder is no package, so that it is imported as a user's file is.
-_CANARY = Address(Path(__file__).with_name("canary") / "kernel.py", "canary")
-_CANARY_CASES = 16
 # For a generated kernel's compile. The front end takes a fiftieth of that, unless it spins.
 FRONT_END_SECONDS = 10
 
@@ -88,29 +81,6 @@ def load(worker: Worker, file: TargetFile) -> dict[str, Description]:
             return {description.name: description for description in worker.ask(Load(file.path))}
     except TargetError as error:
         raise TargetError(f"{file.label}: {error}") from None
-
-
-class Unhealthy(Lost):
-    """The card failed the canary."""
-
-
-def check_health(group: WorkerGroup) -> None:
-    """Twice, since a kernel's fault can spoil a process and leave the card whole."""
-    if group.main.settings.spec.card and _canary_failure(group.main) and (failure := _canary_failure(group.main)):
-        raise Unhealthy(f"{group.place or 'The card'} is set aside, since a known-good kernel fails on it: {failure}")
-
-
-def _canary_failure(worker: Worker) -> str:
-    try:
-        report = worker.ask(Batch(_CANARY, 0, _CANARY_CASES, math.inf))
-    except Died as death:
-        return death.cause
-    except (BackendUnavailable, TargetError) as error:
-        return str(error)
-    said = [*(failure.fault.summary for failure in report.failures), *report.tally.skipped]
-    if said or report.fatal:
-        worker.retire()
-    return said[0] if said else ""
 
 
 def compile_limit(group: WorkerGroup, seconds: float = FRONT_END_SECONDS) -> float | None:

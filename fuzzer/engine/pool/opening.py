@@ -17,17 +17,17 @@ def open_pool(
     limits: Limits,
     stop: threading.Event,
     note: Callable[[str], None],
-    jobs: int | None = None,
+    workers: int | None = None,
     devices: Sequence[int] = (),
     ray: str | None = None,
 ) -> Pool:
     """`settings` may name the back end "auto"."""
     if ray is None:
-        return LocalPool(replace(settings, name=selection.choose(settings.name, note)), limits, stop, jobs, devices)
+        return LocalPool(replace(settings, name=selection.choose(settings.name, note)), limits, stop, workers, devices)
     if devices:
         raise BackendUnavailable("--devices chooses among this machine's cards, and with --ray the cluster chooses")
     if not find_spec("ray"):
         raise BackendUnavailable("--ray needs Ray: install npufuzz with its extra, as in `pip install '.[ray]'`")
     from fuzzer.engine.pool.ray_pool import RayPool
 
-    return RayPool(ray, settings, limits, stop, note, jobs)
+    return RayPool(ray, settings, limits, stop, note, workers)

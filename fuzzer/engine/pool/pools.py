@@ -41,14 +41,19 @@ class Pool:
 
 
 class LocalPool(Pool):
-    """Without `jobs`, one group for each card, or else for each core that the memory allows."""
+    """Without `workers`, one group for each card, or else for each core that the memory allows."""
 
     def __init__(
-        self, settings: Settings, limits: Limits, stop: threading.Event, jobs: int | None, devices: Sequence[int] = ()
+        self,
+        settings: Settings,
+        limits: Limits,
+        stop: threading.Event,
+        workers: int | None,
+        devices: Sequence[int] = (),
     ) -> None:
         super().__init__(settings, [])
         cards, self._fork_server = chosen_cards(settings.name, devices), ForkServer()
-        for index in range(jobs or len(cards) or _cores()):
+        for index in range(workers or len(cards) or _cores()):
             card = cards[index % len(cards)] if cards else 0
             place = f"{settings.name}:{card}" if cards else ""
             self.groups.append(local_group(self._fork_server, replace(settings, device=card), limits, stop, place))

@@ -115,7 +115,7 @@ class RayPool(Pool):
         limits: Limits,
         stop: threading.Event,
         note: Callable[[str], None],
-        jobs: int | None,
+        workers: int | None,
     ) -> None:
         registry.require_known(settings.name)
         _connect(address)
@@ -123,7 +123,7 @@ class RayPool(Pool):
             has_cards = ray.cluster_resources().get(registry.NPU.ray_resource)
             settings = replace(settings, name=(registry.NPU if has_cards else registry.EMULATOR).name)
         super().__init__(settings, [])
-        self._limits, self._stop, self._note, self._jobs = limits, stop, note, jobs or math.inf
+        self._limits, self._stop, self._note, self._workers = limits, stop, note, workers or math.inf
         self._resource = settings.spec.ray_resource
         self._starting: dict[Any, tuple[Any, Any]] = {}  # By the result of `prepare`: the actor, and its place.
         self._links: list[Link] = []
@@ -137,7 +137,7 @@ class RayPool(Pool):
 
     def grow(self) -> list[WorkerGroup]:
         self._links = [link for link in self._links if not link.is_dead]
-        wanted = min(self._jobs, self._capacity() - len(self._unfit))
+        wanted = min(self._workers, self._capacity() - len(self._unfit))
         while len(self._starting) + len(self._links) < wanted:
             self._start_one()
         ready, _ = ray.wait(list(self._starting), num_returns=len(self._starting) or 1, timeout=0)

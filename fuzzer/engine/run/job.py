@@ -10,7 +10,8 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Ending, Finding, TargetResult
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.messages import BatchReport, Tally
-from fuzzer.engine.pool.group import Lost, Unhealthy, Worker, WorkerGroup, check_health
+from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup
+from fuzzer.engine.pool.health import Unhealthy, check_health
 from fuzzer.engine.pool.process import Stopped
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
@@ -67,8 +68,12 @@ class Job(ABC, Generic[Report]):
 
     @property
     def is_owed_a_batch(self) -> bool:
-        """However little is left of the budget."""
+        """Whether it gets one however little is left of the budget."""
         return self.lacks_cases or (not (self.ended_by or self.batches) and self.share == 1)
+
+    @property
+    def has_alarmed(self) -> bool:
+        return (self.file, self.name) in self.recorder.alarmed
 
     @property
     def found(self) -> int:
@@ -158,6 +163,10 @@ class JobSet(ABC):
     def start(self, recorder: Recorder, plan: Plan) -> None:
         """Makes the jobs."""
 
+    def spent(self, clock_seconds: float) -> float:
+        """How much of the time budget is used, when some thread has been searching for that long."""
+        return clock_seconds
+
     def figures(self) -> dict[str, object]:
         """What it adds to the run's JSON."""
         return {}
@@ -170,4 +179,4 @@ class JobSet(ABC):
         return False
 
     def reload(self, worker: Worker) -> None:  # noqa: B027
-        """After a change. `worker` is new, and no batch is in flight."""
+        """Loads what has changed. `worker` is new, and no batch is in flight."""

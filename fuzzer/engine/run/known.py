@@ -36,10 +36,10 @@ class KnownBugs:
         entry.symptoms |= symptoms
         self._investigated[bucket] = entry
 
-    def absorb(self, faint: Entry, fuller: Entry) -> None:
-        fuller.symptoms |= faint.symptoms
-        self._investigated = {bucket: fuller if old is faint else old for bucket, old in self._investigated.items()}
-        del self.entries[faint.identity]
+    def absorb(self, weaker: Entry, stronger: Entry) -> None:
+        stronger.symptoms |= weaker.symptoms
+        self._investigated = {bucket: stronger if old is weaker else old for bucket, old in self._investigated.items()}
+        del self.entries[weaker.identity]
 
     def is_known(self, identity: Identity) -> bool:
         return any(known == identity or _only_blame_differs(identity, known) for known in self.entries)
@@ -50,14 +50,14 @@ class KnownBugs:
         fitting = [entry for entry in alike if entry.identity.needs <= {*bucket.traits, traits.Trait.EARLIER_CALL}]
         return self._investigated.get(bucket) or min(fitting, key=lambda entry: len(entry.identity.needs), default=None)
 
-    def fuller(self, conclusion: Conclusion) -> Entry | None:
-        """The finding of which this is a faint showing: one with a blame, or the mismatch behind this advice."""
-        faint = conclusion.identity
+    def stronger(self, conclusion: Conclusion) -> Entry | None:
+        """The finding of which this is a weaker form: one with a blame, or the mismatch behind this advice."""
+        weaker = conclusion.identity
         present = traits.traits_of(conclusion.case, self._outline) | {traits.Trait.LONG}
         for known, entry in self.entries.items():
-            is_graver = (faint.kind, known.kind, known.signature) == (Kind.IMPRECISE, Kind.MISMATCH, faint.signature)
-            is_graver &= faint.blame in (known.blame, Blame.UNKNOWN) and known.needs <= present
-            if is_graver or _only_blame_differs(faint, known):
+            is_graver = (weaker.kind, known.kind, known.signature) == (Kind.IMPRECISE, Kind.MISMATCH, weaker.signature)
+            is_graver &= weaker.blame in (known.blame, Blame.UNKNOWN) and known.needs <= present
+            if is_graver or _only_blame_differs(weaker, known):
                 return entry
         return None
 

@@ -19,7 +19,7 @@ from fuzzer.wording import counted
 _SAMPLED_SHARE = 1 / 12  # Of another target's time.
 
 
-class TargetJobs(JobSet):
+class TargetJobSet(JobSet):
     def __init__(self, selections: Sequence[Selection], sampled: Path | None = None) -> None:
         """The targets in the folder `sampled` come last and briefly, and only while there is time."""
         super().__init__()

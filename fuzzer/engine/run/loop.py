@@ -9,7 +9,8 @@ from typing import Any
 
 from fuzzer.corpus.records import Ending, Finding
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.pool.group import Lost, WorkerGroup, check_health
+from fuzzer.engine.pool.group import Lost, WorkerGroup
+from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.pool.pools import Pool
 from fuzzer.engine.pool.process import Stopped
 from fuzzer.engine.run.job import Job, JobSet
@@ -119,6 +120,9 @@ class Loop:
             pass
         except (Lost, BackendUnavailable) as loss:
             self.note(f"warning: {self.pool.lose(group, loss)}")
+        except BaseException:
+            self.stop.set()  # The main thread may be waiting for other batches, and not see the error.
+            raise
         return group in self.pool.groups
 
     def _run_batch(self, group: WorkerGroup, slot: Slot, is_first: bool) -> None:

@@ -36,6 +36,7 @@ class Recorder:
         self.run = corpus.start_run(self.settings.name, seed, self.environment)
         # This run's findings, by file and target: whether each has been announced, or is provisional.
         self._ids: defaultdict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
+        self.alarmed: set[tuple[str, str]] = set()  # The targets with a finding that fails the run.
         self._started = self._next_sample = time.monotonic()
 
     def store(
@@ -69,13 +70,13 @@ class Recorder:
             occasion = Occasion(f"run {self.run}", source_hash(subject.source), self.settings.name, self.environment)
             self.corpus.add_hits(self.run, hits, occasion)
 
-    def announce(self, subject: Subject, identifier: str, hits: int) -> Finding | None:
-        """With the status that being hit gives it."""
+    def announce(self, subject: Subject, identifier: str, hits: int) -> None:
+        """Tells the observer of a finding, with the status that being hit gives it."""
         self.add_hits(subject, {identifier: hits})
         self._ids[subject[:2]][identifier] = True
         if finding := self.corpus.finding(identifier):
+            self.alarmed |= {subject[:2]} if finding.is_alarming else set()
             self.observer.found(finding)
-        return finding
 
     def findings(self, file: str, target: str) -> list[Finding]:
         return list(filter(None, map(self.corpus.finding, list(self._ids[file, target]))))

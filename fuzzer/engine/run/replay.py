@@ -17,8 +17,8 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common import traits
+from fuzzer.engine.common.kernel_symptoms import as_failure
 from fuzzer.engine.common.messages import Address, Description, Symptom
-from fuzzer.engine.common.signatures import as_failure
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     COLD,
@@ -29,7 +29,8 @@ from fuzzer.engine.investigation.reproduce import (
 )
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.forkserver import ForkServer
-from fuzzer.engine.pool.group import Lost, check_health, compile_limit, load, local_group
+from fuzzer.engine.pool.group import Lost, compile_limit, load, local_group
+from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.run.nearby import failures_near
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Blame, Fault, Kind

@@ -56,8 +56,12 @@ class Schedule:
         self._changed = threading.Condition()
 
     @property
+    def spent(self) -> float:
+        return self.job_set.spent(self.clock.seconds)
+
+    @property
     def is_out_of_time(self) -> bool:
-        return self.clock.seconds >= self.plan.seconds
+        return self.spent >= self.plan.seconds
 
     def slots(self) -> Iterator[Slot]:
         """Until the search is over. It waits while others have batches, since a lost one is handed out again."""
@@ -103,7 +107,7 @@ class Schedule:
         return None
 
     def _choose(self) -> Slot | None:
-        plan, left = self.plan, self.plan.seconds - self.clock.seconds
+        plan, left = self.plan, self.plan.seconds - self.spent
         free = [each for each in self.jobs if not (self._in_flight[each] and each.is_occupied)]
         owed = [each for each in free if each.is_owed_a_batch]
         waiting = owed or [each for each in free if each.wants_a_batch and left > 0]

@@ -13,11 +13,13 @@ from fuzzer.engine.investigation.reproduce import KNOWN_HANG_SPEEDUP
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.engine.pool.process import Died
-from fuzzer.engine.run.batches import LEAST_CASES, is_hopeless, run_batch, shortfall
+from fuzzer.engine.run.batches import run_batch
 from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.job import Job
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
+from fuzzer.engine.run.resume import resume
+from fuzzer.engine.run.shortfall import LEAST_CASES, is_hopeless, shortfall
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -50,7 +52,8 @@ class TargetJob(Job[BatchReport]):
         self.outline, self.knowledge = described.outline, Knowledge(described.landmarks)
         self.dedup = Deduplicator(self.recorder, self.source_file, snapshot, described, self._peers)
         self._awaited: defaultdict[WorkerGroup, dict[int, Recipe]] = defaultdict(dict)  # Owed a background check.
-        self._has_resumed, self._losses, self.unchecked = False, 0, 0  # The losses are of workers, in a row.
+        self.unchecked = self.coverage = 0
+        self._has_resumed, self._losses = False, 0  # The losses are of workers, in a row.
 
     def renew(self, snapshot: Snapshot, described: Description | None, charge: float) -> None:
         """Starts on the file's new source, with the cases that were kept for the old."""
@@ -71,7 +74,7 @@ class TargetJob(Job[BatchReport]):
 
     @property
     def lacks_cases(self) -> bool:
-        is_short = self.tally.attempts < LEAST_CASES and self.wants_a_batch and not self.dedup.has_alarmed
+        is_short = self.tally.attempts < LEAST_CASES and self.wants_a_batch and not self.has_alarmed
         return self.share == 1 and is_short
 
     @property
@@ -85,7 +88,7 @@ class TargetJob(Job[BatchReport]):
         load(group.main, self.source_file)
         with self._lock:
             if not self._has_resumed:
-                for _, fault, case in self.dedup.resume(Runner(group, self.address)):
+                for _, fault, case in resume(self.dedup, Runner(group, self.address)):
                     self.tally.cells[dtypes_of(case, self.outline)].count({fault.kind})
                 self._has_resumed = True
             if self.dedup.has_work_left:
@@ -117,7 +120,7 @@ class TargetJob(Job[BatchReport]):
             awaited = self._awaited[group] | report.awaited
             self._awaited[group] = {seed: recipe for seed, recipe in awaited.items() if seed not in report.answered}
             self.unchecked = sum(map(len, list(self._awaited.values())))
-            self.dedup.enter(Runner(group, self.address), report, self.seconds)
+            self.dedup.add_batch(Runner(group, self.address), report, self.seconds)
             if is_hopeless(self.tally):
                 self.ended_by = Ending.NO_CASE
             self.save(self._kept() if learnt.kept else [])

@@ -14,8 +14,8 @@ from fuzzer.cases.sources import source_of
 from fuzzer.cases.storage import to_torch
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.heartbeat import Phase
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, failure_in
 from fuzzer.engine.common.messages import Outcome
-from fuzzer.engine.common.signatures import KernelSymptom, failure_in
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.generator.drawing import Drawn, draw
 from fuzzer.generator.evaluation import Evaluation
@@ -47,7 +47,7 @@ def _run(request: Try, executor: Executor, path: Path) -> list[Outcome]:
     exec(compile(path.read_text(), path, "exec"), scope)  # Not imported, or the worker would keep every one.
     target = replace(scope[DECLARED][0], samples=tuple(case_of(each.arguments).inputs for each in request.evaluations))
     source, outcomes = source_of(target, Limits.case_bytes), []
-    for evaluation, recipe in zip(request.evaluations, source.recipes(random.Random(0)), strict=False):
+    for evaluation, recipe in zip(request.evaluations, source.recipes(random.Random(0), 0), strict=False):
         case = source.draw(recipe, Landmarks()).case
         outcome, execution = executor.run(replace(target, reference=_reference(evaluation)), case)
         outcomes.append(outcome)

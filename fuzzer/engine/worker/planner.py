@@ -70,7 +70,7 @@ class Planner:
         return self.batch.so_far.skipped[FELL_BACK] + self.report.tally.skipped[FELL_BACK]
 
     def _recipes(self) -> Iterator[Recipe]:
-        fresh, kept = self.source.recipes(self.rng), self.batch.knowledge.kept
+        fresh, kept = self.source.recipes(self.rng, self._attempts), self.batch.knowledge.kept
         for recipe in self.batch.inherited:
             self.report.inherited_used += 1
             yield recipe.reseeded(self.rng)

@@ -12,11 +12,11 @@ import numpy as np
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.checking import checked
 from fuzzer.generator.evaluation import Evaluation, evaluate
+from fuzzer.generator.find_traits import traits
 from fuzzer.generator.inputs import plain_pattern
 from fuzzer.generator.reducing import expressions, retyping, structure
 from fuzzer.generator.reducing.tidying import folded, outlined, renamed
 from fuzzer.generator.slicing import sliced
-from fuzzer.generator.survey import traits
 from fuzzer.generator.traits import Traits, coarse
 from fuzzer.generator.tree import Invalid, statements, substituted
 

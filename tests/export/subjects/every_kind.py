@@ -1,4 +1,4 @@
-"""A target for each kind of finding but `nondeterministic`. A comment `fix: OLD => NEW` mends its line."""
+"""A target for each kind of finding but `nondeterministic`. A comment `fix: OLD => NEW` fixes its line."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Accesses just outside a tensor. A comment `fix: OLD => NEW` says how to mend its line."""
+"""Accesses just outside a tensor. A comment `fix: OLD => NEW` says how to fix its line."""
 
 import torch
 import triton
