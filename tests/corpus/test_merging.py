@@ -130,7 +130,7 @@ def test_any_order_and_any_circle_end_alike(corpora, seed):
         if dice < 0.3 or not corpus.finding(identifier):
             progress(corpus, hit(corpus, identifier, step + 1, size=rng.randint(1, 5)), step)
         elif dice < 0.6:
-            corpus.triage(identifier, rng.choice(list(Status)), rng.choice([None, f"note {step}"]))
+            corpus.triage(identifier, rng.choice([each for each in Status if each != "duplicate"]), rng.choice([None, f"note {step}"]))
         elif dice < 0.8:
             corpus.change_status(corpus.finding(identifier), Status.FIXED, REPLAY)
         else:
@@ -163,7 +163,7 @@ def test_recording_and_merging_both_keep_the_shorter_generated_kernel(corpora):
     shorter = replace(longer, source=longer.source[:-1], case=more_inputs)
     recorded, merged, theirs = map(corpora, ("recorded", "merged", "theirs"))
     for corpus, reproducer in ((recorded, longer), (recorded, shorter), (merged, longer), (theirs, shorter)):
-        corpus.record(None, finding, reproducer)
+        corpus.record(None, replace(finding, status=Status.NEW), reproducer)
     merged.merge([theirs.path])
     assert recorded.reproducer(finding.id).source == merged.reproducer(finding.id).source == shorter.source
 

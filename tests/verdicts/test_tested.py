@@ -26,7 +26,8 @@ def nested(value):
 
 @triton.jit
 def _assembly(x):
-    tl.store(x, tl.inline_asm_elementwise("nop", "=l,l", [tl.load(x)], dtype=tl.float32, is_pure=True, pack=1))
+    at = x + tl.arange(0, 2)
+    tl.store(at, tl.inline_asm_elementwise("nop", "=l,l", [tl.load(at)], dtype=tl.float32, is_pure=True, pack=1))
 """
 ERRORS = {
     "against_itself": (dict(value="v", reference="lambda x: launch_against_itself(x)"), "reference launches"),
@@ -36,7 +37,7 @@ ERRORS = {
     "all_unsupported": (dict(value="tl.arange(0, n)", options="unsupported=lambda N: N > 0"), "`unsupported`"),
     "mostly_unsupported": (dict(result="launch_sound(x) if len(x) % 8 == 0 else _assembly[(1,)](x)"), "were tested"),
     "loses_a_gradient": (
-        dict(reference="lambda x: (-x, -x)", result="Negate.apply(x), launch_sound(x)", options="gradients=['x']"),
+        dict(reference="lambda x: (-x, -x)", result="Negate.apply(x), launch_sound(x.detach())", options="gradients=['x']"),
         "loses a gradient",
     ),
     "deep": (dict(reference="lambda x: nested(-x)", result="nested(launch_sound(x))"), "nested too deeply"),
