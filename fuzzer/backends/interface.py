@@ -10,6 +10,9 @@ from fuzzer.backends import registry, socs
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
 
+# Names a file to which the emulator adds the name of each kernel that it runs, in whichever process.
+LAUNCH_LOG_VARIABLE = "NPUFUZZ_LAUNCH_LOG"
+
 
 def _ignore(compiling: bool) -> None:
     """Not a lambda, so that settings can be sent to a worker."""
@@ -26,6 +29,7 @@ class Settings:
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
     temporary_cache: bool = False  # Whether the workers of one machine share a cache that ends with the command.
     cache: Path | None = None  # In place of the user's. The supervisor sets it for those two.
+    launcher_seconds: float = 0  # After which the supervisor stops a launcher. 0 where there is no supervisor.
     # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
     on_compile: Callable[[bool], None] = field(default=_ignore, compare=False)
 
@@ -82,6 +86,8 @@ class Execution:
     # Checks of the launched kernels that run in the background, finished or not. Each gives a fault or None.
     deferred: list[Future[Fault | None]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
+    # The most configs that any autotuner chose among. The picks below this number give each config its turn.
+    tuner_configs: int = 1
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.

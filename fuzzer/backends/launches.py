@@ -1,79 +1,62 @@
-"""Watches a launcher from inside Triton: records its launches, reports its compiles and steers its autotuners.
+"""Watches a launcher from inside Triton: records its launches and reports its compiles.
 
 The hooks are the few methods that triton-ascend and upstream Triton from 3.2 on have in common. The interpreter
 takes the place of `JITFunction.run`, so they serve it too. Outside `recording` they only pass the call on.
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.version import Version
-
+from fuzzer.backends import tuners
 from fuzzer.backends.interface import Call, Execution, Launch, Settings
+from fuzzer.backends.tuners import run_trial as run_trial
 from fuzzer.errors import BackendUnavailable
-
-# Each trial is a compile, and a tuner may list hundreds. A few show what trials do to a kernel's arguments, and every
-# config has its turn in other cases, since the pick moves.
-MOST_TRIALS = 4
-# Triton expects three quantiles. All usable configs tie, so the first one tried wins.
-_TIE = 1.0
-_USABLE = [_TIE] * 3
-_UNUSABLE = [math.inf] * 3
 
 
 @dataclass
 class _Recording:
-    call: Call
     settings: Settings
     execution: Execution
     kernels: list[Any] = field(default_factory=list)  # The CompiledKernels launched, each once.
-    trials_left: int = 0  # Of the tuning in progress, as is the next.
-    usable_trials: int = 0
 
 
 _active: list[_Recording] = []
-_tuners_with_choices: list[Any] = []
 
 
 @contextmanager
 def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[list[Any]]:
     """Adds the launches made within the block to `execution`. Yields the list of compiled kernels, which fills too."""
     instrument()
-    while _tuners_with_choices:
-        _tuners_with_choices.pop().cache.clear()
-    current = _Recording(call, settings, execution)
+    current = _Recording(settings, execution)
     execution.artifacts = functools.partial(_compiler_texts, current.kernels)
     _active.append(current)
     try:
-        yield current.kernels
+        with tuners.choosing(tuners.Choices(call.tuner_pick, execution, settings.on_compile)):
+            yield current.kernels
     finally:
         _active.pop()
+
+
+def time_limit() -> float:
+    """The seconds after which a supervisor would stop the running launcher, or 0 if there is none."""
+    return _active[-1].settings.launcher_seconds if _active else 0
 
 
 @functools.cache
 def instrument() -> None:
     """Hooks into Triton, for good. Call it before targets load: a kernel keeps the `compile` that it first saw."""
-    import triton.backends
     import triton.compiler
-    from triton.runtime import Autotuner, JITFunction
+    import triton.runtime
 
-    # Upstream keeps its choices on disk from 3.4 on, and only triton-ascend profiles the winner.
-    has_disk_cache = Version(triton.__version__) >= Version("3.4")
-    is_ascend = "ascend" in triton.backends.backends
-    for name in ("do_bench", "cache", *["cache_results"] * has_disk_cache, *["auto_profile_dir"] * is_ascend):
-        if name not in Autotuner.__init__.__code__.co_names:
-            require_attribute(Autotuner, name)
-    _hook(JITFunction, "run", _launch)
+    _hook(triton.runtime.JITFunction, "run", _launch)
     _hook(triton.compiler, "compile", _compile)
     _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
     _hook(triton.compiler.CompiledKernel, "__getitem__", _relaunch)
-    _hook(Autotuner, "_bench", _try_config)
-    prune = require_attribute(Autotuner, "prune_configs")
-    Autotuner.prune_configs = lambda tuner, kwargs: _order_configs(tuner, prune(tuner, kwargs))
+    require_attribute(triton.runtime.Autotuner, "_bench")
+    tuners.install(triton.runtime)
 
 
 def require_attribute(owner: Any, name: str) -> Any:
@@ -166,40 +149,3 @@ def _compile(current: _Recording, step: Any, /, *args: Any, **kwargs: Any) -> An
 def _load(current: _Recording, load: Any, kernel: Any, /) -> Any:
     """A kernel's first launch builds its launcher with a C++ compiler, which can take longer than the kernel did."""
     return _compile(current, load, kernel) if kernel.module is None else load(kernel)
-
-
-def _order_configs(tuner: Any, configs: list[Any]) -> list[Any]:
-    """Puts the picked config first. Triton asks for this list just before it tunes."""
-    if tuner not in _tuners_with_choices:
-        _tuners_with_choices.append(tuner)
-    if not (_active and configs):
-        return configs
-    current, configs = _active[-1], list(configs)
-    current.trials_left, current.usable_trials = len(configs), 0
-    tuner.do_bench = run_trial
-    tuner.cache_results = False  # Upstream's memory of choices on disk.
-    tuner.auto_profile_dir = None  # triton-ascend would run the winner many times more.
-    first = current.call.tuner_pick % len(configs)
-    return configs[first:] + configs[:first]
-
-
-def run_trial(trial: Callable[[], object], quantiles: tuple[float, ...] | None = None, **options: object) -> Any:
-    """Takes the place of Triton's timer. The trial really runs, and its time is not looked at."""
-    trial()
-    return [_TIE] * len(quantiles) if quantiles else _TIE
-
-
-def _try_config(current: _Recording, bench: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Runs one trial, and passes over the configs that a card's autotuner would: those that do not compile."""
-    current.trials_left -= 1
-    if current.usable_trials >= MOST_TRIALS:
-        return _UNUSABLE
-    checks = current.execution.deferred
-    known = len(checks)
-    timing = bench(*args, **kwargs)
-    if any(check.result() for check in checks[known:]):
-        if current.usable_trials or current.trials_left:  # With no config that compiles, the refusal stands.
-            del checks[known:]
-        return _UNUSABLE
-    current.usable_trials += timing == _USABLE
-    return timing

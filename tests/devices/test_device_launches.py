@@ -3,7 +3,7 @@
 import pytest
 from device_harness import counting
 
-from fuzzer.backends.launches import MOST_TRIALS
+from fuzzer.backends.tuners import MOST_TRIALS
 from fuzzer.faults import Kind
 
 
