@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -20,6 +19,7 @@ from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
 from fuzzer.engine.common.messages import Answer, Outcome, Request
+from fuzzer.engine.pool.clock import PhaseClock
 from fuzzer.engine.pool.forkserver import Child, ForkServer
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
 from fuzzer.faults import Blame, CompileFailure, Fault, Kind
@@ -88,7 +88,7 @@ class LocalWorker:
         stem = fork_server.folder / f"worker-{next(_serial)}"
         self._log, self._heartbeat_file = stem.with_suffix(".log"), stem.with_suffix(".beat")
         self._cold_cache = stem.with_suffix(".cache")
-        self._queued = (0.0, 0.0)  # When the phase began, and how long the worker had waited for a core by then.
+        self._clock = PhaseClock()
         self.heartbeat = Heartbeat(self._heartbeat_file)
         self._child: Child | None = None
         self._environment: dict[str, str] = {}
@@ -123,7 +123,8 @@ class LocalWorker:
             self._log.write_bytes(b"")
             shutil.rmtree(self._cold_cache, ignore_errors=True)
             shared = self.fork_server.folder / "cache" if self.settings.temporary_cache else None
-            settings = replace(self.settings, cache=self._cold_cache if self.settings.cold else shared)
+            cache = self._cold_cache if self.settings.cold else shared
+            settings = replace(self.settings, cache=cache, launcher_seconds=self._time_limit(Phase.LAUNCHING))
             self._child = self.fork_server.fork(self._log)
             try:
                 self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file), {})
@@ -161,7 +162,7 @@ class LocalWorker:
             raise Stopped
         self._trim_log()
         beat = self.heartbeat.read()
-        seconds, is_compiling = self._seconds_in_phase(child, beat), beat.phase is Phase.COMPILING
+        seconds, is_compiling = self._clock.seconds(child.pid, beat.since), beat.phase is Phase.COMPILING
         if seconds > (limit := limits.get(beat.phase) or self._time_limit(beat.phase)):
             raise self._death(f"it had not finished after {limit:g} s (see --case-time)", timed_out=True)
         if (
@@ -170,16 +171,6 @@ class LocalWorker:
         ):
             cause = f"it used more than {self.limits.worker_bytes // MIB} MiB (see --case-memory)"
             raise self._death(cause, out_of_memory=True)
-
-    def _seconds_in_phase(self, child: Child, beat: Beat) -> float:
-        """Less its waits for a core, or a busy machine would pass for a hang."""
-        try:
-            queued = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[1]) / 1e9
-        except OSError:  # Not every Linux keeps the count.
-            queued = 0
-        if self._queued[0] != beat.since:
-            self._queued = (beat.since, queued)
-        return time.monotonic() - beat.since - (queued - self._queued[1])
 
     def _require_room(self) -> None:
         """On a full disk compiles fail and workers die, which must not be pinned on a kernel."""
