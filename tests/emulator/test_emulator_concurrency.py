@@ -236,9 +236,22 @@ def test_a_loop_whose_counter_stalls_is_stopped_at_once_whatever_else_it_changes
     assert fault.site.text == "while low < high:" and "changes nothing" in fault.summary
 
 
-def test_a_loop_that_nears_its_bound_and_then_stalls_is_stopped_and_sooner_the_next_time():
-    def trips():
-        fault = only_fault(run(lambda: bisect[(1,)](torch.zeros(8), 1000, True)), "hang")
-        return int(fault.summary.split()[-2].replace(",", ""))
+def test_so_is_one_that_stalls_on_what_it_reads():
+    fault = only_fault(run(lambda: bisect[(1,)](torch.zeros(8), 1000, True)), "hang")
+    assert fault.site.text == "while low < high:" and "changes nothing" in fault.summary
 
-    assert trips() > 2 * trips()
+
+@triton.jit
+def counts_its_waiting(flag, out):
+    spins = 0
+    if tl.program_id(0) == 0:
+        while tl.atomic_add(flag, 0) == 0:
+            spins += 1
+        tl.store(out, spins)
+    else:
+        tl.atomic_xchg(flag, 1)
+
+
+def test_a_wait_that_counts_its_trips_is_no_hang_either():
+    with pytest.raises(Unsupported, match="waits for a later one"):
+        run(lambda: counts_its_waiting[(2,)](*torch.zeros(2, 1, dtype=torch.int32)))

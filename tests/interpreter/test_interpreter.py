@@ -37,6 +37,17 @@ def test_faults_are_signed_as_on_the_emulator(interpreter, emulator, name):
     assert emulator("interpreted_faults", name) == interpreter("interpreted_faults", name)
 
 
+@pytest.mark.parametrize("backend", ["interpreter", "emulator", "upstream"])
+@pytest.mark.parametrize("name", scenarios("interpreted_tuners"))
+def test_tuners(request, backend, name):
+    request.getfixturevalue(backend)("interpreted_tuners", name)
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_loops"))
+def test_long_loops_are_judged_as_on_the_emulator(interpreter, emulator, name):
+    assert emulator("interpreted_loops", name, True) == interpreter("interpreted_loops", name, False)
+
+
 @pytest.mark.parametrize("path", sorted(KNOWN_BUGS.glob("compiler/*.py")), ids=lambda path: path.stem)
 def test_a_compiler_bug_does_not_show(interpreter, path):
     assert not interpreter("interpreted_known_bugs", "kinds_shown", path, "valid")[1]

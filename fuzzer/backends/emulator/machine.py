@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fuzzer.backends import launches
 from fuzzer.backends.emulator import faults, host_calls, regions
 from fuzzer.backends.emulator.compiled import ENTRY, CompiledKernel, unpack
 from fuzzer.backends.emulator.faults import Pointer
@@ -97,6 +98,7 @@ class Machine:
             state.kernel, state.synchronises, state.last_stamps = kernel.entry, compiled.synchronises, table.last_stamps
             state.grid_x, state.grid_y, state.grid_z = grid
             state.period = control.SHORT_PERIOD if kernel.has_hung else control.PERIOD
+            state.time_limit = int(1000 * min(launches.time_limit(), 1e6))
             state.poison = memory.poison * _EACH_BYTE
             self._arena.memory[:marks] = bytes(marks)
             self._running = compiled

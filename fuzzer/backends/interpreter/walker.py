@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.errors import CompilationError
@@ -23,7 +22,7 @@ from fuzzer.backends.interpreter.builder import Builder
 from fuzzer.backends.interpreter.checker import Stop
 from fuzzer.backends.interpreter.dialect import number, plain
 from fuzzer.backends.interpreter.folds import Divergence, Fold, Lanes
-from fuzzer.backends.interpreter.loops import Watch
+from fuzzer.backends.interpreter.loops import Watch, WhileWatch, has_changed, same
 from fuzzer.backends.sites import hang_fault, site_at
 from fuzzer.faults import Fault, Site
 
@@ -196,23 +195,24 @@ class Walker(CodeGenerator):  # type: ignore[misc]
             with self._trip():
                 self.lscope[node.target.id] = tl.tensor(dialect.scalar(count, dtype), dtype)
                 self.visit_compound_statement(node.body)
-            if watch.is_endless({node: abs(end - count)}):
+            if watch.stalls({node: abs(end - count)}):
                 self._hang(watch.trips)
         # The counter outlives the loop, with no defined value.
         self.lscope[node.target.id] = tl.tensor(dialect.scalar(end, dtype), dtype)
 
     def visit_While(self, node: ast.While) -> None:
-        checker, watch = self.builder.checker, Watch()
+        checker = self.builder.checker
+        watch, outer_watched = WhileWatch(node, checker, self.lscope), checker.watched
         outer_gaps, self._gaps = self._gaps, {}
         while True:
             before, reads, changes = dict(self.lscope), checker.reads, checker.changes
             if not self._while_trip(node):
                 break
-            if checker.changes == changes and all(_same(value, self.lscope[name]) for name, value in before.items()):
+            if checker.changes == changes and all(same(value, self.lscope[name]) for name, value in before.items()):
                 self._wait(node) if checker.reads > reads else self._hang(None)
             if watch.is_endless(self._gaps):
                 self._hang(watch.trips)
-        self._gaps = outer_gaps
+        self._gaps, checker.watched = outer_gaps, outer_watched
 
     def _while_trip(self, node: ast.While) -> bool:
         if not self._holds(self.visit(node.test)):
@@ -235,10 +235,7 @@ class Walker(CodeGenerator):  # type: ignore[misc]
         watched = self.builder.checker.watched = []
         self._while_trip(node)
         self.builder.checker.watched = None
-        raise Waiting(
-            hang_fault(self.site(), self.builder.checker.programs[-1], None),
-            lambda: any(region.read(at, seen.dtype).tobytes() != seen.tobytes() for region, at, seen in watched),
-        )
+        raise Waiting(hang_fault(self.site(), self.builder.checker.programs[-1], None), lambda: has_changed(watched))
 
     def _hang(self, trips: int | None) -> NoReturn:
         checker = self.builder.checker
@@ -247,10 +244,3 @@ class Walker(CodeGenerator):  # type: ignore[misc]
 
     def _maybe_set_loc_to_name(self, value: object, name: str) -> None:
         """Upstream names its IR values after variables."""
-
-
-def _same(before: Any, after: Any) -> bool:
-    if before is after:
-        return True
-    arrays = [getattr(getattr(each, "handle", None), "data", None) for each in (before, after)]
-    return all(isinstance(each, np.ndarray) for each in arrays) and len({np.array(x).tobytes() for x in arrays}) == 1

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
+from fuzzer.backends.emulator.lowering.steering import Steering
 from fuzzer.backends.emulator.lowering.values import Item, Lazy, Reg, View, bit_width, register_type
 from fuzzer.backends.emulator.lowering.watch import Watch
 from fuzzer.backends.emulator.mlir import Block, Op, Type, Value
 from fuzzer.backends.emulator.native.assembly import Word
-from fuzzer.backends.emulator.runtime import control
+from fuzzer.backends.emulator.runtime.records import BY_ADDRESS
 from fuzzer.errors import Unsupported
 
 
@@ -39,6 +40,13 @@ class _Slot:
             raise Unsupported("the emulator cannot carry a scratch memref through a loop or branch")
         for (kind, variable), word in zip(self.variables, words, strict=True):
             self.frame.code.do(f"store {kind} {word}, ptr {variable}")
+
+    def contents(self) -> list[Reg | View]:
+        """Its buffer, or its variables as integers."""
+        if self.buffer:
+            return [self.frame.densify(self.buffer)]
+        kind = f"i{bit_width(self.type.element)}" if self.type.kind == "scalar" else "i64"
+        return [Reg(self.frame.code.value(f"load {kind}, ptr {variable}"), kind) for _, variable in self.variables]
 
     def read(self) -> Item:
         if self.buffer:
@@ -87,7 +95,7 @@ def _for(frame: Frame, op: Op) -> list[Item]:
     code, do = frame.code, frame.do
     _, end, step = map(frame.reg, op.operands[:3])
     counter, *slots = _filled_slots(frame, op, [op.operands[0], *op.operands[3:]])
-    watch = Watch(frame, op, gaps=1)
+    watch = Watch(frame, op, gaps=1, is_counted=True)
     head, after = code.fresh(), code.fresh()
     code.enter(head)
     index = Reg(code.value(f"load {end.kind}, ptr {counter.variables[0][1]}"), end.element)
@@ -107,21 +115,20 @@ def _while(frame: Frame, op: Op) -> list[Item]:
     slots, results = _filled_slots(frame, op, op.operands), _slots(frame, op.results)
     # Any comparison may be the one that ends it: the condition can join several, or be a flag that the body sets.
     tests = [each for region in op.regions for each in region[0].ops if _compares_scalars(each)]
-    watch, steering = Watch(frame, op, gaps=len(tests)), _steering_slots(op)
+    watch, first_flow = Watch(frame, op, len(tests), Steering(frame, op).is_counted), len(frame.flows)
     head, after = code.fresh(), code.fresh()
     code.enter(head)
     with watch.trip():
-        reads, before = frame.state("reads"), _snapshot(frame, slots, steering)
         condition, *passed = frame.lower(op.body, _read(slots)).operands
         _pass_on(frame, results, passed)
         code.continue_if(frame.reg(condition).text, after)
         _pass_on(frame, slots, frame.lower(op.regions[1][0], _read(results)).operands)
         for number, test in enumerate(tests):
             watch.note_gap(number, *map(frame.reg, test.operands))
-        if steering is not None:  # Nothing in memory can end this loop, so it waits for nothing that it has read.
-            _stop_if_unchanged(frame, watch, frame.state("reads"), before, _snapshot(frame, slots, steering))
-        elif not any(slot.buffer for slot in slots):
-            _stop_if_unchanged(frame, watch, reads, before, _snapshot(frame, slots, steering))
+        steering = Steering(frame, op)  # Again, now that it is known where the pointers lead.
+        stores = [regions or {BY_ADDRESS} for to, regions in frame.flows[first_flow:] if to is frame.written]
+        state = [item for number in steering.slots for item in slots[number].contents()]
+        watch.stop_if_repeating(state, steering.regions, set().union(*stores))
     code.jump(head)
     code.start(after)
     watch.finish()
@@ -130,40 +137,6 @@ def _while(frame: Frame, op: Op) -> list[Item]:
 
 def _compares_scalars(op: Op) -> bool:
     return op.name in ("arith.cmpi", "arith.cmpf") and op.result.type.kind == "scalar"
-
-
-def _steering_slots(loop: Op) -> list[int] | None:
-    """The carried values that decide when a `while` loop ends, or None if more than scalar arithmetic has a say."""
-    head, body = (region[0] for region in loop.regions)
-    condition, *passed = head.ops[-1].operands
-    sources = dict(zip([*head.arguments, *body.arguments], [*body.ops[-1].operands, *passed], strict=True))
-    seen, waiting = set(), [condition]
-    while waiting:
-        if (value := waiting.pop()) in seen or (value.block is not head and value.block is not body):
-            continue
-        seen.add(value)
-        if value.type.kind != "scalar" or (value.producer and not value.producer.name.startswith(("arith.", "math."))):
-            return None
-        waiting += value.producer.operands if value.producer else [sources[value]]
-    return [number for number, argument in enumerate(head.arguments) if argument in seen]
-
-
-def _snapshot(frame: Frame, slots: list[_Slot], steering: list[int] | None) -> list[Reg]:
-    """All that a trip can change of what decides the loop's end, tensors aside, as integers."""
-    values = [Reg(frame.state("changes"), "i64")] if steering is None else []
-    for slot in slots if steering is None else [slots[number] for number in steering]:
-        kind = f"i{bit_width(slot.type.element)}" if slot.type.kind == "scalar" else "i64"
-        values += [Reg(frame.code.value(f"load {kind}, ptr {variable}"), kind) for _, variable in slot.variables]
-    return values
-
-
-def _stop_if_unchanged(frame: Frame, watch: Watch, reads: str, before: list[Reg], after: list[Reg]) -> None:
-    same = Reg("true", "i1")
-    for old, new in zip(before, after, strict=True):
-        same = frame.do.binary("and", same, frame.do.compare("eq", old, new))
-    with frame.code.when(same.text):
-        frame.call(control.give_up_waiting, watch.site, reads)
-        frame.code.leave("br label %done")
 
 
 def _if(frame: Frame, op: Op) -> list[Item]:

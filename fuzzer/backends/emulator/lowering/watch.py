@@ -1,11 +1,11 @@
-"""Counts a loop's trips, and gives up on a loop that takes long and gets no nearer to an end."""
+"""Counts a loop's trips, and gives up on a loop that will not end."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fuzzer.backends.emulator.lowering.frame import Frame
 from fuzzer.backends.emulator.lowering.numbers import constant
-from fuzzer.backends.emulator.lowering.values import Reg, is_float
+from fuzzer.backends.emulator.lowering.values import Reg, View, byte_size, is_float
 from fuzzer.backends.emulator.mlir import Op
 from fuzzer.backends.emulator.runtime import control
 
@@ -41,11 +41,14 @@ class _Gauge:
 
 
 class Watch:
-    def __init__(self, frame: Frame, op: Op, gaps: int) -> None:
-        self.frame, self.op = frame, op
+    def __init__(self, frame: Frame, op: Op, gaps: int, is_counted: bool) -> None:
+        self.frame, self.op, self._is_counted = frame, op, is_counted
         self.site = frame.site("loop")
         self._since, self._trips, *self._gaps = (_Gauge(frame) for _ in range(2 + gaps))
-        self._since.write(Reg(frame.state("clock"), "i64"))
+        self._entered = frame.state("clock")
+        self._since.write(Reg(self._entered, "i64"))
+        self._copied, self._next_copy = _Gauge(frame), _Gauge(frame)  # Trips, for `stop_if_repeating`.
+        self._has_timed_out = f"ptrtoint (ptr {frame.code.module.table([0])} to i64)"  # It outlasts the launch.
 
     def note_gap(self, number: int, left: Reg, right: Reg) -> None:
         """Two numbers whose meeting may end the loop."""
@@ -65,7 +68,12 @@ class Watch:
             closing = constant(0, "i64")
             for gap in self._gaps:
                 closing = do.binary("or", closing, frame.call(control.is_closing, since, *gap.both()))
-            frame.stop_if(frame.call(control.is_endless, self.site, *trips, closing.text))
+            frame.stop_if(frame.call(control.is_endless, self.site, *trips, closing.text, int(self._is_counted)))
+            if not self._is_counted:
+                frame.stop_if(
+                    frame.call(control.is_out_of_time, self.site, trips[1], self._entered, self._has_timed_out)
+                )
+            self._next_copy.write(constant(0, "i64"))
             self._since.write(Reg(frame.state("clock"), "i64"))
             for gauge in (self._trips, *self._gaps):
                 gauge.mark()
@@ -84,6 +92,45 @@ class Watch:
             for deadline in reversed(frame.deadlines):  # The innermost loop that is overdue is the endless one.
                 deadline()
         frame.deadlines.pop()
+
+    def stop_if_repeating(self, state: list[Reg | View], read: set[int], written: set[int]) -> None:
+        """Compares each trip's end with a copy, which is renewed ever less often so that any cycle fits in between.
+
+        `state` and the regions in `read` decide when the loop ends. It stores to those in `written`.
+        """
+        frame, code, do = self.frame, self.frame.code, self.frame.do
+        trips, reads = self._trips.now(), Reg(frame.state("reads"), "i64")
+        words = [each for each in state if isinstance(each, Reg)]
+        words += [Reg(frame.state("changes"), "i64")] if read & written else []
+        copies = {word: code.variable(word.kind) for word in (*words, reads)}
+        buffers = [(each, frame.allocate(each.element, each.shape)) for each in state if isinstance(each, View)]
+
+        def copy_of(word: Reg) -> Reg:
+            return Reg(code.value(f"load {word.kind}, ptr {copies[word]}"), word.element)
+
+        differs = code.fresh()
+        code.continue_if(do.compare("ne", trips, 0).text, differs)
+        for word in words:
+            code.continue_if(do.compare("eq", word, copy_of(word)).text, differs)
+        for buffer, copy in buffers:
+            size = buffer.count * byte_size(buffer.element)
+            code.continue_if(
+                do.compare("ne", frame.call(control.is_same, buffer.base, copy.base, size), 0).text, differs
+            )
+        if read and written - read:  # Two arguments may be one tensor, so this is no proof.
+            frame.stop_if(frame.call(control.stop_if_stalled, self.site, trips.text))
+        else:
+            reads_before = copy_of(reads) if read else reads
+            frame.call(control.give_up_waiting, self.site, reads_before.text, self._copied.now().text, trips.text)
+            code.leave("br label %done")
+        code.enter(differs)
+        with code.when(do.compare("sge", trips, self._next_copy.now()).text):
+            for word, variable in copies.items():
+                code.do(f"store {word}, ptr {variable}")
+            for buffer, copy in buffers:
+                frame.assign(copy, buffer)
+            self._copied.write(trips)
+            self._next_copy.write(do.binary("add", do.binary("add", trips, trips), 1))
 
     def finish(self) -> None:
         self.frame.cover("trips", 3, self.frame.do.intrinsic("umin", self._trips.now(), 2))

@@ -1,6 +1,15 @@
 """Runs a grid's programs in turn, stops those that would never end, and does the odd jobs of kernels. Native code."""
 
-from fuzzer.backends.emulator.runtime.primitives import call_kernel, load, load8, store32, thread_nanoseconds
+from fuzzer.backends.emulator.runtime.primitives import (
+    call_kernel,
+    load,
+    load8,
+    load64,
+    same_bytes,
+    store32,
+    store64,
+    thread_nanoseconds,
+)
 from fuzzer.backends.emulator.runtime.races import STAMP_STEP
 from fuzzer.backends.emulator.runtime.records import (
     ASSERTION,
@@ -16,8 +25,9 @@ from fuzzer.backends.emulator.runtime.reports import report
 # A loop's back edge costs about as many units as its body has elements, so the clock is read every millisecond or so.
 FUEL = 1 << 22
 # In milliseconds of this thread's CPU time. A loop is judged by what it did in each period but its first, and goes on
-# if something that it compares nears its bound fast enough to end within this.
+# if something that it compares nears its bound fast enough to end within this, or the launcher's time limit.
 LONGEST_LOOP = 60_000
+LONGEST_UNSUPERVISED_LOOP = 600_000
 # Once a check has fired, the bound may well be poison, and the report must get out before the case's time limit.
 SUSPECT_PERIODS = 5
 PERIOD = 750
@@ -35,6 +45,7 @@ EMPTY, PARTIAL, FULL = range(3)
 def run_grid(state: State) -> None:
     state.reported = 0
     state.overran = 0
+    state.stalled = 0
     started = state.clock
     state.outcome = FINISHED
     state.awaited = 0
@@ -79,25 +90,53 @@ def is_due(state: State, since: int, trips_then: int, trips: int) -> bool:
 def is_closing(state: State, since: int, gap_then: int, gap: int) -> bool:
     """Whether a gap between two compared numbers will soon be gone, at the rate of the last period."""
     progress = gap_then - gap
-    longest = LONGEST_LOOP
+    longest = max(LONGEST_LOOP, state.time_limit) if state.time_limit else LONGEST_UNSUPERVISED_LOOP
     if state.reported:
-        longest = SUSPECT_PERIODS * state.period
+        longest = max(SUSPECT_PERIODS * state.period, 0 if state.overran else patience(state) - 2 * PERIOD)
     return gap >= 0 and progress > 0 and gap // progress < longest * MILLISECOND // (state.clock - since)
 
 
-def is_endless(state: State, site: int, trips_then: int, trips: int, closing: int) -> bool:
+def is_endless(state: State, site: int, trips_then: int, trips: int, closing: int, is_counted: int) -> bool:
+    """A loop that gets no nearer to an end may still come to one, unless it only counts, or may be fed poison."""
     if closing or not trips_then or trips < FEWEST_TRIPS:
         return False
-    stop(state, site, HANG, trips)
+    state.stalled = 1
+    if is_counted or state.overran:
+        return stop_if_stalled(state, site, trips)
+    return False
+
+
+def patience(state: State) -> int:
+    """The milliseconds after which one more period would come too near to the launcher's time limit."""
+    return (state.time_limit if state.time_limit else LONGEST_LOOP) * 9 // 10 - PERIOD
+
+
+def is_out_of_time(state: State, site: int, trips: int, entered: int, has_timed_out: int) -> bool:
+    """Stops a loop just before the supervisor would, which could not name its line, and sooner the next time."""
+    allowed = patience(state) * (SHORT_PERIOD if load64(has_timed_out, 0) else PERIOD) // PERIOD
+    if state.clock - entered < allowed * MILLISECOND or not stop_if_stalled(state, site, trips):
+        return False
+    store64(has_timed_out, 0, 1)
     return True
 
 
-def give_up_waiting(state: State, site: int, reads_before: int) -> None:
-    """A trip of a loop changed nothing, so only another program can end it. The rest run, to see whether one would."""
-    if state.reads == reads_before:
-        stop(state, site, HANG, NOBODY)
+def stop_if_stalled(state: State, site: int, trips: int) -> bool:
+    if state.stalled:
+        stop(state, site, HANG, trips)
+    return state.stalled != 0
+
+
+def is_same(state: State, one: int, other: int, size: int) -> int:
+    return same_bytes(state.arena + one, state.arena + other, size)
+
+
+def give_up_waiting(state: State, site: int, reads_then: int, trips_then: int, trips: int) -> None:
+    """A loop is back where it was, so only another program can end it. The rest run, to see whether one would."""
+    where = NOBODY if trips == trips_then + 1 else trips
+    if state.reads == reads_then:
+        stop(state, site, HANG, where)
     elif not state.awaited:
-        report(state, site, HANG, NOBODY, NOBODY, 1, NOBODY)
+        report(state, site, HANG, NOBODY, where, 1, NOBODY)
         state.awaited = state.last_read
         state.awaited_size = state.last_read_size
         state.awaited_value = load(state.awaited, 0, state.awaited_size)

@@ -45,6 +45,18 @@ move_bytes = Primitive(
     ret i64 0""",
 )
 
+# (one, other, bytes)
+same_bytes = Primitive(
+    "same_bytes",
+    """%one = inttoptr i64 %0 to ptr
+    %other = inttoptr i64 %1 to ptr
+    %order = call i32 @memcmp(ptr %one, ptr %other, i64 %2)
+    %same = icmp eq i32 %order, 0
+    %wide = zext i1 %same to i64
+    ret i64 %wide""",
+    "declare i32 @memcmp(ptr, ptr, i64)",
+)
+
 thread_nanoseconds = Primitive(
     "thread_nanoseconds",
     f"""%time = alloca [2 x i64]

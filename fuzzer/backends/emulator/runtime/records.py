@@ -86,12 +86,14 @@ class State(Record):
     last_stamps: int  # Each finished program's last stamp, in 32 bits; 0 when no race is possible.
     synchronises: int  # Whether the kernel looks at what an atomic returns.
     period: int  # How often a long loop is judged, in milliseconds.
+    time_limit: int  # The launcher's, in milliseconds; 0 where there is no supervisor.
     # Read by Python.
     reported: int
     outcome: int
     stamp: int
     # The library's own.
     overran: int  # Whether an access of this launch has left its tensor.
+    stalled: int  # Whether a loop of this launch has gone a period without nearing an end.
     program: int
     launch_stamp: int
     program_stamp: int

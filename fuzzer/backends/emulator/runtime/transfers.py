@@ -195,7 +195,8 @@ def write(state: State, move: Move, axis: Axis, index: int, near: int, far: int,
     region = region_of(state, index)
     size = move.size
     # A failed attempt to take a lock changes nothing, which tells a spinning program from a working one.
-    changed = first_change(axis, near, far, count, size) if region.read_only or move.mode == ATOMIC else 0
+    is_compared = region.read_only or move.mode == ATOMIC or state.stalled
+    changed = first_change(axis, near, far, count, size) if is_compared else 0
     if changed < count:
         state.changes += 1
         if region.read_only:
