@@ -40,8 +40,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if options.npu_emulator:
         from fuzzer.pytest_plugin.emulation import start
+        from fuzzer.pytest_plugin.launched import Launched
 
         start(early_config, options.npu_soc, warn_only=options.npu_checks == "warn")
+        early_config.pluginmanager.register(Launched(early_config), "npufuzz-launched")
+        from fuzzer.backends.emulator import isolation  # It imports triton, which had to wait for the toolchain.
+
+        isolation.install(lambda text: pytest.fail(text, pytrace=False))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -27,7 +27,6 @@ class Emulation:
         self._execution = Execution()
         self._memory: Memory | None = None
         self._confined: list[torch.Tensor] = []  # Kept alive, since their bounds are looked up by address.
-        self._kernels: set[str] | None = None  # Until a test has run. Targets launch theirs in workers.
 
     def pytest_report_header(self) -> str:
         return f"npufuzz: {', '.join(f'{name} {value}' for name, value in self._backend.environment().items())}"
@@ -68,17 +67,7 @@ class Emulation:
         if is_displaced and verdict and verdict.errisinstance(pytest.fail.Exception):
             own = f"\n\n{report.longreprtext}" if report.failed else ""
             report.outcome, report.longrepr = "failed", f"{verdict.value}{own}"
-        if isinstance(item, pytest.Function):  # On the report, since under xdist another process prints the summary.
-            report.__dict__["npu_kernels"] = sorted({launch.kernel for launch in self._execution.launches})
         return report
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, "npu_kernels"):
-            self._kernels = {*(self._kernels or ()), *report.npu_kernels}
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._kernels is not None:
-            terminalreporter.write_line(f"npufuzz: kernels launched: {', '.join(sorted(self._kernels)) or 'none'}")
 
     def confine_to_view(self, name: str, tensor: "torch.Tensor") -> None:
         """Until this phase of the test ends, kernels may touch the tensor's elements and no more of its storage."""

@@ -61,6 +61,17 @@ def test_unwritten_input():
     assert out.isfinite().all()
 
 
+@triton.jit
+def count_down(out):
+    for i in tl.range(4, -1, -1, loop_unroll_factor=2):
+        tl.store(out + i, 1.0)
+
+
+def test_crashes_the_front_end():
+    with pytest.raises(Exception):  # noqa: B017 (no handler would see it on a card)
+        count_down[(1,)](torch.zeros(8).npu())
+
+
 def test_hang():
     spin[(1,)](torch.zeros(1, dtype=torch.int32).npu())
 

@@ -16,7 +16,8 @@ if __name__ == "__main__":
     importlib.import_module("torch")
     for arguments in sys.argv[1:]:
         if not os.fork():
-            pytest.main([*LEAN, "-p", "no:xdist", *shlex.split(arguments)])
+            code = pytest.main([*LEAN, "-p", "no:xdist", *shlex.split(arguments)])
+            print(f"exit code {code:d}")
             sys.stdout.flush()
             os._exit(0)
         os.wait()

@@ -1,5 +1,6 @@
 """`pytest --npu-emulator`, on an ordinary Ascend test file."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,32 @@ from fuzzer.errors import BackendUnavailable
 SUITE = Path(__file__).with_name("ascend_suite.py")
 SESSIONS = {"fail": "-k 'not hang'", "warn": "--npu-checks=warn -k 'overrun or too_large or hang'"}
 
+LAUNCHING = """
+import os, pytest, torch, triton
+
+@triton.jit
+def idle():
+    pass
+
+def test_nothing(): pass
+def test_compiles(): idle.warmup(grid=(1,))
+def test_skips(): pytest.skip()
+def test_fails(): assert False
+
+def test_forks():
+    if not os.fork():
+        idle[(1,)]()
+        os._exit(0)
+    os.wait()
+"""
+# By the options of a session on that file, its exit code.
+EXIT_CODES = {
+    "-k 'nothing or compiles or skips'": 5,
+    "-k 'nothing or fails'": 1,
+    "-k forks": 0,
+    "--collect-only": 0,
+}
+
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
@@ -22,9 +49,11 @@ def ran(tmp_path_factory):
     shutil.copy(SUITE, folder / "test_suite.py")
     (folder / "conftest.py").write_text("import torch\n\ntorch.npu.set_device(0)\n")
     (folder / "test_profiled.py").write_text("import torch_npu\n\nPROFILE = torch_npu.profiler.profile\n")
+    (folder / "launching.py").write_text(LAUNCHING)
     each = [f"--npu-emulator --npu-soc=910b1 --junitxml={name}.xml {own}" for name, own in SESSIONS.items()]
+    each += [f"--npu-emulator --npu-soc=910b1 launching.py {own}" for own in EXIT_CODES]
     command = [sys.executable, SUITE.with_name("sessions.py"), *each]
-    output = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300).stdout
     return {name: outcomes_in(folder / f"{name}.xml") for name in SESSIONS}, output
 
 
@@ -43,6 +72,7 @@ def line_of(text):
         ("correct", "passed", ""),
         ("a_script_gets_the_emulator_too", "passed", ""),
         ("soc", "passed", ""),
+        ("crashes_the_front_end", "failure", "compile-error: the compiler took its process down on count_down"),
         ("moves_copy_as_on_a_card", "passed", ""),
         ("the_device_name_works_wherever_torch_takes_one", "passed", ""),
         ("torchscript_knows_the_wrapped_functions", "passed", ""),
@@ -72,6 +102,13 @@ def test_checks_can_be_warnings_but_a_stopped_test_cannot_pass(ran):
     assert "hang: " in outcomes["test_hang"][1]
     assert "KernelFaultWarning: out-of-bounds: write of out[5]" in output
     assert "KernelFaultWarning: limit: " in output
+
+
+def test_a_session_that_launched_no_kernel_does_not_pass(ran):
+    output = ran[1]
+    assert re.findall(r"^exit code (\d)$", output, re.MULTILINE)[len(SESSIONS) :] == list(map(str, EXIT_CODES.values()))
+    assert output.count("error: no kernel was launched") == 1
+    assert "kernels launched: idle\n" in output
 
 
 def test_the_download_is_announced_past_the_capture(tmp_path, monkeypatch, capsys):

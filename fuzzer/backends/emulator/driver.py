@@ -16,10 +16,10 @@ from triton.runtime.cache import get_cache_manager
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.emulator import compiler
 from fuzzer.backends.emulator.caches import Variants
-from fuzzer.backends.emulator.limits import LimitChecker, OnDemand
+from fuzzer.backends.emulator.limits import LimitChecker
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
-from fuzzer.backends.interface import Execution
+from fuzzer.backends.interface import LAUNCH_LOG_VARIABLE, Execution
 from fuzzer.backends.standin.driver import CardDriver
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault
@@ -32,8 +32,14 @@ class Driver(CardDriver):
         # Our own library takes a second to build and is not under test, so even a cold worker takes the user's.
         self.machine = Machine(toolchain.compile_cache("emulator", soc.name) / f"runtime-{compiler.version()}.o")
         self.variants = Variants(cache)
-        self.limits = LimitChecker(soc.name, cache)
+        self._checkers = functools.cache(lambda pid: LimitChecker(soc.name, cache))
+        self._checkers(os.getpid())
         self.watchers: list[tuple[Memory, Execution]] = []
+
+    @property
+    def limits(self) -> LimitChecker:
+        """A fork needs its own, since it lacks the thread of its parent's."""
+        return self._checkers(os.getpid())
 
     @contextmanager
     def checking(self, memory: Memory, execution: Execution) -> Iterator[None]:
@@ -65,7 +71,7 @@ class _Launcher:
         driver = self._driver
         driver.variants.use(self._hash, self._function)
         memory, execution = driver.watchers[-1] if driver.watchers else (Memory(), Execution())
-        if self._limits is None or isinstance(self._limits, OnDemand):
+        if self._limits is None or not self._limits.done():
             self._limits = driver.limits.check(kernel.compiled.linalg, self._options)
         if kernel.compiled.unsupported:
             _refuse(kernel.compiled.unsupported, self._limits.result())
@@ -78,10 +84,18 @@ class _Launcher:
                 kernel, (operator.index(x), operator.index(y), operator.index(z)), arguments, memory, execution
             )
         finally:
+            if kernel.compiled.variant in execution.coverage and (log := os.environ.get(LAUNCH_LOG_VARIABLE)):
+                _note_launch(log, self._function.__name__)
             if execution.faults and not driver.watchers:
                 raise RuntimeError("; ".join(f"{fault.kind}: {fault.summary}" for fault in execution.faults))
         if on_exit:
             on_exit(description)
+
+
+@functools.cache
+def _note_launch(log: str, name: str) -> None:
+    with suppress(FileNotFoundError), Path(log).open("a", encoding="utf-8") as file:  # We may outlive its folder.
+        print(name, file=file)
 
 
 def _refuse(reason: str, refusal: Fault | None) -> NoReturn:
