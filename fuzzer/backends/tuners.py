@@ -6,9 +6,10 @@ trials and the winner, and unwind that code with an exception. Its cache is neit
 """
 
 import functools
+import inspect
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -30,7 +31,8 @@ class Choices:
     pick: int
     execution: Execution
     on_compile: Callable[[bool], None]
-    winners: dict[tuple[object, ...], Any] = field(default_factory=dict)
+    # Each with its tuner, whose ID is in the key and must not pass to another.
+    winners: dict[tuple[object, ...], tuple[Any, Any]] = field(default_factory=dict)
 
 
 _choices = [Choices(0, Execution(), Settings.on_compile)]  # The first is for launches outside any call.
@@ -57,13 +59,21 @@ def choosing(choices: Choices) -> Iterator[None]:
 def install(runtime: Any) -> None:
     """`runtime` is `triton.runtime`. Hooks the lookup of `run`, since a subclass or a patch would displace a method."""
 
+    def is_tuner(kernel: Any) -> bool:
+        """Triton's, or a copy of it."""
+        if isinstance(kernel, runtime.Autotuner):
+            return True
+        parts = vars(kernel) if hasattr(type(kernel), "_bench") else {}
+        configs = parts.get("configs") if {"fn", "arg_names"} <= parts.keys() else None
+        return isinstance(configs, list | tuple) and all(isinstance(each, runtime.Config) for each in configs)
+
     def look_up(kernel: Any, name: str) -> Any:
         value = object.__getattribute__(kernel, name)
         if name != "run" or isinstance(getattr(value, "__self__", None), _Launch):
             return value
-        if _is_tuner(kernel):
+        if is_tuner(kernel):
             return functools.partial(_run, kernel, value, isinstance(kernel, runtime.Autotuner))
-        if hasattr(kernel, "kernel_cache") and any(map(_is_tuner, _wrapped(kernel))):
+        if hasattr(kernel, "kernel_cache") and any(map(is_tuner, _wrapped(kernel))):
             _wrappers[id(kernel)] = kernel
         return value
 
@@ -75,10 +85,6 @@ def run_trial(trial: Callable[[], object], *args: object, **options: object) -> 
     """The driver's timer where there is no card. The trial of a tuner that we choose for never returns to it."""
     trial()
     raise Unsupported("timing a kernel needs a card")
-
-
-def _is_tuner(kernel: Any) -> bool:
-    return all(hasattr(kernel, name) for name in ("configs", "_bench", "fn")) and hasattr(type(kernel.fn), "run")
 
 
 def _wrapped(kernel: Any) -> Iterator[Any]:
@@ -112,7 +118,7 @@ def _run(tuner: Any, run: Callable[..., Any], is_tritons: bool, /, *args: Any, *
         try:
             with (
                 suppress(_Unwind),
-                _replaced(tuner, prune_configs=launch.on_prune, _bench=launch.on_bench),
+                _replaced(tuner, **launch.steps),
                 _replaced(tuner.fn, run=launch.on_launch),
             ):
                 return run(*args, **kwargs)
@@ -129,10 +135,11 @@ class _Launch:
         self._tuner, self._given, self._choices = tuner, given, _choices[-1]
         self._is_tritons = is_tritons  # A copy of Triton's class has hooks whose conventions we do not know.
         self._prune = getattr(tuner, "prune_configs", lambda kwargs: tuner.configs)
-        self._bench, self._launch = tuner._bench, tuner.fn.run
+        self._bench, self._launch = tuner._bench if _takes_config(tuner._bench) else None, tuner.fn.run
+        self.steps = {"prune_configs": self.on_prune, **({"_bench": self.on_bench} if self._bench else {})}
         self._pruned: list[Any] | None = None
         self._has_taken_over = self._has_launched = False
-        self._is_usable: bool | None = None  # Of the config on trial, once it has been launched.
+        self._is_usable = False  # Of the config on trial.
         self.result: Any = None
 
     def on_prune(self, kwargs: dict[str, Any]) -> list[Any]:
@@ -161,10 +168,10 @@ class _Launch:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         arguments = tuner.nargs | kwargs
         if (key := _key(tuner, arguments)) not in winners:
-            winners[key] = self._choose(args, kwargs)
+            winners[key] = tuner, self._choose(args, kwargs)
             if self._is_tritons:
-                tuner.pre_hook(arguments | _options(winners[key]), reset_only=True)
-        config = tuner.best_config = winners[key]
+                tuner.pre_hook(arguments | _options(winners[key][1]), reset_only=True)
+        config = tuner.best_config = winners[key][1]
         if config.pre_hook:
             config.pre_hook(arguments | _options(config))
         self.result = self._launch(*args, **_options(config) | kwargs)
@@ -187,10 +194,10 @@ class _Launch:
     def _passes_trial(self, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Through the tuner's `_bench`, which runs its hooks, and may rule the config out or forgive its error."""
         tuner, checks = self._tuner, self._choices.execution.deferred
-        known, self._is_usable = len(checks), None
+        known, self._is_usable = len(checks), False
         with suppress(_Unwind), _replaced(tuner, do_bench=self._time), _replaced(tuner.fn, run=self._try_and_undo):
-            timing = self._bench(*args, config=config, **kwargs)
-            if self._is_usable is None and _is_finite(timing):  # It has the timing from a card.
+            # If it returns, it has ruled the config out, or has its timing from a card.
+            if not self._bench or (_is_finite(self._bench(*args, config=config, **kwargs)) and not self._is_usable):
                 self._try_and_undo(*args, **_options(config) | kwargs)
         if waiting := [check for check in checks[known:] if not check.done()]:
             self._choices.on_compile(True)
@@ -200,7 +207,7 @@ class _Launch:
         if any(check.result() for check in checks[known:]):
             del checks[known:]
             return False
-        return bool(self._is_usable)
+        return self._is_usable
 
     def _time(self, trial: Callable[[], object], *args: object, **options: object) -> NoReturn:
         with _replaced(self._tuner.fn, run=self._as_it_is if self._is_tritons else self._try_and_undo):
@@ -238,8 +245,18 @@ def _key(tuner: Any, arguments: Mapping[str, Any]) -> tuple[object, ...]:
     keys = getattr(tuner, "keys", None) or [tuner.arg_names[index] for index in getattr(tuner, "key_idx", ())]
     names = keys.values() if isinstance(keys, dict) else keys
     dtypes = [str(each.dtype) for each in arguments.values() if hasattr(each, "dtype")]
-    return (tuner, *map(arguments.get, names), *dtypes)
+    values = [each if isinstance(each, Hashable) else repr(each) for each in map(arguments.get, names)]
+    return (id(tuner), *values, *dtypes)
+
+
+def _takes_config(bench: Callable[..., Any]) -> bool:
+    """Whether it is called as Triton's `_bench` is."""
+    try:
+        inspect.signature(bench).bind(None, None, config=None, grid=None)
+    except TypeError:
+        return False
+    return True
 
 
 def _is_finite(timing: Any) -> bool:
-    return math.isfinite(timing[0] if isinstance(timing, tuple | list) else timing)
+    return timing is not None and math.isfinite(timing[0] if isinstance(timing, tuple | list) else timing)

@@ -94,13 +94,27 @@ def a_cache_that_was_loaded_to_be_saved_at_exit_stays_as_it_is():
 
 
 class _OwnLoop(Autotuner):
+    __hash__ = None
+
+    def _bench(self, config, launch):
+        return triton.testing.do_bench(lambda: launch(**config.kwargs))
+
     def run(self, *args, **kwargs):
         for config in self.configs:
-            self.stored.append(triton.testing.do_bench(lambda c=config: self.fn.run(*args, **kwargs, **c.kwargs)))
+            self.stored.append(self._bench(config, lambda **tuned: self.fn.run(*args, **kwargs, **tuned)))
 
 
 def a_tuner_with_its_own_timer_gets_no_timing():
-    _expect_turns(_make(_OwnLoop))
+    _expect_turns(_make(_OwnLoop), runs=1)
+
+
+class _Remembering(Autotuner):
+    def _bench(self, *args, config, **kwargs):
+        return [0.5 * config.kwargs["BLOCK"]] * 3
+
+
+def a_cards_timings_hide_no_config():
+    _expect_turns(_make(_Remembering), runs=1)
 
 
 class _Choosy(Autotuner):

@@ -30,7 +30,7 @@ def on_the_emulator(folder, *arguments):
 def test_the_plugin_answers_for_the_chosen_chip_and_lists_its_kernels(tmp_path):
     output, _ = on_the_emulator(tmp_path, "--npu-soc=910_9579", HERE / "host_suite.py")
     assert " passed" in output and "failed" not in output and "error" not in output, output
-    assert "npufuzz: kernels launched: swap_halves\n" in output
+    assert "npufuzz: kernels launched: _count_rows, swap_halves\n" in output
 
 
 def test_the_launch_of_a_precompiled_kernel_counts(tmp_path):
