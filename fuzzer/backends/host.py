@@ -1,10 +1,11 @@
-"""What the emulator and the interpreter share: tensors in host memory, and which of it a kernel may touch."""
+"""What the emulator and the interpreter share: the stand-in device, and which of its memory a kernel may touch."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,8 +13,10 @@ from fuzzer.backends import poison, standin
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
-from fuzzer.cases.case import TensorData
-from fuzzer.cases.storage import lay_out, materialize, to_numpy
+from fuzzer.backends.standin import allocator, generators
+from fuzzer.cases.case import Alias, TensorData
+from fuzzer.cases.storage import default_device, lay_out, materialize, to_numpy
+from fuzzer.cases.transfers import copy_to_host, map_tensors
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
 
@@ -76,6 +79,28 @@ class Memory:
         return Bounds(whole, whole if shared else view, None, False)
 
 
+def pointer(place: int, value: Any) -> tuple[int, torch.Tensor]:
+    """The address that a kernel's argument stands for, and a tensor of the memory that it may touch from there.
+
+    As in Triton, anything with `data_ptr()` is a pointer. Host memory is refused in the words of triton-ascend, whose
+    later releases check. 3.2.0 hands the address to the card.
+    """
+    address = value.data_ptr() if hasattr(value, "data_ptr") else operator.index(value or 0)
+    # `triton.reinterpret` wraps a view. Any other object says nothing of the view that it came from.
+    tensor = value.base if type(value).__name__ == "TensorWrapper" else value
+    if isinstance(tensor, torch.Tensor) and allocator.is_npu(tensor):
+        return address, tensor
+    if not address:
+        return address, torch.zeros(0, device="cpu")
+    # One that ends at the address will do only if none starts there.
+    around = [each for each in allocator.allocations() if 0 <= address - each.data_ptr() <= each.nbytes()]
+    if not around:
+        raise ValueError(f"Pointer argument (at {place}) cannot be accessed from Triton (cpu tensor?)")
+    storage, dtype = max(around, key=lambda each: each.data_ptr()), getattr(value, "dtype", None)
+    fits = isinstance(dtype, torch.dtype) and not storage.nbytes() % dtype.itemsize
+    return address, allocator.whole(storage, dtype if dtype and fits else torch.uint8)
+
+
 class HostBackend(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -109,18 +134,24 @@ class HostBackend(ABC):
             return tensor
 
         inputs = materialize(call.inputs, place)
-        # Taken now, since a launcher may reshape its arguments in place.
-        execution.after = {name: to_numpy(value) for name, value in inputs.items() if isinstance(value, torch.Tensor)}
+        for name, value in inputs.items():
+            if isinstance(call.inputs[name], TensorData | Alias):
+                execution.after[name], inputs[name] = to_numpy(value), allocator.from_host(value)
+            else:
+                inputs[name] = map_tensors(lambda tensor: allocator.from_host(copy_to_host(tensor)), value)
+        generators.default.manual_seed(torch.initial_seed())
         with (
             recording(call, self.settings, execution),
             self.checking(memory, execution),
-            poison.Allocations(call.poison).watching(),
+            allocator.poisoned(call.poison),
+            default_device(),
         ):
             try:
                 execution.result = call.launcher(inputs)
                 execution.completed = True
             except (Exception, SystemExit) as error:
                 execution.faults.append(diagnose(error))
+        execution.result = map_tensors(allocator.on_host, execution.result)
 
 
 def _may_be_stuck_on_poison(call: Call, execution: Execution) -> bool:

@@ -43,27 +43,32 @@ def fill(tensor: torch.Tensor, byte: int) -> torch.Tensor:
 class Allocations(torch.overrides.TorchFunctionMode):
     """Poisons unwritten tensors, and passes each new tensor through `guard`, whose result the caller gets."""
 
-    def __init__(self, byte: int, guard: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor) -> None:
+    def __init__(self, byte: int, device_type: str = "", guard: Callable[[Any], Any] = lambda tensor: tensor) -> None:
+        """With `device_type`, it leaves the tensors of other devices alone."""
         super().__init__()
-        self.byte, self.guard, self.is_on = byte, guard, False
+        self.byte, self.device_type, self.guard, self.is_on = byte, device_type, guard, False
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """The mode sees a function however it was imported. Wrappers see into operators, where torch turns it off."""
-        from torch.utils._device import _device_constructors
-
-        _device_constructors()  # It must list the originals, for `with torch.device(...)`.
-        scripted = torch.jit._builtins._get_builtin_table()  # TorchScript knows functions by identity.
-        with self, ExitStack() as undo:
-            for name in (*UNWRITTEN, *RESIZING):
-                owner = torch if name.startswith("empty") else torch.Tensor
-                undo.callback(setattr, owner, name, original := getattr(owner, name))
-                setattr(owner, name, wrapper := self.wrapped(original))
-                scripted[id(wrapper)] = f"aten::{name}"
-                undo.callback(scripted.pop, id(wrapper))
+        with self, self.wrap_factories() as undo:
             self.is_on = True
             undo.callback(setattr, self, "is_on", False)
             yield
+
+    def wrap_factories(self) -> ExitStack:
+        """Until the result is closed."""
+        from torch.utils._device import _device_constructors
+
+        _device_constructors()  # It must list the originals, for `with torch.device(...)`.
+        undo, scripted = ExitStack(), torch.jit._builtins._get_builtin_table()
+        for name in (*UNWRITTEN, *RESIZING):
+            owner = torch if name.startswith("empty") else torch.Tensor
+            undo.callback(setattr, owner, name, original := getattr(owner, name))
+            setattr(owner, name, wrapper := self.wrapped(original))
+            scripted[id(wrapper)] = f"aten::{name}"  # TorchScript knows functions by identity.
+            undo.callback(scripted.pop, id(wrapper))
+        return undo
 
     def wrapped(self, func: Callable[..., Any]) -> Callable[..., Any]:
         return functools.wraps(func)(lambda *args, **kwargs: self.__torch_function__(func, (), args, kwargs))
@@ -77,7 +82,7 @@ class Allocations(torch.overrides.TorchFunctionMode):
             has_data = name in RESIZING and args[0].untyped_storage().nbytes()
             has_data |= name == "new" and not all(isinstance(each, int | torch.Size) for each in args[1:])
             tensor = func(*args, **kwargs)
-            if has_data or tensor.layout is not torch.strided:
+            if has_data or tensor.layout is not torch.strided or self.device_type not in ("", tensor.device.type):
                 return tensor
             guarded = self.guard(tensor if name in WRITTEN else fill(tensor, self.byte))
             if name in RESIZING:

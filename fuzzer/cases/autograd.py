@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from fuzzer.cases.copies import kept_for_compare
+from fuzzer.cases.transfers import copy_to_host, map_tensors
 from fuzzer.errors import TargetError
 from fuzzer.targets.gradients import DIFFERENTIABLE_NAMES
 from fuzzer.targets.loading import describe_error
@@ -25,7 +25,7 @@ class _Entry(torch.autograd.Function):
         context.set_materialize_grads(False)
         context.gradients, context.input = tape.gradients, name
         tensor: Tensor = tape.inputs[name]
-        return tensor.detach()
+        return tensor.data
 
     @staticmethod
     def backward(context: Any, gradient: Tensor | None) -> tuple[None, None, None]:
@@ -65,16 +65,12 @@ class Tape:
 
     def _compared(self, compare: Function, result: object) -> object:
         inputs = self.inputs | self._kept
-        needed = tree_map_only(Tensor, Tensor.detach, {name: inputs.get(name) for name in compare.needs})
-        arguments = tree_map_only(Tensor, copy_to_host, {**needed, "result": result})
+        needed = map_tensors(lambda tensor: tensor.data, {name: inputs.get(name) for name in compare.needs})
+        arguments = map_tensors(copy_to_host, {**needed, "result": result})
         try:
             return compare(arguments)
         except Exception as error:
             raise TargetError(f"compare raised {describe_error(error)}") from error
-
-
-def copy_to_host(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", copy=True)
 
 
 def _tensors(name: str, value: object) -> Iterator[tuple[str, Tensor]]:

@@ -6,7 +6,6 @@ import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
-from unittest import mock
 
 import pytest
 
@@ -31,15 +30,11 @@ def start(config: pytest.Config, soc: str | None, warn_only: bool) -> None:
     # These import torch and triton, which had to wait for the toolchain.
     from triton.compiler import CompiledKernel
 
-    from fuzzer.backends import poison
-    from fuzzer.backends.standin import placement
+    from fuzzer.backends.standin import allocator
 
-    placement.presume_host()
     _extend_to_children(chip.name)
     session = contextlib.ExitStack()
-    allocations = poison.Allocations(NO_CALL.poison)
-    session.enter_context(allocations.watching())
-    sys.modules["torch.npu"].__dict__["poisoned"] = partial(mock.patch.object, allocations, "byte")
+    session.enter_context(allocator.poisoned(NO_CALL.poison))
     config.add_cleanup(session.close)
     emulation = Emulation(cast("HostBackend", backend), warn_only)
     config.pluginmanager.register(emulation, "npufuzz-emulation")

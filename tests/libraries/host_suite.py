@@ -59,7 +59,7 @@ def _count_rows(ends, out, groups):
 
 def test_a_loop_whose_bound_is_read_out_of_bounds_is_no_hang():
     def launcher(inputs):
-        _count_rows[(40,)](inputs["ends"], torch.empty(40), 2)
+        _count_rows[(40,)](inputs["ends"], torch.empty(40, device="npu"), 2)
 
     call = Call(launcher, {"ends": TensorData(np.array([1, 2], np.int32), (1,), 0)}, poison=0x7B)
     execution = EmulatorBackend(Settings("emulator", "Ascend910_9579")).execute(call)

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from fuzzer.backends import launches, poison, toolchain
 from fuzzer.backends.device.buffers import InputBuffer
@@ -16,6 +15,8 @@ from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.error_texts import is_out_of_memory
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.cases.case import Alias, TensorData
+from fuzzer.cases.storage import default_device
+from fuzzer.cases.transfers import map_tensors
 from fuzzer.errors import BackendUnavailable, Unsupported
 from fuzzer.faults import Fault, Kind
 
@@ -95,19 +96,23 @@ class DeviceBackend(ABC):
     def _run(self, call: Call, execution: Execution) -> None:
         buffers = [self._upload(name, data, call) for name, data in call.inputs.items() if isinstance(data, TensorData)]
         views = {name: view for buffer in buffers for name, view in buffer.views().items()}
+        others = {name: each for name, each in call.inputs.items() if name not in views}
+        inputs = {**call.inputs, **map_tensors(lambda tensor: tensor.to(self._device), others), **views}
+        self.api.manual_seed_all(torch.initial_seed())
         guards = Guards(self._device.type, call.poison)
-        allocations = poison.Allocations(call.poison, guards.guard)
+        allocations = poison.Allocations(call.poison, guard=guards.guard)
         with launches.recording(call, self.settings, execution) as kernels, allocations.watching():
             texts = execution.artifacts
             execution.artifacts = lambda: texts() | _binaries(kernels)
-            result = self._launch(call, {**call.inputs, **views}, execution)
+            with default_device():
+                result = self._launch(call, inputs, execution)
         if any(fault.fatal for fault in execution.faults):
             return
         self.api.synchronize()
         if not self._queue_is_alive():
             execution.faults.append(_SILENT_QUEUE)
             return
-        execution.result = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), result)
+        execution.result = map_tensors(lambda tensor: tensor.detach().cpu(), result)
         for buffer in buffers:
             values, fault = buffer.download()
             execution.after |= values

@@ -18,9 +18,10 @@ from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.native import jit, subset
 from fuzzer.backends.emulator.runtime import control, library, races, records
 from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check, Outcome
-from fuzzer.backends.host import Memory
+from fuzzer.backends.host import Memory, pointer
 from fuzzer.backends.interface import Execution
 from fuzzer.backends.sites import CAST_POINTER
+from fuzzer.backends.standin import allocator
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind
 
@@ -63,7 +64,6 @@ class Machine:
         )
         self._lock = threading.Lock()
         self._running: CompiledKernel
-        regions.watch_addresses()
 
     def launch(
         self,
@@ -151,25 +151,16 @@ def _bind(
     tensors: list[tuple[str, int, torch.Tensor]] = []
     for letter, (name, value) in zip(compiled.parameters, arguments, strict=True):
         if letter == "P":
-            tensor = _tensor(name, value)
-            words.append(torch._C.TensorBase.data_ptr(tensor))  # Not the watched one, which is slower.
-            tensors.append((name, int(words[-1]), tensor))
+            address, tensor = pointer(len(words), value)
+            words.append(address)
+            tensors.append((name, address, tensor))
         else:
             words.append(float(value) if letter == "d" else int(value) & _WORD_MASK)
     passed = [tensor for _, _, tensor in tensors]
     pointers = [Pointer(name, address, memory.bounds(tensor, passed)) for name, address, tensor in tensors]
     if compiled.makes_pointers:
         # An integer says nothing of the view that it was taken from, so it may write all that it may read.
-        pointers = [
-            pointer._replace(bounds=pointer.bounds._replace(writable=pointer.bounds.readable)) for pointer in pointers
-        ]
-        others = [*memory.inputs, *(memory.bounds(tensor, ()) for tensor in regions.exposed_tensors())]
+        pointers = [each._replace(bounds=each.bounds._replace(writable=each.bounds.readable)) for each in pointers]
+        others = [*memory.inputs, *(memory.bounds(allocator.whole(each), ()) for each in allocator.allocations())]
         pointers += [Pointer(each.input_name or CAST_POINTER, each.readable.address, each) for each in others]
     return words, pointers
-
-
-def _tensor(name: str, value: object) -> torch.Tensor:
-    tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)  # As `triton.reinterpret` has.
-    if not isinstance(tensor, torch.Tensor) or not tensor.is_cpu:
-        raise Unsupported(f"the emulator needs a torch tensor in host memory for {name}, not {type(value).__name__}")
-    return tensor

@@ -3,10 +3,7 @@
 import ctypes
 import functools
 import struct
-import weakref
-from collections.abc import Callable, Sequence
-
-import torch
+from collections.abc import Sequence
 
 from fuzzer.backends.emulator.runtime.records import Region
 from fuzzer.backends.host import Bounds, View
@@ -17,9 +14,6 @@ _STAMP_BYTES = 4
 # Shadow memory beyond this goes back to the system after the launch that needed it.
 _KEPT_SHADOW_BYTES = 1 << 26
 
-# The storages whose address Python has asked for, since it may hand that address to a kernel as an integer.
-_exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
-
 
 class Pages:
     """Zeroed memory at an address that native code can be given."""
@@ -27,27 +21,6 @@ class Pages:
     def __init__(self, size: int) -> None:
         self.memory = untouched_pages(size)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
-
-
-@functools.cache
-def watch_addresses() -> None:
-    """Wraps `Tensor.data_ptr`, for good, so that a table of pointers in a tensor can be checked like any argument."""
-    data_ptr: Callable[[torch.Tensor], int] = torch.Tensor.data_ptr
-
-    @functools.wraps(data_ptr)
-    def watched(tensor: torch.Tensor) -> int:
-        address = data_ptr(tensor)
-        storage = tensor.untyped_storage()
-        if id(storage) not in _exposed:
-            _exposed[id(storage)] = storage
-        return address
-
-    torch.Tensor.data_ptr = watched  # type: ignore[method-assign, assignment]
-
-
-def exposed_tensors() -> list[torch.Tensor]:
-    """The bytes of every live storage whose address is known to Python."""
-    return [torch.zeros(0, dtype=torch.uint8).set_(storage) for storage in list(_exposed.values())]
 
 
 class _Layout:

@@ -8,7 +8,7 @@ from fuzzer.backends import socs, toolchain
 from fuzzer.backends.host import HostBackend, Memory
 from fuzzer.backends.interface import Execution, Settings
 from fuzzer.backends.interpreter.checker import Stop
-from fuzzer.backends.standin import driver, placement
+from fuzzer.backends.standin import driver, wrappers
 
 
 class InterpreterBackend(HostBackend):
@@ -31,7 +31,7 @@ class InterpreterBackend(HostBackend):
 
             library.install()
         else:
-            placement.pose_as_cuda()
+            wrappers.pose_as_cuda()
 
     def environment(self) -> dict[str, str]:
         versions = {name: toolchain.version(name) or "unknown" for name in (self._distribution, "torch", "numpy")}

@@ -17,7 +17,7 @@ import triton.language as tl
 from triton.compiler.errors import CompilationError
 from triton.runtime import interpreter, jit
 
-from fuzzer.backends.host import Memory
+from fuzzer.backends.host import Memory, pointer
 from fuzzer.backends.interface import Execution
 from fuzzer.backends.interpreter import dialect, walker
 from fuzzer.backends.interpreter.builder import Builder, pointer_type
@@ -61,8 +61,9 @@ def run(function: Any, args: Any, kwargs: dict[str, Any], memory: Memory, execut
     if not warmup:
         builder = Builder(memory, execution, options)
         with np.errstate(all="ignore"):
-            tensors = [each for each in map(_tensor_of, _leaves(list(values.values()))) if each is not None]
-            arguments = {each.name: _argument(each, values[each.name], builder, tensors) for each in function.params}
+            passed = _leaves([values[each.name] for each in function.params if not each.is_constexpr])
+            pointers = {id(each): pointer(at, each) for at, each in enumerate(passed) if hasattr(each, "data_ptr")}
+            arguments = {each.name: _argument(each, values[each.name], builder, pointers) for each in function.params}
             builder.set_grid_dim(*_sizes(grid(dict(values)) if callable(grid) else grid))
             _run_programs(builder, function, arguments)
     return Prepared(function, {each.name: values[each.name] for each in function.params if each.is_constexpr})
@@ -90,23 +91,18 @@ def _leaves(value: Any) -> list[Any]:
     return [leaf for each in value for leaf in _leaves(each)] if isinstance(value, tuple | list) else [value]
 
 
-def _tensor_of(value: Any) -> torch.Tensor | None:
-    tensor = value.base if isinstance(value, jit.TensorWrapper) else value
-    return tensor if isinstance(tensor, torch.Tensor) else None
-
-
-def _argument(parameter: Any, value: Any, builder: Builder, tensors: list[torch.Tensor]) -> Any:
+def _argument(parameter: Any, value: Any, builder: Builder, pointers: dict[int, tuple[int, torch.Tensor]]) -> Any:
     # The JIT makes an integer 1 a constant. Upstream does not if the parameter has a type.
     specialised = not parameter.do_not_specialize and (IS_ASCEND or not parameter.annotation_type)
     if parameter.is_constexpr or value is None or (specialised and type(value) is int and value == 1):
         return tl.constexpr(value)
     if isinstance(value, tuple) and not IS_ASCEND:
-        return dialect.language_tuple([_argument(parameter, each, builder, tensors) for each in value])
+        return dialect.language_tuple([_argument(parameter, each, builder, pointers) for each in value])
     dtype = _type_named(parameter.annotation_type or jit.mangle_type(value))
-    if (tensor := _tensor_of(value)) is not None:
-        if not tensor.is_cpu:
-            raise Unsupported(f"the interpreter cannot reach {parameter.name}, which is on {tensor.device}")
-        origin = Argument(parameter.name, tensor.data_ptr(), builder.checker.memory.bounds(tensor, tensors))
+    if id(value) in pointers:
+        address, tensor = pointers[id(value)]
+        bounds = builder.checker.memory.bounds(tensor, [each for _, each in pointers.values()])
+        origin = Argument(parameter.name, address, bounds)
         builder.checker.arguments.append(origin)
         return tl.tensor(dialect.scalar(origin.address, pointer_type(dtype, (origin,))), dtype)
     if not isinstance(value, int | float):

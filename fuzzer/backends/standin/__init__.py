@@ -1,14 +1,19 @@
-"""All that an Ascend library expects of its host, with every tensor on the CPU. See docs/libraries.md.
+"""All that an Ascend library expects of its host, with no card. See docs/libraries.md.
 
-`placement` teaches torch the device name "npu", and `modules` is torch_npu. Both wrap single functions: a torch
-function mode would tax every operation of every launcher and reference. `cann` and `driver` describe the chip,
-`language` has Triton's newer names, and `detection` answers those who ask a third party whether there is a card.
+`npu` is a real torch device, served from Python: `allocator` is its memory, `operators` and `autocast` its kernels, and
+`wrappers` what torch has no hook for. `modules` is torch_npu. `cann` and `driver` describe the chip, `language` has
+Triton's newer names, and `detection` answers those who ask a third party whether there is a card.
 """
 
 import functools
+import sys
+
+import torch
+from torch.utils import backend_registration
 
 from fuzzer.backends import socs
-from fuzzer.backends.standin import cann, detection, language, modules, placement
+from fuzzer.backends.standin import allocator, autocast, cann, detection, language, modules, operators, wrappers
+from fuzzer.errors import BackendUnavailable
 
 
 def install(soc: str) -> None:
@@ -20,8 +25,28 @@ def install(soc: str) -> None:
 
 @functools.cache
 def _install_once() -> None:
-    placement.install()
+    if not (hasattr(backend_registration, "_setup_privateuseone_for_python_backend") and hasattr(torch._C, "_acc")):
+        raise BackendUnavailable(
+            f"the emulator and the interpreter need torch 2.10 or later, and this is {torch.__version__}, which cannot "
+            "serve a device from Python: run `pip install 'torch>=2.10'`"
+        )
+    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        raise BackendUnavailable(
+            f"torch has room for one extra device, and {taken!r} has taken it: do not import its package before "
+            "npufuzz starts, and set TORCH_DEVICE_BACKEND_AUTOLOAD=0"
+        )
+    from fuzzer.backends.standin import guard  # It builds on the hooks.
+
     modules.install()
+    backend_registration._setup_privateuseone_for_python_backend(
+        "npu", sys.modules["torch_npu.npu"], None, guard.Guard()
+    )
+    torch.autograd.Variable._execution_engine = guard.Engine()
+    torch.autograd.set_multithreading_enabled(False)  # A thread for the device would not survive a fork.
+    operators.install()
+    autocast.install()
+    wrappers.install()
+    allocator.unwritten.wrap_factories()
     cann.install()
     language.install()
     detection.install()

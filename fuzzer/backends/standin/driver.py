@@ -8,7 +8,7 @@ from triton.backends.compiler import GPUTarget
 
 from fuzzer.backends.launches import run_trial
 from fuzzer.backends.socs import Soc
-from fuzzer.backends.standin.placement import CARD
+from fuzzer.backends.standin.allocator import NPU
 
 
 class CardDriver:
@@ -27,7 +27,7 @@ class CardDriver:
         """There is only one."""
 
     def get_active_torch_device(self) -> torch.device:
-        return CARD
+        return NPU
 
     def get_current_stream(self, device: int | None = None) -> int:
         return 0

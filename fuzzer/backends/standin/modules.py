@@ -3,16 +3,19 @@
 What a library needs to import or ask goes into the table in `install`, under the module's full name.
 """
 
+import collections
 import contextlib
 import functools
+import importlib.machinery
 import sys
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 
+from fuzzer.backends.standin import allocator, generators, operators, wrappers
 from fuzzer.backends.standin.registry import register
 from fuzzer.errors import Unsupported
 
@@ -21,6 +24,11 @@ card = SimpleNamespace(soc=None)
 # A plausible size for launchers that plan by it. Nothing enforces it.
 _MEMORY_BYTES = 64 * 2**30
 _MEMORY_COUNTERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
+# torch_npu's numbers. The chips after these share one.
+_SOC_VERSIONS = {"910B1": 220, "910B2": 221, "910B3": 223, "910B4": 224, "910_9391": 250, "910_9392": 251}
+_SOC_VERSIONS |= {"910_9381": 252, "910_9382": 253, "910_9372": 254, "910_9362": 255}
+_LATER_SOC_VERSION = 260
+_TRANSFER = "torch_npu.contrib.transfer_to_npu"
 
 
 def _nothing(*args: object, **kwargs: object) -> None:
@@ -51,7 +59,7 @@ class Stream:
     npu_stream = 0
 
     def __init__(self, *args: object, **options: object) -> None:
-        self.device = torch.device("npu")
+        self.device = allocator.NPU
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -62,13 +70,12 @@ class Stream:
     synchronize = wait_event = wait_stream = _nothing
 
 
+def _core_counts(device: object = None) -> dict[str, int]:
+    return {"cube_core_num": card.soc.cube_cores, "vector_core_num": card.soc.vector_cores}
+
+
 def _properties(device: object = None) -> SimpleNamespace:
-    return SimpleNamespace(
-        name=card.soc.name,
-        total_memory=_MEMORY_BYTES,
-        cube_core_num=card.soc.cube_cores,
-        vector_core_num=card.soc.vector_cores,
-    )
+    return SimpleNamespace(name=card.soc.name, total_memory=_MEMORY_BYTES, **_core_counts())
 
 
 def _needs_card(name: str) -> Callable[..., NoReturn]:
@@ -91,8 +98,32 @@ def _missing_from_profiler(name: str) -> NoReturn:
     raise Unsupported("torch_npu.profiler needs a card")
 
 
+class _TransferToNpu:
+    """Importing that module turns `torch.cuda` and the name "cuda" into the card's."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        return importlib.machinery.ModuleSpec(name, self) if name == _TRANSFER else None  # type: ignore[arg-type]
+
+    create_module = _nothing
+
+    def exec_module(self, module: ModuleType) -> None:
+        wrappers.pose_as_cuda()
+        for ours, theirs in (("torch.npu", torch.cuda), ("torch_npu.npu.amp", torch.cuda.amp)):
+            members = vars(sys.modules[ours]).items()
+            vars(theirs).update({name: each for name, each in members if name[0] != "_" and name != "amp"})
+
+
 def install() -> None:
-    stream = Stream()
+    stream, generator = Stream(), generators.default
+    # `torch.accelerator` has these too, and would ask the device for a C++ allocator.
+    memory = {
+        **dict.fromkeys(_MEMORY_COUNTERS, lambda device=None: 0),
+        **dict.fromkeys(("empty_cache", "reset_peak_memory_stats", "reset_accumulated_memory_stats"), _nothing),
+        "memory_stats": lambda device=None: collections.defaultdict(int),
+    }
+    memory_info = {"get_memory_info": lambda device=None: (_MEMORY_BYTES, _MEMORY_BYTES)}
+    vars(torch.accelerator.memory).update(memory | memory_info)
+    vars(torch.accelerator).update(memory | memory_info, synchronize=_nothing)
     utils = {
         "set_device": _nothing,
         "synchronize": _nothing,
@@ -102,7 +133,8 @@ def install() -> None:
         "get_device_properties": _properties,
         "get_device_capability": _nothing,
         "is_support_inf_nan": lambda: True,
-        "is_bf16_supported": lambda: True,
+        "is_bf16_supported": lambda *args, **options: True,
+        "get_soc_version": lambda: _SOC_VERSIONS.get(card.soc.name.removeprefix("Ascend"), _LATER_SOC_VERSION),
         "current_stream": lambda device=None: stream,
         "default_stream": lambda device=None: stream,
         "set_stream": _nothing,
@@ -116,19 +148,28 @@ def install() -> None:
         "is_initialized": lambda: True,
         "Event": Event,
         "Stream": Stream,
-        # Tensors "on the card" draw from the CPU's generator.
-        "manual_seed": torch.default_generator.manual_seed,
-        "manual_seed_all": torch.default_generator.manual_seed,
-        "get_rng_state": lambda device=None: torch.get_rng_state(),
-        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "_is_in_bad_fork": lambda: False,
+        "get_amp_supported_dtype": lambda: [torch.float16, torch.bfloat16, torch.float32],
+        "get_device_limit": _core_counts,
+        "default_generators": (generator,),
+        **dict.fromkeys(("manual_seed", "manual_seed_all"), lambda seed: _nothing(generator.manual_seed(int(seed)))),
+        **dict.fromkeys(("seed", "seed_all"), lambda: _nothing(generator.seed())),
+        "initial_seed": generator.initial_seed,
+        "get_rng_state": lambda device=None: generator.get_state(),
+        "set_rng_state": lambda state, device=None: _nothing(generator.set_state(state)),
+        "get_rng_state_all": lambda: [generator.get_state()],
+        "set_rng_state_all": lambda states: _nothing(generator.set_state(*states)),
         "is_current_stream_capturing": lambda: False,
-        "mem_get_info": lambda device=None: (_MEMORY_BYTES, _MEMORY_BYTES),
+        "mem_get_info": memory_info["get_memory_info"],
         "config": SimpleNamespace(allow_internal_format=False),
         "matmul": SimpleNamespace(allow_hf32=False),
         "conv": SimpleNamespace(allow_hf32=True),
-        **dict.fromkeys(_MEMORY_COUNTERS, lambda device=None: 0),
-        **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), _nothing),
-        **dict.fromkeys(("init", "empty_cache", "set_compile_mode", "set_option", "set_op_timeout_ms"), _nothing),
+        **memory,
+        **dict.fromkeys(("init", "reset_max_memory_allocated"), _nothing),
+        **dict.fromkeys(("set_compile_mode", "set_option", "set_op_timeout_ms"), _nothing),
+        # Not torch_npu's. Exported tests use them where they are.
+        "poisoned": allocator.poisoned,
+        "own_operators": operators.OwnOperators,
     }
     table: dict[str, dict[str, Any]] = {
         "torch_npu": {
@@ -142,8 +183,9 @@ def install() -> None:
             "custom_fwd": functools.partial(torch.amp.custom_fwd, device_type="npu"),
             "custom_bwd": functools.partial(torch.amp.custom_bwd, device_type="npu"),
         },
+        "torch_npu.contrib": {},
         "torch_npu.profiler": {"__getattr__": _missing_from_profiler},
     }
     for name, members in table.items():
         register(name, members)
-    torch.__dict__["npu"] = sys.modules["torch.npu"] = sys.modules["torch_npu.npu"]
+    sys.meta_path.append(_TransferToNpu())

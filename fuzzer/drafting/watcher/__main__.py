@@ -28,7 +28,7 @@ def watch(job: Job, records: Path) -> None:
         return
     # These import torch, which had to wait for the toolchain.
     from fuzzer.backends import host, poison
-    from fuzzer.backends.standin import placement
+    from fuzzer.backends.standin import allocator
     from fuzzer.drafting.watcher.running import run_script, run_tests
     from fuzzer.drafting.watcher.tracing import Tracer
 
@@ -38,9 +38,10 @@ def watch(job: Job, records: Path) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(launches.recording(NO_CALL, replace(job.settings, on_compile=tracer.pause), execution))
         # Or a recycled buffer might already hold what a launcher writes to it.
-        stack.enter_context(poison.Allocations(NO_CALL.poison).watching())
-        if isinstance(backend, host.HostBackend):
-            placement.presume_host()
+        if not isinstance(backend, host.HostBackend):
+            stack.enter_context(poison.Allocations(NO_CALL.poison).watching())
+        else:
+            stack.enter_context(allocator.poisoned(NO_CALL.poison))
             # A fault goes unremarked, since a launcher with a bug is just the one to draft a target for.
             stack.enter_context(backend.checking(host.Memory(), execution))
         stack.enter_context(tracer.tracing())

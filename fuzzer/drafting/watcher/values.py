@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from fuzzer.cases.transfers import copy_to_host
 from fuzzer.drafting.records import Device, Dtype, Elements, Group, Kind, Opaque, Origin, TensorSeen
 from fuzzer.drafting.watcher.callees import parameters_of
 from fuzzer.drafting.watcher.origins import origin_in, own_origin, users_frames
@@ -126,7 +127,7 @@ def _constructors_keywords(value: object) -> dict[str, Any] | None:
 def _host(tensor: torch.Tensor) -> Array:
     """In one precision, so that the copy which a reference gets in a wider one has the same digest."""
     with torch.no_grad():
-        wide = tensor.detach().cpu().to(torch.float32 if tensor.is_floating_point() else torch.int64)
+        wide = copy_to_host(tensor.data).to(torch.float32 if tensor.is_floating_point() else torch.int64)
         return wide.contiguous().numpy()
 
 

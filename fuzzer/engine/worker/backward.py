@@ -1,15 +1,17 @@
 """The forward and the backward pass of a target with `gradients`, on either side."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-from fuzzer.cases.autograd import Tape, copy_to_host
+from fuzzer.cases.autograd import Tape
 from fuzzer.cases.case import span, upstream_name
+from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
 from fuzzer.engine.common.gradients import Backward
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
@@ -26,7 +28,7 @@ def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
     tape = Tape(target, inputs)
     result = target.launcher(tape.inputs)
     # Taken now, since a backward kernel may use a saved output as its scratch.
-    kept = tree_map_only(Tensor, lambda tensor: copy_to_host(tensor.detach()), result)
+    kept = map_tensors(lambda tensor: copy_to_host(tensor.data), result)
     try:
         outputs = _seedable(tape.outputs(result), inputs)
     except TargetError:  # From `compare`, which will raise again where that is dealt with.
@@ -46,7 +48,7 @@ def through_reference(target: Target, inputs: dict[str, Any], seeded: Collection
     outputs = _seedable(tape.outputs(result), inputs)
     outputs = {name: output for name, output in outputs.items() if name in seeded or not seeded}
     _backward(tape, outputs)
-    return Passes(tree_map_only(Tensor, Tensor.detach, result), tape.gradients)
+    return Passes(map_tensors(Tensor.detach, result), tape.gradients)
 
 
 def _seedable(outputs: dict[str, Tensor], inputs: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -68,12 +70,11 @@ def _backward(tape: Tape, outputs: dict[str, Tensor]) -> None:
 
 def _like(upstream: Tensor, output: Tensor) -> Tensor:
     """In the output's dtype, with the same strides. The oracle must not take this for a cast of the reference's."""
-    upstream = upstream if upstream.device == output.device else upstream.to(output.device)
-    if upstream.dtype is output.dtype:
+    if (upstream.device, upstream.dtype) == (output.device, output.dtype):
         return upstream
-    with _disable_current_modes():
+    with _disable_current_modes(), nullcontext() if upstream.is_cpu and output.is_cpu else own_operators():
         memory = upstream.as_strided((span(upstream.shape, upstream.stride()),), (1,))
-        return memory.to(output.dtype).as_strided(upstream.shape, upstream.stride())
+        return memory.to(output.device, output.dtype).as_strided(upstream.shape, upstream.stride())
 
 
 def _holds_more_than(given: list[Tensor], outputs: Collection[Tensor]) -> bool:

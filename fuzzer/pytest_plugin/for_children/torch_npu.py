@@ -6,7 +6,3 @@ from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings
 
 selection.load(Settings("emulator", os.environ["NPUFUZZ_PYTEST_SOC"]))
-
-from fuzzer.backends.standin import placement  # noqa: E402 (it imports torch, which had to wait for the toolchain)
-
-placement.presume_host()

@@ -14,7 +14,8 @@ from fuzzer.targets.locate import import_folders
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 STANDALONE = Path(__file__).resolve().with_name("standalone")
-_SHARED = (_PACKAGE / "layout.py", _PACKAGE / "backends" / "poison.py")  # Workers use these too.
+# Workers use these too.
+_SHARED = [_PACKAGE / name for name in ("layout.py", "backends/poison.py", "cases/transfers.py")]
 
 
 class Import(NamedTuple):

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
+from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
 from fuzzer.reports.export.standalone.inputs import call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import leaves
-from fuzzer.reports.export.standalone.running import Trial, map_tensors
+from fuzzer.reports.export.standalone.running import Trial
 
 
 class Activation(torch.autograd.Function):
@@ -17,7 +18,7 @@ class Activation(torch.autograd.Function):
     def forward(context: Any, anchor: torch.Tensor, inputs: dict[str, Any], name: str) -> Any:
         context.set_materialize_grads(False)
         context.keep = lambda gradient: inputs.update({f"{name}.grad": gradient.to_dense()})
-        return inputs[name].detach()
+        return inputs[name].data
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor | None) -> tuple[None, None, None]:
@@ -43,7 +44,7 @@ class GradientTrial(Trial):
     @torch.enable_grad()
     def call_launcher(self, inputs: dict[str, Any]) -> Any:
         result, outputs, anchor = self.forward(self.launcher, inputs)
-        kept = map_tensors(lambda each: each.detach().clone(), result)  # The backward pass may overwrite it.
+        kept = map_tensors(lambda each: copy_to_host(each.data), result)  # The backward pass may overwrite it.
         self.seeded = frozenset(outputs)
         self.backward(outputs, inputs, anchor)
         return kept
@@ -87,7 +88,7 @@ class GradientTrial(Trial):
             same = [leaf for leaf in returned if (leaf.data_ptr(), leaf.shape, leaf.stride()) == place]
             outputs[name] = same[0] if same else tracked[name]
         if self.compare:
-            arguments = map_tensors(lambda each: each.to("cpu", copy=True), {**inputs, "result": result})
+            arguments = map_tensors(copy_to_host, {**inputs, "result": result})
             compared = call_by_name(self.compare, arguments)
         outputs |= leaves("result", compared, detached=False)
         shapes = {name: getattr(inputs.get(f"upstream({name})"), "shape", None) for name in outputs}
@@ -95,7 +96,9 @@ class GradientTrial(Trial):
         return result, {name: each for name, each in live.items() if each.shape == shapes[name]}, anchor
 
     def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any], anchor: torch.Tensor) -> None:
-        upstream = [in_dtype(inputs[f"upstream({name})"].to(each.device), each.dtype) for name, each in outputs.items()]
+        with own_operators():
+            given = [inputs[f"upstream({name})"].to(each.device) for name, each in outputs.items()]
+            upstream = [in_dtype(one, each.dtype) for one, each in zip(given, outputs.values(), strict=True)]
         if outputs:  # `torch.autograd.grad` would turn off the mode that watches allocations.
             run = torch.autograd.graph._engine_run_backward
             run(tuple(outputs.values()), tuple(upstream), False, False, (anchor,), True, accumulate_grad=False)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
+
 MOST_FILLED_BYTES = 2**22  # Of the gaps in one input.
 
 
@@ -73,17 +75,21 @@ class Stored(NamedTuple):
         return flat.as_strided(self.shape, strides, self.offset)
 
 
-def make_inputs(inputs: dict[str, Any], place: Callable[[str, Stored], torch.Tensor]) -> dict[str, Any]:
+def make_inputs(inputs: dict[str, Any], place: Callable[[str, Stored], Any], device: str = "cpu") -> dict[str, Any]:
     made: dict[str, Any] = {}
     for name, each in inputs.items():
-        if isinstance(each, Stored):
-            made[name] = place(name, each)
-        elif isinstance(each, ViewOf):
-            base = made[each.base]
-            lead = (base.storage_offset() - inputs[each.base].offset) * base.element_size()  # In bytes.
-            offset = each.offset + lead // each.dtype.itemsize
-            view = base.new_zeros(0, dtype=each.dtype)
-            made[name] = view.set_(base.untyped_storage(), offset, each.shape, each.strides)
-        else:
-            made[name] = call_by_name(each.function, made) if isinstance(each, Recomputed) else each
+        with own_operators():
+            if isinstance(each, Stored):
+                made[name] = place(name, each)
+            elif isinstance(each, ViewOf):
+                base = made[each.base]
+                lead = (base.storage_offset() - inputs[each.base].offset) * base.element_size()  # In bytes.
+                offset = each.offset + lead // each.dtype.itemsize
+                view = base.new_zeros(0, dtype=each.dtype)
+                made[name] = view.set_(base.untyped_storage(), offset, each.shape, each.strides)
+            elif isinstance(each, Recomputed):
+                value = call_by_name(each.function, map_tensors(copy_to_host, made))
+                made[name] = map_tensors(lambda tensor: tensor.to(device), value)
+            else:
+                made[name] = each
     return made

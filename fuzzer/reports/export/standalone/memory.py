@@ -1,6 +1,6 @@
 """The memory of one launch: what its unwritten bytes hold, and what is noticed of a stray access."""
 
-import contextlib
+from typing import Any
 
 import torch
 
@@ -10,7 +10,6 @@ from fuzzer.reports.export.standalone.inputs import MOST_FILLED_BYTES, Stored
 
 # Only `pytest --npu-emulator` has this. It makes any access between or beside an input's elements a fault.
 CONFINE = getattr(getattr(torch, DEVICE), "confine_to_view", None)
-POISONED = getattr(getattr(torch, DEVICE), "poisoned", contextlib.nullcontext)  # Sets the emulator's own byte.
 BAND_BYTES = 2**18  # As wide as the widest that a run lays on a card.
 
 
@@ -18,7 +17,13 @@ class Memory:
     """Fills the gaps in inputs and what `torch.empty` and its kin return, so that nothing is right by luck."""
 
     def __init__(self, fill: int) -> None:
-        self.fill, self.allocations = fill, Allocations(fill, self.guard)
+        self.fill = fill
+
+    def allocating(self) -> Any:
+        """The emulator's device has an allocator that poisons."""
+        if CONFINE:
+            return getattr(torch, DEVICE).poisoned(self.fill)
+        return Allocations(self.fill, guard=self.guard).watching()
 
     def place(self, name: str, stored: Stored) -> torch.Tensor:
         tensor = stored.laid_out(DEVICE, self.fill)

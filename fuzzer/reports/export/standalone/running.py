@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fuzzer.backends.poison import POISONS
+from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
 from fuzzer.reports.export.standalone.device import DEVICE
 from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import (
@@ -15,15 +16,11 @@ from fuzzer.reports.export.standalone.judging import (
     plausible,
     within_stated,
 )
-from fuzzer.reports.export.standalone.memory import POISONED, Memory
-
-
-def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    return torch.utils._pytree.tree_map_only(torch.Tensor, change, value)
+from fuzzer.reports.export.standalone.memory import Memory
 
 
 def on_host(value: Any) -> Any:
-    return map_tensors(lambda tensor: tensor.detach().contiguous().cpu().clone(), value)
+    return map_tensors(lambda tensor: copy_to_host(tensor.data).contiguous(), value)
 
 
 def require(right: torch.Tensor, name: str, got: torch.Tensor, other: torch.Tensor, relation: str) -> None:
@@ -52,14 +49,15 @@ class Trial(NamedTuple):
         first: dict[str, Any] = {}
         for fill in self.fills * self.runs:
             memory = self.memory(fill)
-            inputs = make_inputs(self.inputs, memory.place)
-            views = {name: each.detach() if torch.is_tensor(each) else each for name, each in inputs.items()}
+            inputs = make_inputs(self.inputs, memory.place, DEVICE)
+            views = {name: each.data if torch.is_tensor(each) else each for name, each in inputs.items()}
             before = on_host(views)
             result = self.launch(inputs, memory)
             memory.check()
             for name in self.named(self.scratch):
                 if isinstance(self.inputs[name], ViewOf):  # The rest of its base must stay as it was.
-                    as_bits(views[name]).copy_(as_bits(before[name]))
+                    with own_operators():
+                        as_bits(views[name]).copy_(as_bits(before[name]))
             after = on_host(inputs | views)
             self.check_unchanged(before, after, [*self.compared(), *self.named(self.scratch)])
             got = self.outputs(result, after)
@@ -72,7 +70,7 @@ class Trial(NamedTuple):
 
     def check_refusal(self) -> None:
         memory = self.memory(self.fills[0])
-        inputs = make_inputs(self.inputs, memory.place)
+        inputs = make_inputs(self.inputs, memory.place, DEVICE)
         before = on_host(inputs)
         try:
             self.launch(inputs, memory)
@@ -83,7 +81,7 @@ class Trial(NamedTuple):
 
     def launch(self, inputs: dict[str, Any], memory: Memory) -> Any:
         torch.manual_seed(self.seed)
-        with POISONED(memory.fill), memory.allocations.watching():
+        with memory.allocating():
             try:
                 result = self.call_launcher(inputs)
             except SystemExit as error:

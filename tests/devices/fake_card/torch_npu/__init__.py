@@ -92,10 +92,11 @@ def _empty(size, **options):
 def _rest_of_allocation(value):
     if not isinstance(value, CardTensor):
         return value
+    from fuzzer.backends.standin.allocator import from_host
+
     memory = value.memory
-    return memory.as_strided(
-        [memory.untyped_storage().nbytes() // memory.element_size() - memory.storage_offset()], [1]
-    )
+    count = memory.untyped_storage().nbytes() // memory.element_size() - memory.storage_offset()
+    return from_host(memory.as_strided([count], [1]))
 
 
 def set_device(index):

@@ -1,0 +1,117 @@
+"""The memory of the `npu` device. It is host memory, so one allocation can be seen as a tensor of either side.
+
+Nothing here goes through torch's dispatch for the device, where a library may have put operators of its own.
+"""
+
+import contextlib
+import ctypes
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from fuzzer.backends import poison
+from fuzzer.cases.storage import MOST_FILLED_GAP_BYTES, untouched_pages
+
+NPU, CPU = torch.device("privateuseone", 0), torch.device("cpu")
+# The CPU's kernels that only set a tensor's fields work for any device.
+ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+# A storage that grows by more than this is taken for the span of a huge stride: it gets addresses and no poison.
+_MOST_FILLED_GROWTH_BYTES = 1 << 26
+
+_set_fields = torch.ops.aten.set_.source_Storage_storage_offset.redispatch
+_storage_at: Any = torch._C._construct_storage_from_data_pointer
+_empty = torch._C._VariableFunctions.empty  # `torch.empty` may be wrapped.
+_live: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()  # By address.
+# Holds the byte for both sides. Its wrappers poison host tensors, which may be uploaded unwritten.
+unwritten = poison.Allocations(poison.POISONS[0], device_type="cpu")
+
+
+@contextlib.contextmanager
+def poisoned(byte: int) -> Iterator[None]:
+    """Within the block, unwritten memory holds this byte, on the host too."""
+    before = unwritten.byte, unwritten.is_on
+    unwritten.byte, unwritten.is_on = byte, True
+    try:
+        yield
+    finally:
+        unwritten.byte, unwritten.is_on = before
+
+
+def is_npu(tensor: torch.Tensor) -> bool:
+    return tensor.device == NPU
+
+
+def adopt(memory: torch.UntypedStorage) -> torch.UntypedStorage:
+    """The device's storage over this host memory. There is one for each allocation, so that views stay views."""
+    address, size = memory.data_ptr(), memory.nbytes()
+    if (storage := _live.get(address)) is None:
+        storage = _storage_at(address, NPU, size)
+        # The host's view cannot be resized, since that would free the memory under the device's.
+        storage.host = _storage_at(address, CPU, size)
+        storage.host.owner = memory
+        if size:
+            _live[address] = storage
+    return storage
+
+
+def from_host(host: torch.Tensor) -> torch.Tensor:
+    """The same memory and layout, as a tensor on the device."""
+    return seat(torch._C._acc.create_empty_tensor((0,), host.dtype), host)
+
+
+def seat(tensor: torch.Tensor, host: torch.Tensor) -> torch.Tensor:
+    """Gives a tensor on the device the memory and the layout of one on the host."""
+    _set_fields(ON_CPU, tensor, adopt(host.untyped_storage()), host.storage_offset(), host.shape, host.stride())
+    return _with_lazy_signs(tensor, host)
+
+
+def on_host(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory and layout, as a tensor on the host. Any other device's tensor is returned as it is."""
+    if not is_npu(tensor):
+        return tensor
+    storage = tensor.untyped_storage()
+    memory = getattr(storage, "host", None)
+    if memory is None:  # torch wraps an address in a storage of its own to pickle it.
+        memory = _storage_at(storage.data_ptr(), CPU, storage.nbytes())
+    host = _empty(0, dtype=tensor.dtype, device=CPU)
+    return _with_lazy_signs(host.set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride()), tensor)
+
+
+def _with_lazy_signs(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    if like.is_conj() or like.is_neg():
+        torch._C._set_conj(tensor, like.is_conj())
+        torch._C._set_neg(tensor, like.is_neg())
+    return tensor
+
+
+def allocate(host: torch.Tensor) -> torch.Tensor:
+    """Poisons a host tensor that was just allocated, and hands it to the device."""
+    size = host.untyped_storage().nbytes()
+    if size - host.nbytes > MOST_FILLED_GAP_BYTES:
+        poison.fill(host, unwritten.byte)
+    else:
+        ctypes.memset(host.data_ptr(), unwritten.byte, size)
+    return from_host(host)
+
+
+def grown(old: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+    """Host memory of that size, with the old bytes and then poison."""
+    if size - old.nbytes() > _MOST_FILLED_GROWTH_BYTES:
+        memory = torch.frombuffer(untouched_pages(size), dtype=torch.uint8).untyped_storage()
+    else:
+        memory = torch.UntypedStorage(size)
+        ctypes.memset(memory.data_ptr(), unwritten.byte, size)
+    ctypes.memmove(memory.data_ptr(), old.data_ptr(), old.nbytes())
+    return memory
+
+
+def allocations() -> list[torch.UntypedStorage]:
+    return list(_live.values())
+
+
+def whole(storage: torch.UntypedStorage, dtype: torch.dtype = torch.uint8) -> torch.Tensor:
+    """All of an allocation, as a flat tensor on the host."""
+    flat: torch.Tensor = _empty(0, dtype=dtype, device=CPU)
+    return flat.set_(storage.host)  # type: ignore[attr-defined]

@@ -1,0 +1,57 @@
+"""Moves tensors between the host and a device. Exports copy this: only torch here."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+
+def own_operators() -> contextlib.AbstractContextManager[object]:
+    """With no card, keeps the block clear of the operators that a library has registered, which are under test."""
+    return getattr(getattr(torch, "npu", None), "own_operators", contextlib.nullcontext)()
+
+
+class _CopyToHost(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tensor: torch.Tensor) -> torch.Tensor:
+        context.set_materialize_grads(False)
+        context.device = tensor.device
+        with own_operators():
+            return tensor.to("cpu", copy=True)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor | None) -> torch.Tensor | None:
+        with own_operators():
+            return None if gradient is None else gradient.to(context.device)
+
+
+def copy_to_host(tensor: torch.Tensor) -> torch.Tensor:
+    """A gradient flows back through the copy."""
+    return tensor.clone() if tensor.is_cpu else _CopyToHost.apply(tensor)
+
+
+def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    """Unlike torch's pytree, it sees into subclasses and dataclasses, and keeps whatever holds no tensor as it is."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    parts: dict[Any, Any]
+    if isinstance(value, dict | tuple | list):
+        parts = value if isinstance(value, dict) else dict(enumerate(value))
+    elif isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(type(value)):
+        names = vars(value) if hasattr(value, "__dict__") else value.__dataclass_fields__
+        parts = {name: getattr(value, name, None) for name in names}
+    else:
+        return value
+    changed = {key: new for key, old in parts.items() if (new := map_tensors(change, old)) is not old}
+    if not changed:
+        return value
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", type(value))(list((parts | changed).values()))
+    made = copy.copy(value)
+    for key, new in changed.items():
+        (type(made).__setitem__ if isinstance(made, dict | list) else object.__setattr__)(made, key, new)
+    return made
