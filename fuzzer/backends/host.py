@@ -15,8 +15,9 @@ from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
 from fuzzer.backends.standin import allocator, generators
 from fuzzer.cases.case import Alias, TensorData
-from fuzzer.cases.storage import default_device, lay_out, materialize, to_numpy
-from fuzzer.cases.transfers import copy_to_host, map_tensors
+from fuzzer.cases.storage import TORCH_DTYPES, image_of, to_numpy
+from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors
+from fuzzer.dtypes import DTYPES
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
 
@@ -51,8 +52,7 @@ class Memory:
     _inputs: dict[int, Bounds] = field(default_factory=dict)  # By the address of the storage.
 
     def add_input(self, name: str, tensor: torch.Tensor, read_only: bool) -> None:
-        if tensor.numel():
-            view = View.of(tensor)
+        if 0 not in (view := View.of(tensor)).shape:
             self._inputs[tensor.untyped_storage().data_ptr()] = Bounds(view, view, name, read_only)
 
     @property
@@ -127,18 +127,7 @@ class HostBackend(ABC):
 
     def _execute(self, call: Call, execution: Execution) -> None:
         memory = Memory(call.poison)
-
-        def place(name: str, data: TensorData) -> torch.Tensor:
-            tensor = lay_out(data, call.poison)
-            memory.add_input(name, tensor, read_only=name not in call.writable)
-            return tensor
-
-        inputs = materialize(call.inputs, place)
-        for name, value in inputs.items():
-            if isinstance(call.inputs[name], TensorData | Alias):
-                execution.after[name], inputs[name] = to_numpy(value), allocator.from_host(value)
-            else:
-                inputs[name] = map_tensors(lambda tensor: allocator.from_host(copy_to_host(tensor)), value)
+        inputs = _upload(call, memory, execution)
         generators.default.manual_seed(torch.initial_seed())
         with (
             recording(call, self.settings, execution),
@@ -152,6 +141,24 @@ class HostBackend(ABC):
             except (Exception, SystemExit) as error:
                 execution.faults.append(diagnose(error))
         execution.result = map_tensors(allocator.on_host, execution.result)
+
+
+def _upload(call: Call, memory: Memory, execution: Execution) -> dict[str, Any]:
+    """The inputs on the device. `execution.after` gets views of them now, since a launcher may reshape its own."""
+    inputs: dict[str, Any] = {}
+    for name, value in call.inputs.items():
+        if isinstance(value, TensorData):
+            flat, execution.after[name] = image_of(value, call.poison)
+            storage, dtype = allocator.adopt(flat.untyped_storage()), TORCH_DTYPES[value.values.dtype]
+            inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
+            memory.add_input(name, inputs[name], read_only=name not in call.writable)
+        elif isinstance(value, Alias):
+            storage, dtype = inputs[value.base].untyped_storage(), TORCH_DTYPES[DTYPES[value.dtype]]
+            inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
+            execution.after[name] = to_numpy(allocator.on_host(inputs[name]))
+        else:
+            inputs[name] = map_tensors(lambda tensor: allocator.from_host(copy_to_host(tensor)), value)
+    return inputs
 
 
 def _may_be_stuck_on_poison(call: Call, execution: Execution) -> bool:

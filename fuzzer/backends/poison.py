@@ -43,10 +43,9 @@ def fill(tensor: torch.Tensor, byte: int) -> torch.Tensor:
 class Allocations(torch.overrides.TorchFunctionMode):
     """Poisons unwritten tensors, and passes each new tensor through `guard`, whose result the caller gets."""
 
-    def __init__(self, byte: int, device_type: str = "", guard: Callable[[Any], Any] = lambda tensor: tensor) -> None:
-        """With `device_type`, it leaves the tensors of other devices alone."""
+    def __init__(self, byte: int, only_host: bool = False, guard: Callable[[Any], Any] = lambda tensor: tensor) -> None:
         super().__init__()
-        self.byte, self.device_type, self.guard, self.is_on = byte, device_type, guard, False
+        self.byte, self.only_host, self.guard, self.is_on = byte, only_host, guard, False
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -82,7 +81,7 @@ class Allocations(torch.overrides.TorchFunctionMode):
             has_data = name in RESIZING and args[0].untyped_storage().nbytes()
             has_data |= name == "new" and not all(isinstance(each, int | torch.Size) for each in args[1:])
             tensor = func(*args, **kwargs)
-            if has_data or tensor.layout is not torch.strided or self.device_type not in ("", tensor.device.type):
+            if (self.only_host and not tensor.is_cpu) or has_data or tensor.layout is not torch.strided:
                 return tensor
             guarded = self.guard(tensor if name in WRITTEN else fill(tensor, self.byte))
             if name in RESIZING:

@@ -36,7 +36,7 @@ class _Entry(torch.autograd.Function):
 class Tape:
     def __init__(self, target: Target, inputs: Mapping[str, Any]) -> None:
         self.target, self.inputs = target, dict(inputs)
-        self.anchor = torch.zeros((), requires_grad=True)  # Every path of the backward pass ends here.
+        self.anchor = torch.zeros((), device="cpu", requires_grad=True)  # Every path of the backward pass ends here.
         # By input, once the backward pass has run. An optional or integer input has no entry.
         self.gradients: dict[str, Tensor | None] = {}
         self._kept: dict[str, Tensor] = {}

@@ -1,15 +1,15 @@
 """Lays a case's tensors out in host memory as torch tensors. Huge strides reserve addresses, not memory."""
 
+import functools
 import mmap
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
 from fuzzer.cases.case import Alias, TensorData, span
-from fuzzer.cases.transfers import copy_to_host
+from fuzzer.cases.transfers import set_default_device_aside
 from fuzzer.dtypes import DTYPES, Array
 
 TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
@@ -20,7 +20,8 @@ _SAME_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _MAP_NORESERVE = 0x4000  # Linux's value, which Python names only from 3.13 on.
 # A layout whose gaps exceed this is left to the kernel's untouched zero pages instead of being filled.
 MOST_FILLED_GAP_BYTES = 1 << 22
-_default_device: torch.device | None = None  # That the user's code has chosen, while it is set aside.
+# `torch.empty` may be wrapped.
+_empty_bytes = functools.partial(torch._C._VariableFunctions.empty, dtype=torch.uint8, device=torch.device("cpu"))
 
 
 def as_integers(tensor: torch.Tensor) -> torch.Tensor:
@@ -29,9 +30,7 @@ def as_integers(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
-    """A view of a CPU tensor or a copy of a device's, for any dtype that we know."""
-    if not tensor.is_cpu:
-        tensor = copy_to_host(tensor)
+    """A view of a CPU tensor, for any dtype that we know."""
     if tensor.dtype in _IN_BOTH and not tensor.requires_grad:
         return tensor.numpy()
     return as_integers(tensor).numpy().view(NUMPY_DTYPES[tensor.dtype])
@@ -54,18 +53,27 @@ def untouched_pages(size: int) -> mmap.mmap:
     return pages
 
 
-def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:
-    """A fresh tensor with exactly these values, strides and offset."""
+def image_of(data: TensorData, gap_byte: int = 0) -> tuple[torch.Tensor, Array]:
+    """Fresh bytes with the values at exactly these strides and this offset, and the values as a view of them."""
     values = data.values
     size = (data.offset + span(data.shape, data.strides)) * values.itemsize
-    if size - values.nbytes > MOST_FILLED_GAP_BYTES:
-        flat = torch.frombuffer(untouched_pages(size), dtype=torch.uint8)
-    else:
-        flat = torch.full((size,), gap_byte, dtype=torch.uint8)
-    byte_strides = [stride * values.itemsize for stride in data.strides]
-    if values.size:
-        np.ndarray(data.shape, values.dtype, flat.numpy(), data.offset * values.itemsize, byte_strides)[...] = values
-    return flat.view(TORCH_DTYPES[values.dtype]).as_strided(data.shape, data.strides, data.offset)
+    is_sparse = size - values.nbytes > MOST_FILLED_GAP_BYTES
+    flat = torch.frombuffer(untouched_pages(size), dtype=torch.uint8) if is_sparse else _empty_bytes(size)
+    memory = flat.numpy()
+    if not is_sparse:
+        memory.fill(gap_byte)
+    if not values.size:
+        return flat, values.copy()
+    strides = [stride * values.itemsize for stride in data.strides]
+    view: Array = np.ndarray(data.shape, values.dtype, memory, data.offset * values.itemsize, strides)
+    view[...] = values
+    return flat, view
+
+
+def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:
+    """A fresh tensor with exactly these values, strides and offset."""
+    flat, _ = image_of(data, gap_byte)
+    return flat.view(TORCH_DTYPES[data.values.dtype]).as_strided(data.shape, data.strides, data.offset)
 
 
 def view_of(base: torch.Tensor, alias: Alias) -> torch.Tensor:
@@ -78,27 +86,9 @@ def share_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
     return one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
 
 
-def _set_default_device_aside() -> None:
-    global _default_device
-    if torch._C._len_torch_function_stack() and (chosen := torch.get_default_device()).type != "cpu":
-        _default_device = chosen
-        torch.set_default_device(None)
-
-
-@contextmanager
-def default_device() -> Iterator[None]:
-    """A `torch.set_default_device` in the user's code holds only within this block, which is for a launcher."""
-    if _default_device:
-        torch.set_default_device(_default_device)
-    try:
-        yield
-    finally:
-        _set_default_device_aside()
-
-
 def materialize(inputs: Mapping[str, object], place: Callable[[str, TensorData], torch.Tensor]) -> dict[str, Any]:
     """The inputs with each TensorData turned into a tensor by `place`, and each alias into a view of its base."""
-    _set_default_device_aside()  # A target's file may have chosen one, and what follows is the host's work.
+    set_default_device_aside()  # A target's file may have chosen one, and what follows is the host's work.
     placed: dict[str, Any] = {}
     for name, value in inputs.items():
         if isinstance(value, TensorData):

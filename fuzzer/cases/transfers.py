@@ -1,18 +1,42 @@
-"""Moves tensors between the host and a device. Exports copy this: only torch here."""
+"""Keeps npufuzz's own work with tensors apart from a launcher's. Exports copy this: only torch here."""
 
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
+_default_device: torch.device | None = None  # That the user's code has chosen, while it is set aside.
+
 
 def own_operators() -> contextlib.AbstractContextManager[object]:
     """With no card, keeps the block clear of the operators that a library has registered, which are under test."""
     return getattr(getattr(torch, "npu", None), "own_operators", contextlib.nullcontext)()
+
+
+def set_default_device_aside() -> None:
+    global _default_device
+    # `torch.get_default_device` would make a tensor there.
+    if chosen := getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None):
+        _default_device = chosen.device
+        torch.set_default_device(None)
+
+
+@contextlib.contextmanager
+def default_device() -> Iterator[None]:
+    """A `torch.set_default_device` in the user's code holds only within this block, which is for a launcher."""
+    global _default_device
+    set_default_device_aside()
+    if _default_device:
+        torch.set_default_device(_default_device)
+    _default_device = None
+    try:
+        yield
+    finally:
+        set_default_device_aside()
 
 
 class _CopyToHost(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from types import SimpleNamespace
 
 import torch
 import triton
@@ -185,6 +186,17 @@ def front_end_output(x, kernel, sizes):
     return (
         {"add": _add, "dot": _dot, "scan": _scan}[kernel].run(x, x, x, *sizes, grid=(1,), warmup=True).asm["ttadapter"]
     )
+
+
+def fill_on_the_host(x):
+    fill(torch.zeros(4), 0)
+
+
+def fill_through_an_object(x, start):
+    """Its pointer is at the second element of a buffer of six."""
+    out = x.new_zeros(6)
+    fill(SimpleNamespace(dtype=out.dtype, data_ptr=out[1:].data_ptr), start)
+    return out
 
 
 def sides(x):

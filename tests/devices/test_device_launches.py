@@ -73,3 +73,17 @@ def test_a_config_that_overflows_the_chip_is_passed_over_unless_all_do(worker):
 def test_with_no_card_only_the_hosts_tensors_fail_a_librarys_check(worker, name):
     execution = worker(name).execute("sides", {"x": counting(2)})
     assert (execution.faults, execution.result) == ([], ["made on the host", "downloaded"])
+
+
+@pytest.mark.parametrize("name", ["emulator", "interpreter"])
+def test_with_no_card_a_host_tensor_is_refused_too(worker, name):
+    [fault] = worker(name).execute("fill_on_the_host", {"x": counting(2)}).faults
+    assert fault.kind is Kind.EXCEPTION and "(cpu tensor?)" in fault.summary
+
+
+@pytest.mark.parametrize("name", ["emulator", "interpreter"])
+def test_an_object_with_an_address_reaches_its_allocation_and_no_further(worker, name):
+    execution = worker(name).execute("fill_through_an_object", {"x": counting(1), "start": -1})
+    assert (execution.faults, execution.result.tolist()) == ([], [7, 7, 7, 7, 0, 0])
+    [fault] = worker(name).execute("fill_through_an_object", {"x": counting(1), "start": 2}).faults
+    assert (fault.kind, fault.details["index"]) == (Kind.OUT_OF_BOUNDS, 5)

@@ -186,6 +186,10 @@ def test_a_seed_or_a_saved_state_repeats_the_numbers():
         torch.rand(1, generator=torch.Generator(), device="npu")
 
 
+def test_a_compiled_function_runs_as_it_was_written():
+    assert torch.compile(mode="reduce-overhead")(lambda x: x + 1)(counting(2)).tolist() == [1, 2]
+
+
 def test_pinning_does_nothing():
     pinned = torch.ones(2, pin_memory=True).pin_memory()
     assert pinned.to("npu", non_blocking=True).to("cpu", non_blocking=True).tolist() == [1, 1]

@@ -1,4 +1,6 @@
-"""A target that does what real libraries do: it uses the newer names, and keeps its own compiled kernel."""
+"""A target that does what real libraries do: it uses the newer names, keeps its own compiled kernel, and has
+a reference that was written for the card.
+"""
 
 import functools
 
@@ -8,6 +10,8 @@ import triton.language as tl
 from triton.language.extra.cann.extension import extract_slice
 
 from fuzzer import Tensor, target
+
+ONE = torch.ones(4, device="npu")
 
 
 @triton.jit
@@ -20,7 +24,7 @@ def _compiled():
     return _second_half.warmup(torch.float32, torch.float32, grid=(1,))
 
 
-@target(reference=lambda x: x[4:], inputs=dict(x=Tensor("8")))
+@target(reference=lambda x: x.npu()[4:] * ONE, inputs=dict(x=Tensor("8")))
 def precompiled(x):
     out = x.new_empty(4)
     _compiled()[(1, 1, 1)](x, out)

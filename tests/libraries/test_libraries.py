@@ -7,8 +7,14 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
-from commands import ROOT, fuzz
+from commands import ROOT, fuzz, write
+from export_support import export, store
+
+from fuzzer.backends import standin
+from fuzzer.cases.case import TensorData
+from fuzzer.errors import BackendUnavailable
 
 HERE = Path(__file__).parent
 needs_libraries = pytest.mark.skipif(
@@ -28,14 +34,33 @@ def on_the_emulator(folder, *arguments):
 
 
 def test_the_plugin_answers_for_the_chosen_chip_and_lists_its_kernels(tmp_path):
-    output, _ = on_the_emulator(tmp_path, "--npu-soc=910_9579", HERE / "host_suite.py")
+    output, _ = on_the_emulator(tmp_path, "--npu-soc=910_9579", HERE / "host_suite.py", HERE / "device_suite.py")
     assert " passed" in output and "failed" not in output and "error" not in output, output
-    assert "npufuzz: kernels launched: swap_halves\n" in output
+    assert "npufuzz: kernels launched: store, swap_halves\n" in output
 
 
 def test_the_launch_of_a_precompiled_kernel_counts(tmp_path):
     run = fuzz(HERE / "library_like.py", tmp_path / "corpus.db", cases=6)
     assert (run.code, run.target("precompiled")["kernels"]) == (0, ["_second_half"])
+
+
+def test_only_the_launcher_is_on_the_card(tmp_path):
+    run = fuzz(HERE / "sides.py", tmp_path / "corpus.db", cases=6)
+    assert {each["target"]: each["kind"] for each in run.json["findings"]} == {"dispatched": "mismatch"}
+    assert [(each["cases"], each["judged"]) for each in run.json["targets"]] == [(6, 1)] * 4
+
+    export(run.json["findings"][0]["id"], tmp_path / "corpus.db", tmp_path / "test_wrong.py")
+    upstream = {"x": TensorData(np.ones(3, "f4"), (2,)), "upstream(result)": TensorData.dense(np.ones(2, "f2"))}
+    corpus = store(write(tmp_path / "other" / "sides.py", (HERE / "sides.py").read_text(), ""), "trained", upstream)
+    export("abc", corpus, tmp_path / "test_right.py")
+    output, messages = on_the_emulator(tmp_path)
+    assert "1 failed, 1 passed" in output and "expected" in messages["test_dispatched_mismatch"], output
+
+
+def test_a_torch_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.delattr("torch.utils.backend_registration._setup_privateuseone_for_python_backend")
+    with pytest.raises(BackendUnavailable, match=r"need torch 2\.10 or later, and this is 2\."):
+        standin._install_once.__wrapped__()
 
 
 @needs_libraries
@@ -57,7 +82,7 @@ def test_the_published_bugs_stand(tmp_path):
         "poly_norm_does_not_fit_for_narrow_rows": "needs 458752 bytes",
         "embedding_does_not_fit_for_wide_rows_in_float16": "needs 196704 bytes",
         "softmax_does_not_compile_for_long_rows": "CompilationError: at 31:12",
-        "cross_entropy_is_nan_when_the_first_block_is_masked": "tensor(nan)",
+        "cross_entropy_is_nan_when_the_first_block_is_masked": "tensor(nan,",
         "capped_cross_entropy_counts_its_padding": "tensor(3.531",
         "layer_norm_loses_the_variance_of_a_large_mean": "rows are NaN",
         "group_norm_loses_the_variance_of_a_large_mean": "the largest is",

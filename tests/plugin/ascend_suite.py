@@ -109,7 +109,7 @@ def test_torchscript_knows_the_wrapped_functions():
         made = (
             torch.zeros_like(torch.empty_like(x))
             + torch.arange(2, device=device)
-            + torch.tensor([1, 1])
+            + torch.tensor([1, 1], device=device)
             + x.new_ones(2)
         )
         return made.to(torch.device("cpu")), torch.is_autocast_enabled()

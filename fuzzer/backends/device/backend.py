@@ -15,8 +15,7 @@ from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.error_texts import is_out_of_memory
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.cases.case import Alias, TensorData
-from fuzzer.cases.storage import default_device
-from fuzzer.cases.transfers import map_tensors
+from fuzzer.cases.transfers import default_device, map_tensors
 from fuzzer.errors import BackendUnavailable, Unsupported
 from fuzzer.faults import Fault, Kind
 

@@ -5,6 +5,8 @@ Nothing here goes through torch's dispatch for the device, where a library may h
 
 import contextlib
 import ctypes
+import sys
+import traceback
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +15,7 @@ import torch
 
 from fuzzer.backends import poison
 from fuzzer.cases.storage import MOST_FILLED_GAP_BYTES, untouched_pages
+from fuzzer.targets.model import Function
 
 NPU, CPU = torch.device("privateuseone", 0), torch.device("cpu")
 # The CPU's kernels that only set a tensor's fields work for any device.
@@ -20,23 +23,42 @@ ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 # A storage that grows by more than this is taken for the span of a huge stride: it gets addresses and no poison.
 _MOST_FILLED_GROWTH_BYTES = 1 << 26
 
-_set_fields = torch.ops.aten.set_.source_Storage_storage_offset.redispatch
+_set_fields = torch.ops.aten.set_.source_Storage_storage_offset._handle.redispatch_boxed
 _storage_at: Any = torch._C._construct_storage_from_data_pointer
 _empty = torch._C._VariableFunctions.empty  # `torch.empty` may be wrapped.
 _live: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()  # By address.
+_blocks: list[int] = []  # Those of `poisoned` that are open.
 # Holds the byte for both sides. Its wrappers poison host tensors, which may be uploaded unwritten.
-unwritten = poison.Allocations(poison.POISONS[0], device_type="cpu")
+unwritten = poison.Allocations(poison.POISONS[0], only_host=True)
 
 
 @contextlib.contextmanager
 def poisoned(byte: int) -> Iterator[None]:
-    """Within the block, unwritten memory holds this byte, on the host too."""
+    """The block of a launcher or a test. Unwritten memory holds this byte, on the host too."""
     before = unwritten.byte, unwritten.is_on
     unwritten.byte, unwritten.is_on = byte, True
+    _blocks.append(byte)
     try:
         yield
     finally:
         unwritten.byte, unwritten.is_on = before
+        _blocks.pop()
+
+
+def is_for_host() -> bool:
+    """Whether the caller is a target's reference, `Derived` function or other code that is not its launcher.
+
+    The oracle follows only the host's tensors, so what such code asks of the device is done on the host.
+    """
+    for frame, _ in () if _blocks else traceback.walk_stack(sys._getframe()):
+        if frame.f_code is Function.__call__.__code__ or frame.f_code.co_name == "<module>":
+            return frame.f_code.co_name != "<module>"
+    return False
+
+
+def deliver(host: torch.Tensor) -> torch.Tensor:
+    """An operator's result."""
+    return host if is_for_host() else from_host(host)
 
 
 def is_npu(tensor: torch.Tensor) -> bool:
@@ -54,6 +76,12 @@ def adopt(memory: torch.UntypedStorage) -> torch.UntypedStorage:
         if size:
             _live[address] = storage
     return storage
+
+
+def over(storage: torch.UntypedStorage, dtype: torch.dtype, offset: int, shape: Any, strides: Any) -> torch.Tensor:
+    tensor = torch._C._acc.create_empty_tensor((0,), dtype)
+    _set_fields(ON_CPU, tensor, storage, offset, shape, strides)
+    return tensor
 
 
 def from_host(host: torch.Tensor) -> torch.Tensor:
@@ -88,12 +116,12 @@ def _with_lazy_signs(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
 
 def allocate(host: torch.Tensor) -> torch.Tensor:
     """Poisons a host tensor that was just allocated, and hands it to the device."""
-    size = host.untyped_storage().nbytes()
-    if size - host.nbytes > MOST_FILLED_GAP_BYTES:
+    memory = host.untyped_storage()
+    if (size := memory.nbytes()) - host.nbytes > MOST_FILLED_GAP_BYTES:
         poison.fill(host, unwritten.byte)
     else:
-        ctypes.memset(host.data_ptr(), unwritten.byte, size)
-    return from_host(host)
+        ctypes.memset(memory.data_ptr(), unwritten.byte, size)
+    return host if is_for_host() else over(adopt(memory), host.dtype, 0, host.shape, host.stride())
 
 
 def grown(old: torch.UntypedStorage, size: int) -> torch.UntypedStorage:

@@ -55,13 +55,15 @@ class Event:
     synchronize = wait = _nothing
 
 
-class Stream:
+class Stream(torch.Stream):
     npu_stream = 0
 
-    def __init__(self, *args: object, **options: object) -> None:
-        self.device = allocator.NPU
+    def __new__(cls, *args: object, **options: object) -> "Stream":
+        return super().__new__(cls, allocator.NPU)
 
-    def record_event(self, event: Event | None = None) -> Event:
+    __init__ = _nothing
+
+    def record_event(self, event: Any = None) -> Any:
         event = event or Event()
         event.record()
         return event
@@ -114,7 +116,7 @@ class _TransferToNpu:
 
 
 def install() -> None:
-    stream, generator = Stream(), generators.default
+    stream, generator = functools.cache(Stream), generators.default  # There can be none before the device.
     # `torch.accelerator` has these too, and would ask the device for a C++ allocator.
     memory = {
         **dict.fromkeys(_MEMORY_COUNTERS, lambda device=None: 0),
@@ -135,8 +137,8 @@ def install() -> None:
         "is_support_inf_nan": lambda: True,
         "is_bf16_supported": lambda *args, **options: True,
         "get_soc_version": lambda: _SOC_VERSIONS.get(card.soc.name.removeprefix("Ascend"), _LATER_SOC_VERSION),
-        "current_stream": lambda device=None: stream,
-        "default_stream": lambda device=None: stream,
+        "current_stream": lambda device=None: stream(),
+        "default_stream": lambda device=None: stream(),
         "set_stream": _nothing,
         "device": _no_context,
         "device_of": _no_context,

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzzer.backends.standin import allocator, generators
-from fuzzer.backends.standin.allocator import CPU, NPU, ON_CPU, from_host, is_npu, on_host
+from fuzzer.backends.standin.allocator import CPU, NPU, ON_CPU, deliver, is_npu, on_host
 from fuzzer.errors import Unsupported
 
 # These only set fields.
@@ -44,20 +44,21 @@ def _traits(op: Any) -> _Traits:
 
 
 def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    traits = _traits(op)
+    traits, is_for_host = _traits(op), allocator.is_for_host()
+    is_random = traits.is_random and not is_for_host
     originals: dict[int, Tensor] = {}  # By the identity of their host tensors.
     given: list[torch.Generator] = []
 
     def down(value: Any, may_be_on_host: bool = False) -> Any:
         if isinstance(value, Tensor):
             host = on_host(value)
-            if host is value and value.dim() and value.numel() and not may_be_on_host:
+            if host is value and value.dim() and value.numel() and not (may_be_on_host or is_for_host):
                 _refuse_mixture(op, value)
             originals[id(host)] = value
             return host
         if isinstance(value, list | tuple):
             return [down(each, may_be_on_host) for each in value]
-        if traits.is_random and isinstance(value, torch.Generator):
+        if is_random and isinstance(value, torch.Generator):
             return given.append(value)
         return CPU if isinstance(value, torch.device) and value.type == "npu" else value
 
@@ -65,20 +66,20 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(value, Tensor):
             if value.layout is not torch.strided or value.is_quantized:
                 _refuse_layout(op)
-            return originals[id(value)] if id(value) in originals else from_host(value)
+            return originals[id(value)] if id(value) in originals else deliver(value)
         return type(value)(map(up, value)) if isinstance(value, list | tuple) else value
 
     host_args = [down(each, place == traits.indices) for place, each in enumerate(args)]
     host_kwargs = {name: down(each) for name, each in kwargs.items()}
     # Python is given a wrapped number as a plain one, which another overload takes.
     call = traits.call if all(isinstance(args[place], Tensor) for place in traits.tensors) else op.overloadpacket
-    if traits.is_random:
+    if is_random:
         call = functools.partial(generators.drawing_from(given), call)
     slots: list[tuple[Any, Any]] = [(host_args, place) for place, _ in traits.written if place < len(args)]
     slots += [(host_kwargs, name) for _, name in traits.written if name in kwargs]
     written = [(holder, key, originals[id(holder[key])]) for holder, key in slots if isinstance(holder[key], Tensor)]
     for _, _, tensor in written:
-        if not is_npu(tensor):
+        if not (is_npu(tensor) or is_for_host):
             _refuse_mixture(op, tensor)
     with torch._C._DisableAutocast():
         try:
@@ -126,7 +127,7 @@ def _to_copy(tensor: Tensor, dtype: Any = None, device: Any = None, memory_forma
     if memory_format is None:
         memory_format = torch.preserve_format if stays else torch.contiguous_format
     copy = on_host(tensor).to(_host_side(device), dtype, copy=True, memory_format=memory_format)
-    return from_host(copy) if stays else copy
+    return deliver(copy) if stays else copy
 
 
 def _copy(target: Tensor, source: Tensor | float, non_blocking: bool = False) -> Tensor:
@@ -152,7 +153,7 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "_local_scalar_dense": lambda tensor: on_host(tensor).item(),
     "resize_": _resize,
     "set_": lambda tensor: allocator.seat(tensor, _torch.empty(0, dtype=tensor.dtype, device=CPU)),
-    "_efficientzerotensor": lambda size, dtype=None, **_: from_host(_torch.zeros(size, dtype=dtype, device=CPU)),
+    "_efficientzerotensor": lambda size, dtype=None, **_: deliver(_torch.zeros(size, dtype=dtype, device=CPU)),
     "record_stream": lambda tensor, stream: None,
 }
 
@@ -165,7 +166,7 @@ def _operator(name: str) -> Any:
 
 def _kernel(name: str) -> Callable[..., Any]:
     if name in _ON_FIELDS.split():
-        return functools.partial(_operator(name).redispatch, ON_CPU)
+        return functools.partial(_operator(name)._handle.redispatch_boxed, ON_CPU)
     return _DIRECT.get(name) or (lambda *args, **kwargs: _whole(_operator(name), *args, **kwargs))
 
 
@@ -176,7 +177,7 @@ def _whole(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _run_on_host(op, *args, **kwargs)
     args = tuple(on_host(each) if isinstance(each, Tensor) else each for each in args)
     made = op(*args, **kwargs | {"device": _host_side(device), "pin_memory": None})
-    return from_host(made) if device.type == "npu" else made
+    return deliver(made) if device.type == "npu" else made
 
 
 class OwnOperators(TorchDispatchMode):

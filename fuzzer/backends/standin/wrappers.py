@@ -1,6 +1,6 @@
 """What a device that is served from Python cannot register with torch, and so gets by wrapping torch's functions.
 
-That is pinned memory, generators and storages made by device name, and the name "cuda" under `transfer_to_npu`.
+That is pinned memory, generators and storages made by device name, `torch.compile`, and the name "cuda".
 """
 
 import functools
@@ -64,7 +64,19 @@ def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
     return torch.empty(args or 0, dtype=torch.uint8, device=allocator.NPU).untyped_storage()
 
 
+def _without_inductor(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """It cannot generate code for this device, so the function runs as it was written."""
+
+    def call(model: Any = None, *, backend: Any = None, **options: Any) -> Any:
+        if backend not in (None, "inductor"):
+            return compile(model, backend=backend, **options)
+        return (lambda model: model) if model is None else model
+
+    return call
+
+
 def install() -> None:
+    _wrap(torch, "compile", _without_inductor)
     _wrap_factories(_unpinned)
     torch.Generator = _OfEitherSide("Generator", (), {"__module__": "torch"})  # type: ignore[misc, assignment]
     torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign]

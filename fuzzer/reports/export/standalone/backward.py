@@ -76,9 +76,9 @@ class GradientTrial(Trial):
 
     def forward(self, function: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, torch.Tensor], torch.Tensor]:
         """The result, the outputs that have an upstream gradient, and the tensor at which a backward pass ends."""
-        anchor, tracked = torch.zeros((), requires_grad=True), dict(inputs)
+        anchor, tracked = torch.zeros((), device="cpu", requires_grad=True), dict(inputs)
         for name in self.variables():
-            inputs[f"{name}.grad"] = torch.zeros(inputs[name].shape, dtype=inputs[name].dtype)
+            inputs[f"{name}.grad"] = torch.zeros(inputs[name].shape, dtype=inputs[name].dtype, device="cpu")
             tracked[name] = Activation.apply(anchor, inputs, name)
         result = compared = call_by_name(function, tracked)
         returned = [leaf for _, leaf in leaves("", result, detached=False) if torch.is_tensor(leaf)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
+from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators, set_default_device_aside
 
 MOST_FILLED_BYTES = 2**22  # Of the gaps in one input.
 
@@ -76,6 +76,7 @@ class Stored(NamedTuple):
 
 
 def make_inputs(inputs: dict[str, Any], place: Callable[[str, Stored], Any], device: str = "cpu") -> dict[str, Any]:
+    set_default_device_aside()
     made: dict[str, Any] = {}
     for name, each in inputs.items():
         with own_operators():

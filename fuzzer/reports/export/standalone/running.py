@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fuzzer.backends.poison import POISONS
-from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
+from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors, own_operators
 from fuzzer.reports.export.standalone.device import DEVICE
 from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import (
@@ -81,7 +81,7 @@ class Trial(NamedTuple):
 
     def launch(self, inputs: dict[str, Any], memory: Memory) -> Any:
         torch.manual_seed(self.seed)
-        with memory.allocating():
+        with memory.allocating(), default_device():
             try:
                 result = self.call_launcher(inputs)
             except SystemExit as error:
