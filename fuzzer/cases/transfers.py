@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 
-_default_device: torch.device | None = None  # That the user's code has chosen, while it is set aside.
-
 
 def own_operators() -> contextlib.AbstractContextManager[object]:
     """With no card, keeps the block clear of the operators that a library has registered, which are under test."""
@@ -18,21 +16,19 @@ def own_operators() -> contextlib.AbstractContextManager[object]:
 
 
 def set_default_device_aside() -> None:
-    global _default_device
-    # `torch.get_default_device` would make a tensor there.
-    if chosen := getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None):
-        _default_device = chosen.device
+    """It is kept beside torch's own record, where every export in a pytest session finds it."""
+    record = vars(torch._GLOBAL_DEVICE_CONTEXT)  # `torch.get_default_device` would make a tensor on the device.
+    if chosen := record.get("device_context"):
+        record["set_aside"] = chosen.device
         torch.set_default_device(None)
 
 
 @contextlib.contextmanager
 def default_device() -> Iterator[None]:
     """A `torch.set_default_device` in the user's code holds only within this block, which is for a launcher."""
-    global _default_device
     set_default_device_aside()
-    if _default_device:
-        torch.set_default_device(_default_device)
-    _default_device = None
+    if chosen := vars(torch._GLOBAL_DEVICE_CONTEXT).pop("set_aside", None):
+        torch.set_default_device(chosen)
     try:
         yield
     finally:

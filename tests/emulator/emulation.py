@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from unittest import mock
 
+from sharing import share_host_tensors
+
 from fuzzer.backends import selection, toolchain
 from fuzzer.backends.interface import Call, Settings
 
@@ -15,6 +17,7 @@ def start(cache):
     global triton, tl, backend
     os.environ[toolchain.CACHE_VARIABLE] = cache
     backend = selection.load(Settings("emulator"))
+    share_host_tensors()
     import triton
     import triton.language as tl
 

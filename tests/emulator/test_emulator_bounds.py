@@ -109,7 +109,7 @@ def through_table(table, n):
 
 
 def test_pointers_made_from_integers_are_checked():
-    tensors = [torch.zeros(4), torch.zeros(4)]
+    tensors = [torch.zeros(4, device="npu") for _ in range(2)]
     table = torch.tensor([tensor.data_ptr() for tensor in tensors])
     clean(lambda: through_table[(2,)](table, 4))
     assert torch.cat(tensors).tolist() == [1] * 8

@@ -5,6 +5,8 @@ import importlib
 import sys
 from pathlib import Path
 
+from sharing import share_host_tensors
+
 from fuzzer.backends import selection
 from fuzzer.backends.interface import Call, Settings
 
@@ -21,6 +23,7 @@ def start(name, upstream_folder):
     if upstream_folder:
         sys.path.insert(0, upstream_folder)
     backends.append(selection.load(Settings(name, upstream=bool(upstream_folder))))
+    share_host_tensors()
 
 
 def run(module, function, *args):

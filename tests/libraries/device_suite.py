@@ -118,6 +118,18 @@ def test_resizing_keeps_the_values_and_poisons_the_rest():
     assert x.resize_(1).data_ptr() == address and x.set_().shape == (0,)
 
 
+@pytest.mark.skipif(not hasattr(torch.UntypedStorage, "_swap_data_ptr_"), reason="this torch cannot move a storage")
+def test_views_follow_a_storage_that_is_resized():
+    x = counting(2)
+    view = x[1:]
+    x.resize_(64)[1] = 5
+    assert view.tolist() == [5]
+    x.untyped_storage().resize_(0)
+    x.untyped_storage().resize_(256)
+    store[(1,)](Pointer(x, 1), 7.0)
+    assert x[0].isnan() and view.tolist() == [7]
+
+
 def through_a_file(value):
     torch.save(value, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()))

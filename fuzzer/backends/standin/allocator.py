@@ -9,7 +9,7 @@ import sys
 import traceback
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -124,15 +124,26 @@ def allocate(host: torch.Tensor) -> torch.Tensor:
     return host if is_for_host() else over(adopt(memory), host.dtype, 0, host.shape, host.stride())
 
 
-def grown(old: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
-    """Host memory of that size, with the old bytes and then poison."""
-    if size - old.nbytes() > _MOST_FILLED_GROWTH_BYTES:
+def resized(storage: Any, size: int) -> torch.UntypedStorage:
+    """The storage with other memory of that size: its old bytes, and then poison.
+
+    Not every torch can change a storage's memory from Python. Then this is a new storage, and views keep the old.
+    """
+    if size - storage.nbytes() > _MOST_FILLED_GROWTH_BYTES:
         memory = torch.frombuffer(untouched_pages(size), dtype=torch.uint8).untyped_storage()
     else:
         memory = torch.UntypedStorage(size)
         ctypes.memset(memory.data_ptr(), unwritten.byte, size)
-    ctypes.memmove(memory.data_ptr(), old.data_ptr(), old.nbytes())
-    return memory
+    ctypes.memmove(memory.data_ptr(), storage.data_ptr(), min(size, storage.nbytes()))
+    new: Any = adopt(memory)
+    if hasattr(storage, "_swap_data_ptr_"):
+        _live.pop(storage.data_ptr(), None)
+        for other in (_storage_at(0, NPU, 0), new):  # A swap takes equal sizes, or nothing on one side.
+            storage._swap_data_ptr_(other)
+        storage.host, new = new.host, storage
+        if size:
+            _live[storage.data_ptr()] = storage
+    return cast(torch.UntypedStorage, new)
 
 
 def allocations() -> list[torch.UntypedStorage]:

@@ -92,8 +92,9 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
                 originals[id(holder[key])] = tensor
             result = call(*host_args, **host_kwargs)
             for holder, key, tensor in written:
-                if holder[key].shape == tensor.shape:
-                    holder[key] = on_host(tensor).copy_(holder[key])
+                if holder[key].shape != tensor.shape:
+                    _resize(tensor, holder[key].shape)
+                holder[key] = on_host(tensor).copy_(holder[key])
     for holder, key, tensor in written:
         if (tensor.shape, tensor.stride()) != (holder[key].shape, holder[key].stride()):
             allocator.seat(tensor, holder[key])
@@ -136,11 +137,12 @@ def _copy(target: Tensor, source: Tensor | float, non_blocking: bool = False) ->
 
 
 def _resize(tensor: Tensor, size: list[int], memory_format: Any = None) -> Tensor:
-    """A storage cannot be given other memory from Python, so views that were taken before it grew keep the old."""
-    host = on_host(tensor)
-    needed = (int(host.storage_offset()) + torch.Size(size).numel()) * host.itemsize
+    host, offset = on_host(tensor), int(tensor.storage_offset())
+    needed = (offset + torch.Size(size).numel()) * host.itemsize
     if all(size) and needed > host.untyped_storage().nbytes():
-        host.set_(allocator.grown(host.untyped_storage(), needed), host.storage_offset(), host.shape, host.stride())
+        storage = allocator.resized(tensor.untyped_storage(), needed)
+        moved = allocator.over(storage, host.dtype, offset, host.shape, host.stride())
+        host = on_host(moved)
     return allocator.seat(tensor, torch._C.TensorBase.resize_(host, size, memory_format=memory_format))
 
 

@@ -1,6 +1,6 @@
 """What a device that is served from Python cannot register with torch, and so gets by wrapping torch's functions.
 
-That is pinned memory, generators and storages made by device name, `torch.compile`, and the name "cuda".
+That is pinned memory, generators, storages, `torch.compile`, and the name "cuda".
 """
 
 import functools
@@ -12,6 +12,7 @@ from torch.jit._builtins import _find_builtin, _register_builtin
 from torch.utils._device import _device_constructors
 
 from fuzzer.backends.standin import allocator, generators
+from fuzzer.errors import Unsupported
 
 _FACTORIES = """arange as_tensor asarray empty empty_like empty_permuted empty_strided eye full full_like linspace
     logspace normal ones ones_like rand rand_like randint randint_like randn randn_like randperm scalar_tensor tensor
@@ -64,6 +65,14 @@ def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
     return torch.empty(args or 0, dtype=torch.uint8, device=allocator.NPU).untyped_storage()
 
 
+def _resize_storage(storage: torch.UntypedStorage, size: int) -> Any:
+    if storage.device != allocator.NPU:
+        return torch._C.StorageBase.resize_(storage, size)  # type: ignore[attr-defined]
+    if allocator.resized(storage, size) is not storage:
+        raise Unsupported(f"with torch {torch.__version__}, resizing a storage needs a card")
+    return storage
+
+
 def _without_inductor(compile: Callable[..., Any]) -> Callable[..., Any]:
     """It cannot generate code for this device, so the function runs as it was written."""
 
@@ -79,6 +88,7 @@ def install() -> None:
     _wrap(torch, "compile", _without_inductor)
     _wrap_factories(_unpinned)
     torch.Generator = _OfEitherSide("Generator", (), {"__module__": "torch"})  # type: ignore[misc, assignment]
+    torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign, assignment]
     torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign]
 
 

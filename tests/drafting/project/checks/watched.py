@@ -20,6 +20,8 @@ def rand(*shape, **options):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    with torch.device("npu"):
+        yield
 
 
 def test_failing_first():

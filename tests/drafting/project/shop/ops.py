@@ -15,7 +15,7 @@ def _touch(out):
 
 
 def launched(result):
-    _touch[(1,)](torch.empty(1))
+    _touch[(1,)](torch.empty(1, device="npu"))
     return result
 
 
