@@ -1,10 +1,11 @@
-"""What the emulator and the interpreter share: tensors in host memory, and which of it a kernel may touch."""
+"""What the emulator and the interpreter share: the stand-in device, and which of its memory a kernel may touch."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,8 +13,11 @@ from fuzzer.backends import poison, standin
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
-from fuzzer.cases.case import TensorData
-from fuzzer.cases.storage import lay_out, materialize, to_numpy
+from fuzzer.backends.standin import allocator, generators
+from fuzzer.cases.case import Alias, TensorData
+from fuzzer.cases.storage import TORCH_DTYPES, image_of, to_numpy
+from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors
+from fuzzer.dtypes import DTYPES
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
 
@@ -48,8 +52,7 @@ class Memory:
     _inputs: dict[int, Bounds] = field(default_factory=dict)  # By the address of the storage.
 
     def add_input(self, name: str, tensor: torch.Tensor, read_only: bool) -> None:
-        if tensor.numel():
-            view = View.of(tensor)
+        if 0 not in (view := View.of(tensor)).shape:
             self._inputs[tensor.untyped_storage().data_ptr()] = Bounds(view, view, name, read_only)
 
     @property
@@ -74,6 +77,28 @@ class Memory:
             return Bounds(whole, whole, None, False)
         shared = any(other.untyped_storage().data_ptr() == address and View.of(other) != view for other in arguments)
         return Bounds(whole, whole if shared else view, None, False)
+
+
+def pointer(place: int, value: Any) -> tuple[int, torch.Tensor]:
+    """The address that a kernel's argument stands for, and a tensor of the memory that it may touch from there.
+
+    As in Triton, anything with `data_ptr()` is a pointer. Host memory is refused in the words of triton-ascend, whose
+    later releases check. 3.2.0 hands the address to the card.
+    """
+    address = value.data_ptr() if hasattr(value, "data_ptr") else operator.index(value or 0)
+    # `triton.reinterpret` wraps a view. Any other object says nothing of the view that it came from.
+    tensor = value.base if type(value).__name__ == "TensorWrapper" else value
+    if isinstance(tensor, torch.Tensor) and allocator.is_npu(tensor):
+        return address, tensor
+    if not address:
+        return address, torch.zeros(0, device="cpu")
+    # One that ends at the address will do only if none starts there.
+    around = [each for each in allocator.allocations() if 0 <= address - each.data_ptr() <= each.nbytes()]
+    if not around:
+        raise ValueError(f"Pointer argument (at {place}) cannot be accessed from Triton (cpu tensor?)")
+    storage, dtype = max(around, key=lambda each: each.data_ptr()), getattr(value, "dtype", None)
+    fits = isinstance(dtype, torch.dtype) and not storage.nbytes() % dtype.itemsize
+    return address, allocator.whole(storage, dtype if dtype and fits else torch.uint8)
 
 
 class HostBackend(ABC):
@@ -102,25 +127,38 @@ class HostBackend(ABC):
 
     def _execute(self, call: Call, execution: Execution) -> None:
         memory = Memory(call.poison)
-
-        def place(name: str, data: TensorData) -> torch.Tensor:
-            tensor = lay_out(data, call.poison)
-            memory.add_input(name, tensor, read_only=name not in call.writable)
-            return tensor
-
-        inputs = materialize(call.inputs, place)
-        # Taken now, since a launcher may reshape its arguments in place.
-        execution.after = {name: to_numpy(value) for name, value in inputs.items() if isinstance(value, torch.Tensor)}
+        inputs = _upload(call, memory, execution)
+        generators.default.manual_seed(torch.initial_seed())
         with (
             recording(call, self.settings, execution),
             self.checking(memory, execution),
-            poison.Allocations(call.poison).watching(),
+            allocator.poisoned(call.poison),
+            default_device(),
         ):
             try:
                 execution.result = call.launcher(inputs)
                 execution.completed = True
             except (Exception, SystemExit) as error:
                 execution.faults.append(diagnose(error))
+        execution.result = map_tensors(allocator.on_host, execution.result)
+
+
+def _upload(call: Call, memory: Memory, execution: Execution) -> dict[str, Any]:
+    """The inputs on the device. `execution.after` gets views of them now, since a launcher may reshape its own."""
+    inputs: dict[str, Any] = {}
+    for name, value in call.inputs.items():
+        if isinstance(value, TensorData):
+            flat, execution.after[name] = image_of(value, call.poison)
+            storage, dtype = allocator.adopt(flat.untyped_storage()), TORCH_DTYPES[value.values.dtype]
+            inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
+            memory.add_input(name, inputs[name], read_only=name not in call.writable)
+        elif isinstance(value, Alias):
+            storage, dtype = inputs[value.base].untyped_storage(), TORCH_DTYPES[DTYPES[value.dtype]]
+            inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
+            execution.after[name] = to_numpy(allocator.on_host(inputs[name]))
+        else:
+            inputs[name] = map_tensors(lambda tensor: allocator.from_host(copy_to_host(tensor)), value)
+    return inputs
 
 
 def _may_be_stuck_on_poison(call: Call, execution: Execution) -> bool:
