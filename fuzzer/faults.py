@@ -36,6 +36,12 @@ class Stage(StrEnum):
     CARD = "card"
 
 
+class Hang(StrEnum):
+    """The signature of a hang that no back end has traced to a loop."""
+
+    TIME_LIMIT = "time limit"
+
+
 class Manner(StrEnum):
     """How an output is wrong: the end of a signature, as in "result[1]: shape"."""
 

@@ -1,7 +1,9 @@
 """What the engine asks of a back end, and what it gets back. Nothing here imports torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -106,3 +108,16 @@ class Backend(Protocol):
 
     def execute(self, call: Call) -> Execution:
         """Runs the launcher and waits for the device. Raises only `Unsupported`: all else is a fault."""
+
+
+checks_are_eager = ContextVar("checks_are_eager", default=True)
+
+
+@contextmanager
+def only_when_awaited() -> Iterator[None]:
+    """Launches within this block start no background check: one is made only if somebody asks for its result."""
+    token = checks_are_eager.set(False)
+    try:
+        yield
+    finally:
+        checks_are_eager.reset(token)

@@ -12,8 +12,7 @@ from typing import Any
 
 from fuzzer.backends import tuners
 from fuzzer.backends.interface import Call, Execution, Launch, Settings
-from fuzzer.backends.tuners import run_trial as run_trial
-from fuzzer.errors import BackendUnavailable
+from fuzzer.errors import BackendUnavailable, TargetError
 
 
 @dataclass
@@ -24,6 +23,7 @@ class _Recording:
 
 
 _active: list[_Recording] = []
+_refused: list[list[str]] = []  # While a reference runs: the kernels that it has tried to launch.
 
 
 @contextmanager
@@ -40,6 +40,27 @@ def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[
         _active.pop()
 
 
+@contextmanager
+def reference_running() -> Iterator[None]:
+    """No kernel may run within the block. An attempt is an error even if the reference catches it and goes on."""
+    _refused.append(names := list[str]())
+    try:
+        yield
+    finally:
+        _refused.pop()
+        if names:
+            raise TargetError(
+                f"the reference launches the Triton kernel {names[0]}, so a kernel would be compared with a kernel. "
+                "Write the reference, and `compare`, with torch operators on the CPU"
+            )
+
+
+def _refuse_in_reference(name: str) -> None:
+    if _refused:
+        _refused[-1].append(name)
+        raise RuntimeError("a reference must not launch a Triton kernel")
+
+
 def time_limit() -> float:
     """The seconds after which a supervisor would stop the running launcher, or 0 if there is none."""
     return _active[-1].settings.launcher_seconds if _active else 0
@@ -51,10 +72,9 @@ def instrument() -> None:
     import triton.compiler
     import triton.runtime
 
-    _hook(triton.runtime.JITFunction, "run", _launch)
     _hook(triton.compiler, "compile", _compile)
     _hook(triton.compiler.CompiledKernel, "_init_handles", _load)
-    _hook(triton.compiler.CompiledKernel, "__getitem__", _relaunch)
+    _hook_launches(triton.runtime.JITFunction, triton.compiler.CompiledKernel)
     require_attribute(triton.runtime.Autotuner, "_bench")
     tuners.install(triton.runtime)
 
@@ -76,6 +96,22 @@ def _hook(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     setattr(owner, name, hooked)
 
 
+def _hook_launches(jitted: Any, compiled: Any) -> None:
+    _hook(jitted, "run", _launch)
+    run, prepare = jitted.run, require_attribute(compiled, "__getitem__")
+
+    @functools.wraps(run)
+    def checked_run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _refuse_in_reference(function.__name__)
+        return run(function, *args, **kwargs)
+
+    def prepare_later(kernel: Any, grid: Any, /) -> Any:
+        """What this returns may be kept, and called in another case."""
+        return functools.partial(_relaunch, kernel, grid, prepare(kernel, grid))
+
+    jitted.run, compiled.__getitem__ = checked_run, prepare_later
+
+
 def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
     """Launches, and records it even if that fails. Only Triton can call a grid function, so we listen in."""
     sizes = grid
@@ -95,15 +131,17 @@ def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: A
     return kernel
 
 
-def _relaunch(current: _Recording, prepare: Any, kernel: Any, grid: Any, /) -> Any:
+def _relaunch(kernel: Any, grid: Any, launch: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A compiled kernel launched with no JIT: after a `warmup`, or by a library that keeps a cache of its own."""
     function = getattr(kernel.src, "fn", None)  # One that was compiled from a file of IR has none.
-    constants = {str(name): _plain(value) for name, value in getattr(kernel.src, "constants", {}).items()}
     name, source = (function.__name__, function.src) if function else (kernel.name, "")
-    current.execution.launches.append(Launch(name, _whole_numbers(grid), constants, source))
-    if kernel not in current.kernels:
-        current.kernels.append(kernel)
-    return prepare(kernel, grid)
+    _refuse_in_reference(name)
+    for current in _active[-1:]:
+        constants = {str(key): _plain(value) for key, value in getattr(kernel.src, "constants", {}).items()}
+        current.execution.launches.append(Launch(name, _whole_numbers(grid), constants, source))
+        if kernel not in current.kernels:
+            current.kernels.append(kernel)
+    return launch(*args, **kwargs)
 
 
 def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:

@@ -27,7 +27,7 @@ class Launched:
         self._outer_log = os.environ.get(LAUNCH_LOG_VARIABLE)  # Of a session whose test has started this one.
         environment.setenv(LAUNCH_LOG_VARIABLE, str(self._log))
         self._kernels: set[str] = set()
-        self._runs_tests = self._has_fuzzed = self._is_empty = False
+        self._runs_tests = self._needs_none = self._is_empty = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -36,9 +36,9 @@ class Launched:
         return (yield)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """A target may run on another back end, and its own verdict says whether it launched anything."""
+        """A target's own verdict says whether it launched anything. An export's fix may be to launch nothing."""
         is_run = report.when == "call" and (report.passed or hasattr(report, "wasxfail"))
-        self._has_fuzzed |= is_run and "npu_fuzz" in report.keywords
+        self._needs_none |= is_run and not {"npu_fuzz", "may_launch_nothing"}.isdisjoint(report.keywords)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -51,11 +51,11 @@ class Launched:
                 print(*self._kernels, file=file)
         if hasattr(session.config, "workeroutput"):  # xdist's worker, perhaps on another machine.
             session.config.workeroutput["npu_kernels"] = sorted(self._kernels)
-        elif self._runs_tests and not (self._kernels or self._has_fuzzed) and session.exitstatus == pytest.ExitCode.OK:
+        elif self._runs_tests and not (self._kernels or self._needs_none) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus, self._is_empty = pytest.ExitCode.NO_TESTS_COLLECTED, True
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._runs_tests and (self._kernels or not self._has_fuzzed):
+        if self._runs_tests and (self._kernels or not self._needs_none):
             terminalreporter.write_line(f"npufuzz: kernels launched: {', '.join(sorted(self._kernels)) or 'none'}")
         if self._is_empty:
             terminalreporter.write_line(f"npufuzz: {_NOTHING_LAUNCHED}", red=True)

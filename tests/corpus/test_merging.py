@@ -130,7 +130,11 @@ def test_any_order_and_any_circle_end_alike(corpora, seed):
         if dice < 0.3 or not corpus.finding(identifier):
             progress(corpus, hit(corpus, identifier, step + 1, size=rng.randint(1, 5)), step)
         elif dice < 0.6:
-            corpus.triage(identifier, rng.choice([each for each in Status if each != "duplicate"]), rng.choice([None, f"note {step}"]))
+            corpus.triage(
+                identifier,
+                rng.choice([each for each in Status if each != "duplicate"]),
+                rng.choice([None, f"note {step}"]),
+            )
         elif dice < 0.8:
             corpus.change_status(corpus.finding(identifier), Status.FIXED, REPLAY)
         else:

@@ -95,7 +95,7 @@ def test_a_refusal_by_tritons_own_passes_gives_its_reason():
 
 
 def test_a_variant_that_was_first_launched_with_no_check_gets_one_later():
-    from fuzzer.backends.emulator.limits import only_when_awaited
+    from fuzzer.backends.interface import only_when_awaited
 
     with only_when_awaited():
         (unasked,) = run(total, n=3, block=1 << 17, limits=True).deferred

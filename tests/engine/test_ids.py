@@ -8,7 +8,7 @@ from fuzzer.corpus.records import GENERATED
 from fuzzer.engine.common.kernel_symptoms import KernelSymptom, Mark
 from fuzzer.engine.common.traits import Trait
 from fuzzer.engine.investigation.investigate import Identity
-from fuzzer.faults import Blame, CompileFailure, Kind, Manner
+from fuzzer.faults import Blame, CompileFailure, Hang, Kind, Manner
 from fuzzer.generator import drawing, find_traits
 from fuzzer.generator.evaluation import FACTS
 from fuzzer.generator.traits import coarse
@@ -18,6 +18,7 @@ FROZEN = {
     Kind: "mismatch|imprecise|out-of-bounds|uninitialized|race|input-modified|nondeterministic|contract|exception|crash"
     "|hang|compile-error|limit",
     Blame: "kernel|compiler|device|unknown",
+    Hang: "time limit",
     Manner: "values|shape|dtype|structure|form",
     CompileFailure: "compiler crash|refused|a fatal signal, with no message|no reason given|no end"
     "|compiler does not finish",

@@ -37,7 +37,11 @@ ERRORS = {
     "all_unsupported": (dict(value="tl.arange(0, n)", options="unsupported=lambda N: N > 0"), "`unsupported`"),
     "mostly_unsupported": (dict(result="launch_sound(x) if len(x) % 8 == 0 else _assembly[(1,)](x)"), "were tested"),
     "loses_a_gradient": (
-        dict(reference="lambda x: (-x, -x)", result="Negate.apply(x), launch_sound(x.detach())", options="gradients=['x']"),
+        dict(
+            reference="lambda x: (-x, -x)",
+            result="Negate.apply(x), launch_sound(x.detach())",
+            options="gradients=['x']",
+        ),
         "loses a gradient",
     ),
     "deep": (dict(reference="lambda x: nested(-x)", result="nested(launch_sound(x))"), "nested too deeply"),

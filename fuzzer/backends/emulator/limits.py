@@ -15,15 +15,15 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.emulator.locations import site_of, split_locations
 from fuzzer.backends.error_texts import compiler_fault
+from fuzzer.backends.interface import checks_are_eager
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, CompileFailure, Fault, Kind, Stage
 
@@ -61,17 +61,6 @@ _HINT = r"tt\.divisibility = \d+ : i32"
 _IGNORED = re.compile(rf' \{{{_HINT}\}}|{_HINT}, |, {_HINT}|, mix_mode = "\w*"')
 _PASSED = re.compile(r"External hivmc run fails|\A\[ERROR\] Cannot find hivmc-a5(?s:(?!.*error:))")
 _TOO_SLOW = "too slow"
-_is_eager = ContextVar("is_eager", default=True)
-
-
-@contextlib.contextmanager
-def only_when_awaited() -> Iterator[None]:
-    """Launches within this block start no check: one is made only if somebody asks for its result."""
-    token = _is_eager.set(False)
-    try:
-        yield
-    finally:
-        _is_eager.reset(token)
 
 
 class OnDemand(Future[Fault | None]):
@@ -124,7 +113,7 @@ class LimitChecker:
         if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("1", "true"):
             flags.append("--enable-auto-blockify-loop")
         ask = functools.partial(self._ask, linalg_text, (f"--target={self._soc.name}", *flags, *_PIPELINE))
-        return ask() if _is_eager.get() else OnDemand(ask)
+        return ask() if checks_are_eager.get() else OnDemand(ask)
 
     def _submit(self, linalg: str, flags: tuple[str, ...]) -> Future[Fault | None]:
         question = _Question(linalg, flags)

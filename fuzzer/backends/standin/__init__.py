@@ -7,12 +7,14 @@ Triton's newer names, and `detection` answers those who ask a third party whethe
 
 import functools
 import sys
+from importlib import import_module
 
 import torch
 from torch.utils import backend_registration
 
 from fuzzer.backends import socs
 from fuzzer.backends.standin import allocator, autocast, cann, detection, language, modules, operators, wrappers
+from fuzzer.backends.tuners import run_trial
 from fuzzer.errors import BackendUnavailable
 
 
@@ -49,4 +51,6 @@ def _install_once() -> None:
     allocator.unwritten.wrap_factories()
     cann.install()
     language.install()
+    # A tuner written by hand would store the host's timings as the card's.
+    vars(import_module("triton.testing"))["do_bench"] = run_trial
     detection.install()

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from triton.backends.compiler import GPUTarget
 
-from fuzzer.backends.launches import run_trial
 from fuzzer.backends.socs import Soc
 from fuzzer.backends.standin.allocator import NPU
+from fuzzer.backends.tuners import run_trial
 
 
 class CardDriver:

@@ -22,7 +22,7 @@ from fuzzer.engine.common.messages import Answer, Outcome, Request
 from fuzzer.engine.pool.clock import PhaseClock
 from fuzzer.engine.pool.forkserver import Child, ForkServer
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
-from fuzzer.faults import Blame, CompileFailure, Fault, Kind
+from fuzzer.faults import Blame, CompileFailure, Fault, Hang, Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.loading import is_users_file
 
@@ -72,7 +72,7 @@ class Died(Exception):
             evidence = "a compiler must end with code or an error, whatever the kernel"
             fault = Fault(Kind.COMPILE_ERROR, signature, summary, None, {}, artifacts, Blame.COMPILER, evidence)
         elif self.timed_out:
-            fault = Fault(Kind.HANG, "time limit", f"the launcher was stopped: {self.cause}", artifacts=artifacts)
+            fault = Fault(Kind.HANG, Hang.TIME_LIMIT, f"the launcher was stopped: {self.cause}", artifacts=artifacts)
         else:
             frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', self.log.rpartition("Fatal Python error")[2])
             sites = (site_at(file, int(line), name) for file, line, name in frames if is_users_file(Path(file)))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from fuzzer.backends.interface import Backend, Call, Execution
+from fuzzer.backends.launches import reference_running
 from fuzzer.backends.poison import POISONS
 from fuzzer.cases.case import Case, gradient_name
 from fuzzer.cases.describing import describe_case
@@ -84,7 +85,7 @@ class _CaseRun:
             return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
         constants = (value for launch in execution.launches for value in launch.constants.values())
         outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
-        outcome.tuner_configs = getattr(execution, "tuner_configs", 1)
+        outcome.tuner_configs = execution.tuner_configs
         outcome.is_idle = not execution.launches and not self.case.broken and _has_elements(self.case)
         faults = list(execution.faults)
         if self.case.broken:
@@ -163,7 +164,8 @@ class _CaseRun:
 
     def _judge(self, got: Outputs) -> Verdict:
         try:
-            return (judge_with_gradients if self.target.gradients else judge)(self._question(got))
+            with reference_running():
+                return (judge_with_gradients if self.target.gradients else judge)(self._question(got))
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"

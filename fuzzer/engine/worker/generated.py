@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fuzzer.backends.emulator import limits
+from fuzzer.backends.interface import only_when_awaited
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.sources import source_of
 from fuzzer.cases.storage import to_torch
@@ -35,7 +35,7 @@ def answer(request: Draw | Try, executor: Executor, folder: Path) -> Drawn | lis
     path = folder / f"kernel-{os.getpid()}-{next(_serial)}.py"
     path.write_text(target_source(request.kernel, request.evaluations[0], with_values=False))
     try:
-        with limits.only_when_awaited():
+        with only_when_awaited():
             return _run(request, executor, path)
     finally:
         path.unlink()

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.backends import selection
-from fuzzer.backends.emulator.limits import only_when_awaited
-from fuzzer.backends.interface import Settings
+from fuzzer.backends.interface import Settings, only_when_awaited
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzer.backends import registry, socs
-from fuzzer.cases.case import is_gradient, is_upstream
+from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
 from fuzzer.faults import Kind, Manner
@@ -71,8 +71,9 @@ def build(
     soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
     device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
     declarations = Declarations(project)
-    inputs = {name: _input(name, reproducer) for name in reproducer.case.inputs}
-    declaration = declarations.find(finding.target, needs_specs=None in inputs.values())
+    calls = (*reproducer.case.earlier, reproducer.case)
+    inputs = [{name: _input(name, call) for name in call.inputs} for call in calls]
+    declaration = declarations.find(finding.target, needs_specs=any(None in each.values() for each in inputs))
 
     # A first pass shows what the target's code needs, and so what its test must do.
     test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=False)
@@ -99,7 +100,7 @@ def build(
     places, system = Places(folder), flat.names[Symbol("sys", "sys")]
     code = {module: flat.code(module, places) for module in (device, *subject, test, *support)}
     homes = [places.spelt(each) for each in dict.fromkeys(filter(None, map(project.folder_of, libraries)))]
-    caveats = explanation.caveats(finding, reproducer)
+    caveats, test_name = explanation.caveats(finding, reproducer), flat.names[Symbol(test, _test_name(finding))]
     sections = [
         _header(finding, reproducer, _command(soc, file_name), [*caveats, *provenance]),
         f"{flat.imports(sys.stdlib_module_names)}\n\n{flat.imports({'torch'})}",
@@ -110,7 +111,8 @@ def build(
         *(_section(_title(module), code[module]) for module in subject),
         _section("The test", code[test]),
         _section("How the test runs and judges it", "\n\n\n".join(filter(None, map(code.get, support)))),
-        f'if __name__ == "__main__":\n    {flat.names[Symbol(test, _test_name(finding))]}()\n    print("passed")',
+        f"{test_name}.may_launch_nothing = True  # For --npu-emulator: a fix may be to refuse the call.",
+        f'if __name__ == "__main__":\n    {test_name}()\n    print("passed")',
     ]
     text = "\n\n\n".join(filter(None, sections)) + "\n"
     return Script(text, soc, caveats, provenance, [module.path for module in theirs])
@@ -136,12 +138,12 @@ def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: boo
     return path, reproducer.source, [changed] * (today.split() != reproducer.source.split())
 
 
-def _input(name: str, reproducer: Reproducer) -> str | None:
+def _input(name: str, case: Case) -> str | None:
     """None if its `Derived` function has to make it again."""
     try:
-        return literal(reproducer.case.inputs[name])
+        return literal(case.inputs[name])
     except NotPlainData as value:
-        if name not in reproducer.case.derived:
+        if name not in case.derived:
             raise NpufuzzError(f"input '{name}' is {value}, which cannot be written as Python") from None
         return None
 
@@ -151,7 +153,7 @@ def _add_test(
     finding: Finding,
     reproducer: Reproducer,
     declaration: Declaration,
-    inputs: dict[str, str | None],
+    inputs: list[dict[str, str | None]],  # Of each call, the failing one last.
     may_autotune: bool,
 ) -> Module:
     """The test is a module like any other, which imports from the target's file and from `standalone`."""
@@ -164,9 +166,10 @@ def _add_test(
     else:
         given = {"launcher": finding.target, **declaration.keywords}
         arguments = [f"{keyword}={aliases.get(text, text)}" for keyword, text in given.items()]
-    written = {name: text or f"Recomputed(made.inputs[{literal(name)}].function)" for name, text in inputs.items()}
-    listed = "".join(f"{literal(name)}: {text},\n" for name, text in written.items() if _is_needed(name, reproducer))
-    arguments += [f"inputs={{\n{_indented(listed)}}}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
+    needed = {name: text for name, text in inputs[-1].items() if _is_needed(name, reproducer)}
+    arguments += [f"inputs={_listed(needed)}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
+    if inputs[:-1]:
+        arguments.append(f"earlier=({''.join(f'{_listed(each)},' for each in inputs[:-1])})")
     has_gradients = any(map(is_upstream, case.inputs)) or "gradients" in (declaration.keywords or ())
     steps.append(
         f"trial = {'Gradient' * has_gradients}Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})"
@@ -183,6 +186,12 @@ def _add_test(
     test = project.add(STANDALONE / "test.py", f"{_TEST_IMPORTS}\ndef {_test_name(finding)}():\n{body}\n")
     project.lend(test, aliases)
     return test
+
+
+def _listed(inputs: dict[str, str | None]) -> str:
+    written = {name: text or f"Recomputed(made.inputs[{literal(name)}].function)" for name, text in inputs.items()}
+    lines = "".join(f"{literal(name)}: {text},\n" for name, text in written.items())
+    return f"{{\n{_indented(lines)}}}"
 
 
 def _is_needed(name: str, reproducer: Reproducer) -> bool:

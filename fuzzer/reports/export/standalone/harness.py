@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import functools
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -27,19 +28,40 @@ def in_own_process(check: Callable[[], None], seconds: float | None = None) -> N
     assert ended, f"the launcher's process ended with status {child.returncode}:\n{child.stderr[-4000:]}"
 
 
+class _AboutToTime(BaseException):
+    """Leaves a tuner's own code. It has the configs that are left after pruning."""
+
+
 @contextlib.contextmanager
 def pick_config(pick: int) -> Iterator[None]:
-    """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first."""
-    prune = triton.runtime.Autotuner.prune_configs
+    """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first.
+
+    A library's tuner would store those timings, so Triton's own code takes over from it, with a cache that is not kept.
+    """
+    tritons_run = triton.runtime.Autotuner.run
 
     def run_once(launch: Callable[[], object], quantiles: object) -> list[float]:
         launch()
         return [1.0] * 3
 
-    def rotated(tuner: Any, arguments: Any) -> list[Any]:
-        configs = list(prune(tuner, arguments))
-        tuner.do_bench, first = run_once, pick % max(len(configs), 1)
-        return configs[first:] + configs[:first]
+    def run(tuner: Any, own_run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def stop(arguments: Any) -> None:
+            raise _AboutToTime(*type(tuner).prune_configs(tuner, arguments))
 
-    with mock.patch.object(triton.runtime.Autotuner, "prune_configs", rotated):
+        with mock.patch.multiple(tuner, create=True, cache={}, cache_results=False, do_bench=run_once):
+            try:
+                with mock.patch.object(tuner, "prune_configs", stop):
+                    return own_run(tuner, *args, **kwargs)
+            except _AboutToTime as left:
+                first = pick % max(len(left.args), 1)
+                configs = [*left.args[first:], *left.args[:first]]
+            with mock.patch.multiple(tuner, configs=configs, prune_configs=lambda arguments: configs):
+                return tritons_run(tuner, *args, **kwargs)
+
+    with contextlib.ExitStack() as stack:
+        classes = [triton.runtime.Autotuner]
+        for each in classes:
+            classes += each.__subclasses__()
+            if "run" in vars(each):
+                stack.enter_context(mock.patch.object(each, "run", functools.partialmethod(run, each.run)))
         yield

@@ -1,5 +1,6 @@
 """Runs the launcher and the reference on one case."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -44,10 +45,12 @@ class Trial(NamedTuple):
     runs: int = 1
     wrong: WrongElement | None = None
     wrong_dtype: tuple[str, str] | None = None
+    earlier: tuple[dict[str, Any], ...] = ()  # The inputs of the calls that must come first.
 
     def check(self) -> None:
         first: dict[str, Any] = {}
         for fill in self.fills * self.runs:
+            self.call_earlier(fill)
             memory = self.memory(fill)
             inputs = make_inputs(self.inputs, memory.place, DEVICE)
             views = {name: each.data if torch.is_tensor(each) else each for name, each in inputs.items()}
@@ -68,7 +71,14 @@ class Trial(NamedTuple):
                     still = torch.isclose(each.double(), first[name].double(), 1 / 64, 0, equal_nan=True)
                     require(still, name, each, first[name], "but with other bytes in unwritten memory it was")
 
+    def call_earlier(self, fill: int) -> None:
+        for stored in self.earlier:
+            memory = self.memory(fill)
+            with contextlib.suppress(Exception):  # Only what it leaves behind matters.
+                self._replace(inputs=stored).launch(make_inputs(stored, memory.place, DEVICE), memory)
+
     def check_refusal(self) -> None:
+        self.call_earlier(self.fills[0])
         memory = self.memory(self.fills[0])
         inputs = make_inputs(self.inputs, memory.place, DEVICE)
         before = on_host(inputs)
