@@ -55,6 +55,8 @@ class Call:
     # Autotuners forget their choices before every call, so a case never depends on the ones before it. Their trials
     # really run, and the config with this index, modulo their number, wins.
     tuner_pick: int = 0
+    # An `Execution.winners`, to make this a later call, in which the tuners have chosen and run no trials.
+    winners: Mapping[object, object] = field(default_factory=dict)
 
 
 # For launches that are made outside any case, as a test's or a script's are.
@@ -90,6 +92,7 @@ class Execution:
     launches: list[Launch] = field(default_factory=list)
     # The most configs that any autotuner chose among. The picks below this number give each config its turn.
     tuner_configs: int = 1
+    winners: dict[Any, Any] = field(default_factory=dict)  # What the autotuners chose, in their own terms.
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.

@@ -32,6 +32,7 @@ def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[
     instrument()
     current = _Recording(settings, execution)
     execution.artifacts = functools.partial(_compiler_texts, current.kernels)
+    execution.winners.update(call.winners)
     _active.append(current)
     try:
         with tuners.choosing(tuners.Choices(call.tuner_pick, execution, settings.on_compile)):

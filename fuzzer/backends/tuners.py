@@ -11,7 +11,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from fuzzer.backends.interface import Execution, Settings
@@ -31,8 +31,6 @@ class Choices:
     pick: int
     execution: Execution
     on_compile: Callable[[bool], None]
-    # Each with its tuner, whose ID is in the key and must not pass to another.
-    winners: dict[tuple[object, ...], tuple[Any, Any]] = field(default_factory=dict)
 
 
 _choices = [Choices(0, Execution(), Settings.on_compile)]  # The first is for launches outside any call.
@@ -163,12 +161,12 @@ class _Launch:
         return self._take_over(args, {name: value for name, value in kwargs.items() if name not in tuned})
 
     def _take_over(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
-        tuner, winners = self._tuner, self._choices.winners
+        tuner, winners = self._tuner, self._choices.execution.winners
         self._has_taken_over = True
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         arguments = tuner.nargs | kwargs
         if (key := _key(tuner, arguments)) not in winners:
-            winners[key] = tuner, self._choose(args, kwargs)
+            winners[key] = tuner, self._choose(args, kwargs)  # The tuner's ID, in the key, must not pass to another.
             if self._is_tritons:
                 tuner.pre_hook(arguments | _options(winners[key][1]), reset_only=True)
         config = tuner.best_config = winners[key][1]

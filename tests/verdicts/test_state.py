@@ -33,13 +33,15 @@ TUNER = "@triton.autotune([triton.Config(dict(BLOCK=16)), triton.Config(dict(BLO
 def story(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("state"))
     stateful = negate("keyed", result="cached(x)", sizes="2, 3"), negate("longer", result="after_a_longer(x)")
-    project.write(STATE, kernel("tuned", tuner=TUNER, loaded="99"), *stateful)
+    hidden = negate("hidden_by_trials", tuner=TUNER, grid="(1,)", block="", sizes="2, 32")
+    project.write(STATE, kernel("tuned", tuner=TUNER, loaded="99"), hidden, *stateful)
     return project, project.run("--shrink-time", 8, cases=12)
 
 
 def test_the_blame_is_the_kernels(story):
     found = {each["target"]: (each["kind"], each["blame"], each["needs"]) for each in story[1].json["findings"]}
-    assert len(story[1].json["findings"]) == 3 and found == {
+    assert len(story[1].json["findings"]) == 4 and found == {
+        "hidden_by_trials": ("mismatch", "kernel", ["long"]),
         "keyed": ("mismatch", "kernel", ["an earlier call"]),
         "longer": ("mismatch", "kernel", ["an earlier call"]),
         "remembers_its_winner": ("out-of-bounds", "kernel", []),
@@ -53,9 +55,10 @@ def test_the_earlier_call_is_shown_saved_replayed_and_exported(story):
     assert [each["N"] > shown["inputs"]["N"] for each in shown["earlier"]] == [True]
     assert "earlier call 1" in project.call("show", identifier).out
     project.call("export", run.only("keyed")["id"], "--output", "test_bug.py")
-    command = [sys.executable, "-m", "pytest", "--npu-emulator", "-q", "test_bug.py"]
+    project.call("export", run.only("hidden_by_trials")["id"], "--output", "test_tuned.py")
+    command = [sys.executable, "-m", "pytest", "--npu-emulator", "-q", "test_bug.py", "test_tuned.py"]
     exported = subprocess.run(command, cwd=project.root, capture_output=True, text=True, timeout=600)
-    assert "1 failed" in exported.stdout and "AssertionError: result[" in exported.stdout, exported.stdout
+    assert "2 failed" in exported.stdout and exported.stdout.count(" AssertionError: result[") >= 2, exported.stdout
     project.call("save", "saved", identifier)
     project.corpus = project.root / "other.db"
     project.call("load", "saved")

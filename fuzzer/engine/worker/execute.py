@@ -1,6 +1,7 @@
 """Runs one case in a worker: the launcher on the back end, then the checks that need the reference."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,7 @@ PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODI
 # The vendor documents that A2 and A3 load no unsigned type, no float64 and no 8-bit float.
 _LACKED = re.compile("uint|float64|float8")
 _ABOUT_TYPES = re.compile(r"support|dtype|\b(?:uint|fp|float|f)(?:8|16|32|64)")
+_AFTER_TUNING = ", in a second call, when the autotuner has its winner and runs no trials"
 
 
 class Executor:
@@ -51,6 +53,13 @@ class Executor:
                 _CaseRun(self, target, call, measure=False).launch()
             attempt = _CaseRun(self, target, case, measure)
             outcome, execution = attempt.run()
+            if execution.winners and not (outcome.faults or outcome.skipped):
+                # Trials leave their results in the outputs, which hides what the winner alone fails to write.
+                later = _CaseRun(self, target, case, measure=False, winners=execution.winners)
+                if (again := later.run())[0].faults:
+                    again[0].tuner_configs = outcome.tuner_configs
+                    attempt, (outcome, execution) = later, again
+                    outcome.faults = [replace(each, summary=each.summary + _AFTER_TUNING) for each in outcome.faults]
             if target.gradients and gradients.may_hide_forward(case, outcome):
                 alone, _ = _CaseRun(self, target, gradients.without_upstream(case), measure=False).run()
                 gradients.add_forward_faults(outcome, alone)
@@ -62,7 +71,14 @@ class Executor:
 
 
 class _CaseRun:
-    def __init__(self, executor: Executor, target: Target, case: Case, measure: bool) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        target: Target,
+        case: Case,
+        measure: bool,
+        winners: Mapping[object, object] | None = None,
+    ) -> None:
         self.backend, self.heartbeat, self.target, self.case = executor.backend, executor.heartbeat, target, case
         self.measure, self.compared = measure, ComparedOutputs(target, case)
         self.varies = False  # Whether two runs of the launcher, alike in every way, gave different results.
@@ -74,6 +90,7 @@ class _CaseRun:
             writable=self.compared.writable,
             poison=POISONS[case.seed % 2],
             tuner_pick=case.seed // 2,
+            winners=winners or {},
         )
 
     def launch(self) -> Execution:

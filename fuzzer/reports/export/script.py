@@ -168,6 +168,8 @@ def _add_test(
         arguments = [f"{keyword}={aliases.get(text, text)}" for keyword, text in given.items()]
     needed = {name: text for name, text in inputs[-1].items() if _is_needed(name, reproducer)}
     arguments += [f"inputs={_listed(needed)}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
+    if may_autotune or explanation.is_flaky(finding):  # Only the first call runs an autotuner's trials.
+        arguments.append(f"runs={_RUNS_IF_FLAKY if explanation.is_flaky(finding) else 2}")
     if inputs[:-1]:
         arguments.append(f"earlier=({''.join(f'{_listed(each)},' for each in inputs[:-1])})")
     has_gradients = any(map(is_upstream, case.inputs)) or "gradients" in (declaration.keywords or ())
@@ -210,8 +212,6 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
         yield "fills=POISONS"
     elif reproducer.case.seed % 2:
         yield "fills=POISONS[1:2]"
-    if explanation.is_flaky(finding):
-        yield f"runs={_RUNS_IF_FLAKY}"
     try:
         if fault.manner is Manner.DTYPE:
             yield f"wrong_dtype={literal((details['output'], details['got']))}"

@@ -36,9 +36,9 @@ class _AboutToTime(BaseException):
 def pick_config(pick: int) -> Iterator[None]:
     """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first.
 
-    A library's tuner would store those timings, so Triton's own code takes over from it, with a cache that is not kept.
+    A library's tuner would store those timings, so Triton's own code takes over from it, with a cache in memory.
     """
-    tritons_run = triton.runtime.Autotuner.run
+    tritons_run, caches = triton.runtime.Autotuner.run, dict[int, dict[object, object]]()
 
     def run_once(launch: Callable[[], object], quantiles: object) -> list[float]:
         launch()
@@ -48,7 +48,8 @@ def pick_config(pick: int) -> Iterator[None]:
         def stop(arguments: Any) -> None:
             raise _AboutToTime(*type(tuner).prune_configs(tuner, arguments))
 
-        with mock.patch.multiple(tuner, create=True, cache={}, cache_results=False, do_bench=run_once):
+        cache = caches.setdefault(id(tuner), {})
+        with mock.patch.multiple(tuner, create=True, cache=cache, cache_results=False, do_bench=run_once):
             try:
                 with mock.patch.object(tuner, "prune_configs", stop):
                     return own_run(tuner, *args, **kwargs)
