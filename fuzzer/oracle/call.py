@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, anywhere, fits
+from fuzzer.oracle.dither import Dither, undithered
 from fuzzer.oracle.missing_ops import run_op
 from fuzzer.oracle.precision import Precision, format_of
 from fuzzer.oracle.shadows import Shadows
@@ -30,18 +31,24 @@ class Trace:
     # not excused as lost digits.
     decisions: list[Ball] = field(default_factory=list)
     earlier_decisions: Iterator[Ball] = field(default_factory=lambda: iter(()))
+    dither: Dither = undithered  # Given each value that a kernel might round to half precision.
+    shake: Callable[[Tensor], Tensor] | None = None  # Given the floats of an exact tensor, each time that it is read.
     shadows: Shadows = field(default_factory=Shadows)
+    decomposing: set[str] = field(default_factory=set)  # The ops that are being spelt out by torch's definitions.
     escaped: dict[float, float] = field(default_factory=dict)  # The errors of numbers taken out with `.item()`.
     widened: set[torch.dtype] = field(default_factory=set)  # Float types that the reference itself cast upward.
     computes: bool = False  # Whether it does more with floats than move them.
     exact_sums: bool = False  # Whether a result may be settled for no other reason than its sum's terms.
     may_tie: bool = False  # Whether a decision was left open that a sharp run might settle.
     blurred: bool = False  # Whether inputs stand for all the points close by, so that no tie is exact.
+    has_constants: bool = False  # Whether a tensor in half precision was found to stand for other numbers.
     has_steps: bool = False  # Whether it compares, orders or rounds floats, so that its gradient may jump.
 
     def read(self, tensor: Tensor) -> Ball:
         """A tensor as the next op receives it."""
         ball = self.shadows.ball(tensor)
+        if self.shake and tensor.is_floating_point() and self.shadows.is_exact(tensor):
+            return Ball(self.shake(ball.value))
         return self.stored(ball, tensor.dtype) if ball.pending else ball
 
     def stored(self, ball: Ball, dtype: torch.dtype) -> Ball:
@@ -137,7 +144,7 @@ class Call:
         """A tensor or a number as an operand of float arithmetic."""
         if not isinstance(operand, Tensor):
             value, error = self.scalar(operand)
-            return Ball(_number(value), _number(error) if error else None)
+            return Ball(self.trace.dither(_number(value)), _number(error) if error else None)
         ball = self.trace.read(operand)
         if operand.is_floating_point():
             return ball

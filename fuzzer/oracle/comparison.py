@@ -16,7 +16,7 @@ NOTICED_SHARE = 0.25
 # ...or being off by this much outright, for outputs that are zero but for rounding.
 NOTICED_OUTRIGHT = 2.0**-10
 
-DESCRIBED = 4096  # The worst element is sought among about this many, spread over all the wrong ones.
+Places = dict[str, Array]  # The wrong elements of each output that has any.
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,11 @@ def wrong_places(got: Tensor, expected: Expectation, places: Array | None = None
     return wrong
 
 
+def still_wrong(wrong: Places, outputs: dict[str, tuple[Tensor, Expectation]]) -> Places:
+    left = {name: wrong_places(*outputs[name], places) if name in outputs else places for name, places in wrong.items()}
+    return {name: places for name, places in left.items() if places.size}
+
+
 def _suspects(got: Tensor, expected: Expectation) -> Array:
     """One quick sweep that clears nearly all of a right output, and never a wrong element."""
     wide = got.is_floating_point() and got.itemsize >= 4
@@ -114,7 +119,7 @@ def count_judged(expected: Expectation) -> int:
 
 def describe(kind: Kind, name: str, got: Tensor, expected: Expectation, wrong: Array) -> Fault:
     """Reports the element that is furthest off for its size."""
-    count, wrong = int(wrong.size), wrong[:: wrong.size // DESCRIBED + 1]
+    count = int(wrong.size)
     ours, value = flat(got, wrong), flat(expected.centre, wrong)
     gap = np.abs(ours.astype(np.float64) - value) / np.maximum(
         np.abs(ours, dtype=np.float64), np.abs(value, dtype=np.float64)

@@ -1,22 +1,22 @@
 """Runs the reference, and says what each output should be."""
 
 import math
-from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 
-from fuzzer.dtypes import Array
+from fuzzer.cases.storage import as_integers
 from fuzzer.errors import NpufuzzError
 from fuzzer.faults import Fault
 from fuzzer.oracle import slopes
 from fuzzer.oracle.ball import Ball, widen
 from fuzzer.oracle.call import Trace, tensors_in
-from fuzzer.oracle.comparison import Expectation, flat
+from fuzzer.oracle.comparison import Expectation
 from fuzzer.oracle.precision import Precision, Rigour, format_of
+from fuzzer.oracle.rules.constants import ConstantTensors
 from fuzzer.oracle.structure import Pair, pairs
 from fuzzer.oracle.tracer import Tracer
 from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed
@@ -24,16 +24,25 @@ from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed
 
 @dataclass(frozen=True)
 class Evaluation:
+    question: Question
     trace: Trace
     faults: list[Fault]  # Of structure, shape and dtype.
     outputs: dict[str, tuple[torch.Tensor, Expectation]]  # By name: what the launcher gave, and what it should have.
 
+    def again(self, rigour: Rigour) -> "Evaluation":
+        """With the same decisions, so that a wider allowance does not excuse a wrong tie rule."""
+        return evaluate(self.question, rigour, self.trace.decisions)
 
-def _run_reference(
-    question: Question, inputs: dict[str, Any], under: AbstractContextManager[Any] | None = None
-) -> Outputs:
+    def is_inexact(self, name: str) -> bool:
+        got, expected = self.outputs[name]
+        return got.is_floating_point() and (expected.allowance is not None or self.trace.exact_sums)
+
+
+def _run_reference(question: Question, inputs: dict[str, Any], *modes: AbstractContextManager[Any]) -> Outputs:
     try:
-        with under or nullcontext():
+        with ExitStack() as stack:
+            for mode in modes:
+                stack.enter_context(mode)
             return question.reference(inputs)
     except NpufuzzError:
         raise
@@ -49,32 +58,38 @@ def run_natively(question: Question, widened: Collection[torch.dtype] = ()) -> l
         return None
 
 
-def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (), *, flush: bool = False) -> Evaluation:
-    """With `flush`, subnormal inputs are read as zero."""
+def with_floats(question: Question, change: Callable[[torch.Tensor], torch.Tensor]) -> Question:
+    """The same question about other values of the float inputs. `change` works in float64."""
+
+    def inputs() -> dict[str, Any]:
+        fresh = question.inputs()
+        for tensor in tensors_in(fresh):
+            if (
+                tensor.is_floating_point()
+            ):  # By way of NumPy, since torch does not write to a view that overlaps itself.
+                changed = change(widen(tensor.detach())).to(tensor.dtype)
+                as_integers(tensor.detach()).numpy()[...] = as_integers(changed).numpy()
+        return fresh
+
+    return replace(question, inputs=inputs)
+
+
+def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (), **noise: Any) -> Evaluation:
+    """`noise` is the trace's `dither` or `shake`."""
     inputs = question.inputs()
     precision = Precision.of_launcher(tensor.dtype for tensor in tensors_in([inputs, question.got]))
-    if flush:
-        for tensor in tensors_in(inputs):
-            if tensor.is_floating_point():
-                kept = torch.as_tensor(~subnormal(tensor, precision))
-                tensor.detach().copy_(widen(tensor.detach()) * kept)
     numbers = [number for number in inputs.values() if isinstance(number, float) and math.isfinite(number)]
-    trace = Trace(
-        replace(precision, rigour=rigour), numbers, earlier_decisions=iter(decisions), blurred=question.blurred
-    )
+    precision = replace(precision, rigour=rigour)
+    trace = Trace(precision, numbers, earlier_decisions=iter(decisions), blurred=question.blurred, **noise)
     lost = slopes.blur(inputs, question, trace) if question.blurred else 0.0
-    expected = _run_reference(question, inputs, Tracer(trace))
+    constants = [ConstantTensors(trace, inputs)] if question.unrounded else []
+    expected = _run_reference(question, inputs, Tracer(trace), *constants)
     for name in question.gradients:
         if isinstance(gradient := expected.get(name), torch.Tensor):
             expected[name] = slopes.opened(gradient, trace, lost)
     items = pairs(question.got, expected, trace.widened)
     outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
-    return Evaluation(trace, [item for item in items if isinstance(item, Fault)], outputs)
-
-
-def subnormal(tensor: torch.Tensor, precision: Precision) -> Array:
-    size = np.abs(flat(tensor.detach()))
-    return np.reshape((size < precision.format.underflow) & (size > 0), tensor.shape)
+    return Evaluation(question, trace, [item for item in items if isinstance(item, Fault)], outputs)
 
 
 def _expectation(pair: Pair, trace: Trace) -> Expectation:

@@ -1,23 +1,18 @@
 """The verdict on one case. docs/oracle.md says how it is reached."""
 
-import numpy as np
-from torch import Tensor
+from dataclasses import replace
 
-from fuzzer.dtypes import Array
+import numpy as np
+
 from fuzzer.faults import Kind
-from fuzzer.oracle.ball import Ball, widen
 from fuzzer.oracle.call import tensors_in
-from fuzzer.oracle.comparison import Expectation, count_judged, describe, flat, wrong_places
-from fuzzer.oracle.evaluation import Evaluation, evaluate, run_natively, subnormal
-from fuzzer.oracle.precision import Rigour, format_of
+from fuzzer.oracle.comparison import Expectation, Places, count_judged, describe, flat, still_wrong, wrong_places
+from fuzzer.oracle.evaluation import Evaluation, evaluate, run_natively, with_floats
+from fuzzer.oracle.lost_digits import beyond_low_digits
+from fuzzer.oracle.precision import Rigour
 from fuzzer.oracle.stated import judge_stated
 from fuzzer.oracle.structure import Pair
 from fuzzer.oracle.verdict import Question, Verdict, Wrong
-
-# Extra roundings to half precision are only imprecise while they stay within this many of the largest value about.
-HALF_ROUNDINGS = 4
-
-Places = dict[str, Array]  # The wrong elements of each output that has any.
 
 
 def judge(question: Question) -> Verdict:
@@ -27,19 +22,24 @@ def judge(question: Question) -> Verdict:
 
 
 def _judge_derived(question: Question) -> Verdict:
-    first = _evaluate_firmly(question, flush=False)
+    first = _evaluate_firmly(question)
     wrong = {name: places for name, output in first.outputs.items() if (places := wrong_places(*output)).size}
     if wrong:
-        wrong = _unlike_torch(question, wrong, first)
-    if first.trace.precision.sharp and (floats := {n: at for n, at in wrong.items() if _is_inexact(first, n)}):
+        wrong = _unlike_torch(wrong, first)
+    if wrong and first.trace.precision.half:
+        # Watching for constants slows the reference, so only a failure pays for it.
+        second = _evaluate_firmly(replace(question, unrounded=True))
+        if second.trace.has_constants:
+            first, wrong = second, still_wrong(wrong, second.outputs)
+    if first.trace.precision.sharp and (floats := {n: at for n, at in wrong.items() if first.is_inexact(n)}):
         # The sharp run was only for the ties. Around them, a kernel may still take steps of its own.
-        relaxed = _still_wrong(floats, evaluate(question, Rigour.PLAIN, first.trace.decisions).outputs)
+        relaxed = still_wrong(floats, first.again(Rigour.PLAIN).outputs)
         wrong = {name: places for name, places in wrong.items() if name not in floats} | relaxed
-    runs = {False: first}
-    if wrong and first.trace.computes and _has_subnormal_inputs(question, first):
-        runs[True] = _evaluate_firmly(question, flush=True)
-        wrong = _still_wrong(wrong, runs[True].outputs)
-    gross = wrong if question.tolerance == "strict" else _beyond_lost_digits(question, wrong, runs)
+    runs = [first]
+    if wrong and first.trace.computes and (flushed := _with_subnormals_flushed(first)):
+        runs.append(_evaluate_firmly(flushed))
+        wrong = still_wrong(wrong, runs[-1].outputs)
+    gross = wrong if question.tolerance == "strict" or not wrong else beyond_low_digits(wrong, runs)
     worst = {name: Wrong(first.outputs[name][0].shape, gross.get(name, places)) for name, places in wrong.items()}
     faults = [
         describe(Kind.MISMATCH if name in gross else Kind.IMPRECISE, name, *first.outputs[name], each.places)
@@ -50,59 +50,21 @@ def _judge_derived(question: Question) -> Verdict:
     return Verdict(first.faults + faults, elements, judged, worst, first.trace.has_steps)
 
 
-def _evaluate_firmly(question: Question, *, flush: bool) -> Evaluation:
-    plain = evaluate(question, Rigour.PLAIN, flush=flush)
-    return evaluate(question, Rigour.SHARP, flush=flush) if plain.trace.may_tie else plain
+def _evaluate_firmly(question: Question) -> Evaluation:
+    plain = evaluate(question, Rigour.PLAIN)
+    return evaluate(question, Rigour.SHARP) if plain.trace.may_tie else plain
 
 
-def _unlike_torch(question: Question, wrong: Places, run: Evaluation) -> Places:
+def _unlike_torch(wrong: Places, run: Evaluation) -> Places:
     """What the reference itself returns is never wrong, even where torch overflows or loses digits inside an op."""
-    own = [item for item in run_natively(question, run.trace.widened) or () if isinstance(item, Pair)]
-    return _still_wrong(wrong, {pair.name: (pair.got, Expectation(pair.expected)) for pair in own})
+    own = [item for item in run_natively(run.question, run.trace.widened) or () if isinstance(item, Pair)]
+    return still_wrong(wrong, {pair.name: (pair.got, Expectation(pair.expected)) for pair in own})
 
 
-def _has_subnormal_inputs(question: Question, run: Evaluation) -> bool:
-    floats = [tensor for tensor in tensors_in(question.inputs()) if tensor.is_floating_point()]
-    return any(subnormal(tensor, run.trace.precision).any() for tensor in floats)
-
-
-def _still_wrong(wrong: Places, outputs: dict[str, tuple[Tensor, Expectation]]) -> Places:
-    left = {name: wrong_places(*outputs[name], places) if name in outputs else places for name, places in wrong.items()}
-    return {name: places for name, places in left.items() if places.size}
-
-
-def _beyond_lost_digits(question: Question, wrong: Places, runs: dict[bool, Evaluation]) -> Places:
-    """The wrong elements that a careless but ordinary way of computing the same thing does not explain."""
-    first = runs[False]
-
-    def unexplained(places: Places, rigour: Rigour) -> Places:
-        for flush, run in runs.items():
-            if places:
-                places = _still_wrong(places, evaluate(question, rigour, run.trace.decisions, flush=flush).outputs)
-        return places
-
-    inexact = {name: places for name, places in wrong.items() if _is_inexact(first, name)}
-    gross = {name: places for name, places in wrong.items() if name not in inexact}
-    half = first.trace.precision.half
-    if half is None:
-        return gross | unexplained(inexact, Rigour.LENIENT)
-    gross |= unexplained(inexact, Rigour.LENIENT_HALF)
-    limit = HALF_ROUNDINGS * format_of(half).unit
-    large = {
-        name: _far_off(question, first, name, places, limit) for name, places in inexact.items() if name not in gross
-    }
-    return gross | unexplained({name: places for name, places in large.items() if places.size}, Rigour.LENIENT)
-
-
-def _is_inexact(run: Evaluation, name: str) -> bool:
-    got, expected = run.outputs[name]
-    return got.is_floating_point() and (expected.allowance is not None or run.trace.exact_sums)
-
-
-def _far_off(question: Question, run: Evaluation, name: str, places: Array, share: float) -> Array:
-    """Those of `places` that are off by more than a share of the largest input or result."""
-    got, expected = run.outputs[name]
-    floats = [tensor for tensor in tensors_in([question.inputs(), expected.centre]) if tensor.is_floating_point()]
-    scale = max((Ball(widen(tensor.detach())).peak for tensor in floats), default=0.0)
-    far: Array = places[~(np.abs(flat(got, places) - flat(expected.centre, places)) <= share * scale)]
-    return far
+def _with_subnormals_flushed(run: Evaluation) -> Question | None:
+    """None if no input is subnormal."""
+    least = run.trace.precision.format.underflow
+    sizes = (np.abs(flat(each.detach())) for each in tensors_in(run.question.inputs()) if each.is_floating_point())
+    if any(((size < least) & (size > 0)).any() for size in sizes):
+        return with_floats(run.question, lambda values: values * ~(values.abs() < least))
+    return None

@@ -13,6 +13,8 @@ HALVES = (torch.float16, torch.bfloat16)
 REGROUPING = 2
 # Before a difference is called a mismatch rather than imprecise, each rounding counts this many times more.
 LENIENCE = 8
+# A result that is off by more than this share of its value has lost its leading digit.
+LEADING_SHARE = 0.25
 
 
 class Format(NamedTuple):
@@ -33,7 +35,8 @@ class Rigour(IntEnum):
     SHARP = 0  # As PLAIN, but a step whose result is exact adds no error, so that ties are decided.
     PLAIN = 1  # The reference's own steps, each rounded, with sums in any order.
     LENIENT = 2  # Also textbook formulas that lose digits.
-    LENIENT_HALF = 3  # Also intermediates in half precision where the reference keeps more.
+    HALF_TERMS = 3  # Also the terms of sums in half precision, and intermediates that underflow in it.
+    LENIENT_HALF = 4  # Any intermediate in half precision where the reference keeps more.
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,18 @@ class Precision:
         """What a rounding to half precision that the reference does not make is charged."""
         return format_of(self.half).unit if self.half and self.rigour is Rigour.LENIENT_HALF else 0.0
 
+    @property
+    def half_underflow(self) -> float:
+        """What an underflow in half precision that the reference does not have is charged."""
+        return format_of(self.half).underflow if self.half and self.rigour >= Rigour.HALF_TERMS else 0.0
+
+    @property
+    def term_format(self) -> Format | None:
+        """How a sum's terms are rounded if nothing else is. The one rounding stands for all that led up to it."""
+        if self.half and self.rigour is Rigour.HALF_TERMS:
+            return Format(format_of(self.half).unit * LENIENCE, self.half_underflow, self.format.largest)
+        return None
+
     def held_in(self, dtype: torch.dtype) -> torch.dtype:
         """The type in which the kernel holds what the reference holds in `dtype`."""
         return self.working if dtype is torch.float64 else dtype
@@ -81,6 +96,4 @@ class Precision:
             unit *= REGROUPING * (LENIENCE if self.lenient else 1)
         else:
             unit += REGROUPING * self.unit
-        if self.half and self.half_unit:
-            return Format(max(unit, self.half_unit), max(underflow, format_of(self.half).underflow), largest)
-        return Format(unit, underflow, largest)
+        return Format(max(unit, self.half_unit), max(underflow, self.half_underflow), largest)

@@ -103,7 +103,7 @@ class Shadows:
         storage = target.untyped_storage()
         shadow = self._of.get(storage)
         if shadow is None or not shadow.private or shadow.dtype is not target.dtype:
-            old = self.ball(target.as_strided((storage.nbytes() // target.itemsize,), (1,), 0))
+            old = self.ball(whole_storage(target))
             copy = Ball(old.value.clone(), None if old.error is None else old.error.clone(), old.pending)
             shadow = self._of[storage] = _Shadow(target.dtype, copy, settled=False, private=True)
         whole = _content(shadow)
@@ -113,6 +113,10 @@ class Shadows:
             whole.error = torch.zeros(whole.value.shape, dtype=torch.float64)
         if whole.error is not None:
             _view(whole.error, target)[...] = 0.0 if ball.error is None else ball.error
+
+
+def whole_storage(tensor: Tensor) -> Tensor:
+    return tensor.as_strided((tensor.untyped_storage().nbytes() // tensor.itemsize,), (1,), 0)
 
 
 def _wide(tensor: Tensor) -> Tensor:

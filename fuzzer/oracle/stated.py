@@ -1,5 +1,7 @@
 """Tolerances that the target states: "exact", "vendor", or an rtol and an atol."""
 
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 
@@ -25,7 +27,7 @@ def judge_stated(question: Question) -> Verdict:
     if items is not None and len(native) == len(items) and not any(places.size for places in missed.values()):
         judged = sum(count_judged(stated_expectation(pair.got, pair.expected, tolerance)) for pair in native)
         return Verdict([], sum(pair.got.numel() for pair in native), judged)
-    golden = evaluate(question, Rigour.PLAIN)
+    golden = evaluate(replace(question, unrounded=True), Rigour.PLAIN)
     faults, elements, judged = list(golden.faults), 0, 0
     by_output = {}
     for name, (got, exact) in golden.outputs.items():

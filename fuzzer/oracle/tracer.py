@@ -69,7 +69,6 @@ class Tracer(TorchDispatchMode):
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self._trace = trace
-        self._decomposing: set[Any] = set()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -99,6 +98,8 @@ class Tracer(TorchDispatchMode):
 
     def _publish(self, result: Any, call: Call) -> Any:
         if isinstance(result, Ball):
+            if result.pending:
+                result.value = self._trace.dither(result.value)
             return self._trace.shadows.publish(result, call.dtype)
         if isinstance(result, tuple | list):
             return type(result)([self._publish(item, call) for item in result])
@@ -119,14 +120,14 @@ class Tracer(TorchDispatchMode):
         self._trace.computes = True
         if call.name in _FLOATS:
             return _FLOATS[call.name](call)
-        if (definition := _traits(call.op).definition) and call.op not in self._decomposing:
+        if (definition := _traits(call.op).definition) and call.name not in self._trace.decomposing:
             return self._decompose(call, definition)
         elementwise = torch.Tag.pointwise in call.op.tags and call.name != "equal"
         return functions.special(call) if elementwise else opaque.opaque(call)
 
     def _decompose(self, call: Call, definition: Callable[..., Any]) -> Any:
         """torch's own definition of a fused op shows the roundings inside it."""
-        self._decomposing.add(call.op)
+        self._trace.decomposing.add(call.name)
         try:
             with call.spelling_out():
                 result = definition(*call.args, **call.kwargs)
@@ -134,7 +135,7 @@ class Tracer(TorchDispatchMode):
                     raise ValueError(f"torch does not decompose this {call.name}")
                 return _unshared(result, call)
         finally:
-            self._decomposing.remove(call.op)
+            self._trace.decomposing.remove(call.name)
 
     def _write(self, call: Call, written: tuple[str, ...]) -> Any:
         """An in-place or `out=` op is its pure form and then a copy."""

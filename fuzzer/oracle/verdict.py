@@ -24,6 +24,7 @@ class Question:
     tolerance: Tolerance = "auto"
     gradients: Mapping[str, str] = field(default_factory=dict)  # For each output that is one, the input that it is for.
     blurred: bool = False  # Whether those inputs stand for all the points close by.
+    unrounded: bool = False  # Whether the reference's constants in half precision stand for the numbers as written too.
 
 
 class Wrong(NamedTuple):

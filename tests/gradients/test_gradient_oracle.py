@@ -4,11 +4,14 @@ import statistics
 
 import pytest
 import torch
+import torch.nn.functional as F
 from gradient_gallery import KINKED, SIZES, SMOOTH, Entry
 from gradient_support import draw, fused, make, outcomes
 
 from fuzzer import Int, Tensor
 from fuzzer.cases.case import Case, TensorData
+from fuzzer.oracle.gradients import judge_with_gradients
+from fuzzer.oracle.verdict import Question
 
 GALLERY = SMOOTH | KINKED
 
@@ -89,3 +92,60 @@ def test_a_masked_logit_has_a_gradient_of_zero():
 def test_a_gradient_that_is_not_defined_does_not_count_as_judged(name, values):
     outcome = outcome_at(KINKED[name], values)
     assert outcome.outputs == 4 and outcome.judged in (2, 3)
+
+
+def kinds_of_gradient(reference, x, got, upstream):
+    """For a reference that works in float32, and a kernel that rounds `got` to the input's type."""
+
+    def backward(inputs):
+        leaf = inputs["x"].requires_grad_()
+        return {"x.grad": torch.autograd.grad(reference(leaf.float()), leaf, inputs["upstream"])[0]}
+
+    def inputs():
+        return {"x": x.clone(), "upstream": upstream.clone()}
+
+    verdict = judge_with_gradients(Question(inputs, backward, {"x.grad": got.to(x.dtype)}, gradients={"x.grad": "x"}))
+    return [str(fault.kind) for fault in verdict.faults]
+
+
+LABELS, HOT = torch.tensor([0, 0, 0]), torch.tensor([[1.0, 0.0]] * 3)
+
+
+def label_last(g, x, stored):
+    return stored(x.softmax(1) * g[:, None]) - HOT * g[:, None]
+
+
+# The reference, and its backward pass, which passes one intermediate through `stored`.
+CANCELLING = {
+    "cross-entropy": (lambda x: F.cross_entropy(x, LABELS, reduction="none"), label_last),
+    "mean loss": (lambda x: F.cross_entropy(x, LABELS), lambda g, x, stored: label_last(g.expand(3) / 3, x, stored)),
+    "logsumexp": (lambda x: x.logsumexp(1) - x[:, 0], label_last),
+    "log-softmax": (lambda x: -(x.log_softmax(1) * HOT).sum(1), label_last),
+    "binary": (
+        lambda x: F.binary_cross_entropy_with_logits(x, HOT, reduction="none"),
+        lambda g, x, stored: (stored(x.sigmoid()) - HOT) * g,
+    ),
+    "sigmoid": (torch.sigmoid, lambda g, x, stored: g * x.sigmoid() * (1 - stored(x.sigmoid()))),
+    "tanh": (lambda x: (x / 2).tanh(), lambda g, x, stored: g / 2 * (1 - stored((x / 2).tanh()) ** 2)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", CANCELLING)
+def test_a_gradient_may_lose_low_digits_but_not_all(name, dtype):
+    reference, backward = CANCELLING[name]
+
+    def kinds(lead, stored):
+        x = torch.tensor([[lead, 0.0], [1.0, 0.5], [-1.0, 2.0]])
+        g = torch.full_like(reference(x), 0.7)
+        return kinds_of_gradient(reference, x.to(dtype), backward(g, x, lambda y: y.to(stored).float()), g)
+
+    assert [kinds(10, torch.float32), kinds(3, dtype), kinds(10, dtype)] == [[], ["imprecise"], ["mismatch"]]
+
+
+def test_a_softmax_may_work_from_its_saved_result_as_torchs_does():
+    x, g = torch.tensor([[8.0, 0.0]]).bfloat16(), torch.tensor([[3.0, 1.0]])
+    y = x.softmax(1).float()
+    got = SMOOTH["softmax"].backward(g, y, x)
+    assert got[0, 0] < 0
+    assert kinds_of_gradient(lambda x: x.softmax(1), x, got, g) == ["imprecise"]

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -164,6 +165,62 @@ def test_a_kernel_need_not_round_a_constant_to_half_precision(fill):
     for kernel in (lambda x: fill(x) * x, single(lambda x: fill(x) * x)):
         assert outcome(lambda x: fill(x) * x, kernel(x), x) == "pass"
     assert outcome(lambda x: fill(x) * x, fill(x) * x * 1.03, x) == "mismatch"
+
+
+MADE_EARLIER = {dtype: torch.tensor([0.5, 0.1], dtype=dtype) for dtype in (torch.float16, torch.bfloat16)}
+SCALARS = {dtype: table[1].clone() for dtype, table in MADE_EARLIER.items()}
+
+
+def _assigned(x):
+    scale = torch.empty_like(x)
+    scale[x < 2] = 0.1
+    return scale
+
+
+@pytest.mark.parametrize("dtype", MADE_EARLIER)
+@pytest.mark.parametrize(
+    "tenth",
+    [
+        lambda x: torch.tensor(0.1, dtype=x.dtype),
+        lambda x: torch.tensor(data=0.1, dtype=x.dtype, device=x.device),
+        lambda x: torch.tensor([0.1], dtype=x.dtype),
+        lambda x: torch.tensor(0.1).to(x),
+        lambda x: torch.as_tensor(0.1, dtype=x.dtype),
+        lambda x: torch.asarray(np.float64(0.1), dtype=x.dtype),
+        lambda x: x.new_tensor(0.1),
+        lambda x: torch.empty_like(x).fill_(0.1),
+        lambda x: SCALARS[x.dtype],
+        lambda x: SCALARS[x.dtype].to(x.device).float(),
+        lambda x: SCALARS[x.dtype].item(),
+        lambda x: MADE_EARLIER[x.dtype][1],
+        _assigned,
+    ],
+)
+def test_nor_one_that_is_a_tensor(tenth, dtype):
+    x = torch.linspace(-1, 1, 200).to(dtype)
+    found = [outcome(lambda x: x * tenth(x), (x.float() * scale).to(dtype), x) for scale in (0.1, 0.102)]
+    assert found == ["pass", "mismatch"]
+
+
+@pytest.mark.parametrize("number", [0.999, 301])
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_a_constant_that_rounds_to_a_whole_number(number, shape):
+    x = torch.linspace(-1, 1, 200).bfloat16()
+    got = x.float() * number
+    assert outcome(lambda x: x.float() * x.new_tensor(np.full(shape, number).tolist()), got, x) == "pass"
+
+
+@pytest.mark.parametrize("half", [lambda x: x.new_tensor(0.5), lambda x: MADE_EARLIER[x.dtype][0]])
+def test_a_constant_that_half_precision_holds_stays_exact(half):
+    x = torch.tensor([0.5, 3.0]).half()
+    assert outcome(lambda x: x > half(x), x >= 0.5, x) == "mismatch"
+
+
+def test_neither_inputs_nor_copies_of_a_table_are_taken_for_constants():
+    x, table = torch.tensor([0.1, 0.7]).half(), MADE_EARLIER[torch.float16]
+    for reference in (lambda x: x.flip(0) * x + 0 * table, lambda x: table.flip(0)):
+        assert outcome(reference, (reference(x).view(torch.int16) + 2).view(x.dtype), x) == "mismatch"
+    assert outcome(lambda x: table.clone(), (table.view(torch.int16) + 1).view(x.dtype), x) == "mismatch"
 
 
 def _adam(x):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fuzzer.oracle.ball import UNKNOWN, Ball, by_numpy, fits, total, unknown_where
 from fuzzer.oracle.call import Call, Rule, rules
+from fuzzer.oracle.dither import undithered
 from fuzzer.oracle.precision import Precision
 from fuzzer.oracle.rules import steps
 
@@ -73,6 +74,7 @@ def _rounds_once(call: Call) -> bool:
     """Whether torch's own result is the correctly rounded one."""
     return (
         call.is_exact
+        and call.trace.dither is undithered
         and call["alpha"] in (None, 1)
         and all(tensor.dtype is call.dtype for tensor in call.tensors)
         and all(isinstance(operand, Tensor) or not call.scalar(operand)[1] for operand in call.args[:2])
@@ -94,13 +96,16 @@ def _binary(call: Call) -> Any:
 def _divide(call: Call) -> Any:
     left, right = (1.0, call.args[0]) if call.name == "reciprocal" else call.args[:2]
     mode = "floor" if call.name == "floor_divide" else call["rounding_mode"]
-    quotient = divide(call.read(left), call.read(right), call.precision)
+    divisor = call.read(right)
+    if call.trace.dither is not undithered:  # A kernel may multiply by a rounded reciprocal.
+        divisor = Ball(1 / call.trace.dither(1 / divisor.value), divisor.error)
+    quotient = divide(call.read(left), divisor, call.precision)
     if mode is None:
         return quotient
     # torch floors the true quotient, and a kernel the rounded one.
     quotient = call.trace.stored(quotient, call.dtype)
     result = call.trace.decide(lambda: steps.step(call, quotient, torch.floor if mode == "floor" else torch.trunc))
-    if not quotient.special and not call.read(right).special:
+    if not quotient.special and not divisor.special:
         return result
     # torch's floor division has rules of its own for infinities.
     value = call.apply(call.read(tensor).value for tensor in call.tensors)
@@ -132,8 +137,13 @@ def _lerp(call: Call) -> Ball:
     """Each of the usual formulas cancels somewhere, so the error goes by the ends and not by the result."""
     start, end, weight = map(call.read, call.args)
     value = torch.lerp(*torch.broadcast_tensors(start.value, end.value, weight.value))
+    if (dither := call.trace.dither) is not undithered:
+        value = start.value + dither(weight.value * dither(end.value - start.value))
     ends, reach = start.size + end.size, 1 + weight.size
-    error = total(start.error, end.error, ends * (4 * max(call.precision.unit, call.precision.half_unit)))
+    terms = call.precision.term_format
+    error = total(
+        start.error, end.error, ends * (terms.unit if terms else 4 * max(call.precision.unit, call.precision.half_unit))
+    )
     assert error is not None
     spread = total(error * reach, None if weight.error is None else weight.error * ends)
     # With an infinite end or an overflow, one formula gives an infinity and another NaN.

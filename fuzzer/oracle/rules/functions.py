@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, by_numpy, distance, fits, total, unknown_part, unknown_where
 from fuzzer.oracle.call import Call, Rule, rules
-from fuzzer.oracle.precision import HALVES, format_of
+from fuzzer.oracle.dither import undithered
+from fuzzer.oracle.precision import HALVES, LEADING_SHARE, format_of
 from fuzzer.oracle.rules.arithmetic import multiply
 
 # In roundings, two to an ulp. Vendors state 1 to 4 ulp for the common functions, and about 10 for the others.
@@ -23,6 +24,8 @@ LARGEST_EXPONENT = 128
 GELU_TAIL = 8.0
 
 RAMPS = ("arange", "linspace", "logspace")
+# No formula for these subtracts, so they keep their digits however small they are.
+_NEVER_CANCEL = ("exp", "exp2", "cosh", "sqrt", "rsqrt", "pow", "hypot", "i0", "special_erfcx")
 _IN_NUMPY = {f.__name__: f for f in (np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sqrt, np.tanh)}
 
 
@@ -81,11 +84,11 @@ def _function(call: Call, roundings: int, *, steep: bool = False, cancels: bool 
     else:
         own = size * relative
     if call.name == "gelu":
-        own.add_(operands[0].size.clamp(max=GELU_TAIL), alpha=roundings * unit)
+        own.add_(operands[0].size.clamp(max=GELU_TAIL), alpha=roundings * precision.format.unit)
     if cancels:
         own += roundings * unit
-    elif precision.lenient and call.name not in ("sqrt", "rsqrt", "pow", "hypot"):
-        own += _textbook_error(call, operands[0])
+    elif precision.lenient and call.name not in _NEVER_CANCEL:
+        own += _textbook_error(call, operands[0], size)
     if precision.sharp:
         # Such as exp2(3) and sqrt(9). A result this short is no accident.
         exact = fits(result.value, precision.working if call.name == "sqrt" else torch.bfloat16)
@@ -93,14 +96,19 @@ def _function(call: Call, roundings: int, *, steep: bool = False, cancels: bool 
             exact = exact & ~operand.doubtful()
         own.masked_fill_(exact, 0.0)
     result.error = total(own, _carried(call, operands, result.value))
+    if call.name == "silu" and call.trace.dither is not undithered:
+        result.value = operands[0].value * call.trace.dither(operands[0].value.sigmoid())
     return result
 
 
-def _textbook_error(call: Call, operand: Ball) -> Tensor | float:
+def _textbook_error(call: Call, operand: Ball, size: Tensor) -> Tensor | float:
     """log(1 + x), exp(x) - 1 and the like are off by roundings of 1. A plain sine reduces its argument inexactly."""
     error = 4 * call.precision.unit
     if call.name in ("sin", "cos"):
         return (1 + operand.size).mul_(error).clamp_(max=2.0**-10)
+    if call.name in ("sigmoid", "silu"):  # By way of tanh they cancel, but the usual formula keeps the whole tail.
+        factor = operand.size if call.name == "silu" else 1.0
+        return (size * LEADING_SHARE).clamp_(max=error) + size.clamp(max=factor * call.precision.half_underflow)
     return error / min(abs(call["beta"] or 1), 1)
 
 

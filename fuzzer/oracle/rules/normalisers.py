@@ -41,9 +41,10 @@ def _exponentials(call: Call) -> _Exponentials:
     top = logits.value.amax(dims, keepdim=True)
     if call.name == "logsumexp":
         top = top.nan_to_num(math.nan, 0.0, 0.0)
-    shifted = logits.value - top
-    powers = by_numpy(np.exp, shifted)
-    summed = powers.sum(dims, keepdim=True)
+    dither = call.trace.dither
+    shifted = dither(logits.value - top)
+    powers = dither(by_numpy(np.exp, shifted))
+    summed = dither(powers.sum(dims, keepdim=True))
     count = reduced_count(shifted, dims)
     # The exponents' own roundings, weighted by their share, come to no more than those of log(count).
     own = math.log(count + 1) * ((1 + PER_EXPONENT) * precision.unit + precision.half_unit) + 3 * precision.half_unit
@@ -63,7 +64,7 @@ def _softmax(call: Call) -> Any:
         return call.native()
     logits, top, shifted, powers, summed, row_error = _exponentials(call)
     precision, dim = call.precision, call["dim"]
-    shares = powers.div_(summed)
+    shares = powers.div_(call.trace.dither(summed))  # As its reciprocal is rounded too.
     per_exponent = (1 + PER_EXPONENT) * precision.unit + precision.half_unit
     relative = shifted.clamp(min=-LARGEST_EXPONENT).mul_(-per_exponent).add_(row_error)
     if logits.error is None and not precision.lenient:
@@ -76,7 +77,9 @@ def _softmax(call: Call) -> Any:
         others = (error.sum(dim, keepdim=True) - error).add_(shares, alpha=own)
         if precision.lenient:
             others += shares * (Ball(top).size * precision.unit).clamp_(max=1.0)
-        error = error.minimum(others).add_(precision.unit if precision.lenient else 0.0)
+        error = error.minimum(others)
+        if precision.half_underflow:
+            error += Ball(shares).size.clamp(max=precision.half_underflow)
     if not math.isfinite(largest(summed)):  # Rows that are NaN in any precision.
         error.masked_fill_(summed.isnan(), 0.0)
         if call.name == "_safe_softmax":
@@ -89,7 +92,7 @@ def _log_softmax(call: Call) -> Any:
     if not call.args[0].numel():
         return call.native()
     logits, _, shifted, _, summed, row_error = _exponentials(call)
-    result = Ball(shifted.sub_(summed.log()), pending=True)
+    result = Ball(shifted.sub_(call.trace.dither(summed.log())), pending=True)
     own = result.size * (4 * call.precision.unit + call.precision.half_unit)
     result.error = total(own.add_(row_error), logits.error)
     return result
@@ -99,7 +102,7 @@ def _logsumexp(call: Call) -> Any:
     if not call.args[0].numel():
         return call.native()
     _, top, _, _, summed, row_error = _exponentials(call)
-    value, error = top + summed.log(), Ball(top).size * (4 * call.precision.unit) + row_error
+    value, error = top + call.trace.dither(summed.log()), Ball(top).size * (4 * call.precision.unit) + row_error
     shape = value.shape if call["keepdim"] else value.sum(call["dim"]).shape
     return Ball(value.reshape(shape), error.reshape(shape), pending=True)
 
@@ -134,7 +137,7 @@ def _mean_roundings(call: Call, operand: Ball, mean_size: Array, deviation: Arra
 
 
 def _moments(call: Call, dims: Any) -> _Moments:
-    operand, precision = call.read(call.args[0]), call.precision
+    operand, precision, dither = call.read(call.args[0]), call.precision, call.trace.dither
     (unit, underflow, limit), half_unit = precision.format, precision.half_unit
     count = reduced_count(operand.value, dims)
 
@@ -143,9 +146,9 @@ def _moments(call: Call, dims: Any) -> _Moments:
         return np.asarray(norm * norm / count)
 
     # torch does the sums: NumPy's lose more digits along any axis but the last.
-    mean = operand.value.sum(dims, keepdim=True).numpy() / count
-    centred = np.asarray(operand.value.numpy() - mean)
-    variance = mean_square(torch.from_numpy(centred))
+    mean = dither(dither(operand.value.sum(dims, keepdim=True).numpy()) / count)
+    centred = dither(np.asarray(operand.value.numpy() - mean))
+    variance = dither(mean_square(torch.from_numpy(centred)))
     mean_size, size = measure(mean)[0], measure(variance)[0]
     deviation = np.sqrt(size)
     mass = mean_size + deviation  # At least the mean magnitude.
@@ -182,13 +185,14 @@ def _variance(call: Call) -> Any:
 def _layer_norm(call: Call) -> Any:
     if not call.args[0].numel():
         return call.native()
-    precision, eps = call.precision, call["eps"]
+    precision, eps, dither = call.precision, call["eps"], call.trace.dither
     dims = list(range(-len(call["normalized_shape"]), 0))
     operand, mean, mean_error, value, variance, size, doubt = _moments(call, dims)
-    scale, middle = (variance + eps) ** -0.5, (size + eps) ** -0.5
+    scale, middle = dither(1 / dither(np.sqrt(variance + eps))), (size + eps) ** -0.5
     most, least = (np.maximum(size - doubt, 0.0) + eps) ** -0.5, (size + doubt + eps) ** -0.5
     relative = np.maximum(most - middle, middle - least) / middle + (COMMON * precision.unit + 4 * precision.half_unit)
     value *= scale
+    value = dither(value)
     normal, peak, _ = measure(value)
     error = normal * relative
     error += mean_error * most
@@ -207,6 +211,7 @@ def _layer_norm(call: Call) -> Any:
         value *= gain
     if call["bias"] is not None:
         bias = call.read(call["bias"])
+        value = dither(value)
         value += bias.value.numpy()
         error += bias.sizes * (2 * precision.unit) + (0.0 if bias.error is None else bias.error.numpy())
     # The statistics stay in full precision, as a kernel would keep them for its backward pass.

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from fuzzer.oracle.ball import Ball, distance, total, unknown_part
 from fuzzer.oracle.call import Call, Rule, tensors_in
+from fuzzer.oracle.dither import undithered
+from fuzzer.oracle.precision import format_of
 from fuzzer.oracle.rules.functions import SPECIAL
 from fuzzer.oracle.rules.moves import is_among
 
@@ -32,6 +34,8 @@ def _shaken(call: Call) -> Any:
     if not values:
         return result
     unit = max(SPECIAL * call.precision.unit, call.precision.half_unit)
+    if call.precision.half and call.trace.dither is not undithered:  # The roundings inside it cannot be imitated.
+        unit = format_of(call.precision.half).unit
     swings = [torch.zeros_like(value) for value in values]
     generator = torch.Generator().manual_seed(0)
     for _ in range(SHAKES):

@@ -85,6 +85,9 @@ def _exact(result: Ball, call: Call) -> Ball:
 
 def _sum_like(call: Call, add_up: Callable[[Tensor], Tensor], count: int) -> Ball:
     terms, precision = call.read(call.args[0]), call.precision
+    # log_softmax's backward pass sums the upstream gradient. For a cross entropy that is one term, and no sum.
+    if terms.error is not None and "_log_softmax_backward_data" not in call.trace.decomposing and precision.term_format:
+        terms = terms.rounded(precision.term_format)
     result, mass = Ball(add_up(terms.value)), add_up(terms.size)
     error = _summation_error(result, mass, count, precision)
     if call.name == "cumsum" and precision.lenient and count:  # As the total less a sum from the other end.
@@ -112,12 +115,15 @@ def _mean(call: Call) -> Ball:
     summed = _sum_like(call, lambda terms: terms.sum(call["dim"], keepdim=bool(call["keepdim"])), count)
     if summed.error is not None:  # Each term may be divided first, and underflow.
         summed.error = summed.error + count * count * call.precision.format.underflow * (summed.error > 0)
+    summed.value = call.trace.dither(summed.value)
     return arithmetic.divide(summed, Ball(torch.tensor(count, dtype=torch.float64)), call.precision)
 
 
 def _factor(call: Call, tensor: Tensor) -> Ball:
     """Matrix units take half precision, so a kernel for half inputs rounds to it whatever it has computed."""
     ball, half = call.read(tensor), call.precision.half
+    if tensor.dtype not in HALVES and (coarse := call.precision.term_format):
+        return ball.rounded(coarse)
     if half is None or tensor.dtype in HALVES or (ball.error is None and not call.precision.half_unit):
         return ball
     into = format_of(half)._replace(largest=call.precision.format.largest)
