@@ -25,7 +25,7 @@ from fuzzer.oracle.verdict import Question, ReferenceFailed
 HALF_ROUNDINGS = 4
 # The runs on inputs that are changed in their last digits: by about how many roundings to half precision, each way.
 SHAKES = (32, 8, 32, 16, 32, 4, 32, 16, 32, 8, 32, 16)
-# A bias is not rounding's if it is so many times the greatest in so many dithered runs.
+# A bias is not rounding's if it is this many times the greatest that any of the dithered runs shows.
 BIAS_MARGIN, DITHERED_RUNS = 1.5, 24
 
 
@@ -122,17 +122,14 @@ def _is_biased(run: Evaluation, name: str, bound: Expectation, half: torch.dtype
         return np.abs([errors @ np.sign(np.nan_to_num(value)), errors.sum()])
 
     # One rounding may be common to all elements, as a constant's is, and it costs only their last digit.
-    excess = bias(got) - shares(last_digit).sum()
-    unexplained = excess > 0
-    rng = np.random.default_rng(0)
+    seen, common = bias(got), shares(last_digit).sum()
+    unexplained, rng = seen > common, np.random.default_rng(0)
     for dither in (dither_in(half), *[dither_in(half, rng)] * DITHERED_RUNS):
-        if (
-            not unexplained.any()
-            or (other := _expected(with_floats(run.question, dither), name, dither=dither)) is None
-        ):
+        other = _expected(with_floats(run.question, dither), name, dither=dither) if unexplained.any() else None
+        if other is None:
             return False
-        in_float32 = 0.0 if other.allowance is None else shares(flat(other.allowance)).sum()
-        unexplained &= excess > in_float32 + BIAS_MARGIN * bias(other.centre)
+        allowed = 0.0 if other.allowance is None else shares(flat(other.allowance)).sum()
+        unexplained &= seen > max(common, allowed) + BIAS_MARGIN * bias(other.centre)
     return bool(unexplained.any())
 
 
