@@ -50,6 +50,7 @@ ROW_SUMS = [
     lambda x: x @ torch.ones(300, dtype=x.dtype),
     lambda x: torch.stack([row.sum() for row in x]),
     lambda x: torch.from_numpy(x.double().numpy().sum(1)),
+    lambda x: torch.vmap(torch.sum)(x),
     through_a_view,
     with_out,
     changed_after_reading,

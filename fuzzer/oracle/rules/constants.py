@@ -4,6 +4,7 @@ import math
 from typing import Any
 from weakref import WeakSet
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -55,13 +56,13 @@ class ConstantTensors(TorchFunctionMode):
             if self._is_new(tensor) and self._trace.shadows.is_exact(tensor):
                 self._stand_for(tensor)
         if func is Tensor.__setitem__ and isinstance(args[2], int | float) and args[0].dtype in HALVES:
-            args = *args[:2], torch.full((), args[2], dtype=args[0].dtype)
-            self._trace.has_constants |= not self._trace.shadows.is_exact(args[2])
+            self._stand_for(held := torch.tensor(args[2], dtype=args[0].dtype), args[2])
+            args = *args[:2], held
         result = func(*args, **kwargs)
         for tensor in _halves(result):
             if self._is_new(tensor) and func in _FROM_NUMBERS:
                 numbers = args[_FROM_NUMBERS[func] :] or [kwargs.get("data", kwargs.get("obj"))]
-                if not isinstance(numbers[0], Tensor):
+                if isinstance(numbers[0], int | float | list | tuple | np.ndarray | np.generic):
                     self._stand_for(tensor, numbers[0])
         return result
 
@@ -91,4 +92,6 @@ class ConstantTensors(TorchFunctionMode):
 
 
 def _halves(nest: Any) -> list[Tensor]:
-    return [tensor for tensor in tensors_in(nest) if tensor.dtype in HALVES and tensor.layout is torch.strided]
+    """Those inside `vmap` and the like have no storage of their own."""
+    halves = (each for each in tensors_in(nest) if each.dtype in HALVES and each.is_cpu)
+    return [each for each in halves if not torch._C._functorch.is_functorch_wrapped_tensor(each)]
