@@ -98,7 +98,7 @@ STRAYS = """
 
     @target(lambda x, view: (x.clone(), view.clone()), {})
     def strays(x, view, how):
-        out = torch.zeros(3)
+        out = x.new_zeros(3)
         out[:] = x
         match how:  # fix: how => None
             case "gap": at(x, 1).zero_()

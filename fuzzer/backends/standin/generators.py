@@ -13,7 +13,7 @@ import torch
 
 from fuzzer.backends.standin.allocator import CPU, NPU
 
-_Host: Any = torch.Generator
+_Host: Any = torch._C.Generator
 _STATE = struct.Struct("Qq")
 _MOST_KEPT_STREAMS = 256
 # An operator is given another Python object for the same generator.
