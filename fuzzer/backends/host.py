@@ -2,8 +2,8 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -124,6 +124,12 @@ class HostBackend(ABC):
             if not _may_be_stuck_on_poison(call, execution):
                 raise
         return self.execute(replace(call, poison=0)) if _may_be_stuck_on_poison(call, execution) else execution
+
+    def repeat_on_device(self, reference: Callable[[], object]) -> None:
+        if allocator.redirected.is_set():
+            with allocator.poisoned(0), suppress(Exception, Unsupported):
+                reference()
+            allocator.redirected.clear()
 
     def _execute(self, call: Call, execution: Execution) -> None:
         memory = Memory(call.poison)

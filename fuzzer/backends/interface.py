@@ -112,6 +112,9 @@ class Backend(Protocol):
     def execute(self, call: Call) -> Execution:
         """Runs the launcher and waits for the device. Raises only `Unsupported`: all else is a fault."""
 
+    def repeat_on_device(self, reference: Callable[[], object]) -> None:
+        """If a reference asked for the device and got the host, runs it as a card would, to see what it launches."""
+
 
 checks_are_eager = ContextVar("checks_are_eager", default=True)
 

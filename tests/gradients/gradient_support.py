@@ -23,6 +23,9 @@ torch.set_num_threads(1)  # As in a worker. More only spin on tensors so small.
 
 
 class TorchBackend:
+    def repeat_on_device(self, reference):
+        pass
+
     def execute(self, call):
         inputs = materialize(call.inputs, lambda _, data: lay_out(data, call.poison))
         execution = Execution(after={name: to_numpy(x) for name, x in inputs.items() if torch.is_tensor(x)})

@@ -13,6 +13,9 @@ class Negate(torch.autograd.Function):
     def backward(ctx, dy):
         return launch_sound(dy.contiguous())
 
+LIBRARY = torch.library.Library("aten", "IMPL")
+LIBRARY.impl("sinc", lambda x: launch_sound(x), "PrivateUse1")
+
 def swallowing(x):
     try:
         return launch_sound(x)
@@ -31,6 +34,7 @@ def _assembly(x):
 """
 ERRORS = {
     "against_itself": (dict(value="v", reference="lambda x: launch_against_itself(x)"), "reference launches"),
+    "through_an_operator": (dict(reference="lambda x: x.npu().sinc().cpu()"), "reference launches"),
     "hides_its_launch": (dict(reference="swallowing"), "reference launches"),
     "only_torch": (dict(result="-x"), "launched no Triton kernel"),
     "returns_nothing": (dict(reference="lambda x: None", result="(launch_sound(x), None)[1]"), "no output to judge"),

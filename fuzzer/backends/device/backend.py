@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -63,6 +64,9 @@ class DeviceBackend(ABC):
 
     def environment(self) -> dict[str, str]:
         return {"device": self.api.get_device_name(self._device.index), "torch": torch.__version__, **self.versions()}
+
+    def repeat_on_device(self, reference: Callable[[], object]) -> None:  # noqa: B027
+        """A card serves every request itself."""
 
     def execute(self, call: Call) -> Execution:
         if self._is_broken:

@@ -6,6 +6,7 @@ Nothing here goes through torch's dispatch for the device, where a library may h
 import contextlib
 import ctypes
 import sys
+import threading
 import traceback
 import weakref
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _storage_at: Any = torch._C._construct_storage_from_data_pointer
 _empty = torch._C._VariableFunctions.empty  # `torch.empty` may be wrapped.
 _live: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()  # By address.
 _blocks: list[int] = []  # Those of `poisoned` that are open.
+redirected = threading.Event()  # Set whenever a request for the device is served on the host.
 # Holds the byte for both sides. Its wrappers poison host tensors, which may be uploaded unwritten.
 unwritten = poison.Allocations(poison.POISONS[0], only_host=True)
 
@@ -52,7 +54,10 @@ def is_for_host() -> bool:
     """
     for frame, _ in () if _blocks else traceback.walk_stack(sys._getframe()):
         if frame.f_code is Function.__call__.__code__ or frame.f_code.co_name == "<module>":
-            return frame.f_code.co_name != "<module>"
+            if frame.f_code.co_name != "<module>":
+                redirected.set()
+                return True
+            break
     return False
 
 

@@ -182,7 +182,9 @@ class _CaseRun:
     def _judge(self, got: Outputs) -> Verdict:
         try:
             with reference_running():
-                return (judge_with_gradients if self.target.gradients else judge)(self._question(got))
+                verdict = (judge_with_gradients if self.target.gradients else judge)(self._question(got))
+                self.backend.repeat_on_device(lambda: self.target.reference(self.compared.host_inputs()))
+                return verdict
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"
