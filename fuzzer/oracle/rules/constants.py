@@ -73,7 +73,7 @@ class ConstantTensors(TorchFunctionMode):
 
     def _stand_for(self, tensor: Tensor, numbers: Any = None) -> None:
         """Without the `numbers` as written, it stands for any that round to it."""
-        with _disable_current_modes():
+        with _disable_current_modes(), torch._C._DisableFuncTorch():
             if numbers is None:
                 tensor = whole_storage(tensor.detach())
                 value, into = widen(tensor), format_of(tensor.dtype)
