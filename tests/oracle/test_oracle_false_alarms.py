@@ -193,7 +193,7 @@ def _assigned(x):
         lambda x: SCALARS[x.dtype].to(x.device).float(),
         lambda x: SCALARS[x.dtype].item(),
         lambda x: MADE_EARLIER[x.dtype][1],
-        lambda x: torch.func.grad(lambda y: (y * SCALARS[x.dtype]).sum())(x),
+        lambda x: torch.vmap(lambda y: SCALARS[y.dtype])(x),
         _assigned,
     ],
 )
