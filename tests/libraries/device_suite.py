@@ -216,6 +216,6 @@ def test_transfer_to_npu():
     moved = [x, torch.ones(1).cuda(), torch.ones(1).to(torch.device("cuda")), torch.nn.Linear(1, 1).cuda().weight]
     assert all(each.is_npu and each.is_cuda for each in moved)
     assert torch.cuda.is_available() and torch.cuda.get_device_name() == torch.npu.get_device_name()
-    with torch.cuda.device(x.device), torch.autocast("cuda"):
-        assert (x[None] @ x[None]).dtype is torch.float16
+    with torch.cuda.device(x.device), torch.autocast("cuda"), torch.device("cuda"):
+        assert (x[None] @ torch.ones(1, 1)).dtype is torch.float16
     assert torch.Generator("cuda").device == x.device

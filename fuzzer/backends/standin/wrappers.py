@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch.jit._builtins import _find_builtin, _register_builtin
-from torch.utils._device import _device_constructors
+from torch.utils._device import DeviceContext, _device_constructors
 
 from fuzzer.backends.standin import allocator, generators
 from fuzzer.errors import Unsupported
@@ -112,6 +112,7 @@ def pose_as_cuda() -> None:
         torch.Tensor: "to",
         torch.nn.Module: "to to_empty",
         torch.autocast: "__init__",
+        DeviceContext: "__init__",
     }
     for owner, names in others.items():
         for name in names.split():
