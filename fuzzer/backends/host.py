@@ -134,6 +134,7 @@ class HostBackend(ABC):
     def _execute(self, call: Call, execution: Execution) -> None:
         memory = Memory(call.poison)
         inputs = _upload(call, memory, execution)
+        storages = {name: inputs[name].untyped_storage() for name in call.writable if name in execution.after}
         generators.default.manual_seed(torch.initial_seed())
         with (
             recording(call, self.settings, execution),
@@ -145,7 +146,12 @@ class HostBackend(ABC):
                 execution.result = call.launcher(inputs)
                 execution.completed = True
             except (Exception, SystemExit) as error:
+                if isinstance(error, AttributeError) and getattr(error.obj, "__name__", "").startswith("torch_npu"):
+                    raise Unsupported(f"without a card, there is no torch_npu attribute '{error.name}'") from None
                 execution.faults.append(diagnose(error))
+        for name, storage in storages.items():  # As after `x.data = new`.
+            if inputs[name].untyped_storage() is not storage and inputs[name].shape == execution.after[name].shape:
+                execution.after[name] = to_numpy(allocator.on_host(inputs[name])).astype(execution.after[name].dtype)
         execution.result = map_tensors(allocator.on_host, execution.result)
 
 

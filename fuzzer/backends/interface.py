@@ -53,7 +53,7 @@ class Call:
     # Every byte of fresh allocations, guard bands, gaps and on-chip scratch: one of poison.POISONS.
     poison: int = 0xFF
     # Autotuners forget their choices before every call, so a case never depends on the ones before it. Their trials
-    # really run, and the config with this index, modulo their number, wins.
+    # really run, and this number's digits pick the winners: each tuner takes one, in the base of its number of configs.
     tuner_pick: int = 0
     # An `Execution.winners`, to make this a later call, in which the tuners have chosen and run no trials.
     winners: Mapping[object, object] = field(default_factory=dict)
@@ -70,6 +70,7 @@ class Launch:
     constants: Mapping[str, object]  # The `constexpr` arguments.
     source: str  # Of the kernel's own function.
     module: str = ""  # That defines it.
+    has_run: bool = True  # False if it raised, which a launcher may catch.
 
 
 @dataclass
@@ -90,13 +91,17 @@ class Execution:
     # Checks of the launched kernels that run in the background, finished or not. Each gives a fault or None.
     deferred: list[Future[Fault | None]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
-    # The most configs that any autotuner chose among. The picks below this number give each config its turn.
+    # The picks below this number give each combination of the autotuners' configs its turn.
     tuner_configs: int = 1
     winners: dict[Any, Any] = field(default_factory=dict)  # What the autotuners chose, in their own terms.
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
+
+    @property
+    def has_launched(self) -> bool:
+        return any(launch.has_run for launch in self.launches)
 
     def report(self, fault: Fault) -> None:
         """Adds it to the faults or to the leads, unless its like is there."""

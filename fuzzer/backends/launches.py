@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from fuzzer.backends import tuners
+from fuzzer.backends import cache_keys, tuners
 from fuzzer.backends.interface import Call, Execution, Launch, Settings
 from fuzzer.errors import BackendUnavailable, TargetError
 
@@ -78,6 +78,7 @@ def instrument() -> None:
     _hook_launches(triton.runtime.JITFunction, triton.compiler.CompiledKernel)
     require_attribute(triton.runtime.Autotuner, "_bench")
     tuners.install(triton.runtime)
+    cache_keys.install(triton.compiler.ASTSource, triton.runtime.JITFunction)
 
 
 def require_attribute(owner: Any, name: str) -> Any:
@@ -115,7 +116,7 @@ def _hook_launches(jitted: Any, compiled: Any) -> None:
 
 def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
     """Launches, and records it even if that fails. Only Triton can call a grid function, so we listen in."""
-    sizes = grid
+    sizes, has_run = grid, False
 
     def listening(arguments: Mapping[str, Any]) -> Any:
         nonlocal sizes
@@ -124,9 +125,10 @@ def _launch(current: _Recording, run: Any, function: Any, /, *args: Any, grid: A
 
     try:
         kernel = run(function, *args, grid=listening if callable(grid) else grid, **kwargs)
+        has_run = True
     finally:
         if not kwargs.get("warmup"):
-            current.execution.launches.append(_describe(function, sizes, args, kwargs))
+            current.execution.launches.append(_describe(function, sizes, args, kwargs, has_run))
     if kernel is not None and kernel not in current.kernels:
         current.kernels.append(kernel)
     return kernel
@@ -145,13 +147,13 @@ def _relaunch(kernel: Any, grid: Any, launch: Any, /, *args: Any, **kwargs: Any)
     return launch(*args, **kwargs)
 
 
-def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
+def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mapping[str, Any], has_run: bool) -> Launch:
     constants = {
         each.name: _plain(args[each.num] if each.num < len(args) else kwargs.get(each.name, each.default))
         for each in function.params
         if each.is_constexpr
     }
-    return Launch(function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__)
+    return Launch(function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__, has_run)
 
 
 def _whole_numbers(grid: object) -> tuple[int, ...]:

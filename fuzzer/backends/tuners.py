@@ -2,17 +2,20 @@
 
 Libraries subclass Triton's tuner or copy it, and keep timings and winners on disk in many ways, from where they would
 later pick a card's configs. So a tuner's own code runs only until it is about to time or to launch. We then run the
-trials and the winner, and unwind that code with an exception. Its cache is neither written nor obeyed.
+trials and the winner, and unwind that code with an exception. No winner outlasts the call
+in its cache, and none that is stored there is obeyed.
 """
 
 import functools
 import inspect
 import math
 import threading
+import zlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
+from unittest import mock
 
 from fuzzer.backends.interface import Execution, Settings
 from fuzzer.errors import Unsupported
@@ -20,6 +23,8 @@ from fuzzer.errors import Unsupported
 # Each trial is a compile, and a tuner may list hundreds. A few show what trials do to a kernel's arguments, and every
 # config has its turn in other cases, since the pick moves.
 MOST_TRIALS = 4
+# One pick in so many takes a winner that the pruner would now refuse, if there is one.
+_STALE_ONE_IN = 3
 # For these a card's autotuner passes over a config. Each Triton has some of them.
 _REFUSALS = {"OutOfResources", "CompileTimeAssertionFailure", "MLIRCompilationError", "PTXASError"}
 
@@ -31,11 +36,22 @@ class Choices:
     pick: int
     execution: Execution
     on_compile: Callable[[bool], None]
+    picks: dict[int, int] = field(default_factory=dict)  # By the tuner's ID.
+    undo: ExitStack = field(default_factory=ExitStack)
+
+    def pick_for(self, tuner: Any, configs: int) -> int:
+        """Each tuner takes the next digit, since on a card they choose independently."""
+        if configs > 1 and id(tuner) not in self.picks:
+            self.picks[id(tuner)] = self.pick // self.execution.tuner_configs
+            self.execution.tuner_configs *= configs
+        return self.picks.get(id(tuner), 0) % configs
 
 
 _choices = [Choices(0, Execution(), Settings.on_compile)]  # The first is for launches outside any call.
 _lock = threading.RLock()
 _running: set[int] = set()  # The IDs of the tuners whose own code is on the stack.
+# The last winner for each key of a tuner that prunes. A card would use it again without asking the pruner.
+_last_winners: dict[tuple[object, ...], Any] = {}
 _wrappers: dict[int, Any] = {}  # By ID: the `libentry` wrappers of tuners, which remember compiled winners.
 
 
@@ -49,7 +65,8 @@ def choosing(choices: Choices) -> Iterator[None]:
                 cache.clear()
     _choices.append(choices)
     try:
-        yield
+        with choices.undo:
+            yield
     finally:
         _choices.pop()
 
@@ -123,7 +140,20 @@ def _run(tuner: Any, run: Callable[..., Any], is_tritons: bool, /, *args: Any, *
         finally:
             _running.remove(id(tuner))
         tuner.nargs = None
+        for key in launch.cache.asked if len(_choices) > 1 else ():  # The launcher may look the winner up.
+            if tuner.cache.get(key) is not tuner.best_config:
+                _choices[-1].undo.enter_context(mock.patch.dict(tuner.cache, {key: tuner.best_config}))
         return launch.result
+
+
+class _NoWinners(dict[object, object]):
+    """Takes the place of the cache of Triton's own class, to learn the key."""
+
+    asked: tuple[object, ...] = ()
+
+    def __contains__(self, key: object) -> bool:
+        self.asked = (key,)
+        return False
 
 
 class _Launch:
@@ -134,7 +164,13 @@ class _Launch:
         self._is_tritons = is_tritons  # A copy of Triton's class has hooks whose conventions we do not know.
         self._prune = getattr(tuner, "prune_configs", lambda kwargs: tuner.configs)
         self._bench, self._launch = tuner._bench if _takes_config(tuner._bench) else None, tuner.fn.run
-        self.steps = {"prune_configs": self.on_prune, **({"_bench": self.on_bench} if self._bench else {})}
+        self.steps: dict[str, object] = {
+            "prune_configs": self.on_prune,
+            **({"_bench": self.on_bench} if self._bench else {}),
+        }
+        self.cache = _NoWinners()
+        if type(tuner).__module__ == "triton.runtime.autotuner" and type(tuner.cache) is dict:
+            self.steps["cache"] = self.cache
         self._pruned: list[Any] | None = None
         self._has_taken_over = self._has_launched = False
         self._is_usable = False  # Of the config on trial.
@@ -166,7 +202,11 @@ class _Launch:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         arguments = tuner.nargs | kwargs
         if (key := _key(tuner, arguments)) not in winners:
-            winners[key] = tuner, self._choose(args, kwargs)  # The tuner's ID, in the key, must not pass to another.
+            configs = list(self._prune(kwargs)) if self._pruned is None else self._pruned
+            # The tuner is kept, since its ID is in the key and must not pass to another.
+            winners[key] = tuner, self._stale_winner(key, configs) or self._choose(configs, args, kwargs)
+            if len(configs) < len(tuner.configs) or getattr(tuner, "early_config_prune", None):
+                _last_winners[key] = winners[key]
             if self._is_tritons:
                 tuner.pre_hook(arguments | _options(winners[key][1]), reset_only=True)
         config = tuner.best_config = winners[key][1]
@@ -176,14 +216,17 @@ class _Launch:
         self._has_launched = True
         raise _Unwind
 
-    def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _stale_winner(self, key: tuple[object, ...], configs: list[Any]) -> Any:
+        """Shows a key that lacks a size on which the pruner depends."""
+        is_due = key in _last_winners and zlib.crc32(str(self._choices.pick).encode()) % _STALE_ONE_IN == 0
+        stale = _last_winners[key][1] if is_due else None
+        return stale if stale and _options(stale) not in map(_options, configs) else None
+
+    def _choose(self, configs: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The first usable config from the picked one on. With none, the picked one, whose refusal then stands."""
-        configs = list(self._prune(kwargs)) if self._pruned is None else self._pruned
         if not configs:
             raise ValueError("the autotuner has no config left after pruning")
-        execution = self._choices.execution
-        execution.tuner_configs = max(execution.tuner_configs, len(configs))
-        first, usable = self._choices.pick % len(configs), list[Any]()
+        first, usable = self._choices.pick_for(self._tuner, len(configs)), list[Any]()
         for config in configs[first:] + configs[:first]:
             if len(usable) < MOST_TRIALS and self._passes_trial(config, args, kwargs):
                 usable.append(config)

@@ -26,6 +26,10 @@ HARMFUL = {
         dict(stored="n - 1", fresh=".new_empty(len(x))", value="v"),
     ),
 }
+PAIR = dict(reference="lambda x: (-x, -x)", value="v")
+HARMFUL["second_output"] = tuple(dict(PAIR, result=f"launch_second_output(x), {it}") for it in ("-x", "x"))
+HARMLESS["both_outputs"] = (dict(PAIR, result="launch_both_outputs(x), x + 0"),) * 2
+HARMFUL["lower_limit"] = tuple(dict(sizes="2, 9", block=f", BLOCK=32 if len(x) < {size} else 65536") for size in (9, 3))
 IMPORTED = "from library import launch_imported\n" + declaration("imported")
 
 

@@ -11,6 +11,10 @@ def tuned(*blocks):
 
 EDITS = {
     "fixed": (dict(value="v"), {}),
+    "constant": (
+        dict(tuner="SIGN = tl.constexpr(1)", value="SIGN * v"),
+        dict(tuner="SIGN = tl.constexpr(-1)", value="SIGN * v"),
+    ),
     "duplicate": (dict(value="v"), dict(value="v")),
     "wider_tile": (dict(grid="(1,)"), dict(grid="(1,)", block=", BLOCK=128")),
     "wider_config": (tuned(32), tuned(256, 32, 512)),
@@ -41,6 +45,10 @@ def test_a_bug_that_has_only_moved_is_not_fixed(story, name):
 
 def test_a_bug_that_is_gone_is_fixed_and_its_duplicate_that_is_not_has_regressed(story):
     assert [story[2].only(name)["status"] for name in ("fixed", "duplicate")] == ["fixed", "regressed"]
+
+
+def test_an_edit_of_a_global_constant_is_compiled(story):
+    assert story[2].only("constant")["status"] == "fixed"
 
 
 def test_a_case_that_fails_in_another_way_exits_1_and_a_removed_target_is_no_error(story):

@@ -63,3 +63,17 @@ def test_the_earlier_call_is_shown_saved_replayed_and_exported(story):
     project.corpus = project.root / "other.db"
     project.call("load", "saved")
     assert project.call("replay", identifier).code == 1
+
+
+def test_a_decision_about_the_state_does_not_cover_a_bug_in_the_first_call(story):
+    project = Project(story[0].root / "edited")
+    for result, phase in (("launch_keyed", "known"), ("(lambda x: launch_keyed(x) + 1)", "new")):
+        project.write(
+            STATE.partition("def after")[0].replace("launch_keyed", result),
+            negate("keyed", result="cached(x)", sizes="2, 3"),
+        )
+        run = project.run("--shrink-time", 1, cases=12)
+        if phase == "known":
+            project.call("triage", run.only("keyed")["id"], "confirmed")
+            assert project.run(cases=12).code == 0
+    assert run.code == 1 and [each["needs"] for each in run.findings("keyed") if each["status"] == "new"] == [[]]

@@ -16,9 +16,9 @@ class Negate(torch.autograd.Function):
 LIBRARY = torch.library.Library("aten", "IMPL")
 LIBRARY.impl("sinc", lambda x: launch_sound(x), "PrivateUse1")
 
-def swallowing(x):
+def swallowing(x, launch=None):
     try:
-        return launch_sound(x)
+        return (launch or launch_sound)(x)
     except BaseException:
         return -x
 
@@ -35,7 +35,8 @@ def _assembly(x):
 ERRORS = {
     "against_itself": (dict(value="v", reference="lambda x: launch_against_itself(x)"), "reference launches"),
     "through_an_operator": (dict(reference="lambda x: x.npu().sinc().cpu()"), "reference launches"),
-    "hides_its_launch": (dict(reference="swallowing"), "reference launches"),
+    "hides_its_launch": (dict(reference="lambda x: swallowing(x)"), "reference launches"),
+    "never_compiles": (dict(value="tl.neg(v)", result="swallowing(x, launch_never_compiles)"), "launched no Triton"),
     "only_torch": (dict(result="-x"), "launched no Triton kernel"),
     "returns_nothing": (dict(reference="lambda x: None", result="(launch_sound(x), None)[1]"), "no output to judge"),
     "all_unsupported": (dict(value="tl.arange(0, n)", options="unsupported=lambda N: N > 0"), "`unsupported`"),
@@ -48,6 +49,7 @@ ERRORS = {
         ),
         "loses a gradient",
     ),
+    "lacks_an_interface": (dict(result="launch_sound(torch.npu.FloatTensor(x))"), "'FloatTensor'"),
     "deep": (dict(reference="lambda x: nested(-x)", result="nested(launch_sound(x))"), "nested too deeply"),
 }
 CASES = 100

@@ -1,13 +1,11 @@
 """Does one launch's loads, stores and atomics, holding each active lane to the bounds and the race rules."""
 
 import functools
-import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from fuzzer.backends.host import Bounds, Memory, View
 from fuzzer.backends.interface import Execution
@@ -15,6 +13,7 @@ from fuzzer.backends.interpreter.races import Clock, Shadow
 from fuzzer.backends.interpreter.regions import Region
 from fuzzer.backends.poison import poison_value
 from fuzzer.backends.sites import CAST_POINTER, access_fault
+from fuzzer.backends.standin import allocator
 from fuzzer.dtypes import Array, bits
 from fuzzer.faults import Kind, Site
 
@@ -173,13 +172,8 @@ class Checker:
         """What an address that came as an integer may lead into: also tensors that the launch was never given."""
         known = [*self.arguments]
         known += [Argument(each.input_name or "", each.readable.address, each) for each in self.memory.inputs]
-        for tensor in gc.get_objects():
-            if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu and tensor.layout is torch.strided:
-                whole = self.memory.bounds(tensor, ())
-                if whole.input_name is None:
-                    known.append(
-                        Argument(CAST_POINTER, whole.readable.address, whole._replace(writable=whole.readable))
-                    )
+        buffers = (self.memory.bounds(allocator.whole(each), ()) for each in allocator.allocations())
+        known += [Argument(CAST_POINTER, each.readable.address, each) for each in buffers if each.input_name is None]
         return (*known, Argument(CAST_POINTER, 0, Bounds(_NOWHERE, _NOWHERE, None, False)))
 
 

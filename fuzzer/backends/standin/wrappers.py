@@ -41,8 +41,20 @@ def _is_card(device: object) -> bool:
     return type(device) is int or (isinstance(device, str | torch.device) and str(device).partition(":")[0] in _names)
 
 
-def _unpinned(make: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, pin_memory=False, **kwargs: make(*args, **kwargs)
+def _pinning(make: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, pin_memory: bool = False, **kwargs: Any) -> Any:
+        return _pinned(make(*args, **kwargs)) if pin_memory else make(*args, **kwargs)
+
+    return call
+
+
+def _pinned(tensor: Any) -> Any:
+    tensor.untyped_storage().counts_as_pinned = True
+    return tensor
+
+
+def _is_pinned(tensor: torch.Tensor, device: object = None) -> bool:
+    return hasattr(tensor.untyped_storage(), "counts_as_pinned")
 
 
 class _OfEitherSide(type):
@@ -86,7 +98,9 @@ def _without_inductor(compile: Callable[..., Any]) -> Callable[..., Any]:
 
 def install() -> None:
     _wrap(torch, "compile", _without_inductor)
-    _wrap_factories(_unpinned)
+    _wrap_factories(_pinning)
+    _wrap(torch.Tensor, "pin_memory", lambda pin: lambda tensor, device=None: _pinned(pin(tensor)))
+    _wrap(torch.Tensor, "is_pinned", lambda _: _is_pinned)
     torch.Generator = _OfEitherSide("Generator", (), {"__module__": "torch"})  # type: ignore[misc, assignment]
     torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign, assignment]
     torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign]

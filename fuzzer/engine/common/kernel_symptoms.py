@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from fuzzer.engine.common.messages import Outcome
+from fuzzer.engine.common.messages import LATER, Outcome
 from fuzzer.faults import CompileFailure, Fault, Kind
 from fuzzer.generator.rendering import KERNEL
 from fuzzer.generator.traits import Traits, mark
@@ -102,6 +102,7 @@ def are_alike(symptom: str, other: str) -> bool:
 def failure_in(outcome: Outcome) -> KernelFailure | None:
     """The gravest. A limit of the chip is no fault of the compiler's."""
     faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
+    faults = [fault for fault in faults if LATER not in fault.details]
     if not (failure := min(map(as_failure, faults), key=_lightness, default=None)):
         return None
     if failure.symptom == KernelSymptom.UNRESOLVED:

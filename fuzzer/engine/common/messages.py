@@ -16,6 +16,7 @@ from fuzzer.faults import Fault, Kind
 
 Answer = TypeVar("Answer")
 VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
+LATER = "later"  # Among the details of a shadowed fault, if it is only that a further output is wrong too.
 FELL_BACK = "the launcher launched no Triton kernel, as when it falls back to torch"
 
 
@@ -84,7 +85,7 @@ class Outcome:
     judged: int = 0
     worst_ulp: float = 0.0
     tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
-    tuner_configs: int = 1  # The most that an autotuner chose among.
+    tuner_configs: int = 1  # As in `Execution`.
     artifacts: dict[str, str] = field(default_factory=dict)
     picture: Picture | None = None  # Only when asked for.
 

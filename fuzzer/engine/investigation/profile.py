@@ -10,7 +10,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 from fuzzer.cases.case import Case
@@ -130,8 +130,7 @@ class Profiler:
         case = self.stored.case
         if fitted := self.runner.fit(case, Edit()):
             yield _name(fitted), fitted
-        # Each try of these needs a new process or the later passes.
-        if case.earlier or COLD in self.stored.fault.details or self.stored.fault.kind is Kind.LIMIT:
+        if COLD in self.stored.fault.details:  # Each try would need a new compile.
             return
         for seed in range(1, CASES):
             turn, rest = divmod(seed, _VARIED_ONE_IN)
@@ -139,7 +138,7 @@ class Profiler:
                 yield _name(made), made
 
     def _varied(self, turn: int) -> Case | None:
-        case, sizes = self.stored.case, traits.integers(self.stored.case, self.outline)
+        case, sizes = replace(self.stored.case, earlier=()), traits.integers(self.stored.case, self.outline)
         name, growth = list(sizes)[-turn % len(sizes)] if sizes else None, _GROWTHS[turn % len(_GROWTHS)]
         grown = self.runner.fit(case, Edit({name: sizes[name] + growth} if name else {}))
         return grown and self.runner.fit(
@@ -147,8 +146,9 @@ class Profiler:
         )
 
     def _run(self, case: Case) -> Outcome:
-        is_own = self.symptom.kind in BACKGROUND_KINDS and _name(case) == _name(self.stored.case)
-        return self.runner.run(case, wait=is_own, timeout=self._probe.timeout)
+        """A launcher that keeps state gets each case in a new process."""
+        wait, fresh = self.symptom.kind in BACKGROUND_KINDS, bool(self.stored.case.earlier)
+        return self.runner.run(case, wait=wait, timeout=self._probe.timeout, fresh=fresh)
 
     def _repeats(self, case: Case, fault: Fault, times: int) -> bool:
         outcomes = (self._run(case) for _ in range(times))

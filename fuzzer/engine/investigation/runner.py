@@ -12,8 +12,11 @@ from fuzzer.errors import ReferenceRaised, TargetError
 
 
 class Runner:
-    def __init__(self, group: WorkerGroup, target: Address, compile_seconds: float | None = None) -> None:
+    def __init__(
+        self, group: WorkerGroup, target: Address, compile_seconds: float | None = None, always_fresh: bool = False
+    ) -> None:
         self.group, self.target, self.compile_seconds = group, target, compile_seconds
+        self._always_fresh = always_fresh
         self._unused: set[Worker] = set()  # Those known to have called no launcher since they started.
 
     def fit_or_reason(self, case: Case, edit: Edit) -> Case | str:
@@ -53,7 +56,7 @@ class Runner:
         A target that turns out broken on this case only makes it skipped: a finding must not be lost over that.
         """
         worker = self.group.worker(backend, cold)
-        if (fresh := fresh or bool(case.earlier)) and worker not in self._unused:
+        if (fresh := fresh or self._always_fresh or bool(case.earlier)) and worker not in self._unused:
             worker.retire()
         self._unused.discard(worker)
         request = Run(self.target, case, wait, artifacts, compile_seconds=self.compile_seconds)

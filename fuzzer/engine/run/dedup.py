@@ -14,6 +14,7 @@ from fuzzer.engine.investigation.investigate import Conclusion, Identity, Invest
 from fuzzer.engine.investigation.profile import Profiler
 from fuzzer.engine.investigation.reproduce import is_timeout
 from fuzzer.engine.investigation.runner import Runner
+from fuzzer.engine.investigation.worst import mismatch_near
 from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.run.known import Entry, KnownBugs
 from fuzzer.engine.run.recorder import Recorder, Subject
@@ -137,6 +138,15 @@ class Deduplicator:
             owner = self.known.owner(bucket)
             self.recorder.discard(self.subject, provisional, owner.id if owner else None)
             self._provisional.pop(provisional, None)
+        if not owner and fault.kind is Kind.IMPRECISE:
+            self.look_for_worse(runner, bucket)
+
+    def look_for_worse(self, runner: Runner, bucket: Bucket) -> None:
+        """Advice is judged by its worst case, which the search may be slow to meet."""
+        entry = self.known.owner(bucket)
+        is_advice = entry and entry.identity.kind is Kind.IMPRECISE
+        if entry and is_advice and (worse := mismatch_near(runner, self.outline, entry.conclusion.case)):
+            self.add_failure(runner, worse, self.store_provisionally(runner, worse))
 
     def _is_audit_due(self, owner: Entry, fault: Fault, search_seconds: float) -> bool:
         # A kernel with one wrong result is the likeliest to hide another, however many targets the run has.

@@ -15,6 +15,7 @@ from fuzzer.engine.run.batches import run_batch
 
 _SEARCHED_CASES = 400
 _LARGEST_TILES = 4
+_MOST_PICKS = 256  # Several tuners multiply.
 
 
 def failures_near(runner: Runner, described: Description, case: Case, wait: bool) -> Iterator[Failure]:
@@ -25,12 +26,12 @@ def failures_near(runner: Runner, described: Description, case: Case, wait: bool
     def tried(near: Case) -> Iterator[Failure]:
         nonlocal picks
         for pick in itertools.count():
-            if pick == picks:
+            if pick == picks or (near is not case and time.monotonic() > deadline):
                 return
             # Half of a case's seed picks the config, and its lowest bit the poison.
             if picked := runner.fit(replace(near, seed=near.seed + 2 * pick), Edit()):
                 outcome = runner.run(picked, wait=wait)
-                picks = max(picks, outcome.tuner_configs)
+                picks = min(max(picks, outcome.tuner_configs), _MOST_PICKS)
                 tiles.update(outcome.tiles)
                 for fault in (*outcome.faults, *outcome.shadowed):
                     yield Failure(traits.bucket_of(fault, picked, outline, outcome.tiles), fault, picked)

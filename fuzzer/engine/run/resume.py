@@ -62,6 +62,7 @@ class _Resumer:
         if finding.investigated and is_current:
             dedup.reuse(finding, stored, failure.bucket)
             dedup.profile(self.runner, finding.id)  # A module that it imports may have changed.
+            dedup.look_for_worse(self.runner, failure.bucket)
         elif failure.fault in seen[1].faults:
             has_new_toolchain = (
                 finding.investigated and finding.backend == self.recorder.settings.name and not is_as_found
@@ -84,7 +85,9 @@ class _Resumer:
         for failure in comparison.unexplained:
             if not dedup.known.owner(failure.bucket):
                 check_health(self.runner.group)
-                dedup.add_failure(self.runner, failure, dedup.store_provisionally(self.runner, failure), True)
+                # The old bug must not take part, and it does if a process has run other cases.
+                runner = Runner(self.runner.group, self.runner.target, always_fresh=bool(stored.case.earlier))
+                dedup.add_failure(runner, failure, dedup.store_provisionally(self.runner, failure), True)
         if comparison.shows:
             dedup.taken.discard(finding.id)  # Other findings now explain the rest.
         if comparison.seen and self._is_as_found(finding, stored):

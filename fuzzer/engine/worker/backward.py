@@ -35,7 +35,7 @@ def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
         outputs = {}
     given = [each for name, each in inputs.items() if isinstance(each, Tensor) and name not in target.overwritten]
     builds_on_forward = not outputs or _holds_more_than(given, outputs.values())
-    _backward(tape, outputs)
+    _backward(tape, outputs, to_all_leaves=True)
     unreached = [name for name, gradient in tape.gradients.items() if gradient is None]
     return Passes(kept, tape.gradients, Backward(list(outputs), list(tape.gradients), unreached, builds_on_forward))
 
@@ -56,7 +56,8 @@ def _seedable(outputs: dict[str, Tensor], inputs: Mapping[str, Any]) -> dict[str
     return {name: output for name, output in outputs.items() if shapes[name] == output.shape}
 
 
-def _backward(tape: Tape, outputs: dict[str, Tensor]) -> None:
+def _backward(tape: Tape, outputs: dict[str, Tensor], to_all_leaves: bool = False) -> None:
+    """`to_all_leaves` is as `Tensor.backward` does it, which a reentrant checkpoint demands."""
     if not outputs:
         return
     upstream = tuple(_like(tape.inputs[upstream_name(name)], output) for name, output in outputs.items())
@@ -64,7 +65,13 @@ def _backward(tape: Tape, outputs: dict[str, Tensor]) -> None:
     # guards the launcher's allocations, as well as import SymPy.
     with torch.autograd.set_multithreading_enabled(False):
         torch.autograd.graph._engine_run_backward(
-            tuple(outputs.values()), upstream, False, False, (tape.anchor,), True, accumulate_grad=False
+            tuple(outputs.values()),
+            upstream,
+            False,
+            False,
+            () if to_all_leaves else (tape.anchor,),
+            True,
+            accumulate_grad=to_all_leaves,
         )
 
 

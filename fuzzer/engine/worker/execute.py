@@ -17,7 +17,7 @@ from fuzzer.cases.fitting import outline
 from fuzzer.corpus.records import Picture
 from fuzzer.engine.common import gradients
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import VARIES, Outcome
+from fuzzer.engine.common.messages import LATER, VARIES, Outcome, Symptom
 from fuzzer.engine.common.traits import dtypes_of, integers
 from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
 from fuzzer.engine.worker.outputs import ComparedOutputs
@@ -103,7 +103,7 @@ class _CaseRun:
         constants = (value for launch in execution.launches for value in launch.constants.values())
         outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
         outcome.tuner_configs = execution.tuner_configs
-        outcome.is_idle = not execution.launches and not self.case.broken and _has_elements(self.case)
+        outcome.is_idle = not execution.has_launched and not self.case.broken and _has_elements(self.case)
         faults = list(execution.faults)
         if self.case.broken:
             outcome.faults = faults_of_bad_call(self.case, execution)
@@ -142,10 +142,18 @@ class _CaseRun:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]
         outcome.faults, outcome.shadowed = _rank(faults, bool(poisoned))
+        outcome.shadowed += self._later_outputs(ranked, [*poisoned, *wrong])
         if self.target.gradients and not outcome.faults:
             outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
             outcome.caveats = gradients.caveats(self.case, self.compared.passes.seen)
         return outcome, execution
+
+    def _later_outputs(self, wrong: list[Fault], reported: list[Fault]) -> list[Fault]:
+        """They tell whether a known bug is still the only one."""
+        taken = {Symptom.of(as_of_first_item(fault, self.target)) for fault in reported}
+        later = (as_of_first_item(fault, self.target) for fault in wrong if fault.kind is Kind.MISMATCH)
+        distinct = {Symptom.of(fault): fault for fault in later if Symptom.of(fault) not in taken}
+        return [replace(fault, details={**fault.details, LATER: True}) for fault in distinct.values()]
 
     def picture(self, outcome: Outcome) -> Picture | None:
         """Of the output that the gravest fault names."""

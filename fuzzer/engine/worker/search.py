@@ -17,7 +17,7 @@ from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import FELL_BACK, Batch, BatchReport, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import FELL_BACK, LATER, Batch, BatchReport, Failure, Outcome, Symptom
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.planner import Planner
@@ -140,11 +140,11 @@ class _BatchRun:
                 self.report.awaited[first.seed] = first
             elif fault := check.result():
                 late[Symptom.of(fault)] = fault
-        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], bool(execution.launches))
+        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], execution.has_launched)
         self._learn(recipe, dtypes, outcome, execution)
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
-            faults = [*faults, *outcome.shadowed]
+            faults = [*faults, *(each for each in outcome.shadowed if LATER not in each.details)]
         reported = [fault for fault in faults if self._hit(case, fault, outcome, execution)]
         # When a background check finishes is a matter of timing, so it must not move the batch's end.
         for fault in late.values():

@@ -13,7 +13,7 @@ _CAVEATS = {
     Kind.RACE: _ONLY_EMULATOR + "On a card or a GPU the programs may happen not to collide, so it may pass there.",
     Kind.UNINITIALIZED: "The test fills fresh tensors with several bytes in turn. Unwritten memory inside a kernel, "
     "such as a masked load's other lanes, is filled only by the emulator, and with 0xFF alone.",
-    Kind.IMPRECISE: "This is advice: the result is right in absolute terms, but has lost digits that torch keeps.",
+    Kind.IMPRECISE: "This is advice: the result has lost low digits that torch keeps.",
     Kind.HANG: f"The launcher gets {HANG_SECONDS} s, so one that is only slow may pass.",
     Kind.LIMIT: "The limit is the Ascend chip's, so the test may pass on a GPU.",
 }

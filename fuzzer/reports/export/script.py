@@ -171,7 +171,9 @@ def _add_test(
     if may_autotune or explanation.is_flaky(finding):  # Only the first call runs an autotuner's trials.
         arguments.append(f"runs={_RUNS_IF_FLAKY if explanation.is_flaky(finding) else 2}")
     if inputs[:-1]:
-        arguments.append(f"earlier=({''.join(f'{_listed(each)},' for each in inputs[:-1])})")
+        calls = (f"({literal(call.seed)}, {_listed(each)})," for call, each in zip(case.earlier, inputs, strict=False))
+        arguments.append(f"earlier=({''.join(calls)})")
+    arguments += ["tuning=pick_config"] * may_autotune
     has_gradients = any(map(is_upstream, case.inputs)) or "gradients" in (declaration.keywords or ())
     steps.append(
         f"trial = {'Gradient' * has_gradients}Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})"
@@ -183,8 +185,7 @@ def _add_test(
         Kind.CRASH: f"in_own_process({check})",
         Kind.HANG: f"in_own_process({check}, seconds={explanation.HANG_SECONDS})",
     }.get(finding.kind, f"{check}()")
-    steps.append(f"with pick_config({literal(case.seed // 2)}):\n    {check}" if may_autotune else check)
-    body = _indented("\n".join(steps))
+    body = _indented("\n".join([*steps, check]))
     test = project.add(STANDALONE / "test.py", f"{_TEST_IMPORTS}\ndef {_test_name(finding)}():\n{body}\n")
     project.lend(test, aliases)
     return test

@@ -43,10 +43,10 @@ class GradientTrial(Trial):
 
     @torch.enable_grad()
     def call_launcher(self, inputs: dict[str, Any]) -> Any:
-        result, outputs, anchor = self.forward(self.launcher, inputs)
+        result, outputs = self.forward(self.launcher, inputs)
         kept = map_tensors(lambda each: copy_to_host(each.data), result)  # The backward pass may overwrite it.
         self.seeded = frozenset(outputs)
-        self.backward(outputs, inputs, anchor)
+        self.backward(outputs, inputs)
         return kept
 
     @torch.enable_grad()
@@ -57,8 +57,8 @@ class GradientTrial(Trial):
         torch.manual_seed(self.seed)
         # Autograd keeps copies, so that `x.copy_(x.sin())` has a gradient.
         with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
-            result, outputs, anchor = self.forward(self.reference, inputs)
-        self.backward({name: outputs[name] for name in outputs if name in (self.seeded or outputs)}, inputs, anchor)
+            result, outputs = self.forward(self.reference, inputs)
+        self.backward({name: outputs[name] for name in outputs if name in (self.seeded or outputs)}, inputs)
         return map_tensors(torch.Tensor.detach, result)
 
     def variables(self) -> list[str]:
@@ -74,8 +74,8 @@ class GradientTrial(Trial):
     def check_unchanged(self, before: dict[str, Any], after: dict[str, Any], exempt: list[str]) -> None:
         super().check_unchanged(before, after, [*exempt, *self.upstream()])
 
-    def forward(self, function: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, torch.Tensor], torch.Tensor]:
-        """The result, the outputs that have an upstream gradient, and the tensor at which a backward pass ends."""
+    def forward(self, function: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, torch.Tensor]]:
+        """The result, and the outputs that have an upstream gradient."""
         anchor, tracked = torch.zeros((), device="cpu", requires_grad=True), dict(inputs)
         for name in self.variables():
             inputs[f"{name}.grad"] = torch.zeros(inputs[name].shape, dtype=inputs[name].dtype, device="cpu")
@@ -93,15 +93,15 @@ class GradientTrial(Trial):
         outputs |= leaves("result", compared, detached=False)
         shapes = {name: getattr(inputs.get(f"upstream({name})"), "shape", None) for name in outputs}
         live = {name: each for name, each in outputs.items() if getattr(each, "requires_grad", False)}
-        return result, {name: each for name, each in live.items() if each.shape == shapes[name]}, anchor
+        return result, {name: each for name, each in live.items() if each.shape == shapes[name]}
 
-    def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any], anchor: torch.Tensor) -> None:
+    def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any]) -> None:
         with own_operators():
             given = [inputs[f"upstream({name})"].to(each.device) for name, each in outputs.items()]
             upstream = [in_dtype(one, each.dtype) for one, each in zip(given, outputs.values(), strict=True)]
         if outputs:  # `torch.autograd.grad` would turn off the mode that watches allocations.
             run = torch.autograd.graph._engine_run_backward
-            run(tuple(outputs.values()), tuple(upstream), False, False, (anchor,), True, accumulate_grad=False)
+            run(tuple(outputs.values()), tuple(upstream), False, False, (), True, accumulate_grad=True)
 
     def left_open(self, name: str, expected: torch.Tensor, result: Any) -> torch.Tensor | bool:
         """Where a gradient is not defined. If a nudge of the inputs makes it jump anywhere, that is all of it."""

@@ -28,6 +28,9 @@ def in_own_process(check: Callable[[], None], seconds: float | None = None) -> N
     assert ended, f"the launcher's process ended with status {child.returncode}:\n{child.stderr[-4000:]}"
 
 
+_winners: dict[int, dict[object, object]] = {}  # By the tuner's ID.
+
+
 class _AboutToTime(BaseException):
     """Leaves a tuner's own code. It has the configs that are left after pruning."""
 
@@ -38,23 +41,27 @@ def pick_config(pick: int) -> Iterator[None]:
 
     A library's tuner would store those timings, so Triton's own code takes over from it, with a cache in memory.
     """
-    tritons_run, caches = triton.runtime.Autotuner.run, dict[int, dict[object, object]]()
+    tritons_run, picks = triton.runtime.Autotuner.run, dict[int, int]()
 
     def run_once(launch: Callable[[], object], quantiles: object) -> list[float]:
         launch()
         return [1.0] * 3
 
     def run(tuner: Any, own_run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        nonlocal pick
+
         def stop(arguments: Any) -> None:
             raise _AboutToTime(*type(tuner).prune_configs(tuner, arguments))
 
-        cache = caches.setdefault(id(tuner), {})
+        cache = _winners.setdefault(id(tuner), {})
         with mock.patch.multiple(tuner, create=True, cache=cache, cache_results=False, do_bench=run_once):
             try:
                 with mock.patch.object(tuner, "prune_configs", stop):
                     return own_run(tuner, *args, **kwargs)
             except _AboutToTime as left:
-                first = pick % max(len(left.args), 1)
+                if len(left.args) > 1 and id(tuner) not in picks:  # Each takes the next digit.
+                    picks[id(tuner)], pick = pick, pick // len(left.args)
+                first = picks.get(id(tuner), 0) % max(len(left.args), 1)
                 configs = [*left.args[first:], *left.args[:first]]
             with mock.patch.multiple(tuner, configs=configs, prune_configs=lambda arguments: configs):
                 return tritons_run(tuner, *args, **kwargs)

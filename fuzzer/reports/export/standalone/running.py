@@ -45,7 +45,8 @@ class Trial(NamedTuple):
     runs: int = 1
     wrong: WrongElement | None = None
     wrong_dtype: tuple[str, str] | None = None
-    earlier: tuple[dict[str, Any], ...] = ()  # The inputs of the calls that must come first.
+    earlier: tuple[tuple[int, dict[str, Any]], ...] = ()  # The seeds and inputs of the calls that must come first.
+    tuning: Callable[[int], Any] = contextlib.nullcontext
 
     def check(self) -> None:
         first: dict[str, Any] = {}
@@ -72,10 +73,10 @@ class Trial(NamedTuple):
                     require(still, name, each, first[name], "but with other bytes in unwritten memory it was")
 
     def call_earlier(self, fill: int) -> None:
-        for stored in self.earlier:
+        for seed, stored in self.earlier:
             memory = self.memory(fill)
             with contextlib.suppress(Exception):  # Only what it leaves behind matters.
-                self._replace(inputs=stored).launch(make_inputs(stored, memory.place, DEVICE), memory)
+                self._replace(seed=seed, inputs=stored).launch(make_inputs(stored, memory.place, DEVICE), memory)
 
     def check_refusal(self) -> None:
         self.call_earlier(self.fills[0])
@@ -91,7 +92,7 @@ class Trial(NamedTuple):
 
     def launch(self, inputs: dict[str, Any], memory: Memory) -> Any:
         torch.manual_seed(self.seed)
-        with memory.allocating(), default_device():
+        with memory.allocating(), default_device(), self.tuning(self.seed // 2):
             try:
                 result = self.call_launcher(inputs)
             except SystemExit as error:

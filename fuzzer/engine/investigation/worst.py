@@ -1,0 +1,37 @@
+"""Looks near a case that gave advice for one in which the same kernel has lost more than low digits."""
+
+import itertools
+import time
+from collections.abc import Iterator
+
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit, Outline
+from fuzzer.engine.common import traits
+from fuzzer.engine.common.messages import Failure
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.faults import Kind
+
+_SECONDS = 3.0
+_ROWS = 32  # Enough for a bias to stand out from rounding, and for a rare row to be among them.
+_SCALES = (1, 8, 64)
+
+
+def mismatch_near(runner: Runner, outline: Outline, case: Case) -> Failure | None:
+    deadline = time.monotonic() + _SECONDS
+    for near in itertools.takewhile(lambda _: time.monotonic() < deadline, _neighbours(runner, outline, case)):
+        outcome = runner.run(near)
+        if fault := next((each for each in outcome.faults if each.kind is Kind.MISMATCH), None):
+            return Failure(traits.bucket_of(fault, near, outline, outcome.tiles), fault, near)
+    return None
+
+
+def _neighbours(runner: Runner, outline: Outline, case: Case) -> Iterator[Case]:
+    """Each size grows in turn while the others stay small, since an error such as n - 1 for n shrinks with its size."""
+    sizes = traits.integers(case, outline)
+    edits = [{name: max(size, _ROWS)} for name, size in sizes.items()]
+    edits += [{name: _ROWS, other: 2} for name, other in itertools.permutations(sizes, 2)]
+    shapes = list(filter(None, (runner.fit(case, Edit({**edit})) for edit in edits))) or [case]
+    for seed, scale in enumerate(_SCALES):
+        for shape in shapes:
+            for values in (traits.randomized(shape, seed, scale), traits.perturbed(shape, scale)):
+                yield from filter(None, [runner.fit(shape, Edit(values))])
