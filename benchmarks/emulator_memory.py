@@ -46,7 +46,7 @@ def main() -> int:
         from fuzzer.backends.emulator.driver import LimitChecker
 
         def launch(columns: int, block: int) -> None:
-            softmax[(2,)](torch.ones(2, columns), torch.empty(2, columns), columns, block)
+            softmax[(2,)](torch.ones(2, columns, device="npu"), torch.empty(2, columns, device="npu"), columns, block)
 
         launches = stays_flat("launches", options.launches, lambda number: launch(2 + number % 62, 64))
         # The check of limits runs in other processes, and would take most of the time.

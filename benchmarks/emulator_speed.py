@@ -36,13 +36,13 @@ def best_seconds(run: Callable[[], object]) -> float:
     return min(times)
 
 
-def time_workloads() -> dict[str, tuple[str, float, float]]:
+def time_workloads(device: str) -> dict[str, tuple[str, float, float]]:
     import torch
     from emulator_workloads import workloads
 
     torch.set_num_threads(1)
     rows = {}
-    for name, workload in workloads().items():
+    for name, workload in workloads(device).items():
         workload.launch()
         torch.testing.assert_close(workload.out, workload.reference(), rtol=1e-3, atol=1e-3)
         rows[name] = workload.shape, best_seconds(workload.launch), best_seconds(workload.reference)
@@ -54,7 +54,7 @@ def interpret(upstream: str) -> tuple[str, dict[str, tuple[str, float, float]]]:
     sys.path.insert(0, upstream)
     import triton
 
-    return triton.__version__, time_workloads()
+    return triton.__version__, time_workloads("cpu")
 
 
 def cpu_seconds() -> float:
@@ -70,7 +70,7 @@ def time_first_launches() -> tuple[float, float, float]:
 
     from fuzzer.backends.emulator import compiler, driver
 
-    x, out = torch.randn(1, 8), torch.zeros(1, 8)
+    x, out = torch.randn(1, 8).npu(), torch.zeros(1, 8).npu()
     softmax[(1,)](x, out, 8, 8)
 
     def median(run: Callable[[int], object], blocks: range) -> float:
@@ -103,7 +103,7 @@ def main() -> int:
         os.environ[toolchain.CACHE_VARIABLE] = cache
         selection.load(Settings("emulator"))
         front_end, whole, warm = time_first_launches()
-        emulated = time_workloads()
+        emulated = time_workloads("npu")
     print(
         f"| Kernel | Size | Triton {version} interpreter, ms | Emulator, ms | Speed-up | torch, ms |\n{'| --- ' * 6}|"
     )

@@ -84,13 +84,13 @@ def attention(q, k, v, out, length, scale, BLOCK: tl.constexpr, HEAD: tl.constex
     tl.store(out + own, mixed / total[:, None])
 
 
-def workloads() -> dict[str, Workload]:
+def workloads(device: str) -> dict[str, Workload]:
     torch.manual_seed(0)
     functional = torch.nn.functional
-    x, y, rows = (torch.randn(256, 1000) for _ in range(3))
-    gain, shift = torch.randn(2, 1000).unbind()
-    a, b, product = (torch.randn(256, 256) for _ in range(3))
-    q, k, v, mixed = (torch.randn(1, 2, 256, 64) for _ in range(4))
+    x, y, rows = (torch.randn(256, 1000, device=device) for _ in range(3))
+    gain, shift = torch.randn(2, 1000, device=device).unbind()
+    a, b, product = (torch.randn(256, 256, device=device) for _ in range(3))
+    q, k, v, mixed = (torch.randn(1, 2, 256, 64, device=device) for _ in range(4))
     return {
         "add": Workload("256,000", lambda: add[(250,)](x, y, rows, x.numel(), 1024), rows, lambda: x + y),
         "softmax": Workload("256 x 1000", lambda: softmax[(256,)](x, rows, 1000, 1024), rows, lambda: x.softmax(1)),
