@@ -57,10 +57,10 @@ class Tape:
         written = {name: self.inputs[name] for name in self.target.writes if self.inputs[name] is not None}
         for name, tensor in written.items():
             # What a launcher returns of a written input is on the graph, even if it did not call `mark_dirty`.
-            written[name] = next((leaf for _, leaf in _tensors("", result) if _is_same_view(leaf, tensor)), tensor)
+            written[name] = next((leaf for _, leaf in named_tensors("", result) if _is_same_view(leaf, tensor)), tensor)
         if self.target.compare:
             result = self._compared(self.target.compare, result)
-        found = {**written, **dict(_tensors("result", result))}
+        found = {**written, **dict(named_tensors("result", result))}
         return {name: each for name, each in found.items() if each.requires_grad and each.dtype in DIFFERENTIABLE}
 
     def _compared(self, compare: Function, result: object) -> object:
@@ -73,12 +73,12 @@ class Tape:
             raise TargetError(f"compare raised {describe_error(error)}") from error
 
 
-def _tensors(name: str, value: object) -> Iterator[tuple[str, Tensor]]:
+def named_tensors(name: str, value: object) -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield name, value
     elif isinstance(value, dict | tuple | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _tensors(f"{name}[{key!r}]", part)
+            yield from named_tensors(f"{name}[{key!r}]", part)
 
 
 def _is_same_view(one: Tensor, other: Tensor) -> bool:

@@ -30,6 +30,18 @@ PAIR = dict(reference="lambda x: (-x, -x)", value="v")
 HARMFUL["second_output"] = tuple(dict(PAIR, result=f"launch_second_output(x), {it}") for it in ("-x", "x"))
 HARMLESS["both_outputs"] = (dict(PAIR, result="launch_both_outputs(x), x + 0"),) * 2
 HARMFUL["lower_limit"] = tuple(dict(sizes="2, 9", block=f", BLOCK=32 if len(x) < {size} else 65536") for size in (9, 3))
+HARMFUL["behind_a_dtype"] = tuple(dict(value=it, result="launch_behind_a_dtype(x).double()") for it in ("-v", "v"))
+HARMFUL["in_new_sizes"] = (
+    dict(stored="n - (n == 32)", sizes="2, 40"),
+    dict(stored="tl.minimum(n, 40) - (n == 32)", sizes="2, 400"),
+)
+HARMLESS["reordered"] = tuple(
+    dict(grid="(1,)", block="", tuner=f"@triton.autotune([triton.Config(dict(BLOCK=b)) for b in {blocks}], key=[])")
+    for blocks in ((32, 256), (512, 256, 32))
+)
+HARMLESS["reworded_error"] = tuple(
+    dict(result=f"launch_reworded_error(x if len(x) < 99 else {it}.pop())") for it in ("[]", "list()")
+)
 IMPORTED = "from library import launch_imported\n" + declaration("imported")
 
 

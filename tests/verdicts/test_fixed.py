@@ -21,6 +21,7 @@ EDITS = {
     "moved_limit": (dict(value="-tl.minimum(v, 4.0)"), dict(value="-tl.minimum(v, 40.0)")),
     "now_overreads": (dict(value="v"), dict(loaded="n + 1")),
     "now_raises": (dict(value="v"), dict(result="1 / 0")),
+    "other_form": (dict(grid="(1,)"), dict(grid="(1,)", block=", BLOCK=128", fresh=".new_empty(len(x))")),
     "removed": (dict(value="v"), None),
 }
 
@@ -56,4 +57,5 @@ def test_a_case_that_fails_in_another_way_exits_1_and_a_removed_target_is_no_err
     assert replayed.code == 1 and "no longer has a target" in replayed.only("removed")["error"]
     for name in ("now_overreads", "now_raises"):
         assert replayed.only(name)["status"] == "new" and "may hide it" in replayed.only(name)["remark"]
+    assert replayed.only("other_form")["status"] == "new" and "still fails" in replayed.only("other_form")["remark"]
     assert project.call("replay", found["now_overreads"]).code == 1

@@ -34,6 +34,13 @@ class Request(Generic[Answer]):
         return replace(self, target=self.target._replace(path=path)) if hasattr(self, "target") else Load(path)
 
 
+@dataclass(frozen=True)
+class GlobalState(Request[str]):
+    """Imports the file, and answers with all that has been changed for the whole process, or "" if nothing has."""
+
+    path: Path
+
+
 class Address(NamedTuple):
     """Where a worker finds a target."""
 

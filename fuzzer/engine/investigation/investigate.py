@@ -32,6 +32,9 @@ _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everythin
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
 _VALUE_TRIES_WITH_EARLIER_CALLS = 12
 _SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first cross-check.
+_ONLY_AFTER_OTHER_CALLS = (
+    "it passes in a new process, so the cause may be state that another target's calls left behind"
+)
 
 
 class Identity(NamedTuple):
@@ -262,6 +265,13 @@ class Investigation:
                     return True
         return False
 
+    def _needs_used_process(self, case: Case, fault: Fault) -> bool:
+        """With the same compiled kernels, a new process passes. So the compiler's output is not the cause."""
+        if self.recurrence.returns or fault.blame is not Blame.UNKNOWN:
+            return False
+        outcomes = (self.runner.run(case, fresh=True) for _ in range(max(self.probe.tries, 2)))
+        return all(self.probe.symptom not in map(Symptom.of, (*each.faults, *each.shadowed)) for each in outcomes)
+
     def _conclusion(
         self,
         shrinker: Shrinker,
@@ -288,6 +298,9 @@ class Investigation:
                 return conclusion
             else:
                 self.recurrence = try_cold(self.probe, case, self.recurrence)
+                if attribution.blame is Blame.COMPILER and self._needs_used_process(case, fault):
+                    attribution = Attribution(Blame.UNKNOWN, _ONLY_AFTER_OTHER_CALLS)
+                    identity = identity._replace(blame=Blame.UNKNOWN)
         self.probe.renew()
         is_costly = self.probe.is_cold or fault.fatal or case.earlier
         around = Survey() if is_costly else survey(self.probe, self.outline, case, self.seen_first)

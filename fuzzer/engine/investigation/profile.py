@@ -5,14 +5,17 @@ finding's *profile* records what the target did on some fixed cases while it had
 others were wrong. If a case now does worse, or is wrong in another way, the old bug does not explain it.
 """
 
+import ast
+import itertools
 import math
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
+from fuzzer.backends.sites import nodes_around
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import fingerprint
@@ -32,7 +35,8 @@ _VARIED_ONE_IN = 4
 _GROWTHS, _SCALES = (0, 1, 6, 31, 70, 200), (1, 30, 0.01, 1000)
 # An edit that only rounds differently moves a few elements over their allowance, and an error by a little.
 _MORE_WRONG, _OTHER_ERROR, _LEAST_ERROR = 1.25, 0.1, 0.002
-_ENTRY = re.compile(r"(\w+):(\d+):(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
+_MOST_PICKS = 16
+_ENTRY = re.compile(r"(\w+):(\d+):(-?\d+(?:\.\d+)?(?:e[-+]\d+)?):(\d+\.\d+)")
 
 
 class _Extent(NamedTuple):
@@ -40,14 +44,21 @@ class _Extent(NamedTuple):
 
     wrong: float  # Elements.
     error: float  # The worst, relative to the larger of the two values. -1 if either is not finite.
+    share: float  # Of the outputs' elements, the wrong ones.
 
     @classmethod
-    def of(cls, fault: Fault) -> "_Extent":
+    def of(cls, fault: Fault, outcome: Outcome | None = None) -> "_Extent":
         wrong, error = fault.details.get("wrong"), 0.0
         if "allowance" in fault.details:
             got, expected = (float(cast("str | float", fault.details[side])) for side in ("got", "expected"))
             error = abs(got - expected) / (max(abs(got), abs(expected)) or 1) if math.isfinite(got - expected) else -1
-        return cls(wrong if isinstance(wrong, int) else 0, error)
+        count = wrong if isinstance(wrong, int) else 0
+        return cls(count, error, count / outcome.outputs if outcome and outcome.outputs else 1)
+
+    def exceeds(self, others: list["_Extent"]) -> bool:
+        """Whether more is wrong than in any of them, both in number and in proportion."""
+        most, largest = max(each.wrong for each in others), max(each.share for each in others)
+        return self.wrong > _MORE_WRONG * most > 0 and self.share > _MORE_WRONG * largest
 
     def departs_from(self, old: "_Extent") -> bool:
         has_spread = bool(old.wrong) and self.wrong > _MORE_WRONG * old.wrong
@@ -68,13 +79,14 @@ class Profiler:
         self._key = _key(stored.fault)
 
     def record(self, known: dict[str, str]) -> dict[str, str]:
-        """By each case's fingerprint, its faults as KEY:WRONG:ERROR. What is `known` stays."""
+        """By each case's fingerprint, its faults as KEY:WRONG:ERROR:SHARE. What is `known` stays."""
         profile, deadline = dict(known), time.monotonic() + _SECONDS
         for count, (name, case) in enumerate(self._cases()):
             if count >= _LEAST_CASES and time.monotonic() > deadline:
                 break
-            if name not in profile and not (outcome := self._run(case)).skipped:
-                profile[name] = " ".join(map(self._entry, (*outcome.faults, *outcome.shadowed)))
+            if name not in profile:
+                outcome = self._worst(case)[1]
+                profile[name] = " ".join(self._entry(each, outcome) for each in (*outcome.faults, *outcome.shadowed))
         return profile
 
     def compare(self, is_flaky: bool) -> Comparison:
@@ -82,12 +94,14 @@ class Profiler:
         profile, found = self.stored.profile, Comparison()
         changed: list[Failure] = []
         failing, own = 0, self._entry(self.stored.fault)
-        for index, (name, case) in enumerate(self._cases()):
+        unknown: dict[int, Case] = {}
+        for index, (name, drawn) in enumerate(self._cases()):
             if index and not profile:
                 break
             if name not in profile and (index or name != _name(self.stored.case)):
+                unknown[index] = drawn
                 continue
-            before, outcome = _parsed(profile.get(name, own)), self._run(case)
+            before, (case, outcome) = _parsed(profile.get(name, own)), self._worst(drawn)
             if not index:
                 self._follow_renaming(outcome)
             failing += self._key in before
@@ -108,7 +122,21 @@ class Profiler:
                 break
         found.unexplained.sort(key=lambda each: each.case.elements)
         found.unexplained += changed if len(changed) >= min(2, failing) else []
+        if min(unknown, default=CASES) < _LEAST_CASES and not (
+            found.unexplained or is_flaky
+        ):  # The specs have changed.
+            found.unexplained = self._beyond_profile(unknown.values())
         return found
+
+    def _beyond_profile(self, cases: Iterable[Case]) -> list[Failure]:
+        """Nothing says how these did before. One is new if it does much worse than any that the profile has."""
+        known = [extent for entries in self.stored.profile.values() if (extent := _parsed(entries).get(self._key))]
+        deadline, worse = time.monotonic() + _SECONDS, []
+        for case, outcome in map(self._worst, itertools.takewhile(lambda _: time.monotonic() < deadline, cases)):
+            for fault in outcome.faults if known else ():
+                if Symptom.of(fault) == self.symptom and _Extent.of(fault, outcome).exceeds(known):
+                    worse.append(Failure(traits.bucket_of(fault, case, self.outline, outcome.tiles), fault, case))
+        return worse if len(worse) > 1 else []
 
     def _of_interest(self, outcome: Outcome, is_known: bool) -> list[Fault]:
         """The finding's own fault, and those that it hides from the search."""
@@ -120,11 +148,7 @@ class Profiler:
         """A signature may hold a statement or a function's name, which an edit can reword with no other effect."""
         old = self.stored.fault
         if old.site and self.symptom not in map(Symptom.of, outcome.faults):
-            alike = (
-                each for each in outcome.faults if each.site and (each.kind, each.details) == (old.kind, old.details)
-            )
-            said = old.summary.rpartition(": ")[2]
-            self.symptom = next((Symptom.of(each) for each in alike if each.summary.endswith(said)), self.symptom)
+            self.symptom = next((Symptom.of(each) for each in outcome.faults if _is_reworded(old, each)), self.symptom)
 
     def _cases(self) -> Iterator[tuple[str, Case]]:
         case = self.stored.case
@@ -145,6 +169,13 @@ class Profiler:
             grown, Edit(traits.randomized(grown, turn, _SCALES[turn % len(_SCALES)], True))
         )
 
+    def _worst(self, case: Case) -> tuple[Case, Outcome]:
+        """Among the autotuners' picks, so that the order and the number of their configs do not matter."""
+        runs = [(case, self._run(case))]
+        for pick in range(1, min(runs[0][1].tuner_configs, _MOST_PICKS)):
+            runs.append((other := replace(case, seed=case.seed + 2 * pick), self._run(other)))
+        return max(runs, key=lambda run: max(map(_gravity, run[1].faults), default=()))
+
     def _run(self, case: Case) -> Outcome:
         """A launcher that keeps state gets each case in a new process."""
         wait, fresh = self.symptom.kind in BACKGROUND_KINDS, bool(self.stored.case.earlier)
@@ -157,8 +188,23 @@ class Profiler:
     def _key_of(self, fault: Fault) -> str:
         return self._key if Symptom.of(fault) == self.symptom else _key(fault)
 
-    def _entry(self, fault: Fault) -> str:
-        return "{}:{:.0f}:{:.4g}".format(self._key_of(fault), *_Extent.of(fault))
+    def _entry(self, fault: Fault, outcome: Outcome | None = None) -> str:
+        return "{}:{:.0f}:{:.4g}:{:.6f}".format(self._key_of(fault), *_Extent.of(fault, outcome))
+
+
+def _gravity(fault: Fault) -> tuple[object, ...]:
+    return fault.kind is not Kind.IMPRECISE, _key(fault), _Extent.of(fault)
+
+
+def _is_reworded(old: Fault, new: Fault) -> bool:
+    if not (old.site and new.site and old.kind is new.kind):
+        return False
+    functions = [node for node in nodes_around(new.site.file, new.site.line) if isinstance(node, ast.FunctionDef)]
+    parameters = {each.arg for node in functions for each in node.args.args}
+    renamed = {"argument": None} if old.details.get("argument") not in parameters else {}
+    is_same_raise = old.kind is Kind.EXCEPTION and old.site.function == new.site.function
+    says_the_same = is_same_raise or new.summary.endswith(old.summary.rpartition(": ")[2])
+    return says_the_same and old.details | renamed == new.details | renamed
 
 
 def _name(case: Case) -> str:
@@ -170,4 +216,4 @@ def _key(fault: Fault) -> str:
 
 
 def _parsed(entries: str) -> dict[str, _Extent]:
-    return {key: _Extent(float(wrong), float(error)) for key, wrong, error in _ENTRY.findall(entries)}
+    return {key: _Extent(*map(float, numbers)) for key, *numbers in _ENTRY.findall(entries)}

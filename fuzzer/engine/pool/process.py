@@ -18,7 +18,7 @@ from fuzzer.backends.interface import Settings
 from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
-from fuzzer.engine.common.messages import Answer, Outcome, Request
+from fuzzer.engine.common.messages import Answer, GlobalState, Outcome, Request
 from fuzzer.engine.pool.clock import PhaseClock
 from fuzzer.engine.pool.forkserver import Child, ForkServer
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
@@ -92,6 +92,8 @@ class LocalWorker:
         self.heartbeat = Heartbeat(self._heartbeat_file)
         self._child: Child | None = None
         self._environment: dict[str, str] = {}
+        self._states: dict[Path, str] = {}  # By file, the `GlobalState` that it leaves.
+        self._imported: list[Path] = []  # By this process.
 
     def environment(self) -> dict[str, str]:
         if not self._environment:
@@ -103,20 +105,33 @@ class LocalWorker:
         limits = {Phase.LAUNCHING: timeout, Phase.COMPILING: request.compile_seconds}
         answer: Answer
         try:
-            answer = self._exchange(self._start(), request, limits)
+            answer = self._exchange(self._start_for(request.file), request, limits)
         except Died as death:
             # It comes from the system or a person as a rule. Where the case itself is the cause, it comes again.
             if death.cause not in ("SIGKILL", "SIGTERM"):
                 raise
-            answer = self._exchange(self._start(), request, limits)
+            answer = self._exchange(self._start_for(request.file), request, limits)
         return answer
 
     def retire(self) -> int:
         child, self._child = self._child, None
         return self.fork_server.end(child) if child else 0
 
+    def _start_for(self, file: Path | None) -> Child:
+        """A file that changes torch's defaults or operators gets a process to itself."""
+        if file is None or file.is_relative_to(Path(__file__).parent):
+            return self._start()
+        if self._imported and (state := self._states[self._imported[-1]]) and self._states.get(file) != state:
+            self.retire()
+        child = self._start()
+        if file not in self._imported:
+            self._states[file] = self._exchange(child, GlobalState(file), {})
+            self._imported.append(file)
+        return child
+
     def _start(self) -> Child:
         if self._child is None:
+            self._imported.clear()
             while not self.fork_server.is_ready(_POLL_SECONDS):
                 if self.stop.is_set():
                     raise Stopped

@@ -18,7 +18,7 @@ from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.kernel_symptoms import as_failure
-from fuzzer.engine.common.messages import Address, Description, Symptom
+from fuzzer.engine.common.messages import LATER, Address, Description, Symptom
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     COLD,
@@ -177,23 +177,36 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
 def _search_nearby(
     runner: Runner, described: Description, corpus: Corpus, passed: Replayed, reproducer: Reproducer
 ) -> Replayed:
-    """A failure there is this finding's unless another finding, which still shows, explains it."""
+    """A failure there may be this bug in a new form, unless another finding, which still shows, explains it."""
     finding, state = passed.finding, traits.Trait.EARLIER_CALL
 
     @cache
     def explanations() -> list[tuple[Symptom, set[str]]]:
         others = [each for each in corpus.known(finding.file, finding.target) if each[0].id != finding.id]
         showing = [each for each in others if each[0].investigated and see_again(runner, *each, is_expected=True)]
-        return [(Symptom.of(stored.fault), set(other.needs)) for other, stored in showing]
+        # One bug often has several symptoms.
+        faults = [(other, runner.run(stored.case), stored.fault) for other, stored in showing]
+        return [
+            (Symptom.of(each), set(other.needs))
+            for other, now, own in faults
+            for each in (own, *now.faults, *now.shadowed)
+        ]
 
     wait = reproducer.fault.kind in BACKGROUND_KINDS
+    verdict = replace(passed, remark=f"{passed.remark}, and so do the cases near it")
     for bucket, fault, case in failures_near(runner, described, reproducer.case, wait):
         present = {*bucket.traits, state}
         is_alike = _is_same(finding, reproducer.fault, fault) and set(finding.needs) <= present
-        if is_alike and not any(symptom == bucket.symptom and needs <= present for symptom, needs in explanations()):
+        is_minor = Kind.IMPRECISE in (fault.kind, finding.kind) or LATER in fault.details or finding.file == GENERATED
+        if (is_minor or verdict.is_hidden) and not is_alike:
+            continue
+        if not any(symptom == bucket.symptom and needs <= present for symptom, needs in explanations()):
             remark = f"its stored case passes, but it still fails with {describe_case(case)}: {fault.summary}"
-            return Replayed(finding, passed.backend, True, remark)
-    return replace(passed, remark=f"{passed.remark}, and so do the cases near it")
+            if is_alike:
+                return Replayed(finding, passed.backend, True, remark)
+            remark += "; if that is another bug, `npufuzz run` will record it"
+            verdict = Replayed(finding, passed.backend, remark=remark, is_hidden=True)
+    return verdict
 
 
 def _is_same(finding: Finding, stored: Fault, now: Fault) -> bool:

@@ -20,7 +20,7 @@ from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import LATER, VARIES, Outcome, Symptom
 from fuzzer.engine.common.traits import dtypes_of, integers
 from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
-from fuzzer.engine.worker.outputs import ComparedOutputs
+from fuzzer.engine.worker.outputs import ComparedOutputs, conform
 from fuzzer.errors import ReferenceRaised, TargetError, Unsupported
 from fuzzer.faults import Blame, Fault, Kind, Manner
 from fuzzer.oracle.gradients import judge_with_gradients
@@ -142,11 +142,18 @@ class _CaseRun:
             wrong = [replace(fault, details={**fault.details, VARIES: True}) for fault in wrong]
         faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]
         outcome.faults, outcome.shadowed = _rank(faults, bool(poisoned))
-        outcome.shadowed += self._later_outputs(ranked, [*poisoned, *wrong])
+        outcome.shadowed += self._later_outputs([*ranked, *self._values_behind(verdict, got)], [*poisoned, *wrong])
         if self.target.gradients and not outcome.faults:
             outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
             outcome.caveats = gradients.caveats(self.case, self.compared.passes.seen)
         return outcome, execution
+
+    def _values_behind(self, verdict: Verdict, got: Outputs) -> list[Fault]:
+        """The wrong values of outputs that have the wrong dtype or shape, once that is put right."""
+        conformed = conform(got, verdict.faults)
+        return (
+            [] if conformed is got else [each for each in self._judge(conformed).faults if each.manner is Manner.VALUES]
+        )
 
     def _later_outputs(self, wrong: list[Fault], reported: list[Fault]) -> list[Fault]:
         """They tell whether a known bug is still the only one."""

@@ -1,5 +1,7 @@
 """Gathers what is compared of a case, from the launcher's side and from the reference's."""
 
+import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,12 +10,15 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzzer.backends.interface import Execution
+from fuzzer.cases.autograd import named_tensors
 from fuzzer.cases.case import Alias, Case, TensorData, gradient_name, is_upstream
 from fuzzer.cases.copies import host_copies, kept_for_compare
 from fuzzer.cases.storage import as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
+from fuzzer.cases.transfers import map_tensors
 from fuzzer.dtypes import Array, bits
 from fuzzer.engine.worker.backward import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
+from fuzzer.faults import Fault, Manner
 from fuzzer.oracle.structure import narrowed
 from fuzzer.oracle.verdict import Outputs
 from fuzzer.targets.loading import describe_error
@@ -137,3 +142,16 @@ def _is_view_of(value: object, tensors: list[torch.Tensor]) -> bool:
     if isinstance(value, tuple | list):
         return all(_is_view_of(part, tensors) for part in value)
     return isinstance(value, torch.Tensor) and any(share_memory(value, tensor) for tensor in tensors)
+
+
+def conform(got: Outputs, faults: list[Fault]) -> Outputs:
+    """With the dtypes that the faults call for, and the shapes if they have as many elements."""
+    tensors = {name: leaf for key, value in got.items() for name, leaf in named_tensors(key, value)} if faults else {}
+    changed = {}
+    for fault in faults:
+        tensor, expected = tensors.get(str(fault.details.get("output"))), str(fault.details.get("expected"))
+        if tensor is not None and fault.manner is Manner.DTYPE and not tensor.is_complex():
+            changed[id(tensor)] = tensor.to(getattr(torch, expected))
+        elif tensor is not None and fault.manner is Manner.SHAPE and math.prod(json.loads(expected)) == tensor.numel():
+            changed[id(tensor)] = tensor.reshape(json.loads(expected))
+    return map_tensors(lambda tensor: changed.get(id(tensor), tensor), got) if changed else got

@@ -28,12 +28,13 @@ from fuzzer.engine.common.messages import (
     DrawSmall,
     Expand,
     Fit,
+    GlobalState,
     Load,
     Outcome,
     Request,
     Run,
 )
-from fuzzer.engine.worker import generated
+from fuzzer.engine.worker import generated, global_state
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.search import Search
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
@@ -53,7 +54,7 @@ class Service:
         self.search = Search(self.executor, self.heartbeat, limits)
         sys.meta_path.insert(0, self.heartbeat)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
-        self.loader = Loader()
+        self.loader, self._clean_state = Loader(), global_state.snapshot()
         self._folder = heartbeat_file.parent
         self._described: dict[Path, list[Description]] = {}
 
@@ -63,6 +64,9 @@ class Service:
                 if path not in self._described:
                     self._described[path] = self._describe(path)
                 return self._described[path]
+            case GlobalState(path):
+                self.loader.load(path)
+                return global_state.changes(self._clean_state, path)
             case Batch(address):
                 return self.search.run_batch(self._target(address), request)
             case AwaitChecks(address, awaited, deadline):

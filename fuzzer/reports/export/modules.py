@@ -202,6 +202,11 @@ class Project:
         files = (file for place in places for file in (place / "__init__.py", place.parent / f"{place.name}.py"))
         return next((self.read(file) for file in files if file.is_file() and file != importer.path), None)
 
+    def imported_module(self, importer: Module, each: Import) -> Module | None:
+        """The neighbour that an import runs, or None for a library."""
+        member = each.member and self.neighbour(importer, f"{each.module}.{each.member}".lstrip("."), each.level)
+        return member or self.neighbour(importer, each.module, each.level)
+
     def folder_of(self, library: str) -> Path | None:
         """Where it is, if it is in the project and so may not be installed."""
         return next((at for at in self.folders if (at / library).is_dir() or (at / f"{library}.py").is_file()), None)

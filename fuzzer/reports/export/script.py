@@ -79,6 +79,10 @@ def build(
     test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=False)
     selection = Selection(project, declarations, [*declaration.statements, *test.statements])
     libraries = Flattening(project, selection, selection.modules_under(test, set())).libraries
+    effects = [
+        each for each in selection.unused_imports if not (each.level or project.imported_module(project.main, each))
+    ]
+    libraries = list(dict.fromkeys([*libraries, *(each.library for each in effects if each.library != "torch_npu")]))
     if libraries or any("autotune" in each.text for each in selection.uses if not each.module.is_ours):
         test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=True)
         selection = Selection(project, declarations, [*declaration.statements, *test.statements])
@@ -88,6 +92,7 @@ def build(
     for name in declaration.names:  # A reference may be a neighbour's, and used nowhere else.
         if isinstance(symbol := project.resolve(project.main, name), Symbol) and isinstance(symbol.owner, Module):
             subject += selection.modules_under(symbol.owner, seen)
+    subject += [module for each in selection.registrars for module in selection.modules_under(each, seen)]
     support = selection.modules_under(test, seen)[:-1]
     theirs = [module for module in subject if not module.is_ours]
     ours = [module for module in subject if module.is_ours]
@@ -108,6 +113,7 @@ def build(
         flat.imports({"triton", "torch_npu"}),
         places.helper,
         "\n".join(f"{system}.path.append({home})  # In case it is not installed." for home in homes),
+        "\n".join(f"{each.spelt(each.name)}  # For its effects." for each in effects if each.origin != "torch_npu"),
         *(_section(_title(module), code[module]) for module in subject),
         _section("The test", code[test]),
         _section("How the test runs and judges it", "\n\n\n".join(filter(None, map(code.get, support)))),

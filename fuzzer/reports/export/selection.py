@@ -1,11 +1,16 @@
 """Picks out of a project the statements that some others need."""
 
 import ast
+import re
+import sys
 from collections.abc import Iterable
 
 from fuzzer.reports.export.declaration import Declarations
-from fuzzer.reports.export.modules import Module, Project, Statement, Symbol, Use
+from fuzzer.reports.export.modules import Import, Module, Project, Statement, Symbol, Use
 from fuzzer.reports.export.scopes import affected_names, in_one_scope, is_main_guard, root_name
+
+# What puts an operator into torch, where a launcher finds it with no name of the file.
+_REGISTERS = re.compile(r"\bLibrary\(|\blibrary\.|\b(?:custom_op|register_kernel)\(")
 
 
 class Selection:
@@ -15,6 +20,9 @@ class Selection:
         self.symbols: set[Symbol] = set()
         # What a name meant before its file bound it again, as in `kernel = autotuned(kernel)` after an import.
         self.inherited: dict[Symbol, Symbol] = {}
+        self.unused_imports = _unused_imports(project.main)  # They are there for what they register or patch.
+        found = (project.imported_module(project.main, each) for each in self.unused_imports)
+        self.registrars = [module for module in found if module and not module.is_ours]
         for statement in (roots := list(roots)):
             self.uses[statement] = list(project.uses(statement.module, statement.node))
         for statement in roots:
@@ -57,7 +65,7 @@ class Selection:
                 self._take(statement)
 
     def _left_out(self) -> list[Statement]:
-        modules = dict.fromkeys([self._project.main, *(statement.module for statement in self.uses)])
+        modules = dict.fromkeys([self._project.main, *self.registrars, *(statement.module for statement in self.uses)])
         return [each for module in modules if not module.is_ours for each in module.statements if each not in self.uses]
 
     def _matters(self, statement: Statement) -> bool:
@@ -68,6 +76,13 @@ class Selection:
         indirect = {each for symbol in direct | decorators for each in self._affected_by_calling(symbol)}
         local = {symbol for symbol in direct | indirect if isinstance(symbol.owner, Module)}
         is_relevant = bool(direct - local) or any(not _is_function(symbol) for symbol in local & self.symbols)
+        made_by = [
+            each for symbol in local if isinstance(symbol.owner, Module) for each in symbol.owner.binding(symbol.name)
+        ]
+        is_relevant |= any(
+            _REGISTERS.search(each.text) for each in made_by if not isinstance(each.node, ast.FunctionDef)
+        )
+        is_relevant |= any(_REGISTERS.search(ast.unparse(each)) for each in getattr(node, "decorator_list", ()))
         return is_relevant and _runs_on_import(statement) and not self._declarations.declares(statement)
 
     def _affected_by_calling(self, symbol: Symbol) -> set[Symbol]:
@@ -79,6 +94,12 @@ class Selection:
     def _resolved(self, module: Module, names: Iterable[str]) -> set[Symbol]:
         found = (self._project.resolve(module, name) for name in names)
         return {each for each in found if isinstance(each, Symbol)}
+
+
+def _unused_imports(module: Module) -> list[Import]:
+    names = {node.id for each in module.statements for node in ast.walk(each.node) if isinstance(node, ast.Name)}
+    usual = {*sys.stdlib_module_names, "fuzzer", "torch", "triton"}
+    return [each for each in module.imports if each.name not in (*names, "*") and each.library not in usual]
 
 
 def _is_function(symbol: Symbol) -> bool:
