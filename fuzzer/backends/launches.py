@@ -179,12 +179,19 @@ def _compiler_texts(kernels: list[Any]) -> dict[str, str]:
     return {stage: "\n".join(parts) for stage, parts in texts.items() if parts}
 
 
-def _compile(current: _Recording, step: Any, /, *args: Any, **kwargs: Any) -> Any:
-    current.settings.on_compile(True)
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The block's time does not count toward a hang of the running launcher."""
+    _active[-1].settings.on_compile(True)
     try:
-        return step(*args, **kwargs)
+        yield
     finally:
-        current.settings.on_compile(False)
+        _active[-1].settings.on_compile(False)
+
+
+def _compile(current: _Recording, step: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with compiling():
+        return step(*args, **kwargs)
 
 
 def _load(current: _Recording, load: Any, kernel: Any, /) -> Any:

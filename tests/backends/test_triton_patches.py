@@ -16,11 +16,7 @@ def start_without(module, owner, name, under_pytest):
     toolchain.activate = lambda: None
     holder = importlib.import_module(module)
     holder = getattr(holder, owner) if owner else holder
-    if hasattr(holder, name):
-        delattr(holder, name)
-    else:  # An instance's attribute.
-        code = holder.__init__.__code__
-        holder.__init__.__code__ = code.replace(co_names=tuple(each.replace(name, "other") for each in code.co_names))
+    delattr(holder, name)
     try:
         emulation.start(None, None, False) if under_pytest else selection.load(Settings("emulator"))
     except (BackendUnavailable, pytest.UsageError) as error:
@@ -31,7 +27,7 @@ def start_without(module, owner, name, under_pytest):
     ("module", "owner", "name", "under_pytest"),
     [
         ("triton.compiler.compiler", "", "triton_key", False),
-        ("triton.runtime", "Autotuner", "auto_profile_dir", False),
+        ("triton.runtime", "Autotuner", "_bench", False),
         ("triton.compiler", "CompiledKernel", "launch_enter_hook", True),
     ],
 )

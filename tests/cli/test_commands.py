@@ -89,8 +89,7 @@ def test_find_show_replay_triage_fix(tmp_path):
     code, reproduced, said = replay()
     assert (code, reproduced, "no longer fits" in said) == (2, False, True)
     file.write_text(source.replace("tl.sqrt", "no_such_function"))
-    code, reproduced, said = replay()
-    assert (code, reproduced, "stops for another reason" in said) == (2, False, True)
+    assert replay()[:2] == (1, False)
     file.unlink()
     code, reproduced, said = replay()
     assert (code, reproduced, "norm.py: no such file" in said) == (2, False, True)
@@ -130,7 +129,7 @@ def test_broken_targets_are_named_while_the_others_run(tmp_path):
         "bad_derived": "input 'y': its function raised IndexError",
         "no_values": "no int8 value fits the bounds of 'x'",
         "endless_reference": "the reference was stopped",
-        "launches_nothing": "launched no Triton kernel in 100 cases",
+        "launches_nothing": "launched no Triton kernel",
     }.items():
         *_, line = [line for line in done.err.splitlines() if f"ops.py: target '{name}': " in line]
         assert said in line

@@ -34,7 +34,9 @@ def overruns(x):
 
 @target(reference=lambda x: x, inputs=dict(x=Tensor("4", low=1, high=2)))
 def sound(x):
-    return x.clone()
+    out = torch.empty_like(x)
+    copy[(1,)](x, out, 4, BLOCK=4)
+    return out
 """
 
 

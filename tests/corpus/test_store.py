@@ -45,9 +45,8 @@ def test_a_finding_comes_back_as_stored_from_the_corpus_and_from_json(corpus, tm
     assert "/a/" not in (tmp_path / "abc123.json").read_text()
 
 
-def test_the_simplest_reproducer_of_the_current_source_is_kept_and_so_is_triage(corpus):
+def test_the_simplest_reproducer_of_the_current_source_is_kept_until_a_decision(corpus):
     corpus.record(None, FINDING, reproducer(5, 6))
-    corpus.triage("abc", Status.CONFIRMED, "seen")
     for offered, kept in [
         (reproducer(1, 1, 1), [5, 6]),
         (reproducer(0, 1), [0, 1]),
@@ -55,6 +54,9 @@ def test_the_simplest_reproducer_of_the_current_source_is_kept_and_so_is_triage(
     ]:
         corpus.record(None, FINDING, offered)
         assert corpus.reproducer("abc123").case.tensors["x"].values.tolist() == kept
+    corpus.triage("abc", Status.CONFIRMED, "seen")
+    corpus.record(None, FINDING, reproducer(0, source=""))
+    assert corpus.reproducer("abc123").case.tensors["x"].values.tolist() == [7] * 3
     assert corpus.findings() == [replace(FINDING, status=Status.CONFIRMED, note="seen")]
 
 

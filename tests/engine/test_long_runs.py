@@ -19,8 +19,14 @@ from fuzzer.errors import NpufuzzError
 from fuzzer.targets.neighbours import with_neighbours
 
 SOUND = """
+import triton
+
+@triton.jit
+def idle(): pass
+
 @target(reference=lambda x: x, inputs=dict(N=Int(1, 9), x=Tensor("N", low=1, high=2)))
 def {name}(x):
+    idle[(1,)]()
     {body}
 """
 

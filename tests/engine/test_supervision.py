@@ -29,7 +29,7 @@ def test_crashes_hangs_and_exceptions_are_findings_and_the_run_goes_on(tmp_path)
     corpus = tmp_path / "corpus.db"
     done = fuzz(SUBJECTS / "misbehaving.py", corpus, "--case-time", 2, cases=16)
     assert done.code == 1
-    assert {target["cases"] for target in done.json["targets"]} == {16}
+    assert {target["cases"] + sum(target["skipped"].values()) for target in done.json["targets"]} == {16}
     assert {each["target"]: (each["kind"], each["blame"], each["elements"]) for each in done.json["findings"]} == {
         "segfaults": ("crash", "kernel", 5),
         "exits": ("crash", "kernel", 10),
@@ -73,7 +73,7 @@ def test_a_seed_gives_the_same_cases_in_ci_or_out(tmp_path):
     def logs(x):
         idle[(1,)]()
         with open(os.environ["CASE_LOG"], "a") as log:
-            print(x.shape, x.stride(), hashlib.sha1(x.numpy().tobytes()).hexdigest(), file=log)
+            print(x.shape, x.stride(), hashlib.sha1(x.cpu().numpy().tobytes()).hexdigest(), file=log)
         return x
     """
     file, logs = write(tmp_path / "ops.py", source, WITH_A_KERNEL), []

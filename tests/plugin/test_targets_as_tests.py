@@ -141,7 +141,7 @@ def story(repository):
         pytest.param(10, "passed", "", id="a fresh checkout"),
         pytest.param(11, "skipped", "mismatch, confirmed", id="replays saved findings"),
         pytest.param(12, "skipped", "no case was run", id="and passes no target that it did not run"),
-        pytest.param(14, "failure", "stops for another reason", id="a stored case that fails in a new way"),
+        pytest.param(14, "failure", "which may hide it", id="a stored case that fails in a new way"),
     ],
 )
 def test_outcome(story, step, outcome, words):

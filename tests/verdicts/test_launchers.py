@@ -25,6 +25,14 @@ def through_table(x, copy):
     _through_table[(1,)](torch.tensor([copy.data_ptr()], device=x.device), out, len(x))
     return out
 
+def retrying(x):
+    out = x.clone()
+    for block in (65536, 256):
+        try:
+            return _plain[(1,)](x, out, len(x), BLOCK=block) and out
+        except triton.compiler.errors.MLIRCompilationError:
+            pass
+
 def with_both_tuners(x):
     launch_first(x), launch_second(x)
     return -x + (_first.best_config.kwargs != _second.best_config.kwargs)
@@ -48,6 +56,7 @@ def slightly_biased(x):
 """
 TUNED = dict(tuner="@triton.autotune(CONFIGS, key=[])", grid="(1,)", block="", sizes="2, 16")
 PRUNED = "@triton.autotune(CONFIGS, key=[], prune_configs_by=dict(early_config_prune=wide_enough))"
+MANY = "@triton.autotune([triton.Config(dict(BLOCK=16), num_stages=n) for n in (1, 1, 33, 1) + (1,) * 34], key=[])"
 RIGHT = {
     "checkpointed": dict(result="checkpoint(Negate.apply, x, use_reentrant=True)", options="gradients='x'"),
     "swaps_data": dict(
@@ -55,10 +64,12 @@ RIGHT = {
     ),
     "looks_up_winner": dict(TUNED, result="launch_first(x) + 0 * _first.cache[(str(x.dtype),) * 2].kwargs['BLOCK']"),
     "pins": dict(result="launch_plain(x) * x.cpu().pin_memory().is_pinned()"),
+    "retries": dict(result="retrying(x)"),
     "card_address": dict(result="through_table(x, x.clone())"),
 }
 WRONG = {
     "host_address": dict(result="through_table(x, x.cpu())"),
+    "one_bad_config": dict(TUNED, result="launch_many(x) + (_many.best_config.num_stages == 33)"),
     "tuners_disagree": dict(TUNED, result="with_both_tuners(x)"),
 }
 
@@ -67,6 +78,7 @@ WRONG = {
 def run(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("launchers"))
     kernels = kernel("plain"), kernel("first", **TUNED), kernel("second", **TUNED)
+    kernels += (kernel("many", **TUNED | dict(tuner=MANY)),)
     stale = negate("key_lacks_n", **TUNED | dict(tuner=PRUNED, sizes="2, 32"))
     project.write(EXTRAS, *kernels, stale, *(declaration(name, **each) for name, each in (RIGHT | WRONG).items()))
     return project.run("--shrink-time", 4, cases=40)

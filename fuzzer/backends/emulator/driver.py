@@ -13,8 +13,8 @@ import triton.runtime
 from triton.compiler.errors import MLIRCompilationError
 from triton.runtime.cache import get_cache_manager
 
-from fuzzer.backends import socs, toolchain
-from fuzzer.backends.emulator import compiler
+from fuzzer.backends import launches, socs, toolchain
+from fuzzer.backends.emulator import compiler, handlers
 from fuzzer.backends.emulator.caches import Variants
 from fuzzer.backends.emulator.limits import LimitChecker
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
@@ -75,6 +75,11 @@ class _Launcher:
             self._limits = driver.limits.check(kernel.compiled.linalg, self._options)
         if kernel.compiled.unsupported:
             _refuse(kernel.compiled.unsupported, self._limits.result())
+        if (not self._limits.done() or self._limits.result()) and handlers.may_catch():
+            with launches.compiling():
+                refusal = self._limits.result()
+            if refusal:
+                _refuse("", refusal)
         execution.deferred.append(self._limits)
         arguments = [(name, value) for name, value in zip(self._names, values, strict=True) if name]
         if on_enter:

@@ -113,6 +113,7 @@ class Tally:
     kernels: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)  # That define the kernels.
     caveats: set[str] = field(default_factory=set)
+    tuner_configs: set[int] = field(default_factory=set)  # Those of its outcomes.
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
     spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
 
@@ -133,6 +134,7 @@ class Tally:
         self.kernels |= other.kernels
         self.modules |= other.modules
         self.caveats |= other.caveats
+        self.tuner_configs |= other.tuner_configs
         for dtypes, cell in other.cells.items():
             self.cells[dtypes].add(cell)
 

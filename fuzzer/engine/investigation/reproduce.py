@@ -132,9 +132,9 @@ def measure_recurrence(probe: Probe, case: Case) -> Recurrence:
 
 
 def try_cold(probe: Probe, case: Case, warm: Recurrence) -> Recurrence:
-    """Tries a failure in a new process with an empty cache. One that a compile or a process decides shows here."""
-    cold = Recurrence(is_cold=True)
-    if cold.count(probe.observe_cold(case, max(probe.tries, _COLD_RETURNS))):
+    """For a failure that has passed one try in a new process with an empty cache, as when a compile decides it."""
+    cold = Recurrence(reruns=int(probe.tries == 1), is_cold=True)
+    if probe.tries > 1 and cold.count(probe.observe_cold(case, max(probe.tries, _COLD_RETURNS))):
         warm.count(True)
         return warm
     while cold.reruns < _COLD_RERUNS:

@@ -10,9 +10,15 @@ from fuzzer.faults import Kind
 # Each target that the user names gets these, however short --time is: a bug in a fifth of the cases then shows 99 times
 # in 100.
 LEAST_CASES = 24
+_MOST_OWED_CONFIGS = 256
 _HOPELESS_SKIPS = 48
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
 _UNTESTED_PER_CASE = 10
+
+
+def least_cases(tally: Tally) -> int:
+    """The first case shows how many autotune configs there are, and then each must win one."""
+    return max(LEAST_CASES, 1 + min(max(tally.tuner_configs, default=1), _MOST_OWED_CONFIGS))
 
 
 def is_hopeless(tally: Tally) -> bool:

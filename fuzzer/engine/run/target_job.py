@@ -19,7 +19,7 @@ from fuzzer.engine.run.job import Job
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.resume import resume
-from fuzzer.engine.run.shortfall import LEAST_CASES, is_hopeless, shortfall
+from fuzzer.engine.run.shortfall import is_hopeless, least_cases, shortfall
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -74,7 +74,7 @@ class TargetJob(Job[BatchReport]):
 
     @property
     def lacks_cases(self) -> bool:
-        is_short = self.tally.attempts < LEAST_CASES and self.wants_a_batch and not self.has_alarmed
+        is_short = self.tally.attempts < least_cases(self.tally) and self.wants_a_batch and not self.has_alarmed
         return self.share == 1 and is_short
 
     @property

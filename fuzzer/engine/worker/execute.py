@@ -53,10 +53,10 @@ class Executor:
                 _CaseRun(self, target, call, measure=False).launch()
             attempt = _CaseRun(self, target, case, measure)
             outcome, execution = attempt.run()
-            if execution.winners and not (outcome.faults or outcome.skipped):
+            if execution.winners and not (_fails(outcome) or outcome.skipped):
                 # Trials leave their results in the outputs, which hides what the winner alone fails to write.
                 later = _CaseRun(self, target, case, measure=False, winners=execution.winners)
-                if (again := later.run())[0].faults:
+                if _fails((again := later.run())[0]):
                     again[0].tuner_configs = outcome.tuner_configs
                     attempt, (outcome, execution) = later, again
                     outcome.faults = [replace(each, summary=each.summary + _AFTER_TUNING) for each in outcome.faults]
@@ -248,6 +248,10 @@ class _CaseRun:
             return self.compared.of_launcher(execution) if execution.completed else {}
         except TargetError:
             return {}
+
+
+def _fails(outcome: Outcome) -> bool:
+    return any(fault.kind is not Kind.IMPRECISE for fault in outcome.faults)
 
 
 def _has_elements(case: Case) -> bool:

@@ -7,6 +7,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fuzzer.cases.assembly import ASSUME_IS_FALSE, Oversized, Rejected
 from fuzzer.cases.contracts import around_the_edge
@@ -47,6 +48,7 @@ class Planner:
         """`report` is the batch's own, which the caller keeps up to date between cases."""
         self.target, self.batch, self.report, self.heartbeat = target, batch, report, heartbeat
         self.source, self.rng = source_of(target, limit_bytes), random.Random(batch.seed)
+        self._turn = batch.so_far.attempts
 
     def cases(self) -> Iterator[Drawn]:
         for recipe in self._recipes():
@@ -120,12 +122,18 @@ class Planner:
 
     def _make(self, recipe: Recipe) -> Drawn | None:
         self.heartbeat.enter(Phase.DRAWING)  # The time limit is for one case, and hundreds may be rejected.
+        # Half of the seed picks the autotuners' configs, which take turns.
+        configs = max(self.batch.so_far.tuner_configs | self.report.tally.tuner_configs, default=1)
+        if configs > 1:
+            recipe = replace(recipe, seed=recipe.seed + 2 * ((self._turn - recipe.seed // 2) % configs))
         try:
-            return self.source.draw(recipe, self.report.learnt.landmarks)
+            drawn = self.source.draw(recipe, self.report.learnt.landmarks)
         except Rejected as reason:
             self.report.tally.rejected[str(reason)] += 1
             self.report.tally.oversized += isinstance(reason, Oversized)
             return None
+        self._turn += 1
+        return drawn
 
 
 def _nearly_all_rejected(rejected: Counter[str], cases: int) -> str:

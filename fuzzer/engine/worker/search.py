@@ -154,6 +154,7 @@ class _BatchRun:
 
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault], has_launched: bool) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
+        tally.tuner_configs.add(outcome.tuner_configs)
         tally.excused += bool(outcome.skipped and case.unsupported)
         has_failed = bool(kinds - {Kind.IMPRECISE})
         if outcome.refused or (outcome.skipped and case.unsupported):
