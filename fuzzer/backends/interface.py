@@ -93,6 +93,8 @@ class Execution:
     launches: list[Launch] = field(default_factory=list)
     # The picks below this number give each combination of the autotuners' configs its turn.
     tuner_configs: int = 1
+    # What to add to the pick so that it names the winners, where a tuner passed over configs that were refused.
+    pick_shift: int = 0
     winners: dict[Any, Any] = field(default_factory=dict)  # What the autotuners chose, in their own terms.
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)

@@ -226,10 +226,15 @@ class _Launch:
         """The first usable config from the picked one on. With none, the picked one, whose refusal then stands."""
         if not configs:
             raise ValueError("the autotuner has no config left after pruning")
-        first, usable = self._choices.pick_for(self._tuner, len(configs)), list[Any]()
+        execution = self._choices.execution
+        weight, usable = execution.tuner_configs, list[Any]()
+        first = self._choices.pick_for(self._tuner, len(configs))
+        is_new_digit = execution.tuner_configs > weight
         for config in configs[first:] + configs[:first]:
             if len(usable) < MOST_TRIALS and self._passes_trial(config, args, kwargs):
                 usable.append(config)
+        if usable and is_new_digit:
+            execution.pick_shift += weight * (next(at for at, each in enumerate(configs) if each is usable[0]) - first)
         return usable[0] if usable else configs[first]
 
     def _passes_trial(self, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -32,8 +32,8 @@ HARMLESS["both_outputs"] = (dict(PAIR, result="launch_both_outputs(x), x + 0"),)
 HARMFUL["lower_limit"] = tuple(dict(sizes="2, 9", block=f", BLOCK=32 if len(x) < {size} else 65536") for size in (9, 3))
 HARMFUL["behind_a_dtype"] = tuple(dict(value=it, result="launch_behind_a_dtype(x).double()") for it in ("-v", "v"))
 HARMFUL["in_new_sizes"] = (
-    dict(stored="n - (n == 32)", sizes="2, 40"),
-    dict(stored="tl.minimum(n, 40) - (n == 32)", sizes="2, 400"),
+    dict(stored="n - (n % 2)", sizes="2, 40"),
+    dict(stored="tl.minimum(n, 40) - (n % 2)", sizes="2, 400"),
 )
 HARMLESS["reordered"] = tuple(
     dict(grid="(1,)", block="", tuner=f"@triton.autotune([triton.Config(dict(BLOCK=b)) for b in {blocks}], key=[])")

@@ -59,3 +59,17 @@ def test_a_case_that_fails_in_another_way_exits_1_and_a_removed_target_is_no_err
         assert replayed.only(name)["status"] == "new" and "may hide it" in replayed.only(name)["remark"]
     assert replayed.only("other_form")["status"] == "new" and "still fails" in replayed.only("other_form")["remark"]
     assert project.call("replay", found["now_overreads"]).code == 1
+
+
+def test_another_finding_does_not_excuse_what_is_left_of_a_partial_fix(tmp_path):
+    def source(start):
+        result = f"launch_two(x) + (len(x) % 64 == 0) + (x.dtype is torch.float16 and len(x) > {start})"
+        return negate("two", result=result).replace(
+            'x=Tensor("N",', 'T=Choice("float32", "float16"), x=Tensor("N", "T",'
+        )
+
+    project = Project(tmp_path)
+    project.write(source(0))
+    (narrow,) = [each["id"] for each in project.run(cases=60).findings("two") if "long" not in each["needs"]]
+    project.write(source(100))
+    assert project.call("replay", narrow, "--json").only("two")["reproduced"]

@@ -57,6 +57,7 @@ def slightly_biased(x):
 TUNED = dict(tuner="@triton.autotune(CONFIGS, key=[])", grid="(1,)", block="", sizes="2, 16")
 PRUNED = "@triton.autotune(CONFIGS, key=[], prune_configs_by=dict(early_config_prune=wide_enough))"
 MANY = "@triton.autotune([triton.Config(dict(BLOCK=16), num_stages=n) for n in (1, 1, 33, 1) + (1,) * 34], key=[])"
+WITH_A_REFUSAL = "@triton.autotune([triton.Config(dict(BLOCK=block)) for block in (65536, 65536, 8)], key=[])"
 RIGHT = {
     "checkpointed": dict(result="checkpoint(Negate.apply, x, use_reentrant=True)", options="gradients='x'"),
     "swaps_data": dict(
@@ -80,7 +81,10 @@ def run(tmp_path_factory):
     kernels = kernel("plain"), kernel("first", **TUNED), kernel("second", **TUNED)
     kernels += (kernel("many", **TUNED | dict(tuner=MANY)),)
     stale = negate("key_lacks_n", **TUNED | dict(tuner=PRUNED, sizes="2, 32"))
-    project.write(EXTRAS, *kernels, stale, *(declaration(name, **each) for name, each in (RIGHT | WRONG).items()))
+    refused = negate("beside_a_refusal", **TUNED | dict(tuner=WITH_A_REFUSAL, sizes="9, 16"))
+    project.write(
+        EXTRAS, *kernels, stale, refused, *(declaration(name, **each) for name, each in (RIGHT | WRONG).items())
+    )
     return project.run("--shrink-time", 4, cases=40)
 
 
@@ -89,6 +93,6 @@ def test_a_right_launcher_passes(run, name):
     assert (run.findings(name), run.target(name)["error"]) == ([], None)
 
 
-@pytest.mark.parametrize("name", [*WRONG, "key_lacks_n", "slightly_biased"])
+@pytest.mark.parametrize("name", [*WRONG, "key_lacks_n", "beside_a_refusal", "slightly_biased"])
 def test_a_wrong_one_is_blamed(run, name):
     assert {each["blame"] for each in run.findings(name) if each["kind"] != "imprecise"} == {"kernel"}

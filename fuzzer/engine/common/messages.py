@@ -17,6 +17,7 @@ from fuzzer.faults import Fault, Kind
 Answer = TypeVar("Answer")
 VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
 LATER = "later"  # Among the details of a shadowed fault, if it is only that a further output is wrong too.
+PICK_SHIFT = "pick shift"  # Among a fault's details, as in `Execution`: another stage may refuse no config.
 FELL_BACK = "the launcher launched no Triton kernel, as when it falls back to torch"
 
 
@@ -228,4 +229,5 @@ class Run(Request[Outcome]):
     wait: bool = False  # For the background checks.
     artifacts: bool = False
     picture: bool = False  # Of where the output is wrong.
+    pick_shift: int = 0
     compile_seconds: float | None = None

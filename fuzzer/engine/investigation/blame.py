@@ -1,12 +1,12 @@
 """Assigns blame: runs a failing case at each stage before its back end's own, and names the first that fails."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fuzzer.backends.registry import StageSpec
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
-from fuzzer.engine.common.messages import Outcome
+from fuzzer.engine.common.messages import PICK_SHIFT, Outcome
 from fuzzer.engine.common.traits import VALUE_KINDS, shaken
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
@@ -89,9 +89,12 @@ def _cross_check(
 ) -> _CrossCheck:
     main = runner.group.main
     timeout = 2 * main.limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
+    shift = cast(int, fault.details.get(PICK_SHIFT, 0))
     for attempt in range(tries):
         try:
-            outcome = runner.run(case, backend=stage.executor, timeout=timeout, fresh=fresh and not attempt)
+            outcome = runner.run(
+                case, backend=stage.executor, timeout=timeout, fresh=fresh and not attempt, pick_shift=shift
+            )
         except BackendUnavailable as error:
             return _CrossCheck(obstacle=str(error))
         if seen := _counterpart(fault, outcome, on_card=bool(main.settings.spec.card)):

@@ -292,7 +292,7 @@ class Investigation:
             case, said = shrink_earlier_calls(self.probe, self.outline, case), [*said, "needs an earlier call"]
             fault = seen[0] if (seen := self.probe.observe(case)) else fault
         elif fault.kind is not Kind.IMPRECISE and not self.recurrence.is_cold:
-            if self.probe.observe_cold(case, 1):
+            if not self.probe.has_passed_cold and self.probe.observe_cold(case, 1):
                 self.recurrence.count(True)
             elif conclusion := self._conclude_with_earlier_calls(is_known):
                 return conclusion

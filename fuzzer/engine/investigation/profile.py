@@ -21,7 +21,7 @@ from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Reproducer
 from fuzzer.engine.common import traits
-from fuzzer.engine.common.messages import Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import PICK_SHIFT, Failure, Outcome, Symptom
 from fuzzer.engine.investigation.blame import is_near_miss
 from fuzzer.engine.investigation.reproduce import BACKGROUND_KINDS, COLD, RERUNS, Probe
 from fuzzer.engine.investigation.runner import Runner
@@ -201,7 +201,7 @@ def _is_reworded(old: Fault, new: Fault) -> bool:
         return False
     functions = [node for node in nodes_around(new.site.file, new.site.line) if isinstance(node, ast.FunctionDef)]
     parameters = {each.arg for node in functions for each in node.args.args}
-    renamed = {"argument": None} if old.details.get("argument") not in parameters else {}
+    renamed = dict.fromkeys([PICK_SHIFT, *["argument"] * (old.details.get("argument") not in parameters)])
     is_same_raise = old.kind is Kind.EXCEPTION and old.site.function == new.site.function
     says_the_same = is_same_raise or new.summary.endswith(old.summary.rpartition(": ")[2])
     return says_the_same and old.details | renamed == new.details | renamed

@@ -45,6 +45,7 @@ class Probe:
         self.timeout = limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
         self.tries = 1  # More for a fault that comes and goes.
         self.is_cold = False  # Whether each try needs a new process and a new compile.
+        self.has_passed_cold = False
         self._answers: dict[bytes, bool] = {}
         self.renew()
 
@@ -73,6 +74,7 @@ class Probe:
         """All the tries in one new process, with an empty compile cache."""
         seen = self._observe(case, tries, in_full, cold=True)
         self.runner.group.worker(cold=True).retire()
+        self.has_passed_cold |= not (seen or case.earlier)
         return seen
 
     def _observe(self, case: Case, tries: int, in_full: bool, cold: bool = False) -> tuple[Fault, Outcome] | None:

@@ -49,6 +49,7 @@ class Runner:
         timeout: float | None = None,
         cold: bool = False,
         fresh: bool = False,
+        pick_shift: int = 0,
     ) -> Outcome:
         """`cold` runs it in a spare worker, which starts with an empty compile cache. `fresh` runs it in a new process,
         as a case with earlier calls always is.
@@ -59,7 +60,7 @@ class Runner:
         if (fresh := fresh or self._always_fresh or bool(case.earlier)) and worker not in self._unused:
             worker.retire()
         self._unused.discard(worker)
-        request = Run(self.target, case, wait, artifacts, compile_seconds=self.compile_seconds)
+        request = Run(self.target, case, wait, artifacts, pick_shift=pick_shift, compile_seconds=self.compile_seconds)
         try:
             try:
                 outcome = worker.ask(request, timeout)

@@ -192,6 +192,12 @@ def _search_nearby(
             for each in (own, *now.faults, *now.shadowed)
         ]
 
+    def depends_on(needs: set[str], case: Case, symptom: Symptom) -> bool:
+        """Whether it passes without one of these, which the other bug does not need."""
+        removable = traits.removable_traits(case, described.outline)
+        controls = (runner.fit(case, next(removable[need]())) for need in sorted(needs & removable.keys()))
+        return any(control and symptom not in map(Symptom.of, runner.run(control).faults) for control in controls)
+
     wait = reproducer.fault.kind in BACKGROUND_KINDS
     verdict = replace(passed, remark=f"{passed.remark}, and so do the cases near it")
     for bucket, fault, case in failures_near(runner, described, reproducer.case, wait):
@@ -200,7 +206,8 @@ def _search_nearby(
         is_minor = Kind.IMPRECISE in (fault.kind, finding.kind) or LATER in fault.details or finding.file == GENERATED
         if (is_minor or verdict.is_hidden) and not is_alike:
             continue
-        if not any(symptom == bucket.symptom and needs <= present for symptom, needs in explanations()):
+        rivals = [needs for symptom, needs in explanations() if symptom == bucket.symptom and needs <= present]
+        if all(is_alike and depends_on(set(finding.needs) - needs, case, bucket.symptom) for needs in rivals):
             remark = f"its stored case passes, but it still fails with {describe_case(case)}: {fault.summary}"
             if is_alike:
                 return Replayed(finding, passed.backend, True, remark)

@@ -17,7 +17,7 @@ from fuzzer.cases.fitting import outline
 from fuzzer.corpus.records import Picture
 from fuzzer.engine.common import gradients
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import LATER, VARIES, Outcome, Symptom
+from fuzzer.engine.common.messages import LATER, PICK_SHIFT, VARIES, Outcome, Symptom
 from fuzzer.engine.common.traits import dtypes_of, integers
 from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
 from fuzzer.engine.worker.outputs import ComparedOutputs, conform
@@ -45,14 +45,17 @@ class Executor:
         self.backend, self.heartbeat = backend, heartbeat
 
     def run(
-        self, target: Target, case: Case, measure: bool = False, picture: bool = False
+        self, target: Target, case: Case, measure: bool = False, picture: bool = False, pick_shift: int = 0
     ) -> tuple[Outcome, Execution]:
         """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
         try:
             for call in case.earlier:
                 _CaseRun(self, target, call, measure=False).launch()
             attempt = _CaseRun(self, target, case, measure)
+            if pick_shift:
+                attempt.call = replace(attempt.call, tuner_pick=attempt.call.tuner_pick + pick_shift)
             outcome, execution = attempt.run()
+            shifted = {PICK_SHIFT: execution.pick_shift} if execution.pick_shift else {}
             if execution.winners and not (_fails(outcome) or outcome.skipped):
                 # Trials leave their results in the outputs, which hides what the winner alone fails to write.
                 later = _CaseRun(self, target, case, measure=False, winners=execution.winners)
@@ -65,6 +68,8 @@ class Executor:
                 gradients.add_forward_faults(outcome, alone)
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}", is_unsupported=True), Execution()
+        if shifted:
+            outcome.faults = [replace(each, details=each.details | shifted) for each in outcome.faults]
         if picture:
             outcome.picture = attempt.picture(outcome)
         return outcome, execution

@@ -107,7 +107,7 @@ class Service:
         except Rejected as reason:
             return Outcome(skipped=str(reason))
         with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
-            outcome, execution = self.executor.run(target, case, picture=request.picture)
+            outcome, execution = self.executor.run(target, case, picture=request.picture, pick_shift=request.pick_shift)
         if request.wait:
             self.heartbeat.enter(Phase.WAITING)
             outcome.faults += filter(None, (check.result() for check in execution.deferred))
