@@ -36,6 +36,19 @@ class Stage(StrEnum):
     CARD = "card"
 
 
+class Artifact(StrEnum):
+    """The names of the texts that a finding of the later passes keeps."""
+
+    LAST_STAGE = "last-stage"
+    BEFORE_PASS = "before-pass"
+    AFTER_PASS = "after-pass"
+    CHANGE = "change"
+
+
+# Starts the signature of a fault that was seen at the compiler's last stage, and must be looked for there.
+LAST_STAGE = "last stage: "
+
+
 class Hang(StrEnum):
     """The signature of a hang that no back end has traced to a loop."""
 
@@ -91,6 +104,10 @@ class Fault:
     # The process cannot be trusted afterwards, as after any device error.
     fatal: bool = False
     stage: Stage | None = None  # Set when the fault alone tells where it arose.
+
+    @property
+    def is_at_last_stage(self) -> bool:
+        return self.signature.startswith(LAST_STAGE)
 
     @property
     def manner(self) -> Manner | None:

@@ -1,7 +1,7 @@
 import hypothesis
 import pytest
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import releases, toolchain
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")
@@ -12,3 +12,5 @@ def toolchain_installed():
     """Where it cannot be, as on a GPU host's newer Python, the tests for `cuda` still run."""
     if not toolchain.platform_problem():
         toolchain.ensure(print)
+        for release in releases.RELEASES:
+            toolchain.ensure_later_passes(release, print)

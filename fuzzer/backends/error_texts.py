@@ -25,7 +25,7 @@ _PARTICULARS = [
 ]
 
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
-_BUFFERS = {"ub": "UB", "cbuf": "L1", "cc": "L0C", "ca": "L0A", "cb": "L0B"}
+BUFFERS = {"ub": "UB", "cbuf": "L1", "cc": "L0C", "ca": "L0A", "cb": "L0B"}
 _OUT_OF_RESOURCE = re.compile(r"out of resource: (.+?), Required: (\d+), Hardware limit: (\d+)")
 _GRID = re.compile(r"grid should be less than 65536|coreDim.{0,40}(?:UINT16_MAX|is invalid)")
 
@@ -82,7 +82,7 @@ def is_out_of_memory(text: str) -> bool:
 def limit_fault(text: str) -> Fault | None:
     """The fault if the text says that a kernel asked for more than the chip has."""
     if found := _OVERFLOW.search(text):
-        buffer = _BUFFERS.get(found[1], found[1])
+        buffer = BUFFERS.get(found[1], found[1])
         fault = _limit(f"{buffer} overflow", buffer, int(found[2]) // 8, int(found[3]) // 8, " bytes")
         return replace(fault, stage=Stage.LATER_PASSES)
     if found := _OUT_OF_RESOURCE.search(text):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import releases, toolchain
 from fuzzer.backends.device import presence
 
 # The wheels, and the unpacked toolchain beside them.
@@ -66,15 +66,17 @@ def _triton() -> Check:
 
 
 def _toolchain() -> Check:
-    pinned = ", ".join(f"{name} {version}" for name, version in toolchain.PINNED.items())
-    folder = toolchain.private_folder()
-    if toolchain.environment_suffices():
-        return Check("toolchain", Status.OK, f"{pinned}, from this environment")
+    cann = releases.default()
+    parts = [toolchain.PINNED, toolchain.pins_of(cann)]
+    pinned = ", ".join(f"{name} {version}" for pins in parts for name, version in pins.items())
+    folders = [toolchain.private_folder(pins) for pins in parts]
+    is_there = [toolchain.environment_suffices() or toolchain.is_installed(), toolchain.has_later_passes(cann)]
+    if all(is_there):
+        place = "from this environment" if toolchain.environment_suffices() else f"in {folders[0].parents[1]}"
+        return Check("toolchain", Status.OK, f"{pinned}, {place}")
     if toolchain.platform_problem():
         return Check("toolchain", Status.WARNING, "cannot be installed on this platform; `cuda` does not need it")
-    if toolchain.is_installed():
-        return Check("toolchain", Status.OK, f"{pinned}, in {folder}")
-    wheels = os.environ.get(toolchain.WHEELS_VARIABLE)
+    folder, wheels = folders[is_there.index(False)], os.environ.get(toolchain.WHEELS_VARIABLE)
     if wheels and not Path(wheels).is_dir():
         return Check("toolchain", Status.PROBLEM, f"{wheels} is not a folder", f"correct {toolchain.WHEELS_VARIABLE}")
     if problem := _why_unwritable(folder, _INSTALL_BYTES):
@@ -119,18 +121,13 @@ def _cann(severity: Status) -> Check:
     if lacks := presence.missing_from_cann():
         return Check("CANN", severity, "; ".join(lack.what for lack in lacks), lacks[0].remedy)
     home = Path(os.environ["ASCEND_HOME_PATH"])
-    found = _cann_version(home)
+    found = releases.installed_version()
     ascend = toolchain.version("triton-ascend") or toolchain.PINNED["triton-ascend"]
     wanted = _CANN_FOR.get(ascend)
     if found and wanted and not found.startswith(f"{wanted}."):
         detail = f"{found}, but triton-ascend {ascend} is for {wanted}"
         return Check("CANN", Status.WARNING, detail, f"install CANN {wanted}")
     return Check("CANN", Status.OK, f"{found or 'of unknown version'}, in {home}")
-
-
-def _cann_version(home: Path) -> str | None:
-    lines = (line for file in home.glob("*/ascend_toolkit_install.info") for line in file.read_text().splitlines())
-    return next((line.removeprefix("version=") for line in lines if line.startswith("version=")), None)
 
 
 def _torch_npu(severity: Status) -> Check:

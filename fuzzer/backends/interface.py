@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from fuzzer.backends import registry, socs
+from fuzzer.backends import registry, releases, socs
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
 
@@ -16,7 +16,7 @@ from fuzzer.faults import Fault, Kind
 LAUNCH_LOG_VARIABLE = "NPUFUZZ_LAUNCH_LOG"
 
 
-def _ignore(compiling: bool) -> None:
+def _ignore(has_begun: bool) -> None:
     """Not a lambda, so that settings can be sent to a worker."""
 
 
@@ -27,6 +27,7 @@ class Settings:
     name: str
     soc: str = socs.DEFAULT  # The chip that the emulator and the interpreter stand for.
     device: int = 0
+    cann: str = field(default_factory=releases.default)  # The release whose later passes the emulator runs.
     upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
     temporary_cache: bool = False  # Whether the workers of one machine share a cache that ends with the command.
@@ -34,10 +35,52 @@ class Settings:
     launcher_seconds: float = 0  # After which the supervisor stops a launcher. 0 where there is no supervisor.
     # Called with True when a compile starts and False when it ends, so that compiling is not taken for a hang.
     on_compile: Callable[[bool], None] = field(default=_ignore, compare=False)
+    # The same for work that has a limit of its own, such as running the last stage.
+    on_wait: Callable[[bool], None] = field(default=_ignore, compare=False)
 
     @property
     def spec(self) -> registry.BackendSpec:
         return registry.find(self.name)
+
+
+@dataclass(frozen=True)
+class LastStage:
+    """Asks the emulator to run what the later passes make of each kernel, in place of the front end's output."""
+
+    cann: str = ""  # In place of the worker's own release.
+    most_steps: int = 400_000  # For the whole call. A step is about 10 microseconds.
+    fill: int = 0x7F  # Of on-chip memory. Unlike poison it stays the same in a case's reruns: no launcher could set it.
+    guesses: Mapping[str, int] = field(default_factory=dict)  # The answers to the executor's open questions.
+    # A variant and an index into its `passes`. It runs as it is after that pass, and the others as in the front end.
+    only: tuple[int, int] | None = None
+
+
+# A test suite's launches are larger than a fuzzer's, and each has a budget of its own.
+FOR_TESTS = LastStage(most_steps=3_000_000)
+
+
+class GuiltyPass(NamedTuple):
+    name: str
+    texts: dict[str, str]  # Artifacts: the IR before it and after it, and the lines that it changed.
+
+
+class Variant(Protocol):
+    """What the later passes make of one compiled kernel."""
+
+    def last_stage(self) -> str: ...
+
+    def passes(self) -> list[str]:
+        """The names of those that change it, in order."""
+
+    def describe_pass(self, index: int) -> GuiltyPass: ...
+
+    def refusing_pass(self) -> GuiltyPass | None: ...
+
+
+class Check(Future[Fault | None]):
+    """Why the later passes refuse a kernel, or None. It may still be running in the background."""
+
+    advice = ""  # Once it is done.
 
 
 @dataclass(frozen=True)
@@ -57,6 +100,7 @@ class Call:
     tuner_pick: int = 0
     # An `Execution.winners`, to make this a later call, in which the tuners have chosen and run no trials.
     winners: Mapping[object, object] = field(default_factory=dict)
+    last_stage: LastStage | None = None
 
 
 # For launches that are made outside any case, as a test's or a script's are.
@@ -88,8 +132,8 @@ class Execution:
     # Leads for the engine, kept only if it confirms them. Kind `uninitialized`: a load of poison from memory that the
     # launcher allocated. Kind `input-modified`: a store that changed a read-only input, named in details["input"].
     leads: list[Fault] = field(default_factory=list)
-    # Checks of the launched kernels that run in the background, finished or not. Each gives a fault or None.
-    deferred: list[Future[Fault | None]] = field(default_factory=list)
+    # Checks of the launched kernels that run in the background, finished or not.
+    deferred: list[Check] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     # The picks below this number give each combination of the autotuners' configs its turn.
     tuner_configs: int = 1
@@ -98,6 +142,12 @@ class Execution:
     winners: dict[Any, Any] = field(default_factory=dict)  # What the autotuners chose, in their own terms.
     # The behaviours reached (branches, loop counts, mask shapes, variants), as numbers that hold across processes.
     coverage: set[int] = field(default_factory=set)
+    # The emulator's compiled kernels that were launched, by such a number, and those that ran at the last stage.
+    variants: dict[int, Variant] = field(default_factory=dict)
+    reached: set[int] = field(default_factory=set)
+    steps: int = 0  # As in `LastStage`.
+    guesses: dict[str, int] = field(default_factory=dict)  # The open questions met, with their numbers of answers.
+    advice: set[str] = field(default_factory=set)
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fuzzer.backends import cache_keys, tuners
-from fuzzer.backends.interface import Call, Execution, Launch, Settings
+from fuzzer.backends.interface import Call, Execution, LastStage, Launch, Settings
 from fuzzer.errors import BackendUnavailable, TargetError
 
 
@@ -19,6 +19,7 @@ from fuzzer.errors import BackendUnavailable, TargetError
 class _Recording:
     settings: Settings
     execution: Execution
+    last_stage: LastStage | None
     kernels: list[Any] = field(default_factory=list)  # The CompiledKernels launched, each once.
 
 
@@ -30,7 +31,7 @@ _refused: list[list[str]] = []  # While a reference runs: the kernels that it ha
 def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[list[Any]]:
     """Adds the launches made within the block to `execution`. Yields the list of compiled kernels, which fills too."""
     instrument()
-    current = _Recording(settings, execution)
+    current = _Recording(settings, execution, call.last_stage)
     execution.artifacts = functools.partial(_compiler_texts, current.kernels)
     execution.winners.update(call.winners)
     _active.append(current)
@@ -65,6 +66,11 @@ def _refuse_in_reference(name: str) -> None:
 def time_limit() -> float:
     """The seconds after which a supervisor would stop the running launcher, or 0 if there is none."""
     return _active[-1].settings.launcher_seconds if _active else 0
+
+
+def last_stage() -> LastStage | None:
+    """What the running call has asked for."""
+    return _active[-1].last_stage if _active else None
 
 
 @functools.cache
@@ -187,6 +193,16 @@ def compiling() -> Iterator[None]:
         yield
     finally:
         _active[-1].settings.on_compile(False)
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """The block's time counts neither toward a hang nor toward a compile that does not end."""
+    _active[-1].settings.on_wait(True)
+    try:
+        yield
+    finally:
+        _active[-1].settings.on_wait(False)
 
 
 def _compile(current: _Recording, step: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from fuzzer.backends import cache_bounds, launches, registry, toolchain
+from fuzzer.backends import cache_bounds, launches, registry, releases, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.interface import Backend, Settings
 from fuzzer.backends.registry import CUDA, EMULATOR, INTERPRETER, NPU
 from fuzzer.errors import BackendUnavailable
 
 
-def choose(name: str, announce: Callable[[str], None]) -> str:
+def choose(name: str, announce: Callable[[str], None], cann: str | None = None) -> str:
     """The back end to use for `name`, with whatever it needs installed."""
     if name == registry.AUTO:
         cards = presence.cards(NPU.name)
@@ -22,6 +22,8 @@ def choose(name: str, announce: Callable[[str], None]) -> str:
         presence.require(name)
     if prepare := _SET_UP[spec][0]:
         prepare(announce)
+    if spec is EMULATOR:
+        toolchain.ensure_later_passes(releases.find(cann), announce)
     return name
 
 

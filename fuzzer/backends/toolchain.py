@@ -1,9 +1,11 @@
 """Finds or installs the Ascend compiler, and names the folders that compiled kernels are cached in.
 
 triton-ascend and upstream Triton both own the `triton` directory, so the compiler cannot be a plain dependency. It goes
-into a folder of its own, which only the processes that compile for Ascend put on their path. See docs/backends.md.
+into a folder of its own, which only the processes that compile for Ascend put on their path. Each release of the later
+passes has a folder too. See docs/backends.md.
 """
 
+import functools
 import hashlib
 import os
 import platform
@@ -11,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import invalidate_caches, metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,9 +21,10 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from fuzzer.backends import releases
 from fuzzer.errors import BackendUnavailable
 
-PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "pybind11": "3.1.0"}
+PINNED = {"triton-ascend": "3.2.0", "pybind11": "3.1.0"}  # The front end. `releases` has the later passes.
 WHEELS_VARIABLE = "NPUFUZZ_WHEELS"
 CACHE_VARIABLE = "NPUFUZZ_CACHE"
 
@@ -44,29 +47,64 @@ CODE_VARIABLES = (
 
 
 def ensure(announce: Callable[[str], None]) -> Path | None:
-    """The folder that holds the pinned toolchain, installed on first use; None if the environment's own will do."""
-    if environment_suffices():
-        return None
-    folder = private_folder()
-    if not is_installed():
+    """The folder that holds the pinned front end, installed on first use; None if the environment's own will do."""
+    return None if environment_suffices() else _ensure(PINNED, "the Ascend compiler's front end", announce)
+
+
+def ensure_later_passes(cann: str, announce: Callable[[str], None]) -> Path:
+    """The folder of that release's programs, installed on first use."""
+    own = _own_later_passes(cann)
+    return (own or _ensure(pins_of(cann), f"the later passes of CANN {cann}", announce) / "ascendnpuir") / "bin"
+
+
+@functools.cache
+def later_passes_problem(cann: str) -> str:
+    """Why a release that is only wanted for comparison cannot be had. Installing it is tried once."""
+    try:
+        ensure_later_passes(cann, to_stderr)
+    except BackendUnavailable as error:
+        to_stderr(f"warning: findings are not checked under CANN {cann}: {error}")
+        return str(error)
+    return ""
+
+
+def to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def pins_of(cann: str) -> dict[str, str]:
+    return {releases.DISTRIBUTION: releases.RELEASES[cann]}
+
+
+def has_later_passes(cann: str) -> bool:
+    return bool(_own_later_passes(cann)) or is_installed(pins_of(cann))
+
+
+def _own_later_passes(cann: str) -> Path | None:
+    return package_folder("ascendnpuir") if version(releases.DISTRIBUTION) == releases.RELEASES[cann] else None
+
+
+def _ensure(pins: Mapping[str, str], what: str, announce: Callable[[str], None]) -> Path:
+    folder = private_folder(pins)
+    if not is_installed(pins):
         if problem := platform_problem():
             raise BackendUnavailable(problem)
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.parent / "lock"):
-                if not is_installed():
-                    announce(f"Installing the Ascend compiler (about 700 MB, once) into {folder}")
-                    _install(folder)
+                if not is_installed(pins):
+                    announce(f"Installing {what} (up to 550 MB, once) into {folder}")
+                    _install(pins, what, folder)
         except OSError as error:
             raise BackendUnavailable(
-                f"cannot install the Ascend compiler into {folder}: {error}. Set XDG_CACHE_HOME to a folder with room."
+                f"cannot install {what} into {folder}: {error}. Set XDG_CACHE_HOME to a folder with room."
             ) from error
     return folder
 
 
 def activate() -> None:
     """Makes `import triton` give the pinned triton-ascend. Call it before torch or triton is imported."""
-    folder = ensure(lambda message: print(message, file=sys.stderr))
+    folder = ensure(to_stderr)
     if folder is None:
         return
     if "triton" in sys.modules:
@@ -75,16 +113,16 @@ def activate() -> None:
     invalidate_caches()
 
 
-def private_folder() -> Path:
-    """Where the pinned toolchain lives. Hypothesis parses every module outside a `site-packages`, hence the name."""
-    name = "-".join([*PINNED.values(), sys.implementation.cache_tag, platform.machine()])
+def private_folder(pins: Mapping[str, str] = PINNED) -> Path:
+    """Where these wheels live. Hypothesis parses every module outside a `site-packages`, hence the name."""
+    name = "-".join([next(iter(pins)), *pins.values(), sys.implementation.cache_tag, platform.machine()])
     return user_cache_path("npufuzz") / "toolchains" / name / "site-packages"
 
 
-def is_installed() -> bool:
+def is_installed(pins: Mapping[str, str] = PINNED) -> bool:
     """Whether the private folder is whole. Cache cleaners remove single files, so its being there is not enough."""
-    found = list(metadata.distributions(path=[str(private_folder())]))
-    return len(found) == len(PINNED) and not any(map(_damaged_file, found))
+    found = list(metadata.distributions(path=[str(private_folder(pins))]))
+    return len(found) == len(pins) and not any(map(_damaged_file, found))
 
 
 def environment_suffices() -> bool:
@@ -157,7 +195,7 @@ def compile_cache(backend: str, *settings: object, root: Path | None = None) -> 
     The compilers' versions and their environment variables count as settings already; pass whatever else changes the
     generated code, such as the SoC or CANN's version. Call it after `activate`.
     """
-    compilers = [version(name) for name in ("triton", "triton-ascend", "ascendnpu-ir")]
+    compilers = [version(name) for name in ("triton", "triton-ascend")]
     variables = [os.environ.get(name) for name in CODE_VARIABLES]
     digest = hashlib.sha256(repr((compilers, variables, [str(each) for each in settings])).encode()).hexdigest()
     folder = (root or cache_root()) / f"{backend}-{digest[:12]}"
@@ -184,11 +222,11 @@ def _damaged_file(distribution: metadata.Distribution) -> str | None:
     return None
 
 
-def _install(folder: Path) -> None:
+def _install(pins: Mapping[str, str], what: str, folder: Path) -> None:
     """Installs beside the folder and renames, so that an interrupted install is never taken for a whole one."""
     staging = folder.with_name("partial")
     shutil.rmtree(staging, ignore_errors=True)
-    requirements = [f"{name}=={pinned}" for name, pinned in PINNED.items()]
+    requirements = [f"{name}=={pinned}" for name, pinned in pins.items()]
     options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", str(staging), *_source_options()]
     done = subprocess.run(
         [*_installer(), *options, *requirements], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
@@ -197,7 +235,7 @@ def _install(folder: Path) -> None:
         shutil.rmtree(staging, ignore_errors=True)
         reason = "\n".join(done.stderr.strip().splitlines()[-3:])
         raise BackendUnavailable(
-            f"could not install the Ascend compiler:\n{reason}\n"
+            f"could not install {what}:\n{reason}\n"
             f"With no network, run `pip download --no-deps -d wheels {' '.join(requirements)}` on a like machine "
             f"and set {WHEELS_VARIABLE} to a copy of that folder."
         )

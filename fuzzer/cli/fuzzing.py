@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from fuzzer import bundled
-from fuzzer.backends import socs
+from fuzzer.backends import releases, socs
 from fuzzer.backends.registry import AUTO
 from fuzzer.cli import options
 from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFile, indices, stop_on_signals
@@ -45,6 +45,7 @@ def run(
     fail_fast: options.FailFast = False,
     as_json: AsJson = False,
     soc: options.Soc = socs.DEFAULT,
+    cann: options.Cann = None,
     case_time: CaseTime = Limits.case_seconds,
     case_memory: CaseMemory = Limits.case_bytes // MIB,
     shrink_time: options.ShrinkTime = Limits.shrink_seconds,
@@ -56,7 +57,8 @@ def run(
     from fuzzer.targets.locate import select
 
     job_set = TargetJobSet(select(paths or []), sampled=None if paths else bundled.OPS)
-    plan, settings = Plan(*options.budget(seed, time, cases), fail_fast), Settings(backend, socs.find(soc).name)
+    plan = Plan(*options.budget(seed, time, cases), fail_fast)
+    settings = Settings(backend, socs.find(soc).name, cann=releases.find(cann))
     limits = Limits(case_memory * MIB, case_time, shrink_time)
     _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
 
@@ -74,6 +76,7 @@ def compiler(
     fail_fast: options.FailFast = False,
     as_json: AsJson = False,
     soc: options.Soc = socs.DEFAULT,
+    cann: options.Cann = None,
     case_time: CaseTime = Limits.case_seconds,
     case_memory: CaseMemory = Limits.case_bytes // MIB,
     shrink_time: options.ShrinkTime = math.inf,
@@ -84,7 +87,7 @@ def compiler(
     from fuzzer.engine.run.plan import Plan
 
     # No kernel is compiled twice, so in the user's cache they would only push out what is.
-    settings = Settings(backend, socs.find(soc).name, temporary_cache=True)
+    settings = Settings(backend, socs.find(soc).name, cann=releases.find(cann), temporary_cache=True)
     plan, limits = (
         Plan(*options.budget(seed, time, cases), fail_fast),
         Limits(case_memory * MIB, case_time, shrink_time),
@@ -121,9 +124,10 @@ def _fuzz(
             result = loop.run()
     has_run = result.findings or any(target.dtypes for target in result.targets)
     if as_json:
-        documents.emit(asdict(result) | job_set.figures())
+        findings = [finding.to_json() for finding in result.findings]
+        documents.emit(asdict(result) | {"findings": findings} | job_set.figures())
     elif has_run:
-        terminal.print_run(console(), result.targets, result.findings, corpus)
+        terminal.print_run(console(), result.targets, result.findings, corpus, result.cann)
     for warning in terminal.warnings(result.targets, result.findings, result.not_reached):
         say(progress.console, f"warning: {warning}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
@@ -143,6 +147,10 @@ def replay(
     ] = None,
     shipped: Annotated[bool, typer.Option("--shipped", help="Replay the bundled compiler bugs.")] = False,
     device: Annotated[int, typer.Option(min=0, metavar="N", help="The card to use.")] = 0,
+    cann: Annotated[
+        str | None,
+        typer.Option(metavar=options.RELEASES, help="If not given, the installed one, or each finding's own."),
+    ] = None,
     corpus: CorpusFile = DEFAULT_PATH,
     as_json: AsJson = False,
     case_time: CaseTime = Limits.case_seconds,
@@ -161,7 +169,7 @@ def replay(
     with closing(Corpus.existing(corpus, ids or ())) as store:
         stored = [store.look_up(each) for each in ids or [finding.id for finding in store.findings()]]
         try:
-            for each in replaying.replay(stored, store, backend, limits, progress.note, stop, device):
+            for each in replaying.replay(stored, store, backend, limits, progress.note, stop, device, cann=cann):
                 results.append(each)
                 if not each.error:
                     verdict = "reproduced" if each.reproduced else "did not reproduce"
@@ -173,7 +181,7 @@ def replay(
             raise NpufuzzError("interrupted") from None
     if as_json:
         findings = [
-            {**asdict(each.finding), "reproduced": each.reproduced, "remark": each.remark, "error": each.error}
+            {**each.finding.to_json(), "reproduced": each.reproduced, "remark": each.remark, "error": each.error}
             for each in results
         ]
         documents.emit({"backend": results[0].backend if results else backend, "findings": findings})

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from fuzzer.backends import registry
+from fuzzer.backends import registry, releases
 from fuzzer.errors import NpufuzzError
 
 DEFAULT_SECONDS = 60
@@ -67,6 +67,11 @@ Jobs = Annotated[
 Devices = Annotated[str, typer.Option(metavar="LIST", help="The cards to use, as in 0,2,4-7.")]
 Log = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the progress lines there.")]
 Soc = Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")]
+RELEASES = "|".join(releases.RELEASES)
+Cann = Annotated[
+    str | None,
+    typer.Option(metavar=RELEASES, help="The release of the later passes. If not given, the installed CANN's, or 9.1."),
+]
 CorpusFile = Annotated[Path, typer.Option("--corpus", metavar="FILE", help="The SQLite file that keeps the findings.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's ID, or the start of it.")]

@@ -67,7 +67,7 @@ class _Merge:
         return number
 
     def _unite_finding(self, their: Row, numbers: dict[int, int]) -> None:
-        identifier = Finding.from_json(with_json(their, "needs", "conditions")).id
+        identifier = Finding.from_json(with_json(their, "needs", "conditions", "cann")).id
         offered = reproducers.read(self.theirs, identifier)
         (run,) = self.theirs.column("SELECT run_id FROM reproducers WHERE finding_id = ?", identifier)
         own = next(iter(self.ours.rows("SELECT * FROM findings WHERE id = ?", identifier)), None)

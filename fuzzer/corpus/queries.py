@@ -30,14 +30,18 @@ def _rank(column: str, values: Iterable[str]) -> str:
     return f"CASE {column} {cases} ELSE 99 END"
 
 
-WORST_FIRST = f"{_rank('status', OPEN)} = 99, {_rank('kind', GRAVEST_FIRST)}, {_rank('status', OPEN)}, hits DESC, id"
+_STATUS = _rank("status", OPEN)
+WORST_FIRST = f"masked, {_STATUS} = 99, {_rank('kind', GRAVEST_FIRST)}, {_STATUS}, hits DESC, id"
 
 _CONVERTED = {
     "needs": "json(needs)",
     "conditions": "json(conditions)",
     "investigated": "json(iif(investigated, 'true', 'false'))",
+    "cann": "json(cann)",
+    "masked": "json(iif(masked, 'true', 'false'))",
 }
-_MEMBERS = (f"'{field.name}', {_CONVERTED.get(field.name, field.name)}" for field in fields(Finding))
+_COLUMNS = (field.name.removeprefix("guilty_") for field in fields(Finding))
+_MEMBERS = (f"'{column}', {_CONVERTED.get(column, column)}" for column in _COLUMNS)
 AS_JSON = f"json_object({', '.join(_MEMBERS)})"
 
 
@@ -51,11 +55,12 @@ class Query:
     status: tuple[str, ...] = ()
     backend: tuple[str, ...] = ()
     text: str = ""  # Sought literally, in either case, in the ID, target, summary, note and conditions.
+    masked: tuple[str, ...] = ()  # "0" or "1".
 
     def where(self) -> tuple[str, list[str]]:
         """An SQL condition on the table of findings, and its parameters."""
         conditions, values = ["1"], []
-        for column in ("kind", "blame", "status", "backend"):
+        for column in ("kind", "blame", "status", "backend", "masked"):
             if wanted := getattr(self, column):
                 conditions.append(f"{column} IN ({', '.join('?' * len(wanted))})")
                 values += wanted

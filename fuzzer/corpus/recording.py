@@ -1,7 +1,7 @@
 """Takes findings in, with their reproducers and hits: from a run, or from saved files. All inside a transaction."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus import findings, history, reproducers, triaged
@@ -19,6 +19,8 @@ def record(db: Database, run: int | None, finding: Finding, reproducer: Reproduc
         history.append(db, finding.id, Entry(finding.status, finding.note, finding.duplicate_of), occasion)
         return
     held = reproducers.read(db, finding.id)
+    if finding.investigated:  # These tell of the latest run, whichever reproducer is kept.
+        db.update("findings", finding.id, {"masked": finding.masked, "cann": finding.cann})
     if known.status not in DECIDED:
         if reproducers.is_better(reproducer, held):
             _describe_again(db, run, finding, reproducer)
@@ -69,11 +71,11 @@ def _take_if_better(db: Database, saved: triaged.Saved) -> None:
 
 def _add(db: Database, run: int | None, finding: Finding, reproducer: Reproducer) -> None:
     now = history.this_second()
-    db.insert("findings", {**asdict(finding), "first_seen": now, "last_seen": now})
+    db.insert("findings", {**finding.to_json(), "first_seen": now, "last_seen": now})
     reproducers.write(db, run, finding.id, reproducer)
 
 
 def _describe_again(db: Database, run: int | None, finding: Finding, reproducer: Reproducer) -> None:
-    changes = {name: value for name, value in asdict(finding).items() if name not in _KEPT_WITH_A_NEW_REPRODUCER}
+    changes = {name: value for name, value in finding.to_json().items() if name not in _KEPT_WITH_A_NEW_REPRODUCER}
     db.update("findings", finding.id, changes)
     reproducers.write(db, run, finding.id, reproducer)

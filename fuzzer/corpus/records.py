@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,17 +68,29 @@ class Finding:
     reruns: int = 0
     returns: int = 0
     stage: Stage | None = None  # The first at which it shows, if that is known.
+    guilty_pass: str | None = None  # "pass" in JSON and in SQL.
+    cann: list[str] = field(default_factory=list)  # For one of the compiler's: the releases whose last stage shows it.
+    masked: bool = False  # The front end's output shows it, and the last stage of the latest run's release does not.
+
+    @property
+    def is_failure(self) -> bool:
+        """It is no advice, and a card would show it."""
+        return self.kind is not Kind.IMPRECISE and not self.masked
 
     @property
     def is_alarming(self) -> bool:
-        return self.status in (Status.NEW, Status.REGRESSED) and self.kind is not Kind.IMPRECISE
+        return self.status in (Status.NEW, Status.REGRESSED) and self.is_failure
+
+    def to_json(self) -> dict[str, Any]:
+        return {"pass" if name == "guilty_pass" else name: value for name, value in asdict(self).items()}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Finding":
         typed = {"kind": Kind(fields["kind"]), "blame": Blame(fields["blame"]), "status": Status(fields["status"])}
         stage = None if fields.get("stage") is None else Stage(fields["stage"])
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        return cls(**{**known, **typed, "investigated": bool(fields["investigated"]), "stage": stage})
+        flags = {"investigated": bool(fields["investigated"]), "masked": bool(fields.get("masked"))}
+        return cls(**{**known, **typed, **flags, "stage": stage, "guilty_pass": fields.get("pass")})
 
 
 @dataclass(frozen=True)
@@ -195,6 +207,16 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class LastStageResult:
+    """How much of a target ran at the compiler's last stage."""
+
+    variants: int = 0  # All that were launched.
+    reached: int = 0  # Of those, the ones that ran there.
+    cases: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)  # The cases that could not run there, by reason.
+
+
+@dataclass(frozen=True)
 class TargetResult:
     name: str
     file: str
@@ -210,6 +232,8 @@ class TargetResult:
     ended_by: str
     error: str | None
     oversized: int = 0  # Of the rejected cases, those over the memory limit.
+    last_stage: LastStageResult = field(default_factory=LastStageResult)
+    advice: list[str] = field(default_factory=list)  # From the later passes.
 
 
 def source_hash(source: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from fuzzer.corpus import history
 from fuzzer.corpus.database import Database, Row, with_json
-from fuzzer.corpus.records import Cell, Run, Sample, TargetResult
+from fuzzer.corpus.records import Cell, LastStageResult, Run, Sample, TargetResult
 from fuzzer.errors import CorpusError
 
 MOST_RUNS = 1000  # And as many unfinished ones, so that short runs never push out one that goes on for days.
@@ -53,8 +53,9 @@ def results(db: Database, run: int | None) -> tuple[Row, list[TargetResult]]:
         raise CorpusError(f"there is no run {run}" if run is not None else "there is no run yet: see `npufuzz run`")
     targets = []
     for row in db.rows("SELECT * FROM run_targets WHERE run_id = ? ORDER BY file, name", runs[0]["id"]):
-        fields = with_json(row, "rejected", "skipped", "kernels", "dtypes")
+        fields = with_json(row, "rejected", "skipped", "kernels", "dtypes", "last_stage", "advice")
         del fields["run_id"]
         fields["dtypes"] = {dtype: Cell(**cell) for dtype, cell in fields["dtypes"].items()}
+        fields["last_stage"] = LastStageResult(**fields["last_stage"])
         targets.append(TargetResult(**fields))
     return with_json(runs[0], "environment"), targets

@@ -14,7 +14,7 @@ from fuzzer.corpus.format import APPLICATION_ID
 migrations = Migrations("npufuzz")
 
 # `list` reads this in order, JSON and all, as long as its expressions are those of queries.py.
-_LISTING_INDEX = """CREATE INDEX findings_worst_first ON findings (
+_LISTING_INDEX = """CREATE INDEX findings_worst_first ON findings ({first}
     CASE status WHEN 'regressed' THEN 0 WHEN 'new' THEN 1 WHEN 'confirmed' THEN 2 ELSE 99 END = 99, CASE kind WHEN
     'mismatch' THEN 0 WHEN 'out-of-bounds' THEN 1 WHEN 'race' THEN 2 WHEN 'uninitialized' THEN 3 WHEN
     'input-modified' THEN 4 WHEN 'nondeterministic' THEN 5 WHEN 'crash' THEN 6 WHEN 'hang' THEN 7 WHEN 'contract'
@@ -47,7 +47,7 @@ def _first(db: Database) -> None:
             first_seen TEXT NOT NULL, last_seen TEXT NOT NULL)""",
         "CREATE INDEX findings_by_target ON findings (file, target)",
         "CREATE INDEX findings_by_original ON findings (duplicate_of) WHERE duplicate_of IS NOT NULL",
-        _LISTING_INDEX.format(more=""),
+        _LISTING_INDEX.format(first="", more=""),
         # These outlive their runs, or a merge could not tell which hits it has counted.
         """CREATE TABLE run_hits (
             finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, run_key TEXT NOT NULL,
@@ -92,7 +92,12 @@ def _first(db: Database) -> None:
 def _second(db: Database) -> None:
     for statement in (
         "ALTER TABLE run_targets ADD COLUMN oversized INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE run_targets ADD COLUMN last_stage TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE run_targets ADD COLUMN advice TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE findings ADD COLUMN stage TEXT",
+        "ALTER TABLE findings ADD COLUMN pass TEXT",
+        "ALTER TABLE findings ADD COLUMN cann TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE findings ADD COLUMN masked INTEGER NOT NULL DEFAULT 0",
         # The blame tells the stage, except where the later passes may have refused the kernel.
         """UPDATE findings SET stage = CASE blame WHEN 'kernel' THEN 'triton-ir' WHEN 'compiler' THEN 'front-end'
             WHEN 'device' THEN 'card' END WHERE investigated AND kind NOT IN ('compile-error', 'limit')""",
@@ -102,7 +107,10 @@ def _second(db: Database) -> None:
             SELECT strftime('%s', max(at)) FROM history WHERE finding_id = reproducers.finding_id AND history.decided
             AND status IN ('confirmed', 'wontfix', 'duplicate')), 0)""",
         "DROP INDEX findings_worst_first",
-        _LISTING_INDEX.format(more=", 'stage', stage"),
+        _LISTING_INDEX.format(
+            first="masked,",
+            more=", 'stage', stage, 'pass', pass, 'cann', json(cann), 'masked', json(iif(masked, 'true', 'false'))",
+        ),
         "PRAGMA user_version = 2",
     ):
         db.execute(statement)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -13,16 +13,19 @@ from fuzzer import bundled
 from fuzzer.cases import encoding
 from fuzzer.corpus.records import DECIDED, GENERATED, Finding, Reproducer, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
+from fuzzer.faults import Artifact
 from fuzzer.targets.locate import project_root
 
 _BYTES_PER_LINE = 32
+_KEPT_TEXTS = (Artifact.BEFORE_PASS, Artifact.CHANGE)  # Only a new investigation would make these again.
 _ID = re.compile("[0-9a-f]{1,64}")
 _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
     str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged"),
     int: ("elements", "reruns", "returns"),
-    list: ("needs", "conditions", "source"),
-    dict: ("fault", "case", "bytes", "environment", "profile"),
-    (str, NoneType): ("duplicate_of", "stage"),
+    list: ("needs", "conditions", "source", "cann"),
+    dict: ("fault", "case", "bytes", "environment", "profile", "texts"),
+    (str, NoneType): ("duplicate_of", "stage", "pass"),
+    bool: ("masked",),
 }
 
 
@@ -40,14 +43,15 @@ def bundled_findings() -> dict[str, tuple[Finding, Reproducer]]:
 
 
 def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str | None = None) -> Path:
-    """Leaves out what differs from machine to machine, and what a replay makes again: paths, hits, compiler texts."""
+    """Leaves out what differs from machine to machine, and what a replay makes again: paths, hits and most texts."""
     if not _ID.fullmatch(finding.id):
         raise CorpusError(f"cannot name a file after {finding.id!r}: it is no finding's ID")
     inputs, elements = encoding.encode(reproducer.case)
     fault = reproducer.fault
     fault = replace(fault, site=fault.site and replace(fault.site, file=Path(fault.site.file).name))
+    texts = {name: text.splitlines() for name, text in fault.artifacts.items() if name in _KEPT_TEXTS}
     document = {
-        **{name: value for name, value in asdict(finding).items() if name != "hits"},
+        **{name: value for name, value in finding.to_json().items() if name != "hits"},
         **({"triaged": triaged} if triaged else {}),
         **({"source": reproducer.source.splitlines()} if finding.file == GENERATED else {}),
         "fault": fault_to_json(fault),
@@ -56,6 +60,7 @@ def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str |
         "soc": reproducer.soc,
         "environment": reproducer.environment,
         **({"profile": reproducer.profile} if reproducer.profile else {}),
+        **({"texts": texts} if texts else {}),
     }
     path = folder / f"{finding.id}.json"
     draft = path.with_suffix(".part")  # So that a full disk leaves the last version whole.
@@ -94,7 +99,8 @@ def load(path: Path) -> Saved:
 def _parsed(document: Any, path: Path) -> Saved:
     _check(document)
     elements = {name: bytes.fromhex("".join(lines)) for name, lines in document["bytes"].items()}
-    case, fault = encoding.decode(document["case"], elements), fault_from_json(document["fault"], {})
+    texts = {name: "\n".join([*lines, ""]) for name, lines in document.get("texts", {}).items()}
+    case, fault = encoding.decode(document["case"], elements), fault_from_json(document["fault"], texts)
     for name, tensor in (each for call in (case, *case.earlier) for each in call.tensors.items()):
         steps = (*tensor.strides, tensor.offset)
         if len(tensor.strides) != len(tensor.shape) or not all(type(step) is int and step >= 0 for step in steps):
@@ -117,9 +123,9 @@ def _check(document: Any) -> None:
         if wrong := [name for name in names if name in document and not isinstance(document[name], expected)]:
             raise TypeError(f"'{wrong[0]}' is of the wrong type")
     texts = [*document.get("needs", ()), *document.get("conditions", ()), *document["environment"].values()]
-    texts += document.get("profile", {}).values()
+    texts += [*document.get("profile", {}).values(), *document.get("cann", ())]
     if not all(isinstance(text, str) for text in texts):
-        raise TypeError("'needs', 'conditions', 'environment' and 'profile' hold only text")
+        raise TypeError("'needs', 'conditions', 'cann', 'environment' and 'profile' hold only text")
     if not _ID.fullmatch(document["id"]):
         raise ValueError(f"{document['id']!r} is no finding's ID")
     # A replay imports this file.

@@ -26,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="whether a memory fault, a race or a refusal by the compiler fails the test (default) or is a warning",
     )
     group.addoption("--npu-soc", metavar="NAME", help="the chip to stand for (default: Ascend910B3)")
+    group.addoption(
+        "--npu-cann",
+        metavar="8.5|9.0|9.1",
+        help="the release of the compiler's later passes. With --npu-emulator, kernels then run at its last stage too",
+    )
     purpose = "collect @target functions as tests, which replay stored findings and then fuzz"
     group.addoption("--npu-fuzz", action="store_true", default=None, help=purpose)
     group.addoption("--no-npu-fuzz", action="store_false", dest="npu_fuzz", default=None, help="override the ini file")
@@ -42,7 +47,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from fuzzer.pytest_plugin.emulation import start
         from fuzzer.pytest_plugin.launched import Launched
 
-        start(early_config, options.npu_soc, warn_only=options.npu_checks == "warn")
+        start(early_config, options.npu_soc, options.npu_cann, warn_only=options.npu_checks == "warn")
         early_config.pluginmanager.register(Launched(early_config), "npufuzz-launched")
         from fuzzer.backends.emulator import isolation  # It imports triton, which had to wait for the toolchain.
 

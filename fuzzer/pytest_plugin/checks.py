@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -14,7 +14,8 @@ from fuzzer.faults import Fault, Kind
 if TYPE_CHECKING:
     import torch
 
-    from fuzzer.backends.host import HostBackend, Memory
+    from fuzzer.backends.emulator.backend import EmulatorBackend
+    from fuzzer.backends.host import Memory
 
 
 class KernelFaultWarning(UserWarning):
@@ -22,7 +23,7 @@ class KernelFaultWarning(UserWarning):
 
 
 class Emulation:
-    def __init__(self, backend: "HostBackend", warn_only: bool) -> None:
+    def __init__(self, backend: "EmulatorBackend", warn_only: bool) -> None:
         self._backend, self._warn_only = backend, warn_only
         self._execution = Execution()
         self._memory: Memory | None = None
@@ -30,6 +31,19 @@ class Emulation:
 
     def pytest_report_header(self) -> str:
         return f"npufuzz: {', '.join(f'{name} {value}' for name, value in self._backend.environment().items())}"
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["npu_last_stage"] = dict(self._backend.driver.redone)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._backend.driver.redone.update(getattr(node, "workeroutput", {}).get("npu_last_stage", {}))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if redone := self._backend.driver.redone:
+            place = f"the last stage of CANN {self._backend.settings.cann}"
+            terminalreporter.write_line(f"npufuzz: {redone[True]:,} of {redone.total():,} launches ran at {place}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -107,6 +121,9 @@ class Emulation:
             clues = [*_faults(execution), *(lead for lead in execution.leads if lead.kind is Kind.UNINITIALIZED)]
             for clue in clues:
                 error.add_note(_describe(clue))
+            if execution.guesses:
+                questions = "; ".join(sorted(execution.guesses))
+                error.add_note(f"The last stage had to guess, and a card may differ in these: {questions}")
             raise
         if not execution.completed:  # A hang or a device assertion cut the test short, so it cannot pass.
             pytest.fail("\n".join(map(_describe, execution.faults)), pytrace=False)

@@ -13,7 +13,6 @@ from rich.console import Console
 from fuzzer.corpus.records import Finding
 from fuzzer.engine.run.replay import Replayed
 from fuzzer.errors import NpufuzzError
-from fuzzer.faults import Kind
 from fuzzer.pytest_plugin.session import FuzzSession
 from fuzzer.reports import terminal
 from fuzzer.reports.inert import printable
@@ -99,9 +98,10 @@ class TargetItem(pytest.Item):
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
         findings = [*result.findings, *(each.finding for each in replayed if each.reproduced)]
         alarming = [each for each in findings if each.is_alarming]
-        known = [each for each in findings if not each.is_alarming and each.kind is not Kind.IMPRECISE]
+        known = [each for each in findings if each.is_failure and not each.is_alarming]
         remarks = [_remark(each) for each in replayed if not each.reproduced]
         remarks += [terminal.headline(each) for each in findings if not each.is_alarming]
+        remarks += (f"advice: {advice}" for advice in target.advice)
         remarks += terminal.warnings(result.targets, findings, [])
         self.user_properties += [(_REMARKS, remark) for remark in remarks]
         if alarming or target.error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzzer.backends import registry, selection, toolchain
+from fuzzer.backends import registry, releases, selection, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus import triaged
@@ -52,12 +52,14 @@ class FuzzSession(ExitStack):
 
     @cached_property
     def _group(self) -> WorkerGroup:
-        note = self._transcript.note if toolchain.is_installed() else partial(say_at_once, self._config)
-        name = selection.choose(self.settings.backend, note)
+        cann = releases.find(self.settings.cann)
+        is_installed = toolchain.is_installed() and toolchain.has_later_passes(cann)
+        note = self._transcript.note if is_installed else partial(say_at_once, self._config)
+        name = selection.choose(self.settings.backend, note, cann)
         # xdist's workers take the cards in turn.
         worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
         card = worker % len(presence.cards(name).names) if registry.find(name).card else 0
-        group = local_group(self._fork_server, Settings(name, self.settings.soc, card), Limits(), self._stop)
+        group = local_group(self._fork_server, Settings(name, self.settings.soc, card, cann), Limits(), self._stop)
         self.callback(group.retire)
         return group
 
@@ -89,5 +91,5 @@ class FuzzSession(ExitStack):
         [target], hit = result.targets, {finding.id for finding in result.findings}
         own = self.corpus.findings("file = ? AND target = ? AND backend = ?", target.file, target.name, result.backend)
         stored = [self.corpus.look_up(each.id) for each in own if each.status in OPEN and each.id not in hit]
-        card, note = self._group.main.settings.device, self._transcript.note
-        return list(replay(stored, self.corpus, None, Limits(), note, self._stop, card, self._fork_server))
+        card, cann, note = self._group.main.settings.device, self.settings.cann, self._transcript.note
+        return list(replay(stored, self.corpus, None, Limits(), note, self._stop, card, self._fork_server, cann))

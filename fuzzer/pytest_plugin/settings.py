@@ -10,7 +10,7 @@ from typing import TypeVar
 import pytest
 import typer
 
-from fuzzer.backends import registry, socs
+from fuzzer.backends import registry, releases, socs
 from fuzzer.cli.options import duration
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.errors import NpufuzzError
@@ -29,6 +29,7 @@ class FuzzSettings:
     findings: Path | None
     backend: str
     soc: str
+    cann: str | None
 
 
 def read_settings(config: pytest.Config) -> FuzzSettings:
@@ -55,6 +56,10 @@ def read_settings(config: pytest.Config) -> FuzzSettings:
         soc = socs.find(config.getoption("npu_soc") or socs.DEFAULT).name
     except NpufuzzError as error:
         raise pytest.UsageError(f"--npu-soc: {error}") from None
+    try:
+        cann = config.getoption("npu_cann") and releases.find(config.getoption("npu_cann"))
+    except NpufuzzError as error:
+        raise pytest.UsageError(f"--npu-cann: {error}") from None
     backend = read("backend", _backend) or registry.AUTO
     return FuzzSettings(
         seconds or math.inf,
@@ -64,6 +69,7 @@ def read_settings(config: pytest.Config) -> FuzzSettings:
         findings,
         registry.EMULATOR.name if backend == registry.AUTO and config.getoption("npu_emulator") else backend,
         soc,
+        cann,
     )
 
 

@@ -42,7 +42,7 @@ def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> d
 
     fault = fault_to_json(reproducer.fault)
     return {
-        **asdict(finding),
+        **finding.to_json(),
         "inputs": values.as_json(reproducer.case),
         "earlier": list(map(values.as_json, reproducer.case.earlier)),
         "site": fault["site"],

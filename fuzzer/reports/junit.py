@@ -34,6 +34,7 @@ def _add_finding(suite: Element, finding: Finding) -> None:
             "status": finding.status,
             "conditions": "; ".join(finding.conditions),
             "blame": finding.blame,
+            "pass": finding.guilty_pass,
             "evidence": finding.evidence,
             "note": finding.note,
             "details": f"npufuzz show {finding.id}",
@@ -41,7 +42,7 @@ def _add_finding(suite: Element, finding: Finding) -> None:
         lines = [finding.summary, *(f"{label}: {fact}" for label, fact in facts.items() if fact)]
         _child(test, "failure", type=finding.kind, message=finding.summary).text = printable("\n".join(lines))
     elif finding.status is not Status.FIXED:
-        reason = "advice" if finding.kind is Kind.IMPRECISE else finding.status
+        reason = "masked" if finding.masked else "advice" if finding.kind is Kind.IMPRECISE else finding.status
         note = f" ({finding.note})" if finding.note else ""
         _child(test, "skipped", message=f"{reason}: {finding.summary}{note}")
 

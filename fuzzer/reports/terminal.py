@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fuzzer.corpus.records import GENERATED, Change, Ending, Finding, Reproducer, SizeGrid, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH
-from fuzzer.faults import Kind
+from fuzzer.faults import Artifact, Kind
 from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports.console import one_line, say, table, text
 from fuzzer.reports.inert import printable
@@ -49,8 +50,9 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
             say(out, f"{headline(finding)} [{counted(finding.hits, 'hit')}]", style_of(finding))
         return
     rows = [("id", "target", "kind", "blame", "status", "hits", "summary")] + [
-        (each.id, f"{each.file}::{each.target}", each.kind, each.blame, each.status, f"{each.hits:,}", each.summary)
+        (each.id, f"{each.file}::{each.target}", each.kind, each.blame, status, f"{each.hits:,}", each.summary)
         for each in findings
+        for status in [each.status + ", masked" * each.masked]
     ]
     cells = [[printable(one_line(cell)) for cell in row] for row in rows]
     *widths, hits_width, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
@@ -65,7 +67,9 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
         out.print(text(line[: widths[0]], style_of(finding)) + text(line[widths[0] :]), soft_wrap=True)
 
 
-def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path) -> None:
+def print_run(
+    out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path, cann: str | None = None
+) -> None:
     rows = [
         (
             f"{each.file}::{each.name}",
@@ -80,20 +84,35 @@ def print_run(out: Console, targets: Sequence[TargetResult], findings: Sequence[
     ]
     out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by", "kernels launched"), rows))
     say(out)
+    for line in last_stage_lines(targets, cann):
+        say(out, one_line(line))
     if not findings:
         say(out, "No findings.", "" if any(each.error for each in targets) else "green")
         return
     print_findings(out, findings)
     alarming = [finding for finding in findings if finding.is_alarming]
     advice = sum(finding.kind is Kind.IMPRECISE for finding in findings)
-    counts = {"new or regressed": len(alarming), "known": len(findings) - len(alarming) - advice, "advice": advice}
+    known, masked = sum(each.is_failure for each in findings) - len(alarming), sum(each.masked for each in findings)
+    counts = {"new or regressed": len(alarming), "known": known, "advice": advice, "masked": masked}
     said = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     say(out, f"\nFindings: {said}. Next: {command('show', (alarming or findings)[0], corpus)}")
 
 
+def last_stage_lines(targets: Sequence[TargetResult], cann: str | None) -> Iterator[str]:
+    results = [target.last_stage for target in targets]
+    if variants := sum(each.variants for each in results):
+        reached, cases = sum(each.reached for each in results), sum(each.cases for each in results)
+        share = f"{reached:,} of {counted(variants, 'variant')} ({100 * reached // variants}%)"
+        reasons = sum((Counter(each.skipped) for each in results if each.reached < each.variants), Counter[str]())
+        why = "".join(f" The commonest obstacle: {reason}." for reason, _ in reasons.most_common(1))
+        yield f"At the last stage{f' of CANN {cann}' if cann else ''}: {share}, in {counted(cases, 'case')}.{why}"
+    for target in targets:
+        yield from (f"advice: {target.file}::{target.name}: {advice}" for advice in target.advice)
+
+
 def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_reached: Sequence[str]) -> Iterator[str]:
     """What keeps a run from meaning as much as its count of cases suggests."""
-    failing = {(finding.file, finding.target) for finding in findings if finding.kind is not Kind.IMPRECISE}
+    failing = {(finding.file, finding.target) for finding in findings if finding.is_failure}
     for target in targets:
         for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
             yield f"{target.file}::{target.name}: {warning}"
@@ -148,6 +167,8 @@ def print_finding(
         else "not yet shrunk: run the target again",
         "blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
         "stage": finding.stage,
+        "pass": finding.guilty_pass,
+        "cann": releases(finding),
         "hit rate": hit_rate(finding),
         "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",
         "note": finding.note,
@@ -161,6 +182,8 @@ def print_finding(
         if fact not in (None, "", {}):
             indented = str(fact).replace("\n", "\n" + " " * _LABEL_WIDTH)
             out.print(text(f"{name:<{_LABEL_WIDTH}}", "bold") + text(indented), soft_wrap=True)
+    if change := fault.artifacts.get(Artifact.CHANGE):
+        _print_section(out, f"The IR before (-) and after (+) {finding.guilty_pass}", iter(change.splitlines()))
     if grid := reproducer.survey.grid:
         _print_section(out, "Sizes (x fails, . passes, ? unknown)", _grid_lines(grid))
     if history:
@@ -173,6 +196,12 @@ def inputs(case: Case) -> Iterator[str]:
     return values.as_lines(case)
 
 
+def releases(finding: Finding) -> str:
+    shown = f"the last stage shows it under CANN {', '.join(finding.cann)}" if finding.cann else ""
+    masked = "masked: the last stage of the chosen release does not show it" * finding.masked
+    return "; ".join(filter(None, (masked, shown)))
+
+
 def hit_rate(finding: Finding) -> str:
     if not finding.reruns:
         return "not measured"
@@ -182,7 +211,8 @@ def hit_rate(finding: Finding) -> str:
 
 
 def _status(finding: Finding) -> str:
-    return f"{finding.status} of {finding.duplicate_of}" if finding.duplicate_of else finding.status
+    status = f"{finding.status} of {finding.duplicate_of}" if finding.duplicate_of else finding.status
+    return status + ", masked" * finding.masked
 
 
 def _some_of(findings: Sequence[Finding]) -> str:

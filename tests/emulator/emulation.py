@@ -1,14 +1,13 @@
 """What the emulator's tests share. `triton` and `tl` are real in the worker, and inert where pytest collects."""
 
 import os
-from concurrent.futures import Future
 from contextlib import nullcontext
 from unittest import mock
 
 from sharing import share_host_tensors
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.interface import Call, Settings
+from fuzzer.backends.interface import Call, Check, Settings
 
 triton = tl = backend = mock.MagicMock()
 
@@ -23,7 +22,7 @@ def start(cache):
 
 
 def _fits(*arguments):
-    future = Future()
+    future = Check()
     future.set_result(None)
     return future
 
@@ -32,7 +31,7 @@ def run(launcher, *, writable=(), poison=0xFF, limits=False, **inputs):
     """Executes `launcher(**inputs)`, with tensors as drawn inputs. The slow check of limits is off unless asked for."""
     import torch
 
-    from fuzzer.backends.emulator.limits import LimitChecker
+    from fuzzer.backends.emulator.later.limits import LimitChecker
     from fuzzer.cases.case import TensorData
     from fuzzer.cases.storage import to_numpy
 

@@ -56,7 +56,7 @@ def test_caches_are_bounded():
     with mock.patch.multiple(caches, MOST_STORED=3, _LOADS_BETWEEN_PRUNINGS=2):
         import emulation
 
-        driver = emulation.backend._driver
+        driver = emulation.backend.driver
         with (
             mock.patch.object(caches, "MOST_LOADED", 2),
             mock.patch.object(driver, "variants", caches.Variants(driver.variants._folder)),

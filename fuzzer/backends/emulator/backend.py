@@ -11,13 +11,15 @@ from fuzzer.backends.interface import Execution, Settings
 class EmulatorBackend(HostBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._driver = driver.install(settings.soc, settings.cache)
+        self.driver = driver.install(settings.soc, settings.cann, settings.cache)
 
     def environment(self) -> dict[str, str]:
-        versions = {name: toolchain.version(name) for name in ("triton-ascend", "ascendnpu-ir", "llvmlite", "torch")}
-        return {"device": f"{self._driver.get_arch()} (emulated)"} | {
-            name: str(each) for name, each in versions.items()
+        return {
+            "device": f"{self.driver.get_arch()} (emulated)",
+            "triton-ascend": str(toolchain.version("triton-ascend")),
+            **toolchain.pins_of(self.settings.cann),
+            **{name: str(toolchain.version(name)) for name in ("llvmlite", "torch")},
         }
 
     def checking(self, memory: Memory, execution: Execution) -> AbstractContextManager[None]:
-        return self._driver.checking(memory, execution)
+        return self.driver.checking(memory, execution)

@@ -76,13 +76,11 @@ class Machine:
     ) -> None:
         """Runs the grid on the named arguments, and adds faults, leads and coverage to `execution`."""
         compiled, programs = kernel.compiled, math.prod(grid)
-        if min(grid) <= 0:
-            return
         if programs > races.MOST_PROGRAMS:
             raise Unsupported(f"the emulator runs at most {races.MOST_PROGRAMS:,} programs in a launch")
         if compiled.has_barrier and programs > 1:
             raise Unsupported(f"the programs of {compiled.name} meet at a barrier, and the emulator runs them in turn")
-        words, pointers = _bind(compiled, arguments, memory)
+        words, pointers = bind(compiled, arguments, memory)
         written = range(len(pointers)) if records.BY_ADDRESS in compiled.written else compiled.written
         packed = kernel.arguments.pack(*words)
         with self._lock:
@@ -145,7 +143,7 @@ class Machine:
         host_calls.perform(self._running.host_calls[number], self._arena.memory, program)
 
 
-def _bind(
+def bind(
     compiled: CompiledKernel, arguments: Sequence[tuple[str, Any]], memory: Memory
 ) -> tuple[list[float], list[Pointer]]:
     """The arguments as numbers, and the regions: first those of the pointers, then those that an integer may name."""

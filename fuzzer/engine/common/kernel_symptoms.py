@@ -1,11 +1,12 @@
 """How a generated kernel failed, in words that do not depend on the kernel."""
 
 import re
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzer.engine.common.messages import LATER, Outcome
-from fuzzer.faults import CompileFailure, Fault, Kind
+from fuzzer.faults import LAST_STAGE, CompileFailure, Fault, Kind, Stage
 from fuzzer.generator.rendering import KERNEL
 from fuzzer.generator.traits import Traits, mark
 
@@ -35,9 +36,12 @@ class Mark(StrEnum):
     LOST_OPERAND = mark("erases what {} takes")
     LOST_TILE = mark("erases what a scalar is taken from")
     LOST_LOOP_RESULT = mark("erases what a loop gives")
+    PASS = mark("goes wrong in {}")
+    SHOWN = mark("does not mask it later")
 
 
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
+_NO_BUG = (Kind.LIMIT, Kind.IMPRECISE)
 _LIGHTER = (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE, Kind.RACE, KernelSymptom.BAD_READ)  # Lightest last.
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
 _VAGUE = re.compile(
@@ -79,6 +83,16 @@ class KernelFailure(NamedTuple):
     marks: Traits = frozenset()
 
     @property
+    def manner(self) -> str:
+        """Its symptom, whatever the stage."""
+        return self.symptom.removeprefix(LAST_STAGE)
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it takes the later passes to show it."""
+        return self.fault.is_at_last_stage or self.fault.stage is Stage.LATER_PASSES
+
+    @property
     def names_its_cause(self) -> bool:
         """An assertion or a diagnostic is one place in the compiler, by whatever way a kernel gets there."""
         return self.fault.kind is Kind.COMPILE_ERROR and bool(self.marks or not _VAGUE.search(self.symptom))
@@ -100,8 +114,8 @@ def are_alike(symptom: str, other: str) -> bool:
 
 
 def failure_in(outcome: Outcome) -> KernelFailure | None:
-    """The gravest. A limit of the chip is no fault of the compiler's."""
-    faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind is not Kind.LIMIT]
+    """The gravest."""
+    faults = [fault for fault in (*outcome.faults, *outcome.shadowed) if fault.kind not in _NO_BUG]
     faults = [fault for fault in faults if LATER not in fault.details]
     if not (failure := min(map(as_failure, faults), key=_lightness, default=None)):
         return None
@@ -109,10 +123,15 @@ def failure_in(outcome: Outcome) -> KernelFailure | None:
         return failure._replace(marks=marks_of_log(failure.fault.artifacts.get("log", "")))
     if failure.fault.kind is Kind.COMPILE_ERROR:
         return failure
+    if failure.fault.is_at_last_stage:
+        return failure._replace(marks=frozenset([Mark.PASS.format(outcome.guilty.name)] if outcome.guilty else []))
     return failure._replace(marks=marks_of_output(outcome.artifacts.get("ttadapter", "")))
 
 
 def as_failure(fault: Fault) -> KernelFailure:
+    if fault.is_at_last_stage:
+        plain = replace(fault, signature=fault.signature.removeprefix(LAST_STAGE))
+        return KernelFailure(LAST_STAGE + as_failure(plain).symptom, fault)
     if fault.kind in _WRONG_KINDS:
         return KernelFailure(KernelSymptom.WRONG_RESULT, fault)
     if fault.kind is Kind.OUT_OF_BOUNDS:
@@ -130,7 +149,7 @@ def as_failure(fault: Fault) -> KernelFailure:
 
 
 def _lightness(failure: KernelFailure) -> int:
-    return _LIGHTER.index(failure.symptom) if failure.symptom in _LIGHTER else -1
+    return _LIGHTER.index(failure.manner) if failure.manner in _LIGHTER else -1
 
 
 def marks_of_output(ttadapter: str) -> Traits:

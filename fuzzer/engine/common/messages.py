@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from fuzzer.backends.interface import GuiltyPass, LastStage
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Cell, Picture
+from fuzzer.dtypes import Array
 from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.faults import Fault, Kind
 
@@ -95,7 +97,10 @@ class Outcome:
     tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
     tuner_configs: int = 1  # As in `Execution`.
     artifacts: dict[str, str] = field(default_factory=dict)
-    picture: Picture | None = None  # Only when asked for.
+    picture: Picture | None = None  # Only when asked for, as is the next.
+    guilty: GuiltyPass | None = None
+    obstacle: str | None = None  # For a generated kernel: why it did not get to the last stage, or "" if it did.
+    wrong: dict[str, Array] = field(default_factory=dict)  # The wrong places of each output. Only at the last stage.
 
 
 @dataclass
@@ -141,6 +146,24 @@ class Tally:
 
 
 @dataclass
+class Sampling:
+    """What ran at the compiler's last stage."""
+
+    variants: set[int] = field(default_factory=set)  # All that were launched.
+    reached: set[int] = field(default_factory=set)
+    cases: int = 0
+    seconds: float = 0.0  # Of CPU time.
+    obstacles: Counter[str] = field(default_factory=Counter)  # The cases that could not run there, by reason.
+    advice: dict[str, str] = field(default_factory=dict)  # Each with the case that first gave it.
+
+    def add(self, other: "Sampling") -> None:
+        self.variants |= other.variants
+        self.reached |= other.reached
+        self.cases, self.seconds = self.cases + other.cases, self.seconds + other.seconds
+        self.obstacles, self.advice = self.obstacles + other.obstacles, other.advice | self.advice
+
+
+@dataclass
 class Knowledge:
     """What the search has learnt of a target. The supervisor holds it, so that it outlives any worker."""
 
@@ -148,6 +171,7 @@ class Knowledge:
     coverage: set[int] = field(default_factory=set)
     kept: list[Recipe] = field(default_factory=list)  # Each reached something new.
     variants: int = 0
+    sampled: set[int] = field(default_factory=set)  # The behaviours that some case has shown at the last stage.
 
 
 class Failure(NamedTuple):
@@ -160,6 +184,7 @@ class Failure(NamedTuple):
 class BatchReport:
     tally: Tally = field(default_factory=Tally)
     learnt: Knowledge = field(default_factory=Knowledge)  # Only what is new, but for the landmarks.
+    sampling: Sampling = field(default_factory=Sampling)
     hits: Counter[Bucket] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
     earlier_calls: list[Recipe] = field(default_factory=list)  # Some of what the worker ran before its last failure.
@@ -188,6 +213,8 @@ class Batch(Request[BatchReport]):
     hits: Counter[Bucket] = field(default_factory=Counter)
     inherited: list[Recipe] = field(default_factory=list)  # Kept by earlier runs, and run first.
     transparent: frozenset[Symptom] = frozenset()  # These shadow nothing.
+    masked: frozenset[Symptom] = frozenset()  # Only the last stage can judge a case that shows one of these.
+    credit: float = 1.0  # The CPU seconds that the last stage has in hand.
 
 
 @dataclass(frozen=True)
@@ -197,6 +224,7 @@ class AwaitChecks(Request[BatchReport]):
     target: Address
     awaited: dict[int, Recipe]  # A worker that has since died took their checks with it.
     deadline: float  # As time.time() gives it.
+    credit: float  # As in `Batch`.
 
 
 @dataclass(frozen=True)
@@ -227,6 +255,10 @@ class Run(Request[Outcome]):
     target: Address
     case: Case
     wait: bool = False  # For the background checks.
+    last_stage: LastStage | None = None
+    # At the last stage a failure must hold under every guess. With this, a pass must instead.
+    to_clear: bool = False
+    name_pass: Symptom | None = None  # Asks which of the later passes brings this in.
     artifacts: bool = False
     picture: bool = False  # Of where the output is wrong.
     pick_shift: int = 0

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fuzzer.corpus.records import Finding
-from fuzzer.engine.common.kernel_symptoms import KernelSymptom, are_alike
-from fuzzer.faults import CompileFailure, Kind
+from fuzzer.engine.common.kernel_symptoms import KernelSymptom, Mark, are_alike
+from fuzzer.faults import LAST_STAGE, CompileFailure, Kind
 from fuzzer.generator.evaluation import FACTS
 from fuzzer.generator.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
 
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
+_ASTRAY = (KernelSymptom.BAD_READ, KernelSymptom.BAD_WRITE, Kind.RACE)
 
 
 class Cause(NamedTuple):
@@ -37,7 +38,10 @@ class Cause(NamedTuple):
     def is_behind(self, reduced: "Cause", is_finished: bool) -> bool:
         """Whether the two are one: the compiler took the same way, and what else the other needs is incidental."""
         own, other = coarse(self.needs), coarse(reduced.needs)
-        if not self._may_show_as(reduced.symptom) or marks(self.needs) not in (marks(reduced.needs), frozenset()):
+        ways = marks(reduced.needs) - ({Mark.SHOWN} - self.needs)
+        # A failure at the last stage whose pass has no name says too little to explain one whose pass has.
+        alike = (ways,) if self.symptom.startswith(LAST_STAGE) else (ways, frozenset())
+        if not self._may_show_as(reduced.symptom) or marks(self.needs) not in alike:
             return False
         is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
         return own == other or (own <= other and self.is_telling and is_near)
@@ -54,12 +58,9 @@ class Cause(NamedTuple):
 
     def _may_show_as(self, symptom: str) -> bool:
         """A wrong address may also go astray without reaching a result."""
-        is_faint = self.symptom == KernelSymptom.WRONG_RESULT and symptom in (
-            KernelSymptom.BAD_READ,
-            KernelSymptom.BAD_WRITE,
-            Kind.RACE,
-        )
-        return are_alike(symptom, self.symptom) or is_faint
+        stage = LAST_STAGE * symptom.startswith(LAST_STAGE)
+        is_faint = self.symptom == stage + KernelSymptom.WRONG_RESULT and symptom.removeprefix(stage) in _ASTRAY
+        return are_alike(symptom, self.symptom) or (is_faint and symptom != LAST_STAGE + Kind.RACE)
 
 
 def most_particular(causes: Iterable[Cause], symptom: str) -> Cause | None:

@@ -52,13 +52,16 @@ class KernelDeduplicator:
 
     def enter(self, reduction: Reduction, provisional: str | None = None) -> None:
         """Gives a failure its finding, and then those that its reduction met. `provisional` is its stored ID."""
-        owner = None
+        owner = shown = None
         try:
             owner, is_audit_due = self._owner_without_reducing(reduction)
+            unreduced = Reduction(reduction.runner, reduction.best, reduction.failure, reduction.must_show)
             if not owner:
                 provisional = provisional or self._store_provisionally(reduction)
             if not owner or is_audit_due:
                 owner = self._look_into(reduction, provisional, is_audit=bool(owner))
+            if self.causes.check_masked(owner, reduction):
+                shown = unreduced.as_shown()
         except (Stopped, OutOfTime, Lost, BackendUnavailable, TargetError):
             if not owner:
                 self._store_provisionally(reduction, provisional)
@@ -66,13 +69,16 @@ class KernelDeduplicator:
         finally:
             if owner:
                 self._hit(owner, provisional)
-            leads = [(each, self._store_provisionally(each)) for each in reduction.leads() if not self._likely(each)]
+            # A masked bug may only have stood in the way of one that a card would show.
+            others = [each for each in (*reduction.leads(), shown) if each and not self._likely(each)]
+            leads = [(each, self._store_provisionally(each)) for each in others]
         for lead, stored in leads:
             self.enter(lead, stored)
 
     def _owner_without_reducing(self, reduction: Reduction) -> tuple[str | None, bool]:
         """The finding that explains it with no reducing, and whether it is to be reduced all the same."""
         causes, is_alone = self.causes, reduction.single_out()
+        reduction.name_pass()
         failure, suspects = reduction.failure, reduction.suspects()
         if not is_alone:
             return None, False
@@ -104,7 +110,7 @@ class KernelDeduplicator:
         count = self.hits[self.causes.met[cause]] + 1
         if failure.names_its_cause or failure.symptom == CompileFailure.NO_END:
             return False
-        if failure.symptom == KernelSymptom.BAD_READ:
+        if failure.manner == KernelSymptom.BAD_READ:
             return count in _AUDITS_OF_READS
         return count in (_AUDITS_IF_LOOSE if self.steering.is_loose(cause) else _AUDITS)
 
@@ -137,13 +143,14 @@ class KernelDeduplicator:
 
     def _record(self, reduction: Reduction, verdict: Verdict, provisional: str | None) -> str:
         check_health(reduction.group)
-        identifier, cause = self.causes.name(verdict)
+        identifier, cause = self.causes.name(verdict, reduction.traits)
         subject, conclusion = _as_stored(verdict, cause)
         self.recorder.store(subject, identifier, conclusion, reduction.group.main, provisional)
         self._learn(cause, identifier)
+        self.causes.note_masked(identifier, conclusion.masked)
         for other in self.recorder.findings(GENERATED, TARGET):
             is_open = other.status is Status.NEW and other.investigated and other.id != identifier
-            if is_open and cause.supersedes(Cause.of(other)):
+            if is_open and other.masked >= conclusion.masked and cause.supersedes(Cause.of(other)):
                 self.recorder.discard(_SUBJECT, other.id, identifier)
                 self.causes.rename(other.id, identifier)
                 self.hits.pop(other.id, None)
@@ -183,9 +190,10 @@ class KernelDeduplicator:
 
 
 def _as_stored(verdict: Verdict, cause: Cause) -> tuple[Subject, Conclusion]:
-    (reduced, evaluation, _), failure, (blame, evidence, stage, _), rate, is_reduced = verdict
+    (reduced, evaluation, _), failure, (blame, evidence, stage, _, masked), rate, is_reduced, guilty, releases = verdict
     needs = ", ".join(map(label, sorted(coarse(cause.needs))))
     conditions = [f"needs {needs}"] * bool(needs) + rate.remarks() + ["not fully reduced"] * (not is_reduced)
     identity, case = Identity(failure.fault.kind, cause.symptom, blame, cause.needs), case_of(evaluation.arguments)
-    conclusion = Conclusion(identity, case, failure.fault, evidence, conditions, recurrence=rate, stage=stage)
+    conclusion = Conclusion(identity, case, failure.fault, evidence, conditions + releases.remarks, recurrence=rate)
+    conclusion = replace(conclusion, stage=stage, guilty_pass=guilty, cann=releases.showing, masked=bool(masked))
     return _SUBJECT._replace(source=target_source(reduced.kernel, evaluation)), conclusion

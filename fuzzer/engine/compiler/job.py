@@ -14,7 +14,7 @@ from fuzzer.corpus.records import GENERATED, Ending, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.kernel_symptoms import KernelSymptom, failure_in
-from fuzzer.engine.common.messages import BatchReport, Outcome, Tally
+from fuzzer.engine.common.messages import BatchReport, Outcome, Sampling, Tally
 from fuzzer.engine.compiler.dedup import TREE, KernelDeduplicator
 from fuzzer.engine.compiler.reduce import KernelRunner, OutOfTime, Reduction, attempt
 from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup, outside_any_case
@@ -23,7 +23,6 @@ from fuzzer.engine.run.job import Job, JobSet
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.errors import BackendUnavailable, CorpusError, TargetError
-from fuzzer.faults import Kind
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.drawing import Drawn
 from fuzzer.generator.find_traits import traits
@@ -36,8 +35,6 @@ from fuzzer.generator.vetting import TARGET
 
 # Reducing is outside --time until it has taken as long, and at least these seconds. One in progress gets them again.
 OVERTIME = 10
-# The vendor's later passes take several times as long as all the rest, so on the emulator they see one kernel in:
-LATER_PASSES_EVERY = 25
 _MOST_LOSSES = 3
 _BATCHES_PER_SAVE = 8
 
@@ -46,7 +43,6 @@ _BATCHES_PER_SAVE = 8
 class KernelReport(BatchReport):
     drawn: Drawn | None = None
     outcomes: list[Outcome] = field(default_factory=list)
-    later_passes: bool = False
 
 
 class GeneratedJobSet(JobSet):
@@ -115,18 +111,18 @@ class GeneratedJob(Job[KernelReport]):
             self._drawn = number = self._drawn + 1
         rng, backend = random.Random(f"{self.plan.seed} {number}"), self.recorder.settings.spec
         is_ascend = "triton-ascend" in self.recorder.environment
-        later_passes = not backend.card and number % LATER_PASSES_EVERY == 0
         try:
             with outside_any_case():
                 drawn = group.main.ask(Draw(rng.getrandbits(64), is_ascend, self.dedup.steering.avoided(rng)))
-            outcomes = attempt(group, Try(drawn.kernel, [each for _, each in drawn.runs], later_passes))
+            outcomes = attempt(group, Try(drawn.kernel, [each for _, each in drawn.runs], backend.samples_last_stage))
         except TargetError as error:  # The worker died outside any launch.
             self._losses[group] += 1
             if self._losses[group] == _MOST_LOSSES:
                 raise Lost(f"a worker was lost {_MOST_LOSSES} times in a row: {error}") from None
             return KernelReport(Tally(skipped=Counter([str(error)])))
         self._losses[group] = 0
-        return KernelReport(self._tally(drawn, outcomes), drawn=drawn, outcomes=outcomes, later_passes=later_passes)
+        self._count_last_stage(number, outcomes)
+        return KernelReport(self._tally(drawn, outcomes), drawn=drawn, outcomes=outcomes)
 
     def investigate(self, group: WorkerGroup, report: KernelReport, seconds: float) -> None:
         if self.batches % _BATCHES_PER_SAVE == 1:
@@ -137,14 +133,13 @@ class GeneratedJob(Job[KernelReport]):
         tried = [(run, failure_in(outcome)) for run, outcome in zip(drawn.runs, report.outcomes, strict=False)]
         # Only a stray read lets a kernel go on to its next input, so the last failure is the gravest.
         (inputs, evaluation), failure = next((each for each in reversed(tried) if each[1]), tried[0])
-        if not (last.skipped or (failure and failure.symptom != KernelSymptom.BAD_READ)):
+        if not (last.skipped or (failure and failure.manner != KernelSymptom.BAD_READ)):
             self.dedup.steering.note_pass(drawn.traits)
         if failure:
-            is_late = report.later_passes and failure.fault.kind is Kind.COMPILE_ERROR and last.outputs > 0
             case = KernelCase(drawn.kernel, inputs)
             seen = if_valid(case) or Candidate(case, evaluation, traits(drawn.kernel, evaluation.facts))
             with self._reducing(group) as runner:
-                self.dedup.enter(Reduction(runner, seen, failure, is_late))
+                self.dedup.enter(Reduction(runner, seen, failure))
 
     def finish(self, cut_short: Ending | None) -> None:
         if self.tally.skipped and not (self.tally.cases or self.error or self.findings()):
@@ -161,6 +156,13 @@ class GeneratedJob(Job[KernelReport]):
             self._lines[line_count(drawn.kernel)] += 1
             self._totals["inputs"] += len(outcomes)
         return tally
+
+    def _count_last_stage(self, number: int, outcomes: list[Outcome]) -> None:
+        """Of the kernels that the front end gets right."""
+        if obstacles := [each.obstacle for each in outcomes if each.obstacle is not None]:
+            cases, reasons = obstacles.count(""), Counter(filter(None, obstacles))
+            with self._lock:
+                self.sampling.add(Sampling({number}, {number} if cases else set(), cases, 0, reasons))
 
     def _take_up(self, group: WorkerGroup, finding: Finding) -> None:
         """A failure that an earlier run left unreduced. If it no longer fails so, it stays as it is."""

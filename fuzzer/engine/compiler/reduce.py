@@ -5,24 +5,26 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.generated import Try
-from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom, failure_in
+from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom, Mark, failure_in
 from fuzzer.engine.common.messages import Address, Outcome
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
+from fuzzer.engine.investigation.later_passes import Releases, guilty_pass, releases_showing
 from fuzzer.engine.investigation.reproduce import COLD, Recurrence
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import FRONT_END_SECONDS, WorkerGroup, compile_limit
 from fuzzer.engine.pool.process import Died
-from fuzzer.faults import Blame, CompileFailure, Fault, Kind
+from fuzzer.faults import LAST_STAGE, Blame, CompileFailure, Fault, Kind
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.find_traits import traits
 from fuzzer.generator.reducing.reducer import MOST_TRIES, Candidate, Reducer, evaluated, if_valid, tidied
 from fuzzer.generator.slicing import outputs, sliced
 from fuzzer.generator.target_file import case_of, target_source
 from fuzzer.generator.traits import Traits
+from fuzzer.generator.tree import Kernel
 from fuzzer.generator.vetting import TARGET, vet, written
 
 # Each step that keeps a compiler spinning costs the whole wait, so there is less of both.
@@ -42,12 +44,13 @@ class KernelRunner(NamedTuple):
     folder: Path  # For the files of reduced kernels.
     deadline: float
 
-    def run(self, candidate: Candidate, later_passes: bool, seconds: float = FRONT_END_SECONDS) -> Outcome:
+    def run(self, candidate: Candidate, later_passes: bool, seconds: float = FRONT_END_SECONDS, **more: Any) -> Outcome:
+        """`more` are fields of `Try`."""
         if time.monotonic() > self.deadline:
             raise OutOfTime
         kernel, evaluation = candidate.case.kernel, candidate.evaluation
         vet(target_source(kernel, evaluation, with_values=False))  # It may have come from a corpus.
-        return attempt(self.group, Try(kernel, [evaluation], later_passes), seconds)[0]
+        return attempt(self.group, Try(kernel, [evaluation], later_passes, **more), seconds)[0]
 
     def of_source(self, source: str) -> Runner:
         """For a kernel as it is stored."""
@@ -71,6 +74,8 @@ class Verdict(NamedTuple):
     attribution: Attribution
     recurrence: Recurrence
     is_reduced: bool = False
+    guilty_pass: str | None = None
+    releases: Releases = Releases([], [])
 
     @property
     def is_flaky(self) -> bool:
@@ -78,8 +83,10 @@ class Verdict(NamedTuple):
 
 
 class Reduction:
-    def __init__(self, runner: KernelRunner, seen: Candidate, failure: KernelFailure, later_passes: bool) -> None:
-        self.runner, self.group, self.later_passes = runner, runner.group, later_passes
+    def __init__(self, runner: KernelRunner, seen: Candidate, failure: KernelFailure, must_show: bool = False) -> None:
+        """With `must_show`, a failure of the front end's output is kept only in forms that the last stage shows too."""
+        self.runner, self.group, self.must_show = runner, runner.group, must_show
+        self.later_passes, self._keeps_pass = failure.is_late, False
         self.best, self.failure = seen, failure  # The smallest kernel so far that fails so, and how it did.
         self._rate, self._spins = Recurrence(), failure.symptom == CompileFailure.NO_END
         self._leads: dict[tuple[str, Traits], tuple[Candidate, KernelFailure]] = {}
@@ -88,15 +95,13 @@ class Reduction:
     def of_stored(cls, runner: KernelRunner, case: KernelCase, finding: Finding) -> "Reduction | None":
         """Returns one if the stored case still fails in the same way. Raises Invalid and TargetError."""
         seen = evaluated(case)
-        for later_passes in (False, True)[: 1 + (finding.kind is Kind.COMPILE_ERROR)]:
-            failure = failure_in(runner.run(seen, later_passes))
-            if failure and failure.symptom == finding.signature:
-                return cls(runner, seen, failure, later_passes)
-        return None
+        is_late = finding.kind is Kind.COMPILE_ERROR or finding.signature.startswith(LAST_STAGE)
+        failure = failure_in(runner.run(seen, is_late and runner.group.main.settings.spec.samples_last_stage))
+        return cls(runner, seen, failure) if failure and failure.symptom == finding.signature else None
 
     @property
     def traits(self) -> Traits:
-        return self.best.traits | self.failure.marks
+        return self._traits(self.best)
 
     @property
     def is_flaky(self) -> bool:
@@ -108,16 +113,26 @@ class Reduction:
         names = outputs(kernel)
         parts = [sliced(kernel, [each]) for each in ([name] if name in names else names)]
         using = [part for part in parts if any(each.name == name for each in part.parameters())]
-        return [traits(part, self.best.evaluation.facts) | self.failure.marks for part in using or parts]
+        return [traits(part, self.best.evaluation.facts) | self._further(part) for part in using or parts]
 
     def single_out(self) -> bool:
         """Keeps only the output that is wrong, unless another has a part in it: then its own traits explain nothing."""
         case, name = self.best.case, str(self.failure.buffer)
         names = outputs(case.kernel)
-        if self.failure.symptom != KernelSymptom.WRONG_RESULT or name not in names or len(names) == 1:
+        if self.failure.manner != KernelSymptom.WRONG_RESULT or name not in names or len(names) == 1:
             return True
         alone = if_valid(replace(case, kernel=sliced(case.kernel, [name])))
         return alone is not None and self._adopts(alone)
+
+    def name_pass(self) -> None:
+        """Marks a failure at the last stage with the pass that brings it in."""
+        if self.failure.fault.is_at_last_stage:
+            self.failure = self._same_in(self.runner.run(self.best, later_passes=True, name_pass=True)) or self.failure
+
+    def as_shown(self) -> "Reduction | None":
+        """Of the same failure of the front end's output, if the last stage shows it too."""
+        shown = Reduction(self.runner, self.best, self.failure, must_show=True)
+        return shown if not (self.must_show or self.later_passes) and shown._adopts(self.best) else None
 
     def reduce(self, known_causes: Callable[[Traits], set[str]], is_known: Callable[[Traits], bool]) -> bool:
         """Returns whether it is as small as it gets, or need get."""
@@ -128,17 +143,26 @@ class Reduction:
 
         def fails(candidate: Candidate) -> bool:
             """It must not slide into a known bug, or this one would be lost."""
-            is_clear = known_causes(candidate.traits | self.failure.marks) <= known_causes(self.traits)
+            is_clear = known_causes(self._traits(candidate)) <= known_causes(self.traits)
             return is_clear and self._adopts(candidate)
 
-        reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
-        deadline = time.monotonic() + self.group.main.limits.shrink_seconds
-        is_finished = reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline)
+        def reduce() -> bool:
+            reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
+            return reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline)
+
+        deadline, first = time.monotonic() + self.group.main.limits.shrink_seconds, (self.best, self.failure)
+        is_finished = reduce()
+        self.name_pass()
+        if self.failure.fault.is_at_last_stage and first[1].marks not in (self.failure.marks, frozenset()):
+            # It slipped to another pass's bug. Naming the pass at every step is slow, so only now.
+            self._leads[self.failure.symptom, self.failure.marks] = self.best, self.failure
+            (self.best, self.failure), self._keeps_pass = first, True
+            is_finished = reduce()
         return is_finished and time.monotonic() <= deadline
 
     def leads(self) -> list["Reduction"]:
         """Bugs lie close together, and steering will soon keep away from here: so the steps that failed otherwise."""
-        return [Reduction(self.runner, *lead, later_passes=False) for lead in self._leads.values()]
+        return [Reduction(self.runner, *lead) for lead in self._leads.values()]
 
     def conclude(self, is_reduced: bool) -> Verdict:
         """The deadline is lifted for this alone."""
@@ -152,30 +176,34 @@ class Reduction:
         if not self.is_flaky:
             any(map(self._adopts, tidied(self.best)))
         candidate = self.best
-        if self.failure.symptom == KernelSymptom.WRONG_RESULT:
+        if self.failure.manner == KernelSymptom.WRONG_RESULT:
             roomier = filter(None, (if_valid(replace(candidate.case, slack=slack)) for slack in _SLACKS))
             candidate = next(filter(self._is_plain_mismatch, roomier), candidate)
         rate = self._rate if self._rate.reruns else self._recurrence(candidate)
         case = case_of(candidate.evaluation.arguments)
         runner = self.runner.of_source(target_source(candidate.case.kernel, candidate.evaluation))
-        outcome = runner.run(case, wait=self.later_passes, artifacts=True)
+        outcome = runner.where(self.failure.fault).run(case, wait=self.later_passes, artifacts=True)
         failure = self._same_in(outcome) or self.failure
         fault = self._as_reported(failure, outcome)
         details = {**fault.details, COLD: True} if rate.returns < rate.reruns else fault.details
-        fault = replace(fault, details=details, artifacts={**outcome.artifacts, **fault.artifacts})
-        attribution = assign_blame(runner, case, fault)
+        attribution = assign_blame(runner, case, fault := replace(fault, details=details))
         if attribution.blame is Blame.KERNEL:
             attribution = Attribution(Blame.UNKNOWN, f"{attribution.evidence}; so {_UNCONFIRMED}")
-        return Verdict(candidate, self.failure._replace(fault=fault), attribution, rate, is_reduced)
+        guilty = guilty_pass(runner, case, fault, attribution.stage)
+        releases = releases_showing(runner, case, fault, attribution.blame, attribution.stage)
+        fault = replace(fault, artifacts={**outcome.artifacts, **fault.artifacts, **(guilty.texts if guilty else {})})
+        name = guilty.name if guilty else None
+        return Verdict(candidate, self.failure._replace(fault=fault), attribution, rate, is_reduced, name, releases)
 
     def seen_again(self, finding: Finding, stored: Reproducer) -> Fault | None:
         """Runs a known finding. Returns its fault, with the compiler's texts, if this toolchain shows it too."""
-        outcome = self.runner.of_source(stored.source).run(
-            stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True
-        )
+        runner = self.runner.of_source(stored.source).where(stored.fault)
+        outcome = runner.run(stored.case, wait=finding.kind is Kind.COMPILE_ERROR, artifacts=True)
         if not (failure := failure_in(outcome)) or failure.symptom != finding.signature:
             return None
-        return replace(stored.fault, artifacts={**outcome.artifacts, **failure.fault.artifacts})
+        return replace(
+            stored.fault, artifacts={**stored.fault.artifacts, **outcome.artifacts, **failure.fault.artifacts}
+        )
 
     def _as_reported(self, failure: KernelFailure, outcome: Outcome) -> Fault:
         """A wrong result that comes of a stray access is known by the access, as for any target."""
@@ -190,7 +218,16 @@ class Reduction:
         return rate
 
     def _run(self, candidate: Candidate) -> Outcome:
-        return self.runner.run(candidate, self.later_passes, _SPINNING_SECONDS if self._spins else FRONT_END_SECONDS)
+        seconds = _SPINNING_SECONDS if self._spins else FRONT_END_SECONDS
+        return self.runner.run(
+            candidate, self.later_passes, seconds, name_pass=self._keeps_pass, must_show=self.must_show
+        )
+
+    def _traits(self, candidate: Candidate) -> Traits:
+        return candidate.traits | self._further(candidate.case.kernel)
+
+    def _further(self, kernel: Kernel) -> Traits:
+        return self.failure.marks | frozenset([Mark.SHOWN] * self.must_show)
 
     def _same_in(self, outcome: Outcome) -> KernelFailure | None:
         failure = failure_in(outcome)
@@ -199,11 +236,14 @@ class Reduction:
     def _adopts(self, candidate: Candidate) -> bool:
         if not (failure := failure_in(self._run(candidate))):
             return False
-        if failure.is_like(self.failure):
+        if failure.fault.is_at_last_stage and self.failure.fault.is_at_last_stage and not self._keeps_pass:
+            failure = failure._replace(marks=self.failure.marks)
+        if failure.is_like(self.failure) and not (self._keeps_pass and failure.marks != self.failure.marks):
             self.best, self.failure = candidate, failure
-        elif failure.symptom in (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE):
+            return True
+        if failure.manner in (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE):
             self._leads[failure.symptom, failure.marks] = candidate, failure
-        return self.best is candidate
+        return False
 
     def _is_plain_mismatch(self, candidate: Candidate) -> bool:
         faults = self._run(candidate).faults

@@ -25,7 +25,7 @@ class Steering:
 
     def note_failure(self, cause: Cause) -> None:
         """A read that reaches no result hides nothing."""
-        if cause.is_telling and cause.symptom != KernelSymptom.BAD_READ:
+        if cause.is_telling and not cause.symptom.endswith(KernelSymptom.BAD_READ):
             self._failures[_avoidable(cause)] += 1
 
     def note_pass(self, present: list[Traits]) -> None:

@@ -1,17 +1,19 @@
 """Assigns blame: runs a failing case at each stage before its back end's own, and names the first that fails."""
 
-import math
 from typing import NamedTuple, cast
 
+from fuzzer.backends.interface import LastStage
 from fuzzer.backends.registry import StageSpec
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.engine.common.messages import PICK_SHIFT, Outcome
 from fuzzer.engine.common.traits import VALUE_KINDS, shaken
+from fuzzer.engine.investigation.later_passes import is_masked
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     KNOWN_HANG_SPEEDUP,
     STOPPING_KINDS,
+    is_near_miss,
     is_timeout,
     resembles,
 )
@@ -23,8 +25,6 @@ from fuzzer.versions import differences
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
-# Two sound orders of summation differ by about an allowance, so an error this near to one may pass at another stage.
-_NEAR_MISS = 4
 _SHAKES = 6
 
 
@@ -33,6 +33,13 @@ class Attribution(NamedTuple):
     evidence: str
     stage: Stage | None = None
     cause: Fault | None = None  # The bad access or race that a card showed only by its effects.
+    masked: bool | None = False  # None if the last stage could not tell.
+
+    def differs_from(self, other: "Attribution") -> bool:
+        """Whether the two cannot be one bug's."""
+        if Blame.UNKNOWN in (self.blame, other.blame) or {self.masked, other.masked} == {None, True}:
+            return False
+        return (self.blame, self.stage, bool(self.masked)) != (other.blame, other.stage, bool(other.masked))
 
 
 class _CrossCheck(NamedTuple):
@@ -45,8 +52,16 @@ def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1, fresh
 
     `fresh` starts each stage in a new process, where the launcher has no state from other cases.
     """
+    found = _first_failing_stage(runner, case, fault, tries, fresh)
+    if not (masked := is_masked(runner, case, fault, found.blame)):
+        return found._replace(masked=masked)
+    evidence = f"{found.evidence}; but it passes at the compiler's last stage, so a card would not show it"
+    return Attribution(Blame.COMPILER, evidence, Stage.FRONT_END, masked=True)
+
+
+def _first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, fresh: bool) -> Attribution:
     backend, passed = runner.group.main.settings.spec, ""
-    *earlier, own = backend.stages
+    *earlier, own = backend.stages[: -1 if backend.samples_last_stage and not fault.is_at_last_stage else None]
     # A card's compile is several stages in one.
     compile_stage = fault.stage or (None if backend.card else own.stage)
     if fault.blame is not Blame.UNKNOWN:
@@ -87,7 +102,7 @@ def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fau
 def _cross_check(
     runner: Runner, stage: StageSpec, case: Case, fault: Fault, tries: int, fresh: bool = False
 ) -> _CrossCheck:
-    main = runner.group.main
+    main, runner = runner.group.main, runner.at(LastStage() if stage.is_sampled else None)
     timeout = 2 * main.limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
     shift = cast(int, fault.details.get(PICK_SHIFT, 0))
     for attempt in range(tries):
@@ -112,10 +127,3 @@ def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:
         kinds = (*kinds, *_HIDDEN_CAUSE_KINDS)
     others = (*outcome.faults, *outcome.shadowed)
     return next((other for other in others if other.kind in kinds or resembles(fault, other)), None)
-
-
-def is_near_miss(fault: Fault) -> bool:
-    got, expected, allowance = (fault.details.get(key) for key in ("got", "expected", "allowance"))
-    if not (isinstance(got, float) and isinstance(expected, float) and isinstance(allowance, float)):
-        return False
-    return math.isfinite(allowance) and abs(got - expected) < _NEAR_MISS * allowance

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fuzzer.backends.interface import GuiltyPass
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
+from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
@@ -13,6 +15,7 @@ from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.conditions import conditions
 from fuzzer.engine.investigation.earlier import shrink_earlier_calls, with_earlier_calls
+from fuzzer.engine.investigation.later_passes import guilty_pass, releases_showing
 from fuzzer.engine.investigation.related import cause_nearby, companions
 from fuzzer.engine.investigation.reproduce import (
     COLD,
@@ -26,7 +29,7 @@ from fuzzer.engine.investigation.reproduce import (
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.investigation.survey import survey
-from fuzzer.faults import Blame, Fault, Kind, Stage
+from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
@@ -44,13 +47,16 @@ class Identity(NamedTuple):
     signature: str
     blame: Blame
     needs: frozenset[str]
+    guilty_pass: str | None = None  # Only of a failure at the last stage.
 
     @classmethod
     def of(cls, finding: Finding) -> "Identity":
-        return cls(finding.kind, finding.signature, finding.blame, frozenset(finding.needs))
+        guilty = finding.guilty_pass if finding.signature.startswith(LAST_STAGE) else None
+        return cls(finding.kind, finding.signature, finding.blame, frozenset(finding.needs), guilty)
 
     def finding_id(self, file: str, target: str) -> str:
-        return finding_id(file, target, self.kind, self.signature, self.blame, sorted(self.needs))
+        guilty = [self.guilty_pass] if self.guilty_pass else []
+        return finding_id(file, target, self.kind, self.signature, self.blame, sorted(self.needs), *guilty)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,9 @@ class Conclusion:
     recurrence: Recurrence = field(default_factory=Recurrence)
     survey: Survey = field(default_factory=Survey)
     stage: Stage | None = None
+    guilty_pass: str | None = None
+    cann: list[str] = field(default_factory=list)
+    masked: bool = False
 
 
 class Investigation:
@@ -79,11 +88,12 @@ class Investigation:
         history: Sequence[Recipe] = (),
     ) -> None:
         """`history` is what the worker had run before."""
-        self.runner, self.outline, self.case, self.fault = runner, outline, case, fault
+        self.runner, self.outline, self.case, self.fault = runner.where(fault), outline, case, fault
         self.seen_first, self._history, self._may_need_earlier = case, history, not (case.earlier or is_timeout(fault))
         self.probe = Probe(runner, fault, shadowed_too)
         self.needs: frozenset[str] = frozenset()
         self.recurrence = Recurrence()
+        self._guilty: dict[bytes, GuiltyPass | None] = {}  # By the case's fingerprint.
 
     def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
@@ -138,10 +148,10 @@ class Investigation:
         last = first if shrinker.case is start else self._attribution(shrinker.case)
         if last.blame is not first.blame:
             last = self._attribution(shrinker.case, fresh=True)
-        if Blame.UNKNOWN not in (first.blame, last.blame) and last.blame is not first.blame:
+        if last.differs_from(first):
             # It slipped to another party's bug. Asking at every step is slow, so only now.
             self.probe.renew()
-            shrinker = self._shrinker(lambda case: self._fails(case) and self._attribution(case).blame is first.blame)
+            shrinker = self._shrinker(lambda case: self._fails(case) and self._is_like(case, first))
             last = self._attribution(shrinker.shrink())
         attribution, is_shrunk = first if last.blame is Blame.UNKNOWN else last, self.probe.has_time()
         self.probe.renew()
@@ -152,6 +162,9 @@ class Investigation:
         # Slow and not endless, or gone for now: the case first seen is the one known to fail.
         identity = Identity(*self.probe.symptom, attribution.blame, self.needs | self._state_needs)
         return replace(self._as_first_seen(identity, attribution.evidence), stage=attribution.stage)
+
+    def _is_like(self, case: Case, first: Attribution) -> bool:
+        return (found := self._attribution(case)).blame is first.blame and not found.differs_from(first)
 
     def _unconfirmed(self) -> Conclusion:
         kind = Kind.NONDETERMINISTIC if self.fault.kind is Kind.MISMATCH else self.fault.kind
@@ -247,8 +260,14 @@ class Investigation:
             needs |= {traits.Trait.LONG}
         if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
             # A kernel that mishandles a layout does so for each tensor that has it.
-            signature = f"{fault.site.function}: {fault.details.get('access')}"
-        return Identity(fault.kind, signature, attribution.blame, needs | self._state_needs)
+            signature = LAST_STAGE * fault.is_at_last_stage + f"{fault.site.function}: {fault.details.get('access')}"
+        guilty = self._guilty_pass(shrinker.case, fault, attribution) if fault.is_at_last_stage else None
+        return Identity(fault.kind, signature, attribution.blame, needs | self._state_needs, guilty and guilty.name)
+
+    def _guilty_pass(self, case: Case, fault: Fault, attribution: Attribution) -> GuiltyPass | None:
+        if (key := fingerprint(case)) not in self._guilty:
+            self._guilty[key] = guilty_pass(self.runner, case, fault, attribution.stage)
+        return self._guilty[key]
 
     @property
     def _state_needs(self) -> frozenset[str]:
@@ -307,8 +326,9 @@ class Investigation:
         rate = self.recurrence
         said += [f"with it, {other.summary}" for other in others] + rate.remarks()
         keeps_texts = attribution.blame is not Blame.KERNEL or rate.returns < rate.reruns
-        fault = self._marked(
-            replace(fault, artifacts={**(outcome.artifacts if keeps_texts else {}), **fault.artifacts})
-        )
-        evidence, stage = attribution.evidence, attribution.stage
-        return Conclusion(identity, case, fault, evidence, said, symptoms, True, is_shadowed, rate, around, stage)
+        blame, evidence, stage, _, masked = attribution
+        guilty = self._guilty_pass(case, fault, attribution) if blame is Blame.COMPILER else None
+        cann, remarks = releases_showing(self.runner, case, fault, blame, stage)
+        texts = {**(outcome.artifacts if keeps_texts else {}), **fault.artifacts, **(guilty.texts if guilty else {})}
+        found = (identity, case, self._marked(replace(fault, artifacts=texts)), evidence, said + remarks, symptoms)
+        return Conclusion(*found, True, is_shadowed, rate, around, stage, guilty and guilty.name, cann, bool(masked))

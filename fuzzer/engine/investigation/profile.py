@@ -22,8 +22,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Reproducer
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import PICK_SHIFT, Failure, Outcome, Symptom
-from fuzzer.engine.investigation.blame import is_near_miss
-from fuzzer.engine.investigation.reproduce import BACKGROUND_KINDS, COLD, RERUNS, Probe
+from fuzzer.engine.investigation.reproduce import BACKGROUND_KINDS, COLD, RERUNS, Probe, is_near_miss
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.faults import Fault, Kind
 
@@ -74,7 +73,7 @@ class Comparison:
 
 class Profiler:
     def __init__(self, runner: Runner, outline: Outline, stored: Reproducer) -> None:
-        self.runner, self.outline, self.stored = runner, outline, stored
+        self.runner, self.outline, self.stored = runner.where(stored.fault), outline, stored
         self.symptom, self._probe = Symptom.of(stored.fault), Probe(runner, stored.fault, shadowed_too=True)
         self._key = _key(stored.fault)
 

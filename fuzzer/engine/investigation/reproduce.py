@@ -9,7 +9,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.messages import Outcome, Symptom
 from fuzzer.engine.investigation.runner import Runner
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import LAST_STAGE, Fault, Kind
 
 # The faults that the vendor's later passes give, in the background.
 BACKGROUND_KINDS = (Kind.LIMIT, Kind.COMPILE_ERROR)
@@ -22,11 +22,20 @@ COLD = "cold"
 _COLD_RERUNS = 5
 _COLD_RETURNS = 3  # Each cold try takes seconds, and these are enough for a rough rate.
 _MOST_TRIES = 30
+# Two sound orders of summation differ by about an allowance, so an error this near to one may pass at another stage.
+_NEAR_MISS = 4
 _DOUBT = 1e-3  # The chance that a bug which is still there passes all its tries.
 
 
 def is_timeout(fault: Fault) -> bool:
     return fault.kind is Kind.HANG and fault.site is None
+
+
+def is_near_miss(fault: Fault) -> bool:
+    got, expected, allowance = (fault.details.get(key) for key in ("got", "expected", "allowance"))
+    if not (isinstance(got, float) and isinstance(expected, float) and isinstance(allowance, float)):
+        return False
+    return math.isfinite(allowance) and abs(got - expected) < _NEAR_MISS * allowance
 
 
 def resembles(one: Fault, other: Fault) -> bool:
@@ -35,12 +44,13 @@ def resembles(one: Fault, other: Fault) -> bool:
         return False
     if one.kind is Kind.OUT_OF_BOUNDS:
         return all(one.details.get(key) == other.details.get(key) for key in ("argument", "access"))
-    return one.signature == other.signature or one.kind in (Kind.HANG, Kind.CRASH, Kind.RACE)
+    signatures = {each.signature.removeprefix(LAST_STAGE) for each in (one, other)}
+    return len(signatures) == 1 or one.kind in (Kind.HANG, Kind.CRASH, Kind.RACE)
 
 
 class Probe:
     def __init__(self, runner: Runner, fault: Fault, shadowed_too: bool) -> None:
-        self.runner, self.symptom, self.shadowed_too = runner, Symptom.of(fault), shadowed_too
+        self.runner, self.symptom, self.shadowed_too = runner.where(fault), Symptom.of(fault), shadowed_too
         limits = runner.group.main.limits
         self.timeout = limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
         self.tries = 1  # More for a fault that comes and goes.

@@ -1,14 +1,17 @@
 """Runs chosen cases of one target, whatever they do to their worker."""
 
+import copy
 from typing import Any, cast
 
+from fuzzer.backends.interface import LastStage
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.recipe import Recipe
-from fuzzer.engine.common.messages import Address, DrawSmall, Expand, Fit, Outcome, Request, Run
+from fuzzer.engine.common.messages import Address, DrawSmall, Expand, Fit, Outcome, Request, Run, Symptom
 from fuzzer.engine.pool.group import Worker, WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
 from fuzzer.errors import ReferenceRaised, TargetError
+from fuzzer.faults import Fault
 
 
 class Runner:
@@ -18,6 +21,18 @@ class Runner:
         self.group, self.target, self.compile_seconds = group, target, compile_seconds
         self._always_fresh = always_fresh
         self._unused: set[Worker] = set()  # Those known to have called no launcher since they started.
+        self.last_stage: LastStage | None = None
+
+    def at(self, last_stage: LastStage | None) -> "Runner":
+        """One that runs its cases at the last stage, or with None as the search does."""
+        other = copy.copy(self)
+        other.last_stage = last_stage
+        return other
+
+    def where(self, fault: Fault) -> "Runner":
+        """One that runs its cases at the stage where that was seen."""
+        is_there = fault.is_at_last_stage and self.group.main.settings.spec.samples_last_stage
+        return self.at(LastStage() if is_there else None)
 
     def fit_or_reason(self, case: Case, edit: Edit) -> Case | str:
         return self._make(Fit(self.target, case, edit))
@@ -50,6 +65,8 @@ class Runner:
         cold: bool = False,
         fresh: bool = False,
         pick_shift: int = 0,
+        to_clear: bool = False,
+        name_pass: Symptom | None = None,
     ) -> Outcome:
         """`cold` runs it in a spare worker, which starts with an empty compile cache. `fresh` runs it in a new process,
         as a case with earlier calls always is.
@@ -60,7 +77,10 @@ class Runner:
         if (fresh := fresh or self._always_fresh or bool(case.earlier)) and worker not in self._unused:
             worker.retire()
         self._unused.discard(worker)
-        request = Run(self.target, case, wait, artifacts, pick_shift=pick_shift, compile_seconds=self.compile_seconds)
+        asked = (wait, self.last_stage, to_clear, name_pass, artifacts)
+        request = Run(self.target, case, *asked, pick_shift=pick_shift, compile_seconds=self.compile_seconds)
+        if self.last_stage and (problem := worker.install(self.last_stage.cann or worker.settings.cann)):
+            return Outcome(skipped=problem)
         try:
             try:
                 outcome = worker.ask(request, timeout)

@@ -157,7 +157,9 @@ class _Surveyor:
         """A lost worker ends the survey."""
         worker = self.runner.group.main
         try:
-            outcome = worker.ask(Run(self.runner.target, case, picture=picture), _TIMEOUT)
+            outcome = worker.ask(
+                Run(self.runner.target, case, last_stage=self.runner.last_stage, picture=picture), _TIMEOUT
+            )
         except TargetError as error:
             return Outcome(skipped=str(error))
         except Died as death:

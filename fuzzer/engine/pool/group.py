@@ -37,6 +37,9 @@ class Worker(Protocol):
 
     def ask(self, request: Request[Answer], timeout: float | None = None) -> Answer: ...
 
+    def install(self, cann: str) -> str:
+        """Makes that release's later passes available to it. Returns why it cannot, or ""."""
+
     def retire(self) -> object: ...
 
 

@@ -23,7 +23,8 @@ def open_pool(
 ) -> Pool:
     """`settings` may name the back end "auto"."""
     if ray is None:
-        return LocalPool(replace(settings, name=selection.choose(settings.name, note)), limits, stop, workers, devices)
+        name = selection.choose(settings.name, note, settings.cann)
+        return LocalPool(replace(settings, name=name), limits, stop, workers, devices)
     if devices:
         raise BackendUnavailable("--devices chooses among this machine's cards, and with --ray the cluster chooses")
     if not find_spec("ray"):

@@ -113,6 +113,9 @@ class LocalWorker:
             answer = self._exchange(self._start_for(request.file), request, limits)
         return answer
 
+    def install(self, cann: str) -> str:
+        return toolchain.later_passes_problem(cann)
+
     def retire(self) -> int:
         child, self._child = self._child, None
         return self.fork_server.end(child) if child else 0

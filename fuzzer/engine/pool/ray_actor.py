@@ -24,11 +24,11 @@ class Host:
         self._mirror = self._fork_server.folder.resolve() / "files"  # Stands for the driver's root folder.
         self._workers: dict[Settings, LocalWorker] = {}
 
-    def prepare(self, backend: str, version: str) -> NpufuzzError | None:
+    def prepare(self, settings: Settings, version: str) -> NpufuzzError | None:
         try:
             if (own := metadata.version("npufuzz")) != version:
                 raise BackendUnavailable(f"it has npufuzz {own}, and the driver has {version}")
-            selection.choose(backend, print)
+            selection.choose(settings.name, print, settings.cann)
         except NpufuzzError as error:
             return error
         return None
@@ -64,6 +64,9 @@ class Host:
         elif isinstance(answer, BatchReport):
             answer.failures = [each._replace(fault=self._fault_there(each.fault)) for each in answer.failures]
         return answer
+
+    def install(self, settings: Settings, cann: str) -> str:
+        return self._worker(settings).install(cann)
 
     def retire(self, settings: Settings) -> None:
         self._worker(settings).retire()

@@ -90,6 +90,9 @@ class RemoteWorker:
         answer: Answer = self.link.call("ask", self.settings, request, timeout)
         return answer
 
+    def install(self, cann: str) -> str:
+        return str(self.link.call("install", self.settings, cann))
+
     def retire(self) -> None:
         """An actor takes its calls in order, so there is no need to wait."""
         self._loaded.clear()
@@ -158,7 +161,7 @@ class RayPool(Pool):
         options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **_NEEDS[self._resource]}
         actor: Any = ray.remote(**options)(_Actor).remote(self._limits)
         place = actor.place.remote()
-        self._starting[actor.prepare.remote(self.settings.name, metadata.version("npufuzz"))] = (actor, place)
+        self._starting[actor.prepare.remote(self.settings, metadata.version("npufuzz"))] = (actor, place)
 
     def _admit(self, prepared: Any, actor: Any, place: Any) -> list[WorkerGroup]:
         try:

@@ -11,6 +11,7 @@ from fuzzer.corpus.records import DECIDED, Finding, Reproducer, Status, finding_
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import BatchReport, Bucket, Description, Failure, Symptom
 from fuzzer.engine.investigation.investigate import Conclusion, Identity, Investigation
+from fuzzer.engine.investigation.later_passes import checked_again
 from fuzzer.engine.investigation.profile import Profiler
 from fuzzer.engine.investigation.reproduce import is_timeout
 from fuzzer.engine.investigation.runner import Runner
@@ -37,6 +38,7 @@ class Deduplicator:
         self.subject = Subject(file.label, described.name, file.path, decode_source(file.path.read_bytes()))
         self.hits: Counter[Bucket] = Counter()
         self.transparent: frozenset[Symptom] = frozenset()  # These shadow no other fault of their case.
+        self.masked: frozenset[Symptom] = frozenset()  # Those that only masked findings have.
         self._snapshot, self._peers, self.known = snapshot, peers, KnownBugs(self.outline)
         self._set_aside: set[Symptom] = set()  # Consequences of another finding.
         self._provisional: dict[str, Failure] = {}  # Stored under these IDs, and not yet investigated.
@@ -78,12 +80,12 @@ class Deduplicator:
             if not self._snapshot.is_stale:
                 self.corpus.set_profile(identifier, recorded)
 
-    def reuse(self, finding: Finding, stored: Reproducer, bucket: Bucket, signature: str = "") -> None:
+    def reuse(self, runner: Runner, finding: Finding, stored: Reproducer, bucket: Bucket, signature: str = "") -> None:
         """Takes a stored finding as it is, since what was concluded about it still holds."""
         identity = Identity.of(finding)._replace(signature=signature or finding.signature)
         if identity not in self.known.entries:
             self.known.add(finding.id, Conclusion(identity, stored.case, stored.fault)).symptoms.add(bucket.symptom)
-        self.corpus.record(self.recorder.run, finding, stored)
+        self.corpus.record(self.recorder.run, checked_again(runner, finding, stored), stored)
         self.recorder.announce(self.subject, finding.id, hits=1)
         self._update_transparency()
 
@@ -145,7 +147,8 @@ class Deduplicator:
         """Advice is judged by its worst case, which the search may be slow to meet."""
         entry = self.known.owner(bucket)
         is_advice = entry and entry.identity.kind is Kind.IMPRECISE
-        if entry and is_advice and (worse := mismatch_near(runner, self.outline, entry.conclusion.case)):
+        there = runner.where(entry.conclusion.fault) if entry else runner
+        if entry and is_advice and (worse := mismatch_near(there, self.outline, entry.conclusion.case)):
             self.add_failure(runner, worse, self.store_provisionally(runner, worse))
 
     def _is_audit_due(self, owner: Entry, fault: Fault, search_seconds: float) -> bool:
@@ -186,7 +189,9 @@ class Deduplicator:
 
     def _update_transparency(self) -> None:
         """A finding that the kernel's author cannot or will not fix must not hide those that they can."""
-        waived = {each.id for each in self.recorder.findings(*self.subject[:2]) if each.status is Status.WONTFIX}
-        entries = self.known.entries.values()
+        findings, entries = self.recorder.findings(*self.subject[:2]), self.known.entries.values()
+        masked = {each.id for each in findings if each.masked}
+        waived = masked | {each.id for each in findings if each.status is Status.WONTFIX}
         lasting = [each for each in entries if each.identity.blame is Blame.COMPILER or each.id in waived]
         self.transparent = frozenset(symptom for entry in lasting for symptom in entry.symptoms)
+        self.masked = self.transparent.difference(*(each.symptoms for each in entries if each.id not in masked))

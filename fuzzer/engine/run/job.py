@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import Ending, Finding, TargetResult
+from fuzzer.corpus.records import Ending, Finding, LastStageResult, TargetResult
 from fuzzer.corpus.store import Corpus
-from fuzzer.engine.common.messages import BatchReport, Tally
+from fuzzer.engine.common.messages import BatchReport, Sampling, Tally
 from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup
 from fuzzer.engine.pool.health import Unhealthy, check_health
 from fuzzer.engine.pool.process import Stopped
@@ -20,6 +20,7 @@ from fuzzer.errors import TargetError
 Report = TypeVar("Report", bound=BatchReport)
 
 _MOST_CARDS_BROKEN = 2
+_MOST_ADVICE = 8
 
 
 class Job(ABC, Generic[Report]):
@@ -28,7 +29,7 @@ class Job(ABC, Generic[Report]):
     def __init__(self, recorder: Recorder, plan: Plan, file: str, name: str) -> None:
         self.recorder, self.plan, self.file, self.name, self.label = recorder, plan, file, name, f"{file}::{name}"
         self.tally, self.seconds, self.batches, self.coverage, self.unchecked = Tally(), 0.0, 0, 0, 0
-        self.ended_by = ""
+        self.sampling, self.ended_by = Sampling(), ""
         self.error: str | None = None
         self.share = 1.0  # Of the time that a job gets as a rule. One with less gets no case once time is up.
         self.charge = 0.0  # The time that it has had, discounted by what that yielded.
@@ -133,7 +134,7 @@ class Job(ABC, Generic[Report]):
         self.recorder.corpus.save_progress(self.recorder.run, self.result(), kept)
 
     def result(self) -> TargetResult:
-        tally = self.tally
+        tally, sampling = self.tally, self.sampling
         return TargetResult(
             *(self.name, self.file, tally.cases, tally.elements, tally.judged_share, round(self.seconds, 2)),
             *(
@@ -144,6 +145,8 @@ class Job(ABC, Generic[Report]):
                 dict(tally.cells),
             ),
             *(self.ended_by, self.error, tally.oversized),
+            LastStageResult(len(sampling.variants), len(sampling.reached), sampling.cases, dict(sampling.obstacles)),
+            [f"{advice} (first with {case})" for advice, case in list(sampling.advice.items())[:_MOST_ADVICE]],
         )
 
 

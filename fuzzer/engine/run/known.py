@@ -74,4 +74,6 @@ class KnownBugs:
 
 
 def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:
-    return blamed.blame is not Blame.UNKNOWN and unblamed == blamed._replace(blame=Blame.UNKNOWN)
+    """Or the one names a pass, and the other could not."""
+    vaguer = [blamed._replace(blame=blame, guilty_pass=None) for blame in (blamed.blame, Blame.UNKNOWN)]
+    return unblamed != blamed and unblamed in vaguer

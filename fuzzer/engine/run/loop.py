@@ -36,10 +36,12 @@ class Loop:
     def run(self) -> RunResult:
         with suppress(Stopped):
             self._search(self._start())
-        findings = [finding for job in self.jobs for finding in job.findings()]
+        findings = sorted((finding for job in self.jobs for finding in job.findings()), key=lambda each: each.masked)
         results = [job.result() for job in self.jobs if job.batches]
         not_reached = [job.label for job in self.jobs if not job.batches]
-        return RunResult(self.pool.settings.name, self.plan.seed, results, findings, not_reached)
+        settings = self.pool.settings
+        cann = settings.cann if settings.spec.samples_last_stage else None
+        return RunResult(settings.name, self.plan.seed, results, findings, not_reached, cann)
 
     def found(self, finding: Finding) -> None:
         self.schedule.has_failed |= self.plan.fail_fast and finding.is_alarming

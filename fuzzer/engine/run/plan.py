@@ -22,6 +22,7 @@ class RunResult:
     targets: list[TargetResult]
     findings: list[Finding]
     not_reached: list[str]  # As FILE::NAME. They are not among the targets.
+    cann: str | None = None  # The release whose last stage it ran.
 
 
 class Observer(Protocol):

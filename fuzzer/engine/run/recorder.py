@@ -42,13 +42,16 @@ class Recorder:
     def store(
         self, subject: Subject, identifier: str, found: Conclusion, worker: Worker, replaces: str | None, **more: Any
     ) -> None:
-        kind, signature, blame, needs = found.identity
+        kind, signature, blame, needs, _ = found.identity
         finding = Finding(
             *(identifier, subject.target, subject.file, kind, blame, found.fault.summary, found.case.elements),
             *(self.settings.name, signature, sorted(needs), found.evidence, found.conditions),
             reruns=found.recurrence.reruns,
             returns=found.recurrence.returns,
             stage=found.stage,
+            guilty_pass=found.guilty_pass,
+            cann=found.cann,
+            masked=found.masked,
         )
         where = (subject.path, subject.source, self.settings.soc, self.environment | worker.environment())
         reproducer = Reproducer(found.case, found.fault, *where, found.survey)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from importlib.util import decode_source
 from pathlib import Path
 
-from fuzzer.backends import selection
+from fuzzer.backends import releases, selection
 from fuzzer.backends.interface import Settings
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.describing import describe_case
@@ -19,6 +19,7 @@ from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.kernel_symptoms import as_failure
 from fuzzer.engine.common.messages import LATER, Address, Description, Symptom
+from fuzzer.engine.investigation.later_passes import is_masked
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     COLD,
@@ -55,7 +56,7 @@ class Replayed:
 
     @property
     def has_failed(self) -> bool:
-        return self.is_hidden or (self.reproduced and self.finding.kind is not Kind.IMPRECISE)
+        return self.is_hidden or (self.reproduced and self.finding.is_failure)
 
 
 class _Outdated(TargetError):
@@ -71,25 +72,31 @@ def replay(
     stop: threading.Event,
     device: int = 0,
     lent: ForkServer | None = None,
+    cann: str | None = None,
 ) -> Iterator[Replayed]:
-    """Each in a fresh worker. Without a `backend`, each on the one where it was found."""
-    choose = cache(lambda name: selection.choose(name, note))
+    """Each in a fresh worker. Without a `backend`, each on the one where it was found.
+
+    Without `cann`, each under the installed release, or else under its own.
+    """
+    choose = cache(lambda name, release: selection.choose(name, note, release))
+    cann = releases.find(cann) if cann or releases.installed_version() else None
     if backend:
-        choose(backend)
+        choose(backend, cann)
     with ExitStack() as stack:
         fork_server = cache(lambda: lent or stack.enter_context(closing(ForkServer())))
         for finding, reproducer in stored:
             name, group = backend or finding.backend, None
             try:
-                name = choose(name)
-                group = local_group(fork_server(), Settings(name, reproducer.soc, device), limits, stop)
+                release = cann or releases.of(reproducer.environment)
+                name = choose(name, release)
+                group = local_group(fork_server(), Settings(name, reproducer.soc, device, release), limits, stop)
                 file = _file_of(finding, reproducer, corpus, fork_server().folder, note)
                 if not (described := load(group.main, file).get(finding.target)):
                     raise _Outdated(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
                 occasion = Occasion("replay", source, name, group.main.environment())
                 limit = compile_limit(group) if finding.file == GENERATED else None
-                runner = Runner(group, Address(file.path, finding.target), limit)
+                runner = Runner(group, Address(file.path, finding.target), limit).where(reproducer.fault)
                 replayed = replay_case(runner, finding, reproducer)
                 if replayed.is_gone and finding.file != GENERATED and finding.status is not Status.WONTFIX:
                     replayed = _search_nearby(runner, described, corpus, replayed, reproducer)
@@ -128,7 +135,7 @@ def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Repl
     elif replayed.is_gone and finding.status in OPEN:
         finding = corpus.change_status(finding, Status.FIXED, occasion)
     said = f"; it is now {finding.status}" * (finding.status is not replayed.finding.status)
-    return replace(replayed, finding=finding, remark=replayed.remark + said)
+    return replace(replayed, finding=replace(finding, masked=replayed.finding.masked), remark=replayed.remark + said)
 
 
 def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Replayed:
@@ -150,12 +157,14 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
         is_idle &= outcome.is_idle
         faults = [*outcome.faults, *outcome.shadowed]
         if same := next(filter(partial(_is_same, finding, reproducer.fault), faults), None):
-            return Replayed(finding, backend, True, same.summary)
+            masked = bool(is_masked(runner, fitted, same, finding.blame))
+            remark = same.summary + "; but the last stage masks it" * masked
+            return Replayed(replace(finding, masked=masked), backend, True, remark)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):
             other = stopped
             break
         other = other or next((fault for fault in faults if fault.kind is not Kind.IMPRECISE), None)
-    if other:
+    if other and not is_masked(runner, fitted, other, Blame.UNKNOWN):
         remark = f"it now gives {other.kind}, which may hide it: {other.summary}"
         return Replayed(finding, backend, remark=remark, is_hidden=True)
     passes = f"it passes {tries} tries on {backend}"
@@ -163,7 +172,9 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
         return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
     now = runner.group.main.environment()
     others = differences(reproducer.environment, now, (*TOOLCHAIN, "device"))
-    if others and not (finding.blame is Blame.COMPILER and is_upgrade(reproducer.environment, now)):
+    # A release of the later passes is a choice, and its bugs remain for those who have it.
+    is_upgraded = is_upgrade(reproducer.environment, now) and not releases.are_two(reproducer.environment, now)
+    if others and not (finding.blame is Blame.COMPILER and is_upgraded):
         remark = f"{passes}, but with {' and '.join(others)}; if it is gone for good, triage {finding.id} as fixed"
         return Replayed(finding, backend, remark=remark)
     if (finding.reruns and not finding.returns) or not finding.investigated:
@@ -185,29 +196,32 @@ def _search_nearby(
         others = [each for each in corpus.known(finding.file, finding.target) if each[0].id != finding.id]
         showing = [each for each in others if each[0].investigated and see_again(runner, *each, is_expected=True)]
         # One bug often has several symptoms.
-        faults = [(other, runner.run(stored.case), stored.fault) for other, stored in showing]
+        faults = [(other, runner.where(stored.fault).run(stored.case), stored.fault) for other, stored in showing]
         return [
             (Symptom.of(each), set(other.needs))
             for other, now, own in faults
             for each in (own, *now.faults, *now.shadowed)
         ]
 
-    def depends_on(needs: set[str], case: Case, symptom: Symptom) -> bool:
+    def depends_on(needs: set[str], case: Case, fault: Fault) -> bool:
         """Whether it passes without one of these, which the other bug does not need."""
-        removable = traits.removable_traits(case, described.outline)
+        removable, there = traits.removable_traits(case, described.outline), runner.where(fault)
         controls = (runner.fit(case, next(removable[need]())) for need in sorted(needs & removable.keys()))
-        return any(control and symptom not in map(Symptom.of, runner.run(control).faults) for control in controls)
+        return any(each and Symptom.of(fault) not in map(Symptom.of, there.run(each).faults) for each in controls)
 
     wait = reproducer.fault.kind in BACKGROUND_KINDS
     verdict = replace(passed, remark=f"{passed.remark}, and so do the cases near it")
     for bucket, fault, case in failures_near(runner, described, reproducer.case, wait):
         present = {*bucket.traits, state}
         is_alike = _is_same(finding, reproducer.fault, fault) and set(finding.needs) <= present
+        is_alike &= fault.is_at_last_stage == reproducer.fault.is_at_last_stage
         is_minor = Kind.IMPRECISE in (fault.kind, finding.kind) or LATER in fault.details or finding.file == GENERATED
         if (is_minor or verdict.is_hidden) and not is_alike:
             continue
+        if is_masked(runner, case, fault, finding.blame if is_alike else Blame.UNKNOWN) and not finding.masked:
+            continue
         rivals = [needs for symptom, needs in explanations() if symptom == bucket.symptom and needs <= present]
-        if all(is_alike and depends_on(set(finding.needs) - needs, case, bucket.symptom) for needs in rivals):
+        if all(is_alike and depends_on(set(finding.needs) - needs, case, fault) for needs in rivals):
             remark = f"its stored case passes, but it still fails with {describe_case(case)}: {fault.summary}"
             if is_alike:
                 return Replayed(finding, passed.backend, True, remark)

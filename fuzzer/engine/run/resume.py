@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fuzzer import bundled
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import DECIDED, Finding, Reproducer, Status
-from fuzzer.engine.common.messages import Failure, Outcome
+from fuzzer.engine.common.messages import Failure, Outcome, Symptom
 from fuzzer.engine.common.traits import bucket_of
 from fuzzer.engine.investigation.investigate import Identity
 from fuzzer.engine.investigation.profile import Comparison, Profiler
@@ -60,7 +60,7 @@ class _Resumer:
             return
         failure = self._note(stored, *seen)
         if finding.investigated and is_current:
-            dedup.reuse(finding, stored, failure.bucket)
+            dedup.reuse(self.runner, finding, stored, failure.bucket)
             dedup.profile(self.runner, finding.id)  # A module that it imports may have changed.
             dedup.look_for_worse(self.runner, failure.bucket)
         elif failure.fault in seen[1].faults:
@@ -82,7 +82,7 @@ class _Resumer:
 
     def apply_decision(self, decided: _Decided) -> None:
         dedup, (finding, stored, profiler, comparison) = self.dedup, decided
-        for failure in comparison.unexplained:
+        for failure in map(self._at_first_stage, comparison.unexplained):
             if not dedup.known.owner(failure.bucket):
                 check_health(self.runner.group)
                 # The old bug must not take part, and it does if a process has run other cases.
@@ -94,11 +94,19 @@ class _Resumer:
             failure = self._note(stored, *comparison.seen)
             # After a harmless edit it may have another signature.
             signature = failure.fault.signature if finding.signature == stored.fault.signature else ""
-            dedup.reuse(finding, stored, failure.bucket, signature)
+            dedup.reuse(self.runner, finding, stored, failure.bucket, signature)
             if not comparison.unexplained and (profile := profiler.record(stored.profile)) != stored.profile:
                 dedup.corpus.set_profile(finding.id, profile)
         elif finding.id not in dedup.taken:
             self.replay(finding, stored)
+
+    def _at_first_stage(self, failure: Failure) -> Failure:
+        """A new bug of the kernel's shows at the last stage too, but the search knows it by its earlier symptom."""
+        outcome = self.runner.run(failure.case) if failure.fault.is_at_last_stage else Outcome()
+        for fault in outcome.faults:
+            if fault.kind is failure.fault.kind and Symptom.of(fault) not in self.dedup.masked:
+                return Failure(bucket_of(fault, failure.case, self.dedup.outline, outcome.tiles), fault, failure.case)
+        return failure
 
     def _note(self, stored: Reproducer, fault: Fault, outcome: Outcome) -> Failure:
         check_health(self.runner.group)
@@ -114,5 +122,9 @@ class _Resumer:
     def _follow_blame(self, old: Finding, failure: Failure) -> None:
         """The blame is part of the ID, so if another toolchain changes only that, the old ID leads to the new."""
         new = self.dedup.known.owner(failure.bucket)
-        if new and new.identity.blame is not old.blame and new.identity._replace(blame=old.blame) == Identity.of(old):
+        if (
+            new
+            and new.identity.blame is not old.blame
+            and Identity.of(old)[:4] == new.identity._replace(blame=old.blame)[:4]
+        ):
             self.recorder.discard(self.dedup.subject, old.id, new.id)

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import MOST_KEPT_CASES, Ending
@@ -33,6 +34,8 @@ _NOVELTY_BONUS = 4
 _RESTART_SECONDS = 1.0
 _MOST_DOUBLINGS = 6
 _LOSSES_TO_MENTION = 4
+_LAST_STAGE_SHARE = 0.25  # Of the run's time, which includes its start.
+_START_SECONDS = 4.0
 
 
 class TargetJob(Job[BatchReport]):
@@ -81,6 +84,10 @@ class TargetJob(Job[BatchReport]):
     def is_owed_a_batch(self) -> bool:
         return super().is_owed_a_batch or (not self.ended_by and self.dedup.has_work_left)
 
+    @property
+    def _credit(self) -> float:
+        return _LAST_STAGE_SHARE * (self.seconds + _START_SECONDS / self._peers) - self.sampling.seconds
+
     def reserve(self, wanted: int = _FIRST_BATCH_CASES) -> int:
         return super().reserve(min(max(self.tally.attempts, wanted), _LARGEST_BATCH_CASES))
 
@@ -97,7 +104,8 @@ class TargetJob(Job[BatchReport]):
     def search(self, group: WorkerGroup, cases: int, seconds: float) -> BatchReport:
         with self._lock:
             known = (deepcopy(self.tally), self.knowledge, self.dedup.hits.copy(), self._inherited[:cases])
-            batch = Batch(self.address, self._rng.getrandbits(64), cases, seconds, *known, self.dedup.transparent)
+            symptoms = (self.dedup.transparent, self.dedup.masked)
+            batch = Batch(self.address, self._rng.getrandbits(64), cases, seconds, *known, *symptoms, self._credit)
             del self._inherited[:cases]  # Or every group would run the same ones.
             timeout = group.main.limits.case_seconds / KNOWN_HANG_SPEEDUP if self.dedup.has_timed_out else None
         report = BatchReport()
@@ -117,6 +125,9 @@ class TargetJob(Job[BatchReport]):
                 coverage = knowledge.coverage | learnt.coverage if len(knowledge.coverage) < _MOST_COVERAGE else set()
                 kept, self.coverage = [*knowledge.kept, *learnt.kept][-MOST_KEPT_CASES:], len(coverage)
                 self.knowledge = Knowledge(learnt.landmarks, coverage, kept, knowledge.variants + learnt.variants)
+            sampled = knowledge.sampled | learnt.sampled if len(knowledge.sampled) < _MOST_COVERAGE else set()
+            self.knowledge = replace(self.knowledge, sampled=sampled)
+            self.sampling.add(report.sampling)
             awaited = self._awaited[group] | report.awaited
             self._awaited[group] = {seed: recipe for seed, recipe in awaited.items() if seed not in report.answered}
             self.unchecked = sum(map(len, list(self._awaited.values())))
@@ -129,7 +140,7 @@ class TargetJob(Job[BatchReport]):
         if self._awaited[group]:
             load(group.main, self.source_file)
             with suppress(Died):  # The checks stay owed, and the run says so.
-                report = group.main.ask(AwaitChecks(self.address, self._awaited[group], deadline))
+                report = group.main.ask(AwaitChecks(self.address, self._awaited[group], deadline, self._credit))
                 self.count(report.tally, 0, 0)
                 self.investigate(group, report, 0)
 

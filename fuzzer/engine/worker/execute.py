@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from fuzzer.backends.interface import Backend, Call, Execution
+from fuzzer.backends.interface import Backend, Call, Execution, LastStage
 from fuzzer.backends.launches import reference_running
 from fuzzer.backends.poison import POISONS
 from fuzzer.cases.case import Case, gradient_name
@@ -45,31 +46,40 @@ class Executor:
         self.backend, self.heartbeat = backend, heartbeat
 
     def run(
-        self, target: Target, case: Case, measure: bool = False, picture: bool = False, pick_shift: int = 0
+        self,
+        target: Target,
+        case: Case,
+        measure: bool = False,
+        picture: bool = False,
+        pick_shift: int = 0,
+        last_stage: LastStage | None = None,
     ) -> tuple[Outcome, Execution]:
         """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
+        case_run = partial(_CaseRun, self, target, last_stage)
         try:
             for call in case.earlier:
-                _CaseRun(self, target, call, measure=False).launch()
-            attempt = _CaseRun(self, target, case, measure)
+                case_run(call).launch()
+            attempt = case_run(case, measure)
             if pick_shift:
                 attempt.call = replace(attempt.call, tuner_pick=attempt.call.tuner_pick + pick_shift)
             outcome, execution = attempt.run()
             shifted = {PICK_SHIFT: execution.pick_shift} if execution.pick_shift else {}
             if execution.winners and not (_fails(outcome) or outcome.skipped):
                 # Trials leave their results in the outputs, which hides what the winner alone fails to write.
-                later = _CaseRun(self, target, case, measure=False, winners=execution.winners)
+                later = case_run(case, winners=execution.winners)
                 if _fails((again := later.run())[0]):
                     again[0].tuner_configs = outcome.tuner_configs
                     attempt, (outcome, execution) = later, again
                     outcome.faults = [replace(each, summary=each.summary + _AFTER_TUNING) for each in outcome.faults]
             if target.gradients and gradients.may_hide_forward(case, outcome):
-                alone, _ = _CaseRun(self, target, gradients.without_upstream(case), measure=False).run()
+                alone, _ = case_run(gradients.without_upstream(case)).run()
                 gradients.add_forward_faults(outcome, alone)
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}", is_unsupported=True), Execution()
         if shifted:
             outcome.faults = [replace(each, details=each.details | shifted) for each in outcome.faults]
+        if last_stage:
+            outcome.wrong = {name: each.places for name, each in attempt.wrong.items()}
         if picture:
             outcome.picture = attempt.picture(outcome)
         return outcome, execution
@@ -80,8 +90,9 @@ class _CaseRun:
         self,
         executor: Executor,
         target: Target,
+        last_stage: LastStage | None,
         case: Case,
-        measure: bool,
+        measure: bool = False,
         winners: Mapping[object, object] | None = None,
     ) -> None:
         self.backend, self.heartbeat, self.target, self.case = executor.backend, executor.heartbeat, target, case
@@ -96,6 +107,7 @@ class _CaseRun:
             poison=POISONS[case.seed % 2],
             tuner_pick=case.seed // 2,
             winners=winners or {},
+            last_stage=last_stage,
         )
 
     def launch(self) -> Execution:

@@ -2,25 +2,30 @@
 
 import time
 import zlib
-from collections import defaultdict
-from concurrent.futures import Future, wait
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 
 import psutil
 
 from fuzzer.backends.cache_bounds import HOUR
-from fuzzer.backends.interface import Execution
+from fuzzer.backends.interface import Check, Execution
 from fuzzer.cases.case import Case
+from fuzzer.cases.describing import describe_case
 from fuzzer.cases.encoding import portable_case
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import FELL_BACK, LATER, Batch, BatchReport, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import FELL_BACK, LATER, Batch, BatchReport, Bucket, Failure, Outcome, Symptom
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
+from fuzzer.engine.worker import last_stage
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.planner import Planner
+from fuzzer.engine.worker.sampling import Sampler
 from fuzzer.faults import Fault, Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.model import Target
@@ -38,8 +43,7 @@ _NOTHING_JUDGED = (
 _NO_OUTPUT = "there was no output to judge: return the result, or list the tensors that hold it in writes"
 # Of a target's calls in this process, the first and the last are kept, in case a failure needs one of them.
 _FIRST_CALLS, _MOST_CALLS = 8, 64
-
-Check = Future[Fault | None]
+_LAST_STAGE_SECONDS_PER_SECOND = 1 / 3  # Of search, which makes a quarter of the whole.
 
 
 class RestartPolicy:
@@ -65,22 +69,44 @@ class Search:
         # The background checks still running, each with the first case that waits for it.
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
         self.calls: dict[Target, list[Recipe]] = defaultdict(list)
+        self._samplers: dict[Target, Sampler] = {}
+
+    def sampler(self, target: Target) -> Sampler:
+        if target not in self._samplers:
+            self._samplers[target] = Sampler(self.executor, target, partial(self.case, target))
+        return self._samplers[target]
+
+    def sample(self, target: Target, report: BatchReport, hits: Counter[Bucket], credit: float) -> None:
+        """Runs some of the cases so far at the last stage. `hits` are those of earlier batches."""
+        sampler, done = self.sampler(target), set(self.sampler(target).done)
+        for case, outcome, execution, has_bad_read in sampler.run(report.sampling, credit):
+            faults = [fault for fault in outcome.faults if not (has_bad_read and _is_bad_read(fault))]
+            for fault in faults:
+                _hit(report, hits, target, case, fault, outcome, partial(last_stage.texts, execution))
+            if faults:
+                report.tally.cells[dtypes_of(case, outline(target))].count({fault.kind for fault in faults})
+        report.learnt.sampled = sampler.done - done
 
     def run_batch(self, target: Target, batch: Batch) -> BatchReport:
         report = self._collect(target, _BatchRun(self, target, batch).run())
         report.tally.spent = self.heartbeat.take_spent()
         return report
 
-    def await_checks(self, target: Target, awaited: dict[int, Recipe], deadline: float) -> BatchReport:
+    def await_checks(self, target: Target, awaited: dict[int, Recipe], deadline: float, credit: float) -> BatchReport:
         report, unsettled = BatchReport(), self.unsettled[target]
         for seed in awaited.keys() - {recipe.seed for recipe in unsettled.values()}:
             if time.time() < deadline:
                 report.answered.add(seed)
-                for check in self.executor.run(target, self.case(target, awaited[seed]))[1].deferred:
+                outcome, execution = self.executor.run(target, case := self.case(target, awaited[seed]))
+                for check in execution.deferred:
                     unsettled.setdefault(check, awaited[seed])  # A later case may wait for the same kernel.
+                if not (outcome.faults or outcome.skipped):
+                    self.sampler(target).offer(awaited[seed], case, execution, is_masked=False, has_bad_read=False)
         while (waiting := [check for check in self.unsettled[target] if not check.done()]) and time.time() < deadline:
             self.heartbeat.enter(Phase.WAITING)
             wait(waiting, timeout=min(deadline - time.time(), 1))
+        if not waiting:
+            self.sample(target, report, Counter(), credit)
         return self._collect(target, report)
 
     def case(self, target: Target, recipe: Recipe) -> Case:
@@ -98,6 +124,8 @@ class Search:
                 report.failures += [Failure(bucket, fault, case)] * (not report.hits[bucket])
                 report.hits[bucket] += 1
                 report.tally.cells[dtypes_of(case, outline(target))].refused += 1
+            elif check.advice:
+                report.sampling.advice.setdefault(check.advice, describe_case(self.case(target, recipe)))
         report.answered -= {recipe.seed for recipe in unsettled.values()}
         return report
 
@@ -105,13 +133,14 @@ class Search:
 class _BatchRun:
     def __init__(self, search: Search, target: Target, batch: Batch) -> None:
         self.search, self.target, self.batch = search, target, batch
-        self.outline = outline(target)
+        self.outline, self.sampler = outline(target), search.sampler(target)
         self.report = BatchReport()
         self.tally, self.learnt = self.report.tally, self.report.learnt
         self.learnt.landmarks = batch.knowledge.landmarks
 
     def run(self) -> BatchReport:
-        search, deadline = self.search, time.monotonic() + self.batch.seconds
+        search, started = self.search, time.monotonic()
+        deadline, self.sampler.done = started + self.batch.seconds, self.sampler.done | self.batch.knowledge.sampled
         planner = Planner(self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes)
         calls = search.calls[self.target]
         for case, recipe in planner.cases():
@@ -123,6 +152,14 @@ class _BatchRun:
             is_spent |= time.monotonic() > deadline
             if must_report or self.report.fatal or is_spent:
                 break
+        # A new bug is stored at once, and a worker that must go may not be sound.
+        known = {bucket.symptom for bucket in self.batch.hits}
+        is_new = (
+            each.bucket.symptom not in known for each in self.report.failures if each.fault.kind is not Kind.IMPRECISE
+        )
+        if not (self.report.fatal or any(is_new)):
+            credit = self.batch.credit + _LAST_STAGE_SECONDS_PER_SECOND * (time.monotonic() - started)
+            search.sample(self.target, self.report, self.batch.hits, credit)
         self.report.earlier_calls = calls[:-1] if self.report.failures else []
         return self.report
 
@@ -140,17 +177,29 @@ class _BatchRun:
                 self.report.awaited[first.seed] = first
             elif fault := check.result():
                 late[Symptom.of(fault)] = fault
+            elif check.advice and check.advice not in self.report.sampling.advice:
+                self.report.sampling.advice[check.advice] = describe_case(case)
         self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], execution.has_launched)
         self._learn(recipe, dtypes, outcome, execution)
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
             faults = [*faults, *(each for each in outcome.shadowed if LATER not in each.details)]
-        reported = [fault for fault in faults if self._hit(case, fault, outcome, execution)]
+        self._offer(case, recipe, outcome, execution, faults)
+        hit = partial(_hit, self.report, self.batch.hits, self.target, case)
+        reported = [fault for fault in faults if hit(fault, outcome, execution.artifacts)]
         # When a background check finishes is a matter of timing, so it must not move the batch's end.
         for fault in late.values():
-            self._hit(case, fault, outcome, execution)
+            hit(fault, outcome, execution.artifacts)
         self.report.fatal = any(fault.fatal for fault in faults)
         return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
+
+    def _offer(self, case: Case, recipe: Recipe, outcome: Outcome, execution: Execution, faults: list[Fault]) -> None:
+        self.report.sampling.variants.update(execution.variants)
+        masked = [fault for fault in faults if Symptom.of(fault) in self.batch.masked]
+        reads = [fault for fault in faults if _is_bad_read(fault) and fault not in masked]
+        is_clear = all(fault.kind is Kind.IMPRECISE or fault in masked or fault in reads for fault in faults)
+        if is_clear and not (outcome.skipped or case.broken or (reads and outcome.shadowed)):
+            self.sampler.offer(recipe, case, execution, bool(masked), bool(reads))
 
     def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault], has_launched: bool) -> None:
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
@@ -194,13 +243,26 @@ class _BatchRun:
                 self.tally.kernels.add(launch.kernel)
                 learnt.landmarks = learnt.landmarks.with_source(launch.source)
 
-    def _hit(self, case: Case, fault: Fault, outcome: Outcome, execution: Execution) -> bool:
-        """Counts a fault, and reports the 1st, 4th, 16th ... of its bucket: a second bug may hide among the hits."""
-        bucket = bucket_of(fault, case, self.outline, outcome.tiles)
-        self.report.hits[bucket] += 1
-        hits = self.batch.hits[bucket] + self.report.hits[bucket]
-        if is_reported := hits.bit_count() == 1 and hits.bit_length() % 2 == 1:
-            # The failing binary is taken now, since another compile may give another.
-            fault = replace(fault, artifacts=execution.artifacts() | fault.artifacts)
-            self.report.failures.append(Failure(bucket, fault, portable_case(case)))
-        return is_reported
+
+def _is_bad_read(fault: Fault) -> bool:
+    return fault.kind is Kind.OUT_OF_BOUNDS and fault.details.get("access") == "read"
+
+
+def _hit(
+    report: BatchReport,
+    earlier: Counter[Bucket],
+    target: Target,
+    case: Case,
+    fault: Fault,
+    outcome: Outcome,
+    texts: Callable[[], dict[str, str]],
+) -> bool:
+    """Counts a fault, and reports the 1st, 4th, 16th ... of its bucket: a second bug may hide among the hits."""
+    bucket = bucket_of(fault, case, outline(target), outcome.tiles)
+    report.hits[bucket] += 1
+    hits = earlier[bucket] + report.hits[bucket]
+    if is_reported := hits.bit_count() == 1 and hits.bit_length() % 2 == 1:
+        # The failing binary is taken now, since another compile may give another.
+        fault = replace(fault, artifacts=texts() | fault.artifacts)
+        report.failures.append(Failure(bucket, fault, portable_case(case)))
+    return is_reported

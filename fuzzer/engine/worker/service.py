@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,11 @@ from fuzzer.engine.common.messages import (
     Outcome,
     Request,
     Run,
+    Symptom,
 )
-from fuzzer.engine.worker import generated, global_state
+from fuzzer.engine.worker import generated, global_state, last_stage
 from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.last_stage import LastStageRun
 from fuzzer.engine.worker.search import Search
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
 from fuzzer.limits import Limits
@@ -46,8 +49,9 @@ from fuzzer.targets.model import Target
 class Service:
     def __init__(self, settings: Settings, limits: Limits, heartbeat_file: Path) -> None:
         self.limits, self.heartbeat = limits, Heartbeat(heartbeat_file)
+        compiling, waiting = (partial(self._on_pause, phase) for phase in (Phase.COMPILING, Phase.WAITING))
         try:
-            self.backend = selection.load(replace(settings, on_compile=self._on_compile))
+            self.backend = selection.load(replace(settings, on_compile=compiling, on_wait=waiting))
         except ImportError as error:
             raise BackendUnavailable(f"the {settings.name} back end cannot start: {error}") from None
         self.executor = Executor(self.backend, self.heartbeat)
@@ -69,8 +73,8 @@ class Service:
                 return global_state.changes(self._clean_state, path)
             case Batch(address):
                 return self.search.run_batch(self._target(address), request)
-            case AwaitChecks(address, awaited, deadline):
-                return self.search.await_checks(self._target(address), awaited, deadline)
+            case AwaitChecks(address, awaited, deadline, credit):
+                return self.search.await_checks(self._target(address), awaited, deadline, credit)
             case Expand(address, recipe):
                 return portable_case(self.search.case(self._target(address), recipe))
             case DrawSmall(address, seed):
@@ -107,16 +111,23 @@ class Service:
         except Rejected as reason:
             return Outcome(skipped=str(reason))
         with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
-            outcome, execution = self.executor.run(target, case, picture=request.picture, pick_shift=request.pick_shift)
+            if request.last_stage:
+                last = LastStageRun(self.executor, target, case, request.last_stage, request.pick_shift)
+                outcome, execution = last.clear() if request.to_clear else last.run(request.picture)
+                if request.name_pass and request.name_pass in map(Symptom.of, (*outcome.faults, *outcome.shadowed)):
+                    outcome.guilty = last.guilty_pass(request.name_pass, execution)
+            else:
+                outcome, execution = self.executor.run(target, case, False, request.picture, request.pick_shift)
         if request.wait:
             self.heartbeat.enter(Phase.WAITING)
             outcome.faults += filter(None, (check.result() for check in execution.deferred))
+            outcome.guilty = last_stage.refusing_pass(execution) if request.name_pass else None
         if request.artifacts:
-            outcome.artifacts = execution.artifacts()
+            outcome.artifacts = last_stage.texts(execution)
         return outcome
 
-    def _on_compile(self, compiling: bool) -> None:
-        self.heartbeat.enter(Phase.COMPILING if compiling else Phase.LAUNCHING)
+    def _on_pause(self, phase: Phase, has_begun: bool) -> None:
+        self.heartbeat.enter(phase if has_begun else Phase.LAUNCHING)
 
 
 def _or_reason(make: Callable[[], Case]) -> Case | str:

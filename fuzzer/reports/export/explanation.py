@@ -1,4 +1,4 @@
-"""What the reader of an export is entries about the finding, in either format."""
+"""What the reader of an export is told about the finding, in either format."""
 
 from fuzzer.backends import registry
 from fuzzer.corpus.records import Finding, Reproducer
@@ -27,6 +27,8 @@ def facts(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
         "Line": f"{site.text} (in {site.function})" if site else "",
         "Conditions": "; ".join(finding.conditions) if finding.investigated else "the case has not been shrunk",
         "Blame": f"{finding.blame}: {finding.evidence}" if finding.evidence else finding.blame,
+        "Pass": finding.guilty_pass or "",
+        "CANN": ", ".join(finding.cann),
         "Note": finding.note,
     }
     return {name: printable(text) for name, text in entries.items() if text}
@@ -53,8 +55,10 @@ def caveats(finding: Finding, reproducer: Reproducer) -> list[str]:
         lines.append("It was found on a GPU. Elsewhere the test may pass, or stop at something that only a GPU has.")
     elif finding.blame is Blame.COMPILER:
         lines.append("The fault is the Ascend compiler's, so the test may pass on a GPU.")
-        if not backend.card and finding.kind is not Kind.COMPILE_ERROR:
-            lines.append("It was seen in the front end's output, on a CPU. On a card the later passes may mask it.")
+        if finding.masked:
+            lines.append("Only the front end's output shows it. The later passes mask it, so a card should pass.")
+        elif not backend.card and finding.kind is not Kind.COMPILE_ERROR:
+            lines.append("It was seen in the compiler's output, on a CPU, and not on a card.")
     if finding.blame is Blame.DEVICE:
         lines.append("It showed only on the card, so the test may pass on the emulator.")
     return lines

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzer.backends import registry, socs
+from fuzzer.backends import registry, releases, socs
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
-from fuzzer.faults import Kind, Manner
+from fuzzer.faults import Kind, Manner, Stage
 from fuzzer.generator.vetting import vet
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.declaration import Declaration, Declarations
@@ -69,6 +69,8 @@ def build(
     project = Project(path, source)
     device = project.read(STANDALONE / "device.py")
     soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
+    if reproducer.fault.is_at_last_stage or _is_refused_by_one_release(finding, reproducer):
+        soc.append(f"--npu-cann={releases.of(reproducer.environment)}")
     device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
     declarations = Declarations(project)
     calls = (*reproducer.case.earlier, reproducer.case)
@@ -122,6 +124,10 @@ def build(
     ]
     text = "\n\n\n".join(filter(None, sections)) + "\n"
     return Script(text, soc, caveats, provenance, [module.path for module in theirs])
+
+
+def _is_refused_by_one_release(finding: Finding, reproducer: Reproducer) -> bool:
+    return finding.stage is Stage.LATER_PASSES and releases.of(reproducer.environment) != releases.NEWEST
 
 
 def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:

@@ -24,7 +24,7 @@ def summary() -> dict[str, Any]:
 def findings() -> dict[str, Any]:
     results = search(access.corpus(), request.args)
     paging = {"total": results.total, "page": results.page, "pages": results.pages, "per_page": results.per_page}
-    return {"findings": results.findings, **paging}
+    return {"findings": [each.to_json() for each in results.findings], **paging}
 
 
 @api.get("/findings/<prefix>")
@@ -41,7 +41,7 @@ def triage(prefix: str) -> dict[str, Any]:
     fields = request.get_json(silent=True)
     if not isinstance(fields, dict):
         raise BadRequest('send a JSON object, such as {"status": "confirmed", "note": "..."}')
-    return asdict(access.triage(access.resolve(prefix), fields))
+    return access.triage(access.resolve(prefix), fields).to_json()
 
 
 @api.get("/runs")

@@ -163,6 +163,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(support=support, svg=drawings, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
+_TEMPLATES.globals.update(releases=terminal.releases, last_stage_lines=terminal.last_stage_lines)
 _TEMPLATES.filters.update(
     number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
     counted=wording.counted,

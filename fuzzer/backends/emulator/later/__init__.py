@@ -1,0 +1,1 @@
+"""The vendor's later passes: running them, and launching what they give on `fuzzer.backends.hivm`."""

@@ -1,0 +1,88 @@
+"""One compiled kernel under one release of the later passes: its check, its IR after each pass, and its launch."""
+
+import functools
+from collections.abc import Sequence
+
+from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.later.changes import changed_lines
+from fuzzer.backends.emulator.later.limits import LimitChecker, OnDemand
+from fuzzer.backends.emulator.later.locations import site_of
+from fuzzer.backends.emulator.later.programs import Dump, Programs, Source
+from fuzzer.backends.hivm.program import Conditions, Program
+from fuzzer.backends.interface import Check, Execution, GuiltyPass, LastStage
+from fuzzer.backends.socs import Soc
+from fuzzer.errors import Unsupported
+from fuzzer.faults import Artifact, Site
+
+_MOST_PROGRAMS = 48
+
+
+class LaterVariant:
+    def __init__(self, checker: LimitChecker, source: Source) -> None:
+        self._checker, self._source = checker, source
+        self._check: Check | None = None
+
+    def check(self) -> Check:
+        if self._check is None or isinstance(self._check, OnDemand):
+            self._check = self._checker.check(self._source)
+        return self._check
+
+    def last_stage(self) -> str:
+        answer = self._checker.ask(self._source)
+        return "" if answer.result() else answer.last_stage
+
+    def passes(self) -> list[str]:
+        return [each.name for each in _dumps(self._checker.programs, self._source)]
+
+    def describe_pass(self, index: int) -> GuiltyPass:
+        programs = self._checker.programs
+        dumps = _dumps(programs, self._source)
+        before, after = (programs.readable(each.module) for each in dumps[index - 1 : index + 1])
+        texts = {
+            Artifact.BEFORE_PASS: before,
+            Artifact.AFTER_PASS: after,
+            Artifact.CHANGE: changed_lines(before, after),
+        }
+        return GuiltyPass(dumps[index].name, {str(name): text for name, text in texts.items()})
+
+    def refusing_pass(self) -> GuiltyPass | None:
+        programs = self._checker.programs
+        dump = self.check().result() and programs.refusing_pass(self._source)
+        return GuiltyPass(dump.name, {str(Artifact.BEFORE_PASS): programs.readable(dump.module)}) if dump else None
+
+    def launch(
+        self,
+        grid: tuple[int, int, int],
+        arguments: Sequence[float | Pointer],
+        others: Sequence[Pointer],
+        asked: LastStage,
+        execution: Execution,
+    ) -> None:
+        programs, source = self._checker.programs, self._source
+        module = _dumps(programs, source)[asked.only[1]].module if asked.only else self.last_stage()
+        if not module:
+            raise Unsupported(f"the later passes print no last stage for {self._checker.soc.name}")
+        conditions = Conditions(asked.fill, asked.guesses, asked.most_steps - execution.steps)
+        try:
+            report = _program(module, source, self._checker.soc).launch(grid, arguments, others, conditions)
+        except Exception as error:  # It must not pass for the launcher's.
+            raise Unsupported(f"the emulator failed at the last stage: {error!r:.300}") from error
+        execution.steps += report.steps
+        execution.guesses |= report.guesses
+        execution.advice.update(report.advice)
+        for fault in report.faults:
+            execution.report(fault)
+
+
+@functools.lru_cache(4)
+def _dumps(programs: Programs, source: Source) -> list[Dump]:
+    return programs.after_each_pass(source)
+
+
+@functools.lru_cache(_MOST_PROGRAMS)
+def _program(module: str, source: Source, soc: Soc) -> Program:
+    @functools.cache
+    def site(line: int) -> Site | None:
+        return site_of(source.linalg, source.lines[line - 1] if 0 < line <= len(source.lines) else "", source.kernel)
+
+    return Program(module, soc, site)

@@ -1,0 +1,98 @@
+"""What the compiler's later passes say of a failure: whether they mask it, which releases show it, and which pass."""
+
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+from fuzzer.backends.interface import GuiltyPass, LastStage
+from fuzzer.backends.releases import RELEASES
+from fuzzer.cases.case import Case
+from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.engine.common.messages import PICK_SHIFT, Outcome, Symptom
+from fuzzer.engine.investigation.reproduce import is_near_miss, resembles
+from fuzzer.engine.investigation.runner import Runner
+from fuzzer.errors import BackendUnavailable
+from fuzzer.faults import Blame, Fault, Kind, Stage
+
+_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
+# The last stage is checked for no race between programs and no assertion, so there a pass says nothing of those.
+_CHECKED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.HANG)
+_TO_CLEAR = LastStage(most_steps=150_000)
+
+
+class Releases(NamedTuple):
+    showing: list[str]
+    remarks: list[str]
+
+
+def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | None:
+    """Whether a failure of the front end's output passes at the last stage. None if that cannot be told."""
+    # A kernel's bad access or race is its bug wherever it shows, and a small error may pass by luck of rounding.
+    is_by_rule = fault.kind is Kind.MISMATCH and not is_near_miss(fault)
+    may_be = fault.kind in _CHECKED_KINDS if blame is Blame.COMPILER else is_by_rule
+    if fault.is_at_last_stage or not (may_be and runner.group.main.settings.spec.samples_last_stage):
+        return False
+    outcome = runner.at(_TO_CLEAR).run(case, pick_shift=_shift(fault), to_clear=True)
+    faults = [*outcome.faults, *outcome.shadowed]
+    if any(_stands_for(fault, other) for other in faults):
+        return False
+    minor = [each for each in faults if each.details.get("access") == "read" or each.kind is Kind.RACE]
+    minor += [each for each in faults if each.kind is Kind.IMPRECISE and blame is Blame.COMPILER]
+    return None if outcome.skipped or any(each not in minor for each in faults) else True
+
+
+def releases_showing(runner: Runner, case: Case, fault: Fault, blame: Blame, stage: Stage | None) -> Releases:
+    """For a finding of the compiler's."""
+    if blame is not Blame.COMPILER or not runner.group.main.settings.spec.last_stage:
+        return Releases([], [])
+    is_refusal = fault.kind is Kind.COMPILE_ERROR
+    if is_refusal and stage is Stage.FRONT_END:  # No release gets to see the kernel.
+        return Releases(list(RELEASES), [])
+    found, unknown = [], []
+    for release in RELEASES:
+        outcome = _run(runner.at(LastStage(release)), case, fault, wait=is_refusal)
+        if any(_stands_for(fault, other) for other in (*outcome.faults, *outcome.shadowed)):
+            found.append(release)
+        elif outcome.skipped and not (is_refusal and outcome.is_unsupported):
+            unknown.append(f"not known for CANN {release}: {outcome.skipped.partition(chr(10))[0].rstrip(':')}")
+    return Releases(found, unknown)
+
+
+def checked_again(runner: Runner, finding: Finding, stored: Reproducer) -> Finding:
+    """For a stored finding that still shows. Whether it is masked depends on the release, and on today's source."""
+    masked = bool(is_masked(runner, stored.case, stored.fault, finding.blame))
+    if masked == finding.masked and (masked or finding.cann):
+        return finding
+    showing = releases_showing(runner, stored.case, stored.fault, finding.blame, finding.stage).showing
+    return replace(finding, masked=masked, cann=showing)
+
+
+def guilty_pass(runner: Runner, case: Case, fault: Fault, stage: Stage | None) -> GuiltyPass | None:
+    if stage is not Stage.LATER_PASSES or fault.kind is Kind.LIMIT:
+        return None
+    if fault.kind is Kind.COMPILE_ERROR:
+        return _run(runner.at(None), case, fault, wait=True, name_pass=Symptom.of(fault)).guilty
+    last = runner.at(LastStage())
+    # A card's fault has another name at the last stage.
+    seen = [fault] if fault.is_at_last_stage else _run(last, case, fault).faults
+    return _run(last, case, fault, name_pass=Symptom.of(seen[0])).guilty if seen else None
+
+
+def _run(runner: Runner, case: Case, fault: Fault, wait: bool = False, name_pass: Symptom | None = None) -> Outcome:
+    stage = runner.group.main.settings.spec.last_stage
+    assert stage, "only the Ascend compiler has later passes"
+    try:
+        return runner.run(case, backend=stage.executor, wait=wait, pick_shift=_shift(fault), name_pass=name_pass)
+    except BackendUnavailable as error:
+        return Outcome(skipped=str(error))
+
+
+def _shift(fault: Fault) -> int:
+    return cast(int, fault.details.get(PICK_SHIFT, 0))
+
+
+def _stands_for(fault: Fault, other: Fault) -> bool:
+    if fault.kind is Kind.RACE:  # One between programs is not one between pipes.
+        return fault.is_at_last_stage and other.kind is Kind.RACE
+    if fault.kind in (Kind.COMPILE_ERROR, Kind.OUT_OF_BOUNDS):
+        return other.kind is fault.kind and other.details.get("access") == fault.details.get("access")
+    return resembles(fault, other) or (other.kind in _WRONG_KINDS and fault.kind in (*_WRONG_KINDS, Kind.IMPRECISE))
