@@ -1,6 +1,7 @@
 """Runs npufuzz as a user does, and builds targets in the test's own process."""
 
 import json
+import os
 import random
 import sqlite3
 import subprocess
@@ -11,6 +12,8 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+
+import warm
 
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.drawing import draw_recipes
@@ -49,11 +52,15 @@ class Done:
 
 
 def npufuzz(*arguments, cwd=None, env=None):
-    done = subprocess.run(
-        [*NPUFUZZ, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, env=env, timeout=900
-    )
-    assert "Traceback" not in done.stderr, done.stderr
-    return Done(done.returncode, done.stdout, done.stderr)
+    """With `env`, in a new interpreter."""
+    words = list(map(str, arguments))
+    if env is None and warm.can_serve(os.environ):
+        done = Done(*warm.run_command(words, cwd))
+    else:
+        ended = subprocess.run([*NPUFUZZ, *words], capture_output=True, text=True, cwd=cwd, env=env, timeout=900)
+        done = Done(ended.returncode, ended.stdout, ended.stderr)
+    assert "Traceback" not in done.err, done.err
+    return done
 
 
 class Job:

@@ -1,10 +1,12 @@
 import hypothesis
 import pytest
+import warm
 
 from fuzzer.backends import releases, toolchain
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")
+warm.serve_fork_servers()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -45,6 +45,9 @@ _MEMBERS = (f"'{column}', {_CONVERTED.get(column, column)}" for column in _COLUM
 AS_JSON = f"json_object({', '.join(_MEMBERS)})"
 
 
+_FILTERED = {"masked": "iif(masked, 'yes', 'no')"}
+
+
 @dataclass(frozen=True)
 class Query:
     """A finding must match each field that is not empty, by any of that field's values."""
@@ -55,14 +58,14 @@ class Query:
     status: tuple[str, ...] = ()
     backend: tuple[str, ...] = ()
     text: str = ""  # Sought literally, in either case, in the ID, target, summary, note and conditions.
-    masked: tuple[str, ...] = ()  # "0" or "1".
+    masked: tuple[str, ...] = ()  # "yes" or "no".
 
     def where(self) -> tuple[str, list[str]]:
         """An SQL condition on the table of findings, and its parameters."""
         conditions, values = ["1"], []
         for column in ("kind", "blame", "status", "backend", "masked"):
             if wanted := getattr(self, column):
-                conditions.append(f"{column} IN ({', '.join('?' * len(wanted))})")
+                conditions.append(f"{_FILTERED.get(column, column)} IN ({', '.join('?' * len(wanted))})")
                 values += wanted
         if self.target:
             conditions.append(" OR ".join(["? IN (target, file, file || '::' || target)"] * len(self.target)))

@@ -10,14 +10,14 @@ from fuzzer.faults import Kind
 from fuzzer.reports.inert import markdown_line, markdown_table
 from fuzzer.wording import counted
 
-_FAULTS = Query(kind=tuple(kind for kind in Kind if kind is not Kind.IMPRECISE), masked=("0",))
+_FAULTS = Query(kind=tuple(kind for kind in Kind if kind is not Kind.IMPRECISE), masked=("no",))
 # Each finding is in exactly one of these.
 GROUPS = {
     "new or regressed": replace(_FAULTS, status=(Status.NEW, Status.REGRESSED)),
     "confirmed": replace(_FAULTS, status=(Status.CONFIRMED,)),
     "closed": replace(_FAULTS, status=(Status.WONTFIX, Status.DUPLICATE, Status.FIXED)),
     "advice": Query(kind=(Kind.IMPRECISE,)),
-    "masked": Query(masked=("1",)),
+    "masked": Query(masked=("yes",)),
 }
 # Together these keep the Markdown far below the 1 MiB that GitHub shows of a step's summary.
 MOST_ROWS = 50

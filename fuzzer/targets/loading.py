@@ -1,6 +1,7 @@
 """Imports target files. Each sees its own neighbours, even when another folder has files of the same names."""
 
 import importlib.util
+import linecache
 import sys
 import sysconfig
 import traceback
@@ -31,6 +32,7 @@ class Loader:
         self._enter(path.parent)
         if path not in self._files:
             self._files[path] = _named_targets(_import_or_explain(path))
+            _pin_sources()
         return self._files[path]
 
     def _enter(self, folder: Path) -> None:
@@ -60,6 +62,13 @@ def is_users_file(file: Path) -> bool:
     return file.is_file() and not any(map(file.is_relative_to, _LIBRARIES)) and "site-packages" not in file.parts
 
 
+def _pin_sources() -> None:
+    """Triton reads a kernel's file again at each compile, and after an edit would fail on it or name other lines."""
+    for name, entry in list(linecache.cache.items()):
+        if len(entry) == 4 and entry[1] is not None and is_users_file(Path(name)):
+            linecache.cache[name] = (entry[0], None, *entry[2:])  # With no time, it is never taken for stale.
+
+
 def _is_imported_from(name: str, folders: list[Path]) -> bool:
     top = name.partition(".")[0]
     spec = getattr(sys.modules.get(top), "__spec__", None)
@@ -87,6 +96,7 @@ def _import(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec, "a .py file always has one"
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    linecache.cache.pop(str(path), None)
     # From the source, since cached bytecode can outlive an edit made within the same second.
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module

@@ -70,6 +70,8 @@ def test_another_finding_does_not_excuse_what_is_left_of_a_partial_fix(tmp_path)
 
     project = Project(tmp_path)
     project.write(source(0))
-    (narrow,) = [each["id"] for each in project.run(cases=60).findings("two") if "long" not in each["needs"]]
+    (narrow,) = [
+        each["id"] for each in project.run(cases=60).findings("two") if each["needs"] == ["T a narrower float"]
+    ]
     project.write(source(100))
     assert project.call("replay", narrow, "--json").only("two")["reproduced"]

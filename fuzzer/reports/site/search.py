@@ -14,8 +14,13 @@ from fuzzer.errors import suggestion
 from fuzzer.faults import Blame, Kind
 
 PAGE_SIZE, LARGEST_PAGE = 50, 1000
-CHOICES: dict[str, list[str]] = {"kind": list(Kind), "blame": list(Blame), "status": list(Status)}
-_FILTERS = ("target", *CHOICES, "backend", "masked")
+CHOICES: dict[str, list[str]] = {
+    "kind": list(Kind),
+    "blame": list(Blame),
+    "status": list(Status),
+    "masked": ["yes", "no"],
+}
+_FILTERS = ("target", *CHOICES, "backend")
 _PARAMETERS = ("q", *_FILTERS, "page", "per_page")
 
 
@@ -46,7 +51,7 @@ def search(corpus: Corpus, parameters: "MultiDict[str, str]") -> Results:
         if name not in _PARAMETERS:
             raise BadRequest(f"there is no parameter '{name}'{suggestion(name, _PARAMETERS)}")
     filters = {name: tuple(filter(None, parameters.getlist(name))) for name in _FILTERS}
-    for name, known in (CHOICES | {"masked": ["0", "1"]}).items():
+    for name, known in CHOICES.items():
         for value in filters[name]:
             if value not in known:
                 raise BadRequest(f"there is no {name} '{value}'{suggestion(value, known)}")
