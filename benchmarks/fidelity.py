@@ -23,11 +23,13 @@ from pathlib import Path
 
 import pytest
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import releases, toolchain
 
 SUITES = ("pytest_ut", "generalization_cases")
 UNSUPPORTED = "unsupported on the emulator"
+SHORT = "passed, but not at the last stage"
 CHECK = re.compile(r"\b(out-of-bounds|race|limit|compile-error): ")
+REFUSAL = re.compile(r"\b(limit|compile-error): ")
 Result = tuple[str, str]  # An outcome, and the message that goes with it.
 
 
@@ -53,14 +55,20 @@ class Reporter:
         for reseed in (random.seed, sys.modules["numpy"].random.seed, sys.modules["torch"].manual_seed):
             reseed(seed)
         self.pipe.send((nodeid, None))
+        self.missed = launches_short_of_the_last_stage()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or not report.passed:
-            self.pipe.send((report.nodeid, result_of(report)))
+            is_short = report.passed and launches_short_of_the_last_stage() > self.missed
+            self.pipe.send((report.nodeid, (SHORT, "") if is_short else result_of(report)))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self.pipe.send((report.nodeid, result_of(report)))
+
+
+def launches_short_of_the_last_stage() -> int:
+    return sys.modules["triton"].runtime.driver.active.redone[False]
 
 
 def result_of(report: pytest.TestReport | pytest.CollectReport) -> Result:
@@ -79,6 +87,7 @@ def run_in_fork(path: Path, checks: str, reporter: Reporter) -> None:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(sink.fileno(), stream.fileno())
     plugin = ["-pfuzzer.pytest_plugin", "--npu-emulator", f"--npu-checks={checks}"]
+    plugin += [f"--npu-cann={reporter.options.cann}"] if reporter.options.cann else []
     folders = [f"--rootdir={path.parents[1]}", f"--confcutdir={path.parent}", f"-ocache_dir={Path.cwd()}"]
     pytest.main([str(path), "--tb=short", *plugin, *folders], [reporter])
 
@@ -120,6 +129,8 @@ def measure(path: Path, options: argparse.Namespace, settled: set[str]) -> dict[
         for name, (outcome, _) in run_file(path, "warn", options, settled | (results.keys() - suspects)).items():
             if outcome == "passed":
                 results[name] = ("flagged", results[name][1])
+            elif outcome == SHORT and REFUSAL.search(results[name][1]):
+                results[name] = ("does not compile", results[name][1])
     return results
 
 
@@ -129,7 +140,7 @@ def summarize(results: dict[str, Result]) -> None:
             print(f"{outcome}: {name}: {' '.join(message.split())[:200]}")
     for suite in SUITES:
         counts = collections.Counter(outcome for name, (outcome, _) in results.items() if name.startswith(suite))
-        run = counts.total() - counts["skipped by the suite"]
+        run = counts.total() - counts["skipped by the suite"] - counts["does not compile"]
         if run:
             right = counts["passed"] + counts["flagged"]
             print(f"{suite}: the assertions of {right} of {run} tests hold ({right / run:.1%}): {dict(counts)}")
@@ -140,6 +151,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("checkout", type=Path, help="triton-ascend at tag v3.2.0")
     parser.add_argument("--files", default="*/test_*.py", help="a pattern below ascend/examples")
     parser.add_argument("--sample", type=int, default=2, help="the most parameter sets to run of one test function")
+    parser.add_argument("--cann", choices=releases.RELEASES, help="run every launch at this release's last stage too")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timeout", type=float, default=180, help="seconds after which a test counts as hung")
     parser.add_argument("--results", type=Path, help="a JSON file that keeps every outcome; a run resumes from it")

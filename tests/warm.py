@@ -22,7 +22,11 @@ from types import SimpleNamespace
 from fuzzer.engine.pool import forkserver
 
 _IMPORTS = {
-    "worker": ["fuzzer.engine.worker.main", "fuzzer.backends.host", "fuzzer.backends.emulator.later.launching"],
+    "worker": [
+        "fuzzer.engine.worker.main",
+        "fuzzer.backends.emulator.lowering.kernel",
+        "fuzzer.backends.emulator.later.launching",
+    ],
     "command": [
         *("fuzzer.cli.app", "fuzzer.cli.progress", "fuzzer.corpus.schema", "fuzzer.corpus.recording", "rich.table"),
         *("fuzzer.engine.compiler.job", "fuzzer.engine.run.loading", "fuzzer.engine.run.loop"),

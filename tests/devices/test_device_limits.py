@@ -5,8 +5,8 @@ import re
 import pytest
 from device_harness import counting
 
-from fuzzer.backends import socs, toolchain
-from fuzzer.backends.emulator import limits
+from fuzzer.backends import releases, socs, toolchain
+from fuzzer.backends.emulator.later import limits, programs
 from fuzzer.faults import Blame, Kind
 
 pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason="the toolchain cannot run here")
@@ -14,6 +14,11 @@ pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason
 CHIP = socs.find(socs.DEFAULT)
 # Two float32 operands fill the unified buffer exactly.
 FULL = CHIP.ub_bytes // 8
+
+
+class Checker(limits.LimitChecker):
+    def check(self, linalg, options):
+        return super().check(programs.Source.of(linalg, options, self.soc.name))
 
 
 @pytest.fixture
@@ -28,7 +33,7 @@ def linalg(worker):
 @pytest.fixture
 def checker(tmp_path):
     toolchain.activate()
-    return limits.LimitChecker(CHIP.name, tmp_path)
+    return Checker(CHIP.name, tmp_path, "9.1")
 
 
 def answers(folder):
@@ -59,8 +64,21 @@ def test_an_overflow_is_a_limit_with_both_sizes(checker, linalg, program, resour
     assert fault.site.text.startswith(f"def _{program[0]}(")
 
 
+@pytest.mark.parametrize("cann", releases.RELEASES)
+def test_each_release_gives_its_last_stage_its_passes_and_the_pass_that_refuses(linalg, tmp_path, cann):
+    checker = Checker(CHIP.name, tmp_path, cann)
+    fits, too_large = (programs.Source.of(linalg("add", size), {}, CHIP.name) for size in (64, 2 * FULL))
+    answer = checker.ask(fits)
+    assert answer.result() is None and "hivm.hir.set_flag" in answer.last_stage
+    dumps = checker.programs.after_each_pass(fits)
+    assert "hivm.hir" not in dumps[0].module and "hivm.hir.set_flag" in dumps[-1].module
+    assert checker.ask(too_large).result().kind is Kind.LIMIT
+    assert checker.programs.refusing_pass(too_large).name == "hivm-plan-memory"
+    assert checker.programs.refusing_pass(fits) is None
+
+
 def test_a_larger_chip_takes_more_but_not_everything(checker, linalg, tmp_path):
-    larger = limits.LimitChecker("Ascend910_9589", tmp_path)
+    larger = Checker("Ascend910_9589", tmp_path, "9.1")
     assert larger.check(linalg("add", FULL + 1), {}).result() is None
     assert larger.check(linalg("add", 2 * FULL), {}).result().details["available"] == socs.find("910_9589").ub_bytes
 
@@ -73,7 +91,7 @@ def test_another_refusal_is_a_compile_error_at_its_line(checker, linalg):
 
 def test_the_compiler_knows_every_flag_and_gets_the_kernels_options(checker, linalg):
     numbers = dict.fromkeys(("set_workspace_multibuffer", "tile_mix_vector_loop", "tile_mix_cube_loop"), 2)
-    options = dict.fromkeys(limits._FLAGS, True) | numbers | {"limit_auto_multi_buffer_of_local_buffer": "no-limit"}
+    options = dict.fromkeys(programs.FLAGS, True) | numbers | {"limit_auto_multi_buffer_of_local_buffer": "no-limit"}
     assert checker.check(linalg("add", 64), options).result() is None
     assert "nonsense" in checker.check(linalg("add", 64), {"multibuffer": "nonsense"}).result().summary
 
@@ -84,7 +102,7 @@ def test_a_program_is_compiled_once_whatever_its_hints_and_lines(checker, linalg
     moved = re.sub(r'\.py":(\d+)', lambda found: f'.py":{int(found[1]) + 1}', text).replace(
         "tt.divisibility = 16 : i32, ", ""
     )
-    again = limits.LimitChecker(CHIP.name, tmp_path).check(moved, {"num_warps": 8})
+    again = Checker(CHIP.name, tmp_path, "9.1").check(moved, {"num_warps": 8})
     assert again.done() and len(answers(tmp_path)) == 1
     assert (again.result().summary, again.result().site.line) == (first.summary, first.site.line + 1)
 
@@ -97,6 +115,6 @@ def test_the_answers_on_disk_are_bounded(checker, linalg, tmp_path, monkeypatch)
 
 
 def test_a_compiler_that_is_cut_short_makes_no_finding_and_is_not_remembered(checker, linalg, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "WALL_SECONDS", 0)
+    monkeypatch.setattr(programs, "WALL_SECONDS", 0)
     assert checker.check(linalg("add", FULL + 1), {}).result() is None
     assert not answers(tmp_path)

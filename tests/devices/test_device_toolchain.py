@@ -14,7 +14,7 @@ import platformdirs
 import pytest
 
 import fuzzer
-from fuzzer.backends import socs, toolchain
+from fuzzer.backends import releases, socs, toolchain
 from fuzzer.errors import BackendUnavailable
 
 pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason="the toolchain cannot run here")
@@ -33,6 +33,7 @@ UPSTREAM = {
     "triton/_C/libtriton.so": "bb",
     "triton/backends/nvidia/compiler.py": "#",
 }
+PINS = toolchain.PINNED | toolchain.pins_of("9.1")
 ACTIVATE = "toolchain.activate(); import triton; print(triton.MAKER)"
 
 
@@ -58,7 +59,7 @@ class Machine:
         self.wheels.mkdir()
         for package in (fuzzer, filelock, ml_dtypes, numpy, platformdirs):
             (self.site / package.__name__).symlink_to(Path(package.__file__).parent)
-        self.pinned = [make_wheel(self.wheels, name, toolchain.PINNED[name], FILES[name]) for name in FILES]
+        self.pinned = [make_wheel(self.wheels, name, PINS[name], FILES[name]) for name in FILES]
         self.upstream = make_wheel(folder, "triton", "3.6.0", UPSTREAM)
 
     def unpack(self, *wheels):
@@ -95,14 +96,15 @@ def test_it_installs_once_beside_upstream_triton_and_notices_a_damaged_folder(ma
 def test_a_failed_install_leaves_nothing_and_says_how_to_install_offline(machine):
     machine.pinned[1].unlink()
     (machine.site / "pip").symlink_to(toolchain.package_folder("pip"))  # Quicker than the wheel that Python carries.
-    output = machine.run(ACTIVATE)
-    assert "BackendUnavailable" in output and "ascendnpu-ir" in output and "pip download" in output
-    assert not list(machine.cache.rglob("triton"))
+    output = machine.run("toolchain.ensure_later_passes('9.1', print)")
+    assert "BackendUnavailable" in output and "ascendnpu-ir==1.2.0" in output and "pip download" in output
+    assert not list(machine.cache.rglob("ascendnpuir"))
 
 
 def test_a_sound_environment_is_used_as_it_is(machine):
     machine.unpack(*machine.pinned)
-    assert machine.run("print(toolchain.ensure(print))") == "None\n"
+    output = machine.run("print(toolchain.ensure(print), toolchain.ensure_later_passes('9.1', print))")
+    assert output == f"None {machine.site / 'ascendnpuir' / 'bin'}\n"
     assert not machine.cache.exists()
 
 
@@ -138,6 +140,26 @@ def test_each_back_end_and_setting_has_its_own_cache_and_the_toolchain_stays_put
     folders.append(toolchain.compile_cache("npu", "8.5"))
     assert len(set(folders)) == 4 and set(folders) == set(tmp_path.iterdir())
     assert toolchain.private_folder() == home and home.name == "site-packages"
+
+
+@pytest.mark.parametrize(
+    ("installed", "release"),
+    [(None, "9.1"), ("8.5.0", "8.5"), ("8.3.RC1", "8.5"), ("9.0.0-beta.2", "9.0"), ("10.0", "9.1")],
+)
+def test_the_default_release_is_that_of_the_installed_cann(monkeypatch, tmp_path, installed, release):
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
+    if installed:
+        (tmp_path / "x86_64-linux").mkdir()
+        (tmp_path / "x86_64-linux" / "ascend_toolkit_install.info").write_text(
+            f"arch=x86_64\r\nversion={installed}\r\n"
+        )
+    assert releases.find(None) == release
+
+
+def test_a_release_is_found_by_its_usual_spellings():
+    assert {releases.find(name) for name in ("8.5", "8.5.0", "CANN 8.5", "v8.5")} == {"8.5"}
+    with pytest.raises(BackendUnavailable, match=r"unknown CANN release '9'.*8\.5, 9\.0, 9\.1"):
+        releases.find("9")
 
 
 def test_a_chip_is_found_by_its_usual_spellings():
