@@ -36,6 +36,7 @@ class Value:
     block: "Block"
     producer: "Op | None" = None
     users: list["Op"] = field(default_factory=list)
+    spelling: str = ""  # The type in full, with its layout and address space.
 
 
 @dataclass(eq=False)
@@ -75,6 +76,9 @@ class Op:
     def string(self, name: str) -> str:
         number = self.find(name, r'@?"(\d+)"')
         return self.strings[int(number)] if number else self.find(name, r"@([\w$.]+)")
+
+    def enum(self, name: str) -> str:
+        return self.find(name, r"#[\w.]+<(\w+)>")
 
     def integer(self, name: str) -> int:
         return int(self.find(name, r"(-?\d+)"))
@@ -145,7 +149,7 @@ class _Parser:
         block = Block(re.split("[(:]", line)[0])
         self.open[-1][0].regions[-1].append(block)
         for name, kind in re.findall(rf"(%\w+): ({_TYPE})", line):
-            self.values[name] = Value(_type(kind), block)
+            self.values[name] = Value(_type(kind), block, spelling=kind)
             block.arguments.append(self.values[name])
 
     def start(self, line: str) -> None:
@@ -176,7 +180,8 @@ class _Parser:
             Location(self.strings[int(file)], int(line), int(column))
             for file, line, column in re.findall(r'"(\d+)":(\d+):(\d+)', location)
         )
-        op.results = [Value(_type(kind), op.block, op) for kind in re.findall(_TYPE, signature.rpartition("->")[2])]
+        kinds = re.findall(_TYPE, signature.rpartition("->")[2]) if names else []
+        op.results = [Value(_type(kind), op.block, op, spelling=kind) for kind in kinds]
         name, several, _ = names.partition(":")
         for number, result in enumerate(op.results):
             self.values[f"{name}#{number}" if several else name] = result
