@@ -138,7 +138,8 @@ class Investigation:
         is_new = not is_known(identity := self._identity(self.fault, shrinker, first))
         if self.fault.kind in traits.VALUE_KINDS and not is_new:
             return Conclusion(identity, shrinker.case, self.fault, symptoms=frozenset([self.probe.symptom]))
-        if is_new and first.blame is not Blame.KERNEL and self.fault.blame is Blame.UNKNOWN:
+        is_one_process = self.fault.is_at_last_stage and first.stage is Stage.LATER_PASSES
+        if is_new and first.blame is not Blame.KERNEL and self.fault.blame is Blame.UNKNOWN and not is_one_process:
             # The stages may differ only in what the launcher remembers in each.
             if conclusion := self._conclude_with_earlier_calls(is_known):
                 return conclusion

@@ -24,7 +24,6 @@ CPU_SECONDS = 60
 # For a compiler that waits without working. That says nothing about the kernel, and it is asked again another time.
 WALL_SECONDS = 600
 TOO_SLOW = "too slow"
-_NICENESS = 10
 
 # Kernel options, and the flags that triton-ascend turns them into when they are not None.
 FLAGS = {
@@ -122,26 +121,26 @@ class Programs:
 
     def after_each_pass(self, source: Source) -> list[Dump]:
         """Of each pass that changes the IR, up to the last stage."""
-        dumps = self._dumps(source, "--mlir-print-ir-after-all", "--mlir-print-ir-after-change")
+        _, dumps = self._dumps(source, "--mlir-print-ir-after-all", "--mlir-print-ir-after-change")
         names = [each.name for each in dumps]
         return dumps[: names.index(_TO_LIBRARY_CALLS)] if _TO_LIBRARY_CALLS in names else dumps
 
     def refusing_pass(self, source: Source) -> Dump | None:
         """For a kernel that does not compile: the last pass that starts, and its input."""
-        dumps = self._dumps(source, "--mlir-print-ir-before-all")
-        return dumps[-1] if dumps and _TO_LIBRARY_CALLS not in (each.name for each in dumps) else None
+        status, dumps = self._dumps(source, "--mlir-print-ir-before-all")
+        return dumps[-1] if status and dumps and _TO_LIBRARY_CALLS not in (each.name for each in dumps) else None
 
     def readable(self, module: str) -> str:
         """In the form that people write, or else as it is, since the IR between two passes need not verify."""
         status, printed = self._run("bishengir-opt", module, ["--mlir-print-local-scope"], output="-")
         return printed if status == 0 else "\n".join(split_locations(line)[0] for line in module.splitlines())
 
-    def _dumps(self, source: Source, *how: str) -> list[Dump]:
-        """Of the compiler's last attempt."""
+    def _dumps(self, source: Source, *how: str) -> tuple[int, list[Dump]]:
+        """The exit status, and the dumps of the compiler's last attempt."""
         program, flags = ("bishengir-compile", source.flags) if self._can_print else ("bishengir-opt", _spelt(source))
-        printed = self._run(program, source.text, [*flags, *how, "--mlir-print-ir-module-scope", *_GENERIC])[1]
+        status, printed = self._run(program, source.text, [*flags, *how, "--mlir-print-ir-module-scope", *_GENERIC])
         dumps = [Dump(*each) for each in _DUMP.findall(printed)]
-        return dumps[max((index for index, each in enumerate(dumps) if each == dumps[0]), default=0) :]
+        return status, dumps[max((index for index, each in enumerate(dumps) if each == dumps[0]), default=0) :]
 
     def _run(self, program: str, module: str, flags: Sequence[str], output: str = "kernel") -> tuple[int, str]:
         with tempfile.TemporaryDirectory(prefix="npufuzz-") as folder:
@@ -182,6 +181,5 @@ def _spelt(source: Source) -> list[str]:
 
 def _restrain(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError):
-        os.setpriority(os.PRIO_PROCESS, pid, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         resource.prlimit(pid, resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
