@@ -6,6 +6,14 @@ import pytest
 from commands import KNOWN_BUGS, fuzz, npufuzz
 
 KERNELS, COMPILER = (sorted((KNOWN_BUGS / folder).glob("*.py")) for folder in ("kernels", "compiler"))
+PASSES = {
+    "bool_not_equal_scalar": "hfusion-normalize-ops",
+    "dot_all_masked": "hivm-normalize-matmul",
+    "dot_ignores_other": "hivm-normalize-matmul",
+    "dot_stored_by_columns": "hivm-inline-fixpipe",
+    "int32_division_in_float": "hfusion-normalize-ops",
+    "unsigned_shift_is_arithmetic": "convert-hfusion-to-hivm",
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +45,31 @@ def test_a_compiler_bug_is_blamed_on_the_compiler_with_its_ir(run, corpus, file)
     (finding,) = found(run, file, "valid")
     assert (finding["kind"], finding["blame"]) == (stated_kind(file), "compiler")
     assert "tt.func" in npufuzz("show", finding["id"], "--corpus", corpus, "--artifact", "ttir").out
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_a_bug_of_the_later_passes_is_one_finding_with_its_pass_and_releases(run, name):
+    (finding,) = found(run, KNOWN_BUGS / "later" / f"{name}.py", "valid")
+    facts = [finding[key] for key in ("kind", "blame", "stage", "pass", "cann", "masked")]
+    assert facts == ["mismatch", "compiler", "later-passes", PASSES[name], ["8.5", "9.0", "9.1"], False]
+
+
+def test_show_gives_only_the_lines_that_the_pass_changed(run, corpus):
+    (shift,), (dot,) = (
+        found(run, KNOWN_BUGS / "later" / f"{name}.py", "valid")
+        for name in ("unsigned_shift_is_arithmetic", "dot_ignores_other")
+    )
+    removed, added = re.findall(r"(?m)^  [-+] .*", npufuzz("show", shift["id"], "--corpus", corpus).out)
+    assert "shrui" in removed and "hivm.hir.vshr" in added
+    assert npufuzz("show", dot["id"], "--corpus", corpus, "--artifact", "change").out.count("mmadL1") == 2
+
+
+def test_what_the_later_passes_repair_is_masked_and_listed_last(run, corpus):
+    for findings in (run.json["findings"], npufuzz("list", "--corpus", corpus, "--json").json["findings"]):
+        masked = [each["masked"] for each in findings]
+        assert masked == sorted(masked) and True in masked
+    (seed,) = found(run, KNOWN_BUGS / "compiler" / "argmax_int8_seed.py", "valid")
+    assert (seed["masked"], seed["stage"], seed["pass"], seed["cann"]) == (True, "front-end", None, [])
 
 
 def test_reproducers_are_minimal(run):
