@@ -1,99 +1,181 @@
-"""The report of the bundled compiler bugs: `python -m fuzzer.reports.bugs > reports/triton-ascend-3.2.0.md`.
-
-The note of a generated finding is its title, its cause, and then lines that start with `Stage:`, `Confirmed:` and,
-where there is one, `Workaround:`.
-"""
+"""The report of the bundled compiler bugs: `python -m fuzzer.reports.bugs > reports/triton-ascend-3.2.0.md`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status
 from fuzzer.faults import Kind
 from fuzzer.generator.vetting import kernel_and_launch
-from fuzzer.reports import values
+from fuzzer.reports import notes, values
 from fuzzer.reports.inert import markdown_table
+from fuzzer.reports.notes import Label, Note
 
-_WRONG, _BAD_ACCESS, _FAILED = "Wrong results", "Bad accesses", "Failed compiles"
-_BAD_ACCESSES = (Kind.OUT_OF_BOUNDS, Kind.RACE)
+_PAIRED_RELEASE = "8.5"
 _MOST_INPUT_LINES = 12
+_FIXES = (notes.FIXED, notes.PARTLY_FIXED, notes.NOT_FIXED, notes.NOT_DETERMINED)
 _INTRODUCTION = """\
 # Bugs in triton-ascend 3.2.0
 
-`npufuzz compiler` found the {total} bugs below: {counts}. [The bundled kernels](#found-by-the-bundled-kernels) found
-{bundled} further findings, some of them with the same causes.
+npufuzz found **{total} distinct bugs, {silent} of them silent**, in triton-ascend 3.2.0 (the *front end*) and in
+`bishengir-compile` (the *later passes*). A silent bug gives a wrong result or a bad access, and no error. {apart} more are
+listed apart and not counted.
 
-**None was observed on an Ascend card.** They were observed in the output of the front end of triton-ascend 3.2.0, which
-[the emulator](../docs/backends.md) ran on a CPU, and in that of the later passes of ascendnpu-ir 1.2.0. On a card those
-passes may mask some. The causes and the grouping are model-labelled, from the compiler's output and its source at the
-tag v3.2.0. For every wrong result and bad access, Triton's interpreter ran the same kernel on the same inputs, and gave
-the expected result with no bad access, unless the entry says otherwise. "A GPU" is an NVIDIA H100 or H200 with Triton
-3.6.0. Each workaround was run on the emulator.
+{counts}
+
+Of the {total}, the vendor's later source has: {fixes}.
+
+**None was observed on an Ascend card.** [The emulator](../docs/backends.md) ran the compiler's output on a CPU. For a wrong
+result or bad access, Triton's interpreter ran the same inputs with no such failure, unless the entry says otherwise. "A GPU"
+is an NVIDIA H100 or H200 with Triton 3.6.0. Each workaround was run on the emulator. The causes, lines, grouping and
+statements about later source are model-labelled. They come from reading: no later branch was built.
+
+- **Severity** is *high* for a wrong result, a bad write or a missing flag, *medium* for a bad read or a hang, and *low* for
+  a failed compile.
+- **CANN** lists the releases whose later passes show the bug, by execution: 8.5, 9.0 and 9.1 are ascendnpu-ir 1.0.0, 1.1.0
+  and 1.2.0. The vendor pairs only 8.5 with this front end.
+- **Source** is at the tag v3.2.0 of triton-ascend, or for `bishengir/` at the tag v1.2.0 of AscendNPU-IR.
+- **Later source** is triton-ascend's `main` at eeb030e7b, or AscendNPU-IR's `master` at 52f96a130.
 
 ```
 npufuzz replay --shipped                  # which of them remain, with the toolchain here
 npufuzz replay --shipped --backend npu    # or on a card, which shows a bad access only by its effects
-npufuzz export ID --output test_bug.py    # one of them as a standalone test
+npufuzz export ID --output bug.mlir       # one of them as a lit test
+npufuzz export ID --output test_bug.py    # or as a standalone Python test
 ```
 
-This page is generated from `corpus/triaged/` by `python -m fuzzer.reports.bugs`."""
+This page is generated from [`corpus/triaged/`](../corpus/README.md) by `python -m fuzzer.reports.bugs`."""
 
 
-def report() -> str:
-    known = list(triaged.bundled_findings().values())
-    bugs = [each for each in known if each[0].file == GENERATED and each[0].status is Status.CONFIRMED]
-    groups: dict[str, list[tuple[Finding, Reproducer]]] = {name: [] for name in (_WRONG, _BAD_ACCESS, _FAILED)}
-    for each in sorted(bugs, key=lambda bug: bug[0].note):
-        groups[_group(each[0])].append(each)
-    bundled = [each for each, _ in known if each.file != GENERATED and not each.duplicate_of]
-    bundled.sort(key=lambda each: (each.file, each.target, each.id))
-    counts = ", ".join(f"{len(members)} {name.lower()}" for name, members in groups.items())
-    blocks = [_INTRODUCTION.format(total=len(bugs), counts=counts, bundled=len(bundled))]
-    listed = [each for group in groups.values() for each, _ in group]
-    rows = [(f"[`{each.id}`](#{each.id})", each.kind, each.note.splitlines()[0]) for each in listed]
-    blocks.append(_table(("Finding", "Kind", "Bug"), rows))
-    for name, members in groups.items():
-        blocks.append(f"## {name}")
-        for finding, reproducer in members:
-            blocks += _bug(finding, reproducer, [each for each, _ in known if each.duplicate_of == finding.id])
-    refusals = [each for each, _ in known if each.file == GENERATED and each.status is Status.WONTFIX]
-    blocks += [
-        "## Not counted",
-        "These kernels are refused too, for what may be meant as limits.",
-        _table(("Finding", "Refusal"), [(f"`{each.id}`", " ".join(each.note.split())) for each in refusals]),
-        "## Found by the bundled kernels",
-        "`npufuzz show ID` gives the smallest input of each, and [the op table](../docs/kernels.md) their domains.",
-        _table(
-            ("Finding", "Target", "Kind", "Cause"),
-            [(f"`{each.id}`", f"`{each.target}`", each.kind, each.note) for each in bundled],
-        ),
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class Group(StrEnum):
+    FRONT_END = "Bugs of the front end"
+    LATER_PASSES = "Bugs of the later passes"
+    UNDONE = "Not counted: undone by the later passes"
+    UNPAIRED = "Not counted: only under releases that the vendor does not pair with this front end"
+    UPSTREAM = "Not counted: upstream Triton shares it"
+    DOCUMENTED = "Not counted: documented limits"
+
+
+_COUNTED = (Group.FRONT_END, Group.LATER_PASSES)
+
+
+@dataclass(frozen=True)
+class Bug:
+    finding: Finding
+    reproducer: Reproducer
+    note: Note
+    duplicates: list[str]
+
+    @property
+    def is_silent(self) -> bool:
+        return self.finding.kind not in (Kind.COMPILE_ERROR, Kind.LIMIT, Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
+
+    @property
+    def severity(self) -> Severity:
+        is_read = self.finding.kind is Kind.OUT_OF_BOUNDS and self.reproducer.fault.details.get("access") == "read"
+        if (is_read and not self.finding.signature.endswith("wrong result")) or self.finding.kind is Kind.HANG:
+            return Severity.MEDIUM
+        return Severity.HIGH if self.is_silent else Severity.LOW
+
+    @property
+    def group(self) -> Group:
+        if Label.CLASS in self.note.lines:
+            return Group.UPSTREAM if self.note.says(Label.CLASS, notes.UPSTREAM) else Group.DOCUMENTED
+        if self.finding.masked and not self.finding.cann:
+            return Group.UNDONE
+        if self.finding.cann and _PAIRED_RELEASE not in self.finding.cann:
+            return Group.UNPAIRED
+        return Group.FRONT_END if Label.PASS in self.note.lines else Group.LATER_PASSES
+
+    @property
+    def fix(self) -> str:
+        return next(each for each in _FIXES if self.note.says(Label.LATER_SOURCE, each)).lower()
+
+    @property
+    def releases(self) -> str:
+        return ", ".join(self.finding.cann) or ("none" if self.finding.masked else "not known")
+
+
+def distinct(known: Sequence[tuple[Finding, Reproducer]]) -> list[Bug]:
+    """Worst first."""
+    originals = {each.id: notes.original_of(each) for each, _ in known}
+
+    def root(identifier: str) -> str:
+        return root(original) if (original := originals[identifier]) else identifier
+
+    found = [
+        Bug(each, stored, notes.parse(each), [other for other in originals if other != each.id == root(other)])
+        for each, stored in known
+        if each.status is Status.CONFIRMED and not originals[each.id]
     ]
+    return sorted(found, key=lambda bug: (list(Severity).index(bug.severity), bug.note.title))
+
+
+def report(known: Sequence[tuple[Finding, Reproducer]]) -> str:
+    bugs = distinct(known)
+    groups = {group: [bug for bug in bugs if bug.group is group] for group in Group}
+    counted = [bug for bug in bugs if bug.group in _COUNTED]
+    counts = [
+        (
+            group,
+            len(members),
+            sum(bug.is_silent for bug in members),
+            sum(bug.finding.file == GENERATED for bug in members),
+        )
+        for group, members in groups.items()
+    ]
+    blocks = [
+        _INTRODUCTION.format(
+            total=len(counted),
+            silent=sum(bug.is_silent for bug in counted),
+            apart=len(bugs) - len(counted),
+            counts=_table(("Class", "Bugs", "Silent", "With a generated kernel"), counts),
+            fixes=", ".join(f"{sum(bug.fix == fix for bug in counted)} {fix}" for fix in map(str.lower, _FIXES)),
+        )
+    ]
+    for group, members in groups.items():
+        if members:
+            blocks += [
+                f"## {group}",
+                _table(("Finding", "Severity", "CANN", "Later source", "Bug"), map(_row, members)),
+            ]
+    refusals = [(f"`{each.id}`", " ".join(each.note.split())) for each, _ in known if each.status is Status.WONTFIX]
+    blocks += ["## Not counted: refusals that may be meant", _table(("Finding", "Refusal"), refusals), "## The entries"]
+    blocks += [block for members in groups.values() for bug in members for block in _entry(bug)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _group(finding: Finding) -> str:
-    if finding.kind is Kind.COMPILE_ERROR:
-        return _FAILED
-    return _BAD_ACCESS if finding.kind in _BAD_ACCESSES and finding.signature != "wrong result" else _WRONG
+def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return markdown_table(heads, ([str(cell).replace("|", "\\|") for cell in row] for row in rows))
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return markdown_table(heads, ([cell.replace("|", "\\|") for cell in row] for row in rows))
+def _row(bug: Bug) -> tuple[str, ...]:
+    return f"[`{bug.finding.id}`](#{bug.finding.id})", bug.severity, bug.releases, bug.fix, bug.note.title
 
 
-def _bug(finding: Finding, reproducer: Reproducer, duplicates: Sequence[Finding]) -> Iterator[str]:
-    title, cause, *labelled = finding.note.splitlines()
-    kernel, _, launch = kernel_and_launch(reproducer.source).rpartition("\n\n")
-    listed = "\n".join(values.as_lines(reproducer.case)).replace(" (derived)", "")
-    inputs = [f"# {line}" for line in re.sub(r"\n +", " ", listed).splitlines()[:_MOST_INPUT_LINES]]
-    is_refused = finding.kind is Kind.COMPILE_ERROR
-    yield from (f"### {finding.id}", f"**{title}** {cause}")
-    yield "\n".join(["```python", kernel, "", *inputs, launch, "```"])
-    expected = "a compiled kernel" if is_refused else "no such access" if finding.kind in _BAD_ACCESSES else ""
-    facts = [f"Got: `` {finding.summary} ``", *[f"Expected: {expected}."] * bool(expected), *labelled]
-    facts += [f"Also seen as: {', '.join(f'`{each.id}`' for each in duplicates)}."] * bool(duplicates)
+def _entry(bug: Bug) -> Iterator[str]:
+    finding = bug.finding
+    yield from (f"### {finding.id}", f"**{bug.note.title}** {bug.note.cause}")
+    if finding.file == GENERATED:
+        kernel, _, launch = kernel_and_launch(bug.reproducer.source).rpartition("\n\n")
+        listed = "\n".join(values.as_lines(bug.reproducer.case)).replace(" (derived)", "")
+        inputs = [f"# {line}" for line in re.sub(r"\n +", " ", listed).splitlines()[:_MOST_INPUT_LINES]]
+        yield "\n".join(["```python", kernel, "", *inputs, launch, "```"])
+    guilty = bug.note.lines.get(Label.PASS, f"`{finding.guilty_pass}`." if finding.guilty_pass else "not known.")
+    facts = [f"Kernel: `{finding.target}` in [{finding.file}](../{finding.file})."] * (finding.file != GENERATED)
+    facts += [f"Got: `` {finding.summary} ``", f"Severity: {bug.severity}. CANN: {bug.releases}. Pass: {guilty}"]
+    facts += [f"{label}: {text}" for label, text in bug.note.lines.items() if label is not Label.PASS]
+    facts += [f"Also seen as: {', '.join(f'`{each}`' for each in bug.duplicates)}."] * bool(bug.duplicates)
     yield "\n".join(f"- {fact}" for fact in facts)
 
 
 if __name__ == "__main__":
-    print(report(), end="")
+    print(report(list(triaged.bundled_findings().values())), end="")
