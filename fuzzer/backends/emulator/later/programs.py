@@ -137,7 +137,7 @@ class Programs:
 
     def _dumps(self, source: Source, *how: str) -> tuple[int, list[Dump]]:
         """The exit status, and the dumps of the compiler's last attempt."""
-        program, flags = ("bishengir-compile", source.flags) if self._can_print else ("bishengir-opt", _spelt(source))
+        program, flags = ("bishengir-compile", source.flags) if self._can_print else ("bishengir-opt", as_pipelines(source))
         status, printed = self._run(program, source.text, [*flags, *how, "--mlir-print-ir-module-scope", *_GENERIC])
         dumps = [Dump(*each) for each in _DUMP.findall(printed)]
         return status, dumps[max((index for index, each in enumerate(dumps) if each == dumps[0]), default=0) :]
@@ -166,7 +166,7 @@ class Programs:
         return process.returncode, printed
 
 
-def _spelt(source: Source) -> list[str]:
+def as_pipelines(source: Source) -> list[str]:
     """What the `bishengir-compile` of 1.0.0 does, as flags of its `bishengir-opt`."""
     given = {flag.partition("=")[0]: flag.removeprefix("--").lower() for flag in source.flags}
     triton, buffers = given["--enable-triton-kernel-compile"], given.get("--enable-auto-multi-buffer", "")
