@@ -16,7 +16,7 @@ from unittest import mock
 import psutil
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.interface import Settings
+from fuzzer.backends.interface import Check, Settings
 
 MOST_GROWTH_MB = 16
 
@@ -50,7 +50,7 @@ def main() -> int:
 
         launches = stays_flat("launches", options.launches, lambda number: launch(2 + number % 62, 64))
         # The check of limits runs in other processes, and would take most of the time.
-        with mock.patch.object(LimitChecker, "check", lambda *arguments: None):
+        with mock.patch.object(LimitChecker, "check", lambda *arguments: Check()):
             variants = stays_flat("variants", options.variants, lambda number: launch(8, 65 + number))
     return int(not (launches and variants))
 

@@ -20,7 +20,7 @@ from typing import Any
 from unittest import mock
 
 from fuzzer.backends import selection, toolchain
-from fuzzer.backends.interface import Settings
+from fuzzer.backends.interface import Check, Settings
 
 LEAST_SPEEDUP = 100
 FIRST_LAUNCH_ALLOWANCE = 0.1
@@ -86,7 +86,7 @@ def time_first_launches() -> tuple[float, float, float]:
         return b""
 
     # The check of on-chip limits runs in the background, and no launch waits for it.
-    with mock.patch.object(driver.LimitChecker, "check"):
+    with mock.patch.object(driver.LimitChecker, "check", lambda *arguments: Check()):
         whole = median(lambda block: softmax[(1,)](x, out, 8, block), range(100, 120))
     with mock.patch.object(compiler, "_emit", no_binary):
         front_end = median(lambda block: softmax.warmup(x, out, 8, block, grid=(1,)), range(120, 140))
