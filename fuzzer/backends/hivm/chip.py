@@ -34,6 +34,7 @@ class Chip:
         self.cores = [Core(self, number, sizes) for number in (VECTOR, CUBE, SECOND_VECTOR)]
         self.launch: Launch
         self.workspace: Space
+        self.workspace_start = 0  # Of the part that the running block has.
         self.ordering: Ordering | None = None  # None until the passes have inserted flags.
         self.running: Sequence[Core] = ()
         self.signals: defaultdict[tuple[int, int, int], deque[Clock | None]] = defaultdict(deque)

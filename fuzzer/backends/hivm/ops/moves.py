@@ -13,7 +13,9 @@ from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles, is_s
 from fuzzer.backends.hivm.ordering import ATOMIC, MTE2, MTE3, V
 from fuzzer.dtypes import bits
 
-_UNALIGNED_ROWS = "the rows of a block are not 32 bytes apart, so the library moves it with slow scalar code"
+_UNALIGNED_ROWS = (
+    "the rows of a block are not a multiple of 32 bytes apart, so the library falls back on slow scalar code"
+)
 
 
 def fitted(target: Any, source: Any) -> Any:
@@ -25,14 +27,14 @@ def fitted(target: Any, source: Any) -> Any:
     raise refusal("a copy between blocks of different shapes")
 
 
-def _is_moved_by_scalars(core: Core, op: Op, local: Any, remote: Any) -> bool:
+def _is_off_blocks(core: Core, op: Op, local: Any) -> bool:
     if type(local) is not Ref or local.buffer.space.name != "ub" or not local.count:
         return False
     per_block = 8 * BLOCK // bit_width(local.dtype)
     if any(stride % per_block and stride != 1 != size for size, stride in zip(local.shape, local.strides, strict=True)):
         core.chip.launch.advise(op, _UNALIGNED_ROWS)
         return True
-    return core.is_unaligned(op, [local]) or (local.strides[-1:] == (1,) and remote.strides[-1] != 1)
+    return core.is_unaligned(op, [local])
 
 
 def _move(core: Core, op: Op, pipe: int, source: Any, target: Any, is_scalar: bool) -> Any:
@@ -78,7 +80,7 @@ def _load(op: Op, context: Context) -> Run:
             return _move(core, op, MTE2, source, target, False)
         is_contiguous = target.strides[-1:] == source.strides[-1:] == (1,)
         padded = _with_padding(target, sum(operands[lefts])) if is_contiguous else target
-        is_scalar = _is_moved_by_scalars(core, op, padded, source)
+        is_scalar = _is_off_blocks(core, op, padded) or (target.strides[-1:] == (1,) and not is_contiguous)
         if padded is target:
             return _move(core, op, MTE2, source, target, is_scalar)
         if is_scalar:
@@ -103,7 +105,7 @@ def _store(op: Op, context: Context) -> Run | None:
 
     def run(source: Any, target: Any) -> Any:
         target = fitted(target, source)
-        return _move(core, op, MTE3, source, target, _is_moved_by_scalars(core, op, source, target))
+        return _move(core, op, MTE3, source, target, _is_off_blocks(core, op, source))
 
     return run
 
@@ -166,7 +168,8 @@ def _atomic(op: Op, context: Context) -> Run:
     def run(source: Any, target: Any) -> Any:
         if op.operands[0].type.kind == "scalar":
             return update(core, op, target, [np.asarray(source, element)], combine)
-        _is_moved_by_scalars(core, op, source, target)
+        if _is_off_blocks(core, op, source):  # The library has no scalar code for an atomic, and returns at once.
+            return None
         return update(core, op, fitted(target, source), [source], combine)
 
     return run

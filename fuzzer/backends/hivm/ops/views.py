@@ -66,7 +66,7 @@ def _workspace(op: Op, context: Context) -> Run:
             if len(chip.running) > 1:
                 raise refusal("cores that share a workspace which is not planned")
             return allocate(context.core, shape, element)
-        start = len(chip.workspace.data) // math.prod(chip.launch.grid) * chip.launch.block + operands[offsets][0]
+        start = chip.workspace_start + operands[offsets][0]
         buffer = Buffer(chip.workspace)
         buffer.is_rotated = len(operands[offsets]) > 1
         return Ref(buffer, start, element, 0, shape, dense(shape))
