@@ -17,6 +17,7 @@ from fuzzer.errors import Unsupported
 
 BLOCK = 32  # The bytes that the chip moves and aligns as one.
 MOST_ELEMENTS = 2**24  # Far more than the chip holds.
+_NEGATIVE_SIZE = 2**63  # What the chip would take one for.
 
 # The process's memory from address 1 on, since NumPy takes a buffer at 0 for none. Only checked parts are viewed.
 _HOST = memoryview((ctypes.c_uint8 * 2**56).from_address(1))
@@ -115,14 +116,14 @@ class Ref:
         self.offset, self.shape, self.strides = offset, shape, strides
         low, high, count = offset, offset + 1, 1
         for size, stride in zip(shape, strides, strict=True):
-            count *= size if size >= 0 else math.inf  # type: ignore[assignment]
+            count *= size if size >= 0 else _NEGATIVE_SIZE
             if stride < 0:
                 low += (size - 1) * stride
             else:
                 high += (size - 1) * stride
         width = bit_width(dtype)
         self.low, self.high = base + low * width // 8, base - (-high * width // 8)
-        self.count = 0 if 0 in shape else count
+        self.count = count
         self.view: Array | None = None  # Kept once the whole is known to be in bounds.
         self._mask = 0
 
@@ -142,11 +143,8 @@ class Ref:
         if not self._mask:
             width = bit_width(self.dtype)
             span, mask = -(-width // 8), (1 << -(-width // 8)) - 1
-            if self.count * width >= 8 * (self.high - self.low):
-                mask = (1 << (self.high - self.low)) - 1
-            else:
-                for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-                    mask, span = _repeated(mask, span, stride * width, size)
+            for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+                mask, span = _repeated(mask, span, stride * width, size)
             self._mask = mask
         return self._mask
 

@@ -13,10 +13,10 @@ from fuzzer.errors import Unsupported
 # Importing them fills the table of handlers.
 _MODULES = cube, elements, moves, scalars, structured, syncs, tensors, vector, views
 # The work of an op, apart from what it charges for its elements.
-_WORK_BY_DIALECT = {"arith": 2, "math": 2, "affine": 10, "memref": 30, "tensor": 40}
+_WORK_BY_DIALECT = {"arith": 2, "math": 2, "affine": 10, "memref": 50, "tensor": 60}
 _WORK_BY_NAME = {"memref.load": 6, "memref.store": 6, "hivm.hir.pipe_barrier": 4}
-_WORK_BY_NAME |= {"hivm.hir.set_flag": 25, "hivm.hir.wait_flag": 25}
-_OTHER_WORK = 200
+_WORK_BY_NAME |= {"hivm.hir.set_flag": 35, "hivm.hir.wait_flag": 35}
+_OTHER_WORK = 300
 
 Step = Callable[[], object]
 
