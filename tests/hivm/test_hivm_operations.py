@@ -106,7 +106,7 @@ THIRD = np.float32(1 / 3)  # Rounded up.
     ("question", "op", "sources", "answers"),
     [
         ("nan-operand", BINARY.format("vmax"), [floats(NAN), floats(1)], floats(NAN, 1)),
-        ("nan-order", REDUCE.format("max"), [floats(1, NAN, 2)], floats(NAN, 2)),
+        ("nan-order", REDUCE.format("max"), [floats(1, NAN, 2)], floats(NAN, 2, 2)),
         ("ties", ARGMAX, [floats(2, 1, 2)], integers(0, 2)),
         ("rounding", BINARY.format("vdiv"), [floats(1), floats(3)], floats(THIRD, THIRD, np.nextafter(THIRD, 0))),
         ("accumulation", REDUCE.format("sum"), [floats(2**24, 1, 1, 0)], floats(2**24 + 2, 2**24)),

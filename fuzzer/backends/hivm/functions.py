@@ -117,6 +117,11 @@ def _remainder(ask: Ask, a: Array, b: Array) -> Any:
     return np.fmod(a, b) if is_float(a.dtype) else _divided(np.fmod, ask, a, b)
 
 
+def _modulo(ask: Ask, a: Array, b: Array) -> Any:
+    """Until a pass expands it, a float remainder has the divisor's sign, as in the front end's emulator."""
+    return np.mod(a, b) if is_float(a.dtype) else _remainder(ask, a, b)
+
+
 def _vector_extreme(with_nan: Function, without_nan: Function, ask: Ask, a: Array, b: Array) -> Any:
     result = with_nan(a, b)
     if is_float(a.dtype) and np.isnan(result).any() and ask(NAN_OPERAND):
@@ -177,7 +182,8 @@ _OPEN: dict[str, Function] = {
     "divsi": functools.partial(_divided, _truncated_quotient),
     "floordivsi": functools.partial(_divided, np.floor_divide),
     "ceildivsi": functools.partial(_divided, _ceiling_quotient),
-    "remsi mod vmod": _remainder,
+    "remsi vmod": _remainder,
+    "mod": _modulo,
     "shli vshl": functools.partial(_shifted, np.left_shift),
     "shrsi vshr": functools.partial(_shifted, np.right_shift),
     "div vdiv": _vector_quotient,

@@ -18,8 +18,8 @@ ROUNDING = Question("rounding", 3)
 ACCUMULATION = Question("accumulation", 2)
 # A NaN operand makes `max`, `min` and `!=` NaN or true, or is passed over.
 NAN_OPERAND = Question("nan-operand", 2)
-# A reduction or a sort takes NaN for the most extreme value, or for the least.
-NAN_ORDER = Question("nan-order", 2)
+# A reduction or a sort takes NaN for the most extreme value, or for the least, or for the opposite infinity.
+NAN_ORDER = Question("nan-order", 3)
 # Of equal values, an index is that of the end that the op asks for, or that of the other end.
 TIES = Question("ties", 2)
 # A conversion, shift or integer division with no defined result saturates (NaN and x / 0 give 0), or wraps (-1).

@@ -24,9 +24,10 @@ def reduce(ask: Ask, kind: str, values: Array, axes: tuple[int, ...]) -> Any:
         return combine.reduce(values, axes, None if kind in ("any", "all") else values.dtype, keepdims=True)
     if kind in ("max", "min"):
         result = combine.reduce(values, axes, keepdims=True)
-        if np.isnan(result).any() and ask(NAN_ORDER):
-            return (np.fmax if kind == "max" else np.fmin).reduce(values, axes, keepdims=True)
-        return result
+        if not np.isnan(result).any() or not (answer := ask(NAN_ORDER)):
+            return result
+        start = np.nan if answer == 1 else -np.inf if kind == "max" else np.inf
+        return (np.fmax if kind == "max" else np.fmin).reduce(values, axes, keepdims=True, initial=start)
     if not ask(ACCUMULATION):
         return combine.reduce(values.astype(np.float64), axes, keepdims=True)
     for axis in axes:
