@@ -95,6 +95,14 @@ def test_a_negative_power_of_an_integer_is_zero_but_for_one_and_minus_one():
     assert applied(op, [bases, integers(-1, -5, -3, -2, 4)], bases)[0] == [0, 1, -1, 1, 81]
 
 
+def test_deinterleaving_a_source_of_the_targets_shape_only_closes_its_gaps():
+    op = """%blocks = hivm.hir.pointer_cast(%c0) : ub<16xi32>
+        %s = memref.subview %blocks[0] [2] [8] : ub<16xi32> to ub<2xi32, strided<[8]>>
+        hivm.hir.vdeinterleave ins(%s : ub<2xi32, strided<[8]>>) outs(%r : {r})
+            channel_num = 8 index_mode = <CHANNEL_0>"""
+    assert applied(op, [integers(*range(1, 17))], integers(0, 0))[0] == [1, 9]
+
+
 BINARY = "hivm.hir.{} ins(%u0, %u1 : {{0}}, {{1}}) outs(%r : {{r}})"
 REDUCE = "hivm.hir.vreduce <{}> ins(%u0 : {{0}}) outs(%r : {{r}}) reduce_dims = [0]"
 ARGMAX = """%v = hivm.hir.pointer_cast(%c512) : ub<1xf32>

@@ -225,6 +225,8 @@ def _deinterleave(op: Op, context: Context) -> Run:
     channels = [int(mode[-1])] if mode.startswith("CHANNEL") else range(count)
 
     def compute(shape: tuple[int, ...], values: Array) -> list[Any]:
+        if values.shape == shape:  # The other channels lie in the gaps that aligning its strides leaves in the source.
+            return [values]
         return [values[..., channel::count][..., : shape[-1]].copy() for channel in channels]
 
     return _routine(op, context, compute, (slice(0, 1), slice(1, None), _NONE))
