@@ -4,7 +4,6 @@ Integers have their own dtype, and wrap. Floats are held as float64 and must be 
 fusing nor reordering can change them. Pointers are int64 addresses.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +12,11 @@ import numpy as np
 
 from fuzzer.dtypes import DTYPES, Array, finite_range
 from fuzzer.generator.combiners import COMBINERS
-from fuzzer.generator.tree import APPROXIMATE, COMPARISONS, FLOATS, Expr, Invalid
+from fuzzer.generator.functions import FUNCTIONS, MODERATE, random_bits, uniform
+from fuzzer.generator.tree import COMPARISONS, FLOATS, Expr, Invalid
 
 _DIGITS = {"float16": 11, "bfloat16": 8, "float32": 24}
 _LEAST_NORMAL = {"float16": 2.0**-14, "bfloat16": 2.0**-126, "float32": 2.0**-126}
-# Beyond this, float64 could round a sum of two floats unseen, and a device's `%` or `sin` loses its digits.
-_MODERATE = 2.0**12
 
 _PLAIN: dict[str, Callable[..., Any]] = {
     **dict(zip(COMPARISONS, map(vars(operator).get, ("lt", "le", "gt", "ge", "eq", "ne")), strict=True)),  # type: ignore[arg-type]
@@ -40,14 +38,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "join": lambda one, other: np.stack([one, other], -1),
     "interleave": lambda one, other: np.stack([one, other], -1).reshape(*one.shape[:-1], -1),
     "cat": lambda one, other: np.concatenate([one, other]),
-    "recast": lambda address: address,
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("exp", "exp2", "log", "log2", "sin", "cos", "sqrt")},
-    "rsqrt": lambda x: x**-0.5,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "erf": np.vectorize(math.erf, otypes=[float]),
-    "fdiv": np.divide,
+    **dict.fromkeys(("recast", "multibuffer", "debug_barrier"), lambda same: same),
 }
 _BUILT_IN_FOLDS = {"sum": "add", "cumsum": "add", "cumprod": "multiply", "max": "greater", "min": "least"}
 
@@ -82,6 +73,8 @@ def _rounded(values: Array, dtype: str) -> Array:
 
 def apply(node: Expr, args: list[Array]) -> Array:
     op, dtype = node.op, node.dtype
+    if dtype == "bool":  # One bit wraps too.
+        op = {"+": "^", "-": "^", "*": "&"}.get(op, op)
     if op not in _PLAIN:
         return np.asarray(_special_case(node, *args))
     result = np.asarray(_PLAIN[op](*args))
@@ -117,13 +110,39 @@ def _special_case(node: Expr, x: Array, *rest: Array) -> Any:
             return np.broadcast_to(x, shape)
         case ("cast", _):
             return _cast(x, node.args[0].dtype, dtype)
+        case ("saturate", _):
+            return np.clip(x, *finite_range(DTYPES[dtype])).astype(DTYPES[dtype])
+        case ("cast_toward_zero", _):
+            require(~(np.abs(x) > finite_range(DTYPES[dtype])[1]), "devices differ on what overflows")
+            fraction, exponent = np.frexp(x)
+            return _rounded(np.ldexp(np.trunc(np.ldexp(fraction, _DIGITS[dtype])), exponent - _DIGITS[dtype]), dtype)
+        case ("assume",):
+            require(y, "what is assumed is false")
+            return x
+        case ("multiple_of", factor, is_contiguous):
+            is_run = is_contiguous and x.shape == (factor,) and (np.diff(x) == 1).all()
+            require(is_run and x[0] % factor == 0 if is_contiguous else x % factor == 0, "a hint is false")
+            return x
+        case ("rand" | "randint",):
+            bits = random_bits(int(x), y)
+            return uniform(bits) if node.op == "rand" else bits
+        case ("histogram", (bins,)):
+            require((x >= 0) & (x < bins), "a value has no bin")
+            return np.bincount(x, minlength=bins).astype(np.int32)
+        case ("topk", shape):
+            require(x == x, "the place of a NaN in an order is open")
+            return np.flip(np.sort(x), -1)[..., : shape[-1]]
         case ("minimum" | "maximum", propagates_nan):
             return getattr(np, node.op if propagates_nan else f"f{node.op[:3]}")(x, y)
         case ("//" | "%",) if dtype not in FLOATS:
             require((y != 0) & ((y != -1) | (x != finite_range(x.dtype)[0])), "the quotient is undefined")
+            if (node.op, dtype) == ("%", "int64"):
+                require(
+                    all(each.min() >= -(2**24) and each.max() <= 2**24 for each in (x, y)), "Ascend's % has a limit"
+                )
             return np.fmod(x, y) if node.op == "%" else (x - np.fmod(x, y)) // y
         case ("%",):
-            require((x >= 0) & (y > 0) & (x < _MODERATE) & (np.frexp(y)[0] == 0.5), "releases differ on float %")
+            require((x >= 0) & (y > 0) & (x < MODERATE) & (np.frexp(y)[0] == 0.5), "releases differ on float %")
             return exact(np.fmod(x, y), dtype)
         case ("/",):
             require((np.abs(np.frexp(y)[0]) == 0.5) & (np.abs(np.frexp(y)[1]) < 12), "a quotient is approximate")
@@ -177,10 +196,15 @@ def _special_case(node: Expr, x: Array, *rest: Array) -> Any:
             return left @ right + start
         case ("reduce" | "scan", *_):
             return _fold(node, [x, *rest])
-    assert node.op in APPROXIMATE, node.op
-    result = _FUNCTIONS[node.op](x, *rest)
-    is_moderate = (np.abs(x) < 64) & ((x == 0) | (np.abs(x) > 1 / _MODERATE)) & (np.abs(y) < _MODERATE)
-    require(is_moderate & (np.abs(result) < 2.0**100), "an approximation is off its usual range")
+    return _function(node, x, *rest)
+
+
+def _function(node: Expr, *args: Array) -> Array:
+    function = FUNCTIONS[node.op]
+    require(function.is_defined(*args), "a function is off its usual range")
+    result = held(function.meaning(*args), node.dtype)
+    if node.type.kind == "rounded":
+        require(np.abs(result) < 2.0**100, "an approximation is off its usual range")
     return result
 
 
@@ -194,13 +218,15 @@ def _window(tile: Array, starts: tuple[Array, ...], sizes: tuple[int, ...]) -> t
 def _cast(x: Array, source: str, dtype: str) -> Any:
     if dtype == "bool":
         return x != 0
+    if dtype == "float32" and source not in FLOATS:
+        return x.astype(np.float32).astype(np.float64)
     if dtype in FLOATS:
         # From a wide integer, a half float may be rounded once or twice.
         require(source in FLOATS or (x >= -(2**24)) & (x <= 2**24), "a cast would round twice")
         return _rounded(x.astype(np.float64), dtype)
     if source in FLOATS:
         least, most = finite_range(DTYPES[dtype])
-        require((np.abs(x) < min(most, 2**31)) & (x >= least), "the float is outside the integer's range")
+        require((np.abs(x) < most) & (x >= least), "the float is outside the integer's range")
     return x.astype(DTYPES[dtype])
 
 

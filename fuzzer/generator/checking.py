@@ -28,7 +28,8 @@ def _checked_statement(statement: Statement, scope: dict[str, Type], may_return:
 
     match statement := tree.with_roots(statement, retyped):
         case Assign(name, value):
-            need(value.op not in ("store", "block_store") and scope.setdefault(name, value.type) == value.type)
+            need(value.op not in ("store", "block_store", "descriptor"))
+            need(scope.setdefault(name, value.type) == value.type)
         case Effect(value):
             need(value.op in tree.WRITES)
         case Return(condition):

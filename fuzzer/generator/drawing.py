@@ -94,7 +94,13 @@ def _with_inputs(kernel: Kernel, avoided: Sequence[Traits], rng: random.Random) 
     met, runs = static, []
     for profile in (None, *PROFILES):
         inputs = draw_inputs(kernel, profile, rng) if profile else small
-        if not (evaluation := _evaluated(kernel, inputs) if profile else of_small):
+        evaluation = _evaluated(kernel, inputs) if profile else of_small
+        if profile == "full" and not evaluation:
+            # One output that is undefined on extreme values must not keep them from the others.
+            undefined = [each.name for part in parts if not _evaluated(part, inputs) for each in part.parameters()]
+            inputs = {**inputs, **{name: small[name] for name in undefined}}
+            evaluation = _evaluated(kernel, inputs) if len(set(undefined)) < len(inputs) else None
+        if not evaluation:
             continue
         present = [
             own.union(*(fact_traits(node, evaluation.facts) for node in nodes))

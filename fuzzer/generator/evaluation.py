@@ -125,6 +125,13 @@ class _Run:
             numbers, rank = list(map(int, args[1:])), len(node.shape)
             require(min(numbers[: 2 * rank]) >= 0, "a block's tensor has a negative size or stride")
             return _Block(args[0], numbers[:rank], numbers[rank : 2 * rank], numbers[2 * rank :], node.attrs[1])
+        if node.op == "descriptor":
+            numbers, rank = list(map(int, args[1:])), len(node.shape)
+            sizes, strides, offsets = numbers[:rank], numbers[rank : 2 * rank - 1], numbers[2 * rank - 1 :]
+            steps = np.array([*strides, offsets[-1]]) * DTYPES[node.dtype].itemsize
+            require(min(sizes) > 0 and min(numbers) >= 0, "a descriptor has no tensor, or starts before it")
+            require(np.append(steps, args[0]) % 16 == 0, "a descriptor is not aligned")
+            return _Block(args[0], sizes, [*strides, 1], offsets, tuple(reversed(range(rank))))
         if node.op == "advance":
             return args[0]._replace(offsets=[old + int(by) for old, by in zip(args[0].offsets, args[1:], strict=True)])
         if node.op in ("reduce", "scan"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from fuzzer.generator import tree
 from fuzzer.generator.evaluation import EVERY_OTHER, Facts
+from fuzzer.generator.find_operations import words
 from fuzzer.generator.slicing import bases, definitions
 from fuzzer.generator.traits import REARRANGEMENTS, SPREADS, Traits, detail, of_op, of_type
 from fuzzer.generator.tree import Assign, Body, Branch, Expr, Kernel, Loop, Return, Statement, const
@@ -27,6 +28,11 @@ _PLACES = {
 def traits(kernel: Kernel, facts: Facts | None = None) -> Traits:
     """With `facts`, also those of a run on some inputs."""
     return frozenset(_Survey(kernel, facts or {}).found)
+
+
+def operations(kernel: Kernel) -> Traits:
+    """Finer than `traits`, for the later passes: they rewrite each op for each kind of operand in its own way."""
+    return frozenset(words(kernel))
 
 
 def fact_traits(site: Expr, facts: Facts) -> list[str]:
@@ -82,6 +88,7 @@ class _Survey:
             elif isinstance(statement, Loop):
                 self._note(["loop"], ["while"] * (statement.style == "while"))
                 self._note(["nested loops"] * (_CARRIED in around), ["unrolled loop"] * (statement.style == "unrolled"))
+                self._note(["parallel loop"] * (statement.style == "tl.parallel"))
                 carried |= known & {each.name for each in tree.statements(statement.body) if isinstance(each, Assign)}
                 self._control(statement.body, known, [*around, _CARRIED])
 
@@ -103,7 +110,7 @@ class _Survey:
             return self._follow(node, role)
         if node.op in tree.ACCESSES:
             return self._access(node, role)
-        if node.type.kind in ("pointer", "block"):
+        if node.type.kind in tree.ADDRESSES:
             return self._pointer(node)
         if role == "mask" and node.dtype == "bool":
             return self._mask(node)
@@ -140,14 +147,14 @@ class _Survey:
         if node.op == "*" and node.shape[-1] > 1:
             self._note(name for factor, name in _STRIDES.items() if const(factor) in node.args)
         is_scaled = (node.op == "*" and any(uniform)) or (node.op == "-" and uniform[1])
-        return node.op in ("arange", "+", *SPREADS) or is_scaled or _is_widening(node)
+        return node.op in ("arange", "+", *SPREADS, *tree.HINTS) or is_scaled or _is_widening(node)
 
     def _is_range(self, node: Expr) -> bool:
         """Whether it is one range, or one number, that is only moved and spread."""
         if node.op == "var" and node.shape:
             return self._is_range(self.defined[node.name][0])
         is_moved = node.op == "+" and any(map(self._is_uniform, node.args))
-        is_plain = node.op in ("arange", *SPREADS) or is_moved or _is_widening(node)
+        is_plain = node.op in ("arange", *SPREADS, *tree.HINTS) or is_moved or _is_widening(node)
         return not node.shape or (is_plain and all(map(self._is_range, node.args)))
 
     def _mask(self, node: Expr) -> None:
@@ -168,6 +175,8 @@ class _Survey:
             self._visit(each, role)
 
     def _is_reordered(self, block: Expr) -> bool:
+        if block.op == "descriptor":
+            return False
         if block.op == "block":
             return list(block.attrs[1]) != sorted(block.attrs[1], reverse=True)
         return self._is_reordered(self.defined[block.name][0] if block.op == "var" else block.args[0])
@@ -176,7 +185,7 @@ class _Survey:
         op = node.op
         if op == "buffer" and node.attrs[1] == "output":
             self._outputs.add(node.name)
-        if op == "block":
+        if op in ("block", "descriptor"):
             self._note(["block: other order"] * self._is_reordered(node))
             self._note(["block: base has an offset"] * (node.args[0].op != "buffer"))
         if op == "offset" and node.args[1].dtype in tree.UNSIGNED:

@@ -16,7 +16,7 @@ from fuzzer.generator.tree import FLOATS, Expr, Kernel
 PROFILES = ("distinct", "full", "full", "distinct", "small", "small")
 UNWRITTEN = 99
 _ROWS = (25, 8)
-_FULL_FLOAT_CHANCE = 0.4  # Most sums of full-range floats are inexact, and then the input is dropped.
+_FULL_FLOAT_CHANCE = 0.6  # Most sums of full-range floats are inexact, and then the output gets small inputs.
 
 
 def draw_inputs(kernel: Kernel, profile: str, rng: random.Random) -> Inputs:

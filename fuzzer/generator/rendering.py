@@ -8,11 +8,12 @@ from fuzzer.dtypes import DTYPES
 from fuzzer.generator import tree
 from fuzzer.generator.combiners import COMBINERS
 from fuzzer.generator.tree import Assign, Body, Branch, Effect, Expr, Kernel, Loop, Return, const
+from fuzzer.generator.vetting import LIBDEVICE
 
 KERNEL = "kernel"
 _NARROW = ("bool", "int8", "int16", "uint8", "uint16", "float16", "bfloat16")
 # Releases differ in whether these widen a narrow type.
-_MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip")
+_MAY_WIDEN = ("reduce", "scan", "minimum", "maximum", "clamp", "%", "/", "sort", "flip", "topk")
 # Given only Python numbers, the others would compute as Python does, or not at all.
 _TAKE_NUMBERS = (
     *(
@@ -30,8 +31,20 @@ _TAKE_NUMBERS = (
         "load",
         "store",
     ),
-    *("atomic", "block", "advance", "extract_slice", "insert_slice", "get_element", "via_integer"),
+    *("atomic", "block", "descriptor", "advance", "extract_slice", "insert_slice", "get_element", "via_integer"),
 )
+# The hints that are statements. In a function of its own, each stays with the value that it is about.
+_HINTS = {
+    "assume": "def assumed(value, fact):\n    tl.assume(fact)",
+    "multibuffer": "def buffered(value):\n    tl.multibuffer(value, 2)",
+    "debug_barrier": "def fenced(value):\n    tl.debug_barrier()",
+}
+_CALLS = {
+    "assume": "assumed",
+    "multibuffer": "buffered",
+    "debug_barrier": "fenced",
+    **{name: f"{LIBDEVICE}.{name}" for name in tree.LIBRARY},
+}
 
 
 def kernel_source(kernel: Kernel) -> str:
@@ -44,6 +57,8 @@ def kernel_source(kernel: Kernel) -> str:
     ]
     if any(node.form == ("choose", True) for node in kernel.nodes()):
         functions.append("def pick(first, a, b):\n    if first:\n        return a\n    return b")
+    ops = {node.op for node in kernel.nodes()}
+    functions += [f"{text}\n    return value" for op, text in _HINTS.items() if op in ops]
     constexprs = {each.name for each in kernel.parameters() if each.op == "scalar" and each.attrs[3]}
     parameters = [each.name + ": tl.constexpr" * (each.name in constexprs) for each in kernel.parameters()]
     text = "\n".join([f"def {KERNEL}({', '.join(parameters)}):", *_indented(kernel.body)])
@@ -120,13 +135,18 @@ def _operands(node: Expr) -> list[str]:
     for place, each in enumerate(node.args):
         # A bare number takes the type of the tensor that it meets.
         is_beside_tensor = is_infix and node.args[1 - place].dtype == each.dtype and node.args[1 - place].op != "const"
-        if place == 0 and node.op in ("&", "|", "^"):  # triton-ascend 3.2.0 takes no number on their left.
+        # triton-ascend 3.2.0 takes no number on the left of these, and Python's bools do not wrap.
+        is_typed = place == 0 and (node.op in ("&", "|", "^") or (node.op in tree.ARITHMETIC and node.dtype == "bool"))
+        if is_typed:
             is_beside_tensor = has_tensor = False
         if each.op == "const" and (is_beside_tensor or node.op in ("full", "load", "store", "atomic")):
             texts[place] = f"({_number(each)})"
         takes_number = node.op in _TAKE_NUMBERS or (is_infix and (has_tensor or place == 1))
-        takes_number &= (node.op, place) != ("atomic", 2)  # triton-ascend 3.2.0 takes a plain False for no mask.
-        if each.is_static and not (takes_number or (node.op, place) in (("cdiv", 1), ("choose", 0))):
+        # triton-ascend 3.2.0 takes a plain False for no mask.
+        takes_number &= not is_typed and (node.op, place) != ("atomic", 2)
+        if each.is_static and not (
+            takes_number or (node.op, place) in (("cdiv", 1), ("choose", 0), ("rand", 0), ("randint", 0))
+        ):
             texts[place] = f"tl.cast({texts[place]}, {_dtype(each.dtype)})"
     return texts
 
@@ -156,6 +176,15 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.cast({listed}, {dtype})" if node.args[0].is_static else f"{listed}.to({dtype})"
         case ("bitcast", _):
             return f"{listed}.to({dtype}, bitcast=True)"
+        case ("saturate", _):
+            return f"tl.cast({listed}, {dtype}, overflow_mode='saturate')"
+        case ("cast_toward_zero", _):
+            return f"{listed}.to({dtype}, fp_downcast_rounding='rtz')"
+        case ("multiple_of", factor, is_contiguous):
+            hinted = f"tl.multiple_of({listed}, {[factor] * len(node.shape) if node.shape[1:] else factor})"
+            return f"tl.max_contiguous({hinted}, {factor})" if is_contiguous else hinted
+        case ("histogram" | "topk", shape):
+            return f"tl.{node.op}({listed}, {shape[-1]})"
         case ("recast", _):
             return f"{listed}.to(tl.pointer_type({dtype}))"
         case ("via_integer",):
@@ -188,9 +217,12 @@ def _call(node: Expr, args: list[str]) -> str:
             return f"tl.dot({listed}, out_dtype=tl.int32)"
         case ("dot",) if node.args[0].dtype == "float32":
             return f"tl.dot({listed}, input_precision='ieee')"
-        case ("load" | "store" | "atomic" | "cas" | "block" | "advance" | "block_load" | "block_store", *_):
+        case (
+            "load" | "store" | "atomic" | "cas" | "block" | "descriptor" | "advance" | "block_load" | "block_store",
+            *_,
+        ):
             return _access(node, args)
-    return f"tl.{node.op}({listed})"
+    return f"{_CALLS.get(node.op) or f'tl.{node.op}'}({listed})"
 
 
 def _fold(node: Expr, args: list[str]) -> str:
@@ -210,6 +242,10 @@ def _fold(node: Expr, args: list[str]) -> str:
     return f"tl.{how}({args[0]}, {axis}{options})"
 
 
+def _order(*order: str) -> str:
+    return "".join(f", {name}='{value}'" for name, value in zip(("sem", "scope"), order, strict=False))
+
+
 def _access(node: Expr, args: list[str]) -> str:
     match node.form:
         case ("load",):
@@ -219,14 +255,24 @@ def _access(node: Expr, args: list[str]) -> str:
             return f"tl.where({args[1]}, {loaded}, {_text(node.args[2])})"
         case ("store" | "atomic", *how):
             mask = "".join(f", mask={each}" for each in args[2:])
-            return f"tl.{'_'.join([node.op, *how])}({args[0]}, {args[1]}{mask})"
-        case ("cas",):
-            return f"tl.atomic_cas({', '.join(args)})"
+            return f"tl.{'_'.join([node.op, *how[:1]])}({args[0]}, {args[1]}{mask}{_order(*how[1:])})"
+        case ("cas", *order):
+            return f"tl.atomic_cas({', '.join(args)}{_order(*order)})"
         case ("block", shape, order):
             groups = [_tuple(args[start : start + len(shape)]) for start in range(1, len(args), len(shape))]
             return f"tl.make_block_ptr({args[0]}, {', '.join(groups)}, {shape}, {order})"
         case ("advance",):
             return f"tl.advance({args[0]}, {_tuple(args[1:])})"
+        case ("descriptor", shape):
+            rank = len(shape)
+            sizes, strides = ", ".join(args[1 : 1 + rank]), ", ".join([*args[1 + rank : -rank], "1"])
+            return f"tl.make_tensor_descriptor({args[0]}, [{sizes}], [{strides}], {list(shape)})"
+        case _ if node.args[0].op == "descriptor":
+            offsets = f"[{', '.join(map(_text, node.args[0].args[-len(node.shape) :]))}]"
+            if args[1:]:
+                return f"tl.store_tensor_descriptor({args[0]}, {offsets}, {args[1]})"
+            # triton-ascend 3.2.0 gives the result a type of another class, which `tl.store` refuses.
+            return f"tl.reshape(tl.load_tensor_descriptor({args[0]}, {offsets}), {node.shape})"
     checked, *padding = node.attrs
     options = [f"boundary_check={checked}", *(f"padding_option='{each}'" for each in padding)] if checked else []
     return f"tl.{node.op.removeprefix('block_')}({', '.join([*args, *options])})"

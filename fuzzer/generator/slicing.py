@@ -29,7 +29,7 @@ def bases(pointer: Expr, defined: Definitions) -> set[str]:
         elif node.op == "var" and node.name not in followed:
             followed.add(node.name)
             pending += defined[node.name]
-        pending += (each for each in node.args if each.type.kind in ("pointer", "block"))
+        pending += (each for each in node.args if each.type.kind in tree.ADDRESSES)
     return found
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from fuzzer.generator.combiners import COMBINERS
 from fuzzer.generator.evaluation import FACTS, NOT_FINITE
-from fuzzer.generator.tree import APPROXIMATE, COMPARISONS, FLOATS, UNSIGNED, Expr
+from fuzzer.generator.tree import APPROXIMATE, COMPARISONS, FLOATS, LIBRARY, UNSIGNED, Expr
 
 Traits = frozenset[str]
 
@@ -22,12 +22,13 @@ COMMON = FACTS | _SEPARABLE | {"2-D", "axis of 1", "range start"}
 INCIDENTAL = (COMMON - _SEPARABLE) | {
     *("masked load", "masked write", "mask: irregular", "mask: scalar", "address: irregular", "on scalars", "advance"),
     *("while", "nested loops", "reset in a loop", "pointer: two buffers", "block: base has an offset"),
-    "mask: used after a loop",
+    *("mask: used after a loop", "random numbers"),
 }
 
 _LABELS = {"odd size": "a size that is no power of two", "range start": "a range that does not start at 0"}
 
 SPREADS = ("full", "expand", "broadcast")
+LARGE_TILE = 1024  # More lanes than this.
 REARRANGEMENTS = ("reshape", "permute", "split", "join", "interleave")
 _LEAVES = ("const", "scalar", "buffer", "counter", "program_id", "num_programs", "arange", "var")
 _WITHOUT_TRAIT = (*_LEAVES, *SPREADS, *COMPARISONS, "+", "-", "*", "offset", "cast", "load", "store")
@@ -78,6 +79,8 @@ def of_type(node: Expr) -> Iterator[str]:
         yield "axis of 1"
     if any(size & size - 1 for size in shape):
         yield "odd size"
+    if node.type.lanes > LARGE_TILE:
+        yield "large tile"
     if node.op == "arange" and node.attrs[0]:
         yield "range start"
     if dtype in FLOATS:
@@ -98,7 +101,10 @@ def of_op(node: Expr, role: str) -> Iterator[str]:
         yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
         yield from ["custom combiner"] * (how in COMBINERS) + ["two operands", "three operands"][: len(node.args) - 1]
         yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")
+    elif op in ("rand", "randint"):
+        yield from ("random numbers", "umulhi", "unsigned")  # Triton builds them on that product.
     elif op not in _WITHOUT_TRAIT and not (role != "value" and op in REARRANGEMENTS):
         yield "strided slice" if op == "extract_slice" and node.attrs[1] > 1 else _NAMES.get(op, op)
         is_notable = op in (*APPROXIMATE, "div_rn", "sqrt_rn", "atomic", "cas", "clamp", "fma", "umulhi", "bitcast")
-        yield from ["on scalars"] * (is_notable and not node.shape)
+        yield from ["on scalars"] * ((is_notable or op in LIBRARY) and not node.shape)
+        yield from ["atomic: sem and scope"] * (op in ("atomic", "cas") and len(node.attrs) > 1)

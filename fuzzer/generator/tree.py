@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 Shape = tuple[int, ...]
 
 INTEGERS = ("int8", "int16", "int32", "int64")
-UNSIGNED = ("uint8", "uint16", "uint32")  # Never in memory: the vendor's loads exclude them.
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")  # Never in memory: the vendor's loads exclude them.
 FLOATS = ("float16", "bfloat16", "float32")
 NUMBERS = (*INTEGERS, *UNSIGNED, *FLOATS)
 INDICES = ("int32", "int64")
@@ -16,9 +16,15 @@ ARITHMETIC = ("+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # No two devices agree on their last digits.
 APPROXIMATE = ("exp", "exp2", "log", "log2", "sin", "cos", "sqrt", "rsqrt", "sigmoid", "erf", "fdiv")
+APPROXIMATE_IN_LIBRARY = ("tan", "atan", "tanh", "log1p", "reciprocal")
+# The functions of triton-ascend's libdevice that the compiler expands. It writes the others in Triton.
+LIBRARY = (*APPROXIMATE_IN_LIBRARY, "pow", "relu", "round", "ilogb", "isnan", "isinf")
+HINTS = ("multiple_of", "assume", "multibuffer", "debug_barrier")  # Each gives its first operand.
 WRITES = ("store", "block_store", "atomic", "cas")
 ACCESSES = ("load", "block_load", *WRITES)
-SHAPED = ("full", "broadcast", "reshape", "block", "extract_slice")  # Their first attribute is their shape.
+# Their first attribute is their shape.
+SHAPED = ("full", "broadcast", "reshape", "block", "descriptor", "extract_slice", "histogram", "topk")
+ADDRESSES = ("pointer", "block", "descriptor")
 
 
 class Invalid(Exception):
@@ -28,7 +34,7 @@ class Invalid(Exception):
 class Type(NamedTuple):
     dtype: str  # For a pointer, that of what it points to.
     shape: Shape = ()
-    # Or "pointer", "block", "rounded" (approximate, so it may only be stored) or "unordered" (it may only be reduced).
+    # Or one of ADDRESSES, "rounded" (approximate, so it may only be stored) or "unordered" (it may only be reduced).
     kind: str = "value"
 
     @property
@@ -67,7 +73,8 @@ class Expr(NamedTuple):
         """Whether Triton may see a Python number here. The JIT makes one of any integer argument that is 1."""
         if self.op in ("const", "scalar", "counter"):
             return self.dtype in ("int32", "float32", "bool")
-        return self.op in ("+", "-", "*", *COMPARISONS) and all(each.is_static for each in self.args)
+        is_as_in_python = self.op in COMPARISONS or (self.op in ("+", "-", "*") and self.dtype != "bool")
+        return is_as_in_python and all(each.is_static for each in self.args)
 
     def walk(self) -> Iterator["Expr"]:
         """Outside in."""
@@ -97,7 +104,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Loop:
-    style: str  # "range", "tl.range", "unrolled", "tl.static_range" or "while".
+    style: str  # "range", "tl.range", "tl.parallel", "unrolled", "tl.static_range" or "while".
     counter: str
     start: Expr
     end: Expr

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from fuzzer.dtype_names import DTYPE_NAMES
 from fuzzer.errors import TargetError
+from fuzzer.generator.tree import LIBRARY
 
 TARGET = "program"
+LIBDEVICE = "tl.extra.ascend.libdevice"
 IMPORTS = """\
 from math import inf, nan
 
@@ -24,6 +26,7 @@ _BUILT_IN = ("dict", "float", "range")
 _MODULES = ("tl", "torch", "triton")
 _METHODS = ("to", "dtype", "copy_")
 _MEMBERS = ("triton.jit", "tl.PropagateNan.ALL", "torch.tensor", *(f"torch.{name}" for name in DTYPE_NAMES))
+_IN_LIBDEVICE = frozenset(f"{LIBDEVICE}.{name}" for name in LIBRARY)
 _NOT_LANGUAGE = ("inline_asm_elementwise", "core", "extra", "math", "semantic", "standard", "random")
 _STATEMENTS = (ast.FunctionDef, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Return, ast.Pass)
 
@@ -49,7 +52,9 @@ def vet(source: str) -> None:
     except (SyntaxError, ValueError, RecursionError) as error:
         raise TargetError(f"its stored kernel is damaged: {error}") from None
     owners = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    for node in ast.walk(tree):
+    callees = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+    in_libdevice = {part for each in callees if ast.unparse(each) in _IN_LIBDEVICE for part in ast.walk(each)}
+    for node in (each for each in ast.walk(tree) if each not in in_libdevice):
         # A module is trusted by its name, so no other may take that name, nor it another.
         names = (getattr(node, field, None) for field in ("id", "arg", "name"))
         if not _is_harmless(node) or (node not in owners and any(name in _MODULES for name in names)):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+import re
 import statistics
 
 import pytest
@@ -11,7 +12,10 @@ from fuzzer.errors import TargetError
 from fuzzer.generator import drawing
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.evaluation import evaluate
-from fuzzer.generator.find_traits import traits
+from fuzzer.generator.find_traits import operations, traits
+from fuzzer.generator.forms import cast, offset, row_major
+from fuzzer.generator.grammar import control
+from fuzzer.generator.grammar.builder import Builder
 from fuzzer.generator.reducing.reducer import Reducer, evaluated, tidied
 from fuzzer.generator.rendering import kernel_source, line_count
 from fuzzer.generator.rules import make
@@ -32,6 +36,12 @@ LANGUAGE = {
     *("reduce", "arg-reduction", "scan", "custom combiner", "two operands", "atomic: result used", "on scalars"),
     *("dot", "reshape", "permute", "join", "split", "pointer: broadcast", "pointer: chosen"),
     *("unsigned", "unrolled loop", "other: none", "pointer: from an integer", "address: one lane (in a load)"),
+    *("large tile", "descriptor", "histogram", "topk", "random numbers", "assume", "multiple_of", "multibuffer"),
+    *("atomic: sem and scope", "parallel loop", "saturate", "isnan"),
+}
+REWRITTEN = {
+    *("!= of bool", "// of int32", ">> of unsigned", "tile carried by while", "dot in a loop", "dot in a branch"),
+    *("dot of a masked load", "dot of a load whose other is not 0", "dot stored with a stride"),
 }
 
 
@@ -45,12 +55,49 @@ def unsteered():
     return list(itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 150))
 
 
+class Featureful(Builder):
+    def has(self, feature):
+        return True
+
+
+@functools.cache
+def with_every_feature():
+    return [control.kernel(Featureful(random.Random(seed).randrange, True), 30) for seed in range(150)]
+
+
 def test_kernels_cover_the_language():
-    assert LANGUAGE - frozenset().union(*map(traits, unsteered())) == set()
+    assert LANGUAGE - frozenset().union(*map(traits, unsteered() + with_every_feature())) == set()
+
+
+def test_kernels_reach_what_the_later_passes_rewrite():
+    assert REWRITTEN - frozenset().union(*map(operations, unsteered() + with_every_feature())) == set()
+
+
+def test_upstream_gets_nothing_that_only_ascend_has():
+    kernels = (control.kernel(Featureful(random.Random(seed).randrange, False), 30) for seed in range(40))
+    only_ascend = re.compile("libdevice|descriptor|multibuffer|overflow_mode|parallel|_slice|get_element")
+    assert not any(only_ascend.search(kernel_source(each)) for each in kernels)
+    assert any(only_ascend.search(kernel_source(each)) for each in with_every_feature())
+
+
+def test_operations_name_what_is_done_to_data_and_not_to_addresses():
+    lanes = row_major((2, 4))
+    tile = make("load", offset(buffer("x", "int8"), lanes), make("<", lanes, const(3)), const(1, "int8"))
+    other = cast(make(">>", cast(row_major((4, 2)), "uint32"), const(1, "uint32")), "int8")
+    out, by_rows = buffer("out", "int32", "output"), row_major((2, 2))
+    plain, strided = (
+        operations(Kernel((Effect(make("store", offset(out, place), make("dot", tile, other))),)))
+        for place in (by_rows, make("*", by_rows, const(2)))
+    )
+    assert plain == {
+        *("dot of int8", "dot of a masked load", "dot of a load whose other is not 0"),
+        *(">> of unsigned", "cast of unsigned to int8"),
+    }
+    assert strided - plain == {"dot stored with a stride"}
 
 
 def test_a_tile_of_one_lane_is_broadcast_to_longer_ones():
-    nodes = (node for kernel in unsteered() for node in kernel.nodes() if node.type.lanes > 1)
+    nodes = (node for kernel in with_every_feature() for node in kernel.nodes() if node.type.lanes > 1)
     assert {"offset", "store"} <= {node.op for node in nodes if any(each.shape == (1,) for each in node.args)}
 
 
@@ -117,6 +164,9 @@ def test_every_generated_file_passes_vetting():
         "open('file', 'w')",
         "torch.load('file')",
         "tl.core.builtins.open('file')",
+        "tl.extra.ascend.libdevice.core.builtins.open('file')",
+        "module = tl.extra.ascend.libdevice",
+        "tl.extra.ascend.libdevice.tanh(open('file'))",
         "tl = torch\ntl = tl.os",
         "def f(tl): tl.os",
         "target.__globals__",

@@ -27,6 +27,28 @@ def block(size, start, checked_axes=(0,)):
     return make("block_load", pointer, attrs=(checked_axes, "zero"))
 
 
+def described(size, start):
+    descriptor = make("descriptor", buffer("x", "int32"), const(size), const(start), attrs=((4,),))
+    return make("block_load", descriptor, attrs=((0,), "zero"))
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (make("assume", INTEGERS, const(0, "bool")), "assumed"),
+        (make("multiple_of", INTEGERS, attrs=(2, False)), "hint"),
+        (make("multiple_of", INTEGERS, attrs=(4, True)), "hint"),
+        (make("histogram", INTEGERS, attrs=((4,),)), "no bin"),
+        (make("pow", INTEGERS, const(20)), "range"),
+        (make("%", cast(INTEGERS, "int64"), const(2**25, "int64")), "limit"),
+        (described(6, 1), "aligned"),
+    ],
+)
+def test_a_broken_promise_is_refused(value, reason):
+    with pytest.raises(Invalid, match=reason):
+        run(store(value))
+
+
 @pytest.mark.parametrize(
     ("value", "x", "expected"),
     [
@@ -49,6 +71,20 @@ def block(size, start, checked_axes=(0,)):
             [6, 5, 8, 7],
         ),
         (make("load", make("recast", buffer("x", "int8"), attrs=("int32",))), [1, 2, 0], [0x01000201]),
+        (cast(make(">>", cast(INTEGERS, "uint64"), const(62, "uint64")), "int32"), [-1, 5], [3, 0, 3, 0]),
+        (make("+", cast(INTEGERS, "bool"), const(1, "bool")), [0, 5], [True, False, True, False]),
+        (make(">", cast(INTEGERS, "bool"), const(0, "bool")), [0, 5], [False, True, False, True]),
+        (cast(INTEGERS, "float32"), [2**24 + 1, 2**24 + 3], [2**24, 2**24 + 4] * 2),
+        (make("saturate", INTEGERS, attrs=("int8",)), [127, 128, 5, -129], [127, 127, 5, -128]),
+        (make("cast_toward_zero", FLOATS, attrs=("bfloat16",)), [259, -259], [258, -258, 258, -258]),
+        (make("round", FLOATS), [0.5, -2.5, 1.25, 7], [1, -3, 1, 7]),
+        (make("ilogb", FLOATS), [0.75, -8, 15, 1], [-1, 3, 3, 0]),
+        (make("pow", INTEGERS, LANES), [0, 5, -3, -2], [1, 5, 9, -8]),
+        (make("histogram", INTEGERS, attrs=((3,),)), [2, 0, 2, 2], [1, 0, 3]),
+        (make("topk", INTEGERS, attrs=((2,),)), [3, 9, -1, 4], [9, 4]),
+        # The known answer of Philox, for a counter and a key of 0.
+        (cast(make("randint", const(0), const(0)), "int64"), [], [0x6627E8D5]),
+        (described(6, 4), range(1, 9), [5, 6, 0, 0]),
         (block(3, 1), [5, 6, 7, 8], [6, 7, 0, 0]),
         (block(3, -2), [5, 6, 7, 8], [0, 0, 5, 6]),
     ],

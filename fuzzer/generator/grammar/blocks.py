@@ -1,7 +1,8 @@
-"""Block pointers."""
+"""Block pointers and tensor descriptors."""
 
 from typing import NamedTuple
 
+from fuzzer.dtypes import DTYPES
 from fuzzer.generator.forms import offset
 from fuzzer.generator.grammar.builder import Builder, production
 from fuzzer.generator.grammar.indices import narrow, total
@@ -45,6 +46,25 @@ def block(b: Builder, dtype: str, shape: Shape, holds: str = "") -> Block:
         base = b.source(dtype, ()) if b.chance(35) else b.buffer(dtype)
     pointer = b.bind("block", make("block", base, *sizes, *strides, *offsets, attrs=(shape, order)), is_shared=False)
     return Block(advanced(b, Block(pointer, checked)) if b.may("advance", 30) else pointer, checked)
+
+
+def descriptor(b: Builder, dtype: str, holds: str = "data") -> Block:
+    """Its rows start at multiples of 16 bytes."""
+    unit = 16 // DTYPES[dtype].itemsize
+    shape = (*(b.pick((1, 2, 4)) for _ in range(b.pick((0, 1, 1, 2)))), unit * b.pick((1, 2)))
+    is_inside, room = b.chance(65), [*[3] * len(shape[1:]), unit]
+    sizes = [
+        b.number(size + more if is_inside else max(1, size - 3), size + more)
+        for size, more in zip(shape, room, strict=True)
+    ]
+    offsets = [*(b.number(0, 3) for _ in shape[1:]), make("*", b.number(0, 1), const(unit))]
+    strides, span = list[Expr](), shape[-1] + unit
+    for size in reversed(shape[:-1]):
+        strides.insert(0, b.number(span, span))
+        span *= size + 3
+    places, _ = apart(b, span, by_trip=False)
+    base = offset(b.buffer(dtype, holds), total(places) if places else const(0))
+    return Block(make("descriptor", base, *sizes, *strides, *offsets, attrs=(shape,)), tuple(range(len(shape))))
 
 
 def _start(b: Builder, size: int, is_checked: bool) -> Expr:

@@ -15,7 +15,12 @@ Production = Callable[["Builder", Type], Expr | None]
 
 _Function = TypeVar("_Function", bound=Production)
 
-MOST_LANES = 128
+_PLAIN_PERCENT = 45
+# The sizes of a kernel's axes, for tiles that fill more than one vector, and for those of over 1,024 lanes.
+_LONG = (64, 128, 16, 2)
+_LONG_AND_ODD = (7, 9, 17, 33, 65, 100, 129, 3)
+_LARGE = ((2048, 2, 1024), (2, 64, 32), (2048, 1024, 2), (8, 16, 16), (16, 2, 2048))
+_LARGE_AND_ODD = ((1025, 3, 700), (2, 33, 40), (1500, 520, 3), (5, 17, 13), (3, 9, 257), (7, 2, 1100))
 _LETTERS = {"index": "i", "mask": "m", "value": "v", "source": "p", "sink": "q", "block": "b"}
 _LEAF_PERCENTS = ((20, 45, 70, 85, 100), (15, 35, 50, 100), (25, 60, 100))  # By depth.
 _LONGEST_EXPRESSION = 7
@@ -64,7 +69,15 @@ class Builder:
         self._percent_on = self.pick((15, 25, 40, 60, 85))
         # A short expression is seldom hidden by another bug, and a long one may meet a rare one.
         self._leaf_percents = self.pick(_LEAF_PERCENTS)
-        self._sizes = [self._size() for _ in range(3)]
+        # With plain addresses, a kernel gets past the front end's bugs and has room for more ops on values.
+        self.is_plain = self.chance(_PLAIN_PERCENT)
+        self.is_large = self.is_plain and self.chance(15)
+        self.most_lanes, self._sizes = 128, [self._size() for _ in range(3)]
+        if self.is_large:
+            self.most_lanes, self._sizes = 2560, list(self.pick(_LARGE + _LARGE_AND_ODD * is_ascend))
+        elif self.is_plain and self.chance(45):
+            self.most_lanes = 640
+            self._sizes[self.pick((2, 2, 1))] = self.pick(_LONG + _LONG_AND_ODD * is_ascend)
 
     def pick(self, options: Sequence[Option]) -> Option:
         return options[self.below(len(options))]
@@ -99,13 +112,13 @@ class Builder:
 
     def shape(self) -> Shape:
         rank = self.pick((1, 1, 1, 2, 2, 2, 0, 3))
-        shape = tuple(self._sizes[3 - rank :]) if self.has(f"rank {rank}") else (self.size(),)
-        return shape if math.prod(shape) <= MOST_LANES else tuple(min(size, 4) for size in shape)
+        shape = tuple(self._sizes[3 - rank :]) if self.is_plain or self.has(f"rank {rank}") else (self.size(),)
+        return shape if math.prod(shape) <= self.most_lanes else tuple(min(size, 4) for size in shape)
 
     def dtype(self, among: Sequence[str] = (*tree.INTEGERS, *tree.FLOATS)) -> str:
         usual = [each for each in ("int32", "float32") if each in among] or among
         other = self.pick(among)
-        return other if self.may(other, 50) else self.pick(usual)
+        return other if self.is_plain or self.may(other, 50) else self.pick(usual)
 
     def name(self, stem: str) -> str:
         self._names[stem] += 1
@@ -147,6 +160,12 @@ class Builder:
         self.nesting -= 1
         self.body, self.scope = outer, self.scope[:known]
 
+    @contextmanager
+    def plainly(self) -> Iterator[None]:
+        outer, self.is_plain = self.is_plain, True
+        yield
+        self.is_plain = outer
+
     def index(self, shape: Shape) -> Expr:
         """In 32 or 64 bits."""
         return self.draw("index", Type("int32", shape))
@@ -175,6 +194,7 @@ class Builder:
         if self.chance(30) and (known := self.known(sort, fits)):
             return known
         is_leaf = self.chance(self._leaf_percents[min(self._depth, len(self._leaf_percents) - 1)])
+        is_leaf |= self.is_plain and sort in ("index", "source")
         # A pointer's offsets are as deep as the pointer itself, or they would nearly always be plain.
         step = sort != "source" or not is_leaf
         outer, self._depth = self.sort, self._depth + step

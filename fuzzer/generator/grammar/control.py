@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 from fuzzer.generator.checking import checked
 from fuzzer.generator.forms import cast, offset, row_major, spread
-from fuzzer.generator.grammar import blocks, masks, values
+from fuzzer.generator.grammar import blocks, masks, products, values
 from fuzzer.generator.grammar.builder import Builder
 from fuzzer.generator.grammar.indices import narrow
 from fuzzer.generator.grammar.pointers import indexed, sink
-from fuzzer.generator.grammar.writes import emit, maybe_mask, observe, write
+from fuzzer.generator.grammar.writes import emit, matrix_product, maybe_mask, observe, store_product, write
 from fuzzer.generator.rules import make
 from fuzzer.generator.slicing import sliced
-from fuzzer.generator.tree import FLOATS, Assign, Body, Branch, Expr, Kernel, Loop, Return, Shape, Type, const
+from fuzzer.generator.tree import Assign, Body, Branch, Expr, Kernel, Loop, Return, Shape, Type, const
 
 _GRIDS = (*[(2,)] * 5, (3,), (3,), (1, 2), (1, 1, 2), (2, 2), (2, 3), (2, 1, 2), (2, 2, 2))
 _MOST_NESTING = 3
-_PRODUCT = (16, 16)
+_PRODUCTS_PERCENT = 30  # Of the kernels with plain addresses.
 _DATA = ("value", "product")
 _CARRIED_SORTS = ("value", "index", "index", "mask", "source", "source", "sink", "block", "written block")
 
@@ -29,15 +29,31 @@ class _Carried(NamedTuple):
 
 def kernel(b: Builder, statements: int) -> Kernel:
     """With at least so many outermost statements, before the unused are dropped."""
-    grid = b.pick(_GRIDS) if b.has("grids") else (1,)
+    grid = b.pick(_GRIDS[:1] if b.is_large else _GRIDS) if b.has("grids") else (1,)
     for axis, count in enumerate(grid):
         if count > 1:
             b.programs.append((b.bind("index", Expr("program_id", Type("int32"), (), (axis,))), count))
+    if b.is_plain and b.chance(_PRODUCTS_PERCENT):
+        _products(b)
     while len(b.body) < statements:
         if b.may("early returns", 12):
             b.body.append(_return(b))
         _step(b, [])
     return checked(sliced(Kernel(tuple(b.body), grid)))
+
+
+def _products(b: Builder) -> None:
+    """A `dot` on its own, or one that adds to its accumulator in a loop or a branch."""
+    if b.chance(45):
+        matrix_product(b, Type("float32"))
+    else:
+        carried = _accumulator(b)
+        b.pick((_loop, _loop, _loop, _branch))(b, [carried])
+        _use(b, carried, [])
+
+
+def _accumulator(b: Builder) -> _Carried:
+    return _Carried("product", b.bind("value", products.accumulator(b, products.product_type(b))))
 
 
 def _step(b: Builder, outer: list[_Carried]) -> None:
@@ -84,6 +100,8 @@ def _loop(b: Builder, carried: list[_Carried]) -> None:
     style = b.pick(("range", "range", "range", "while", "while", "tl.range", "unrolled", "tl.static_range"))
     if style == "while" and not b.is_ascend and _has_block(carried):
         style = "range"
+    if style == "tl.range" and b.is_ascend and b.chance(40):
+        style = "tl.parallel"
     start, end, step, most = _bounds(b, style)
     tile = next((each.node for each in carried if each.sort == "index" and each.node.shape), None)
     guard = None
@@ -101,7 +119,9 @@ def _loop(b: Builder, carried: list[_Carried]) -> None:
                 _use(b, each, carried)
         _step(b, carried)
         for each in carried:
-            if each not in early:
+            if each.sort == "product" and b.nesting < _MOST_NESTING and b.may("conditional dots", 50):
+                _branch(b, [each])
+            elif each not in early:
                 _update(b, each, afresh=b.may("resets", 20))
         _swap(b, carried)
     b.counters.pop()
@@ -124,17 +144,17 @@ def _bounds(b: Builder, style: str) -> tuple[Expr, Expr, Expr, int]:
             return const(0), b.bind("index", make("%", end, const(4, end.dtype))), const(1), 3
         case 4:
             return b.bind("index", make("%", narrow(b, ()), const(3))), b.number(2, 4), const(1), 4
-    return const(0), b.number(b.pick((0, 2, 2)), 3), const(1), 3
+    return const(0), b.number(b.pick((0, 0, 2) if b.is_plain else (0, 2, 2)), 3), const(1), 3
 
 
 def _carry(b: Builder) -> _Carried:
-    sort, dtype, shape = b.pick(_CARRIED_SORTS), b.dtype(), b.shape()
+    sort, dtype, shape = "value" if b.is_plain and b.chance(75) else b.pick(_CARRIED_SORTS), b.dtype(), b.shape()
     if sort.endswith("block") and shape:
         pointer, checked_axes = blocks.block(b, dtype, shape, holds="output" * (sort != "block"))
         return _Carried(sort, b.bind("block", pointer, is_shared=False), checked=checked_axes)
     dtype = "bool" if sort in ("source", "sink") and b.may("carried bools", 15) else dtype
     if sort == "value" and b.may("accumulated products", 15):
-        return _Carried("product", b.bind("value", spread(const(b.below(2), "float32"), _PRODUCT)))
+        return _accumulator(b)
     if sort == "index" and b.may("uniform starts", 20):
         return _Carried(sort, b.bind(sort, spread(b.index(()), shape)))
     if sort == "sink":
@@ -152,12 +172,14 @@ def _update(b: Builder, carried: _Carried, afresh: bool = False) -> None:
     step = b.index(shape) if sort in ("index", "source") and b.may("uneven steps", 25) else None
     match sort:
         case "product":
-            narrower = b.dtype(FLOATS)
-            new = make("dot", b.value(narrower, shape), b.value(narrower, shape), node)
+            start = make("*", node, const(2, dtype)) if b.may("rescaled accumulators", 25) else node
+            new = products.product(b, node.type, None if afresh and b.chance(50) else start)
         case "value" if afresh:
             new = b.value(dtype, shape)
         case "value" if b.may("running selections", 30):
             new = make("where", b.mask(shape), b.value(dtype, shape), node)
+        case "value" if b.may("running extremes", 20):
+            new = make(b.pick(("minimum", "maximum")), node, b.value(dtype, shape), attrs=(False,))
         case "value":
             new = make(b.pick(("+", "+", "-")), node, b.value(dtype, shape))
         case "index" if afresh:
@@ -195,6 +217,9 @@ def _use(b: Builder, carried: _Carried, others: list[_Carried]) -> None:
     match sort:
         case "sink":
             emit(b, make("store", node, b.value(node.dtype, shape), *maybe_mask(b, node.type)))
+            return
+        case "product":
+            store_product(b, node)
             return
         case "written block":
             emit(b, make("block_store", node, b.value(node.dtype, shape), attrs=(checked_axes,)))

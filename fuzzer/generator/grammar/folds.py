@@ -1,12 +1,12 @@
-"""Reductions, scans and `dot`."""
+"""Reductions, scans and histograms."""
 
 import math
 
 from fuzzer.generator import tree
 from fuzzer.generator.combiners import COMBINERS
-from fuzzer.generator.forms import cast, spread
-from fuzzer.generator.grammar.builder import MOST_LANES, Builder, production
-from fuzzer.generator.grammar.values import literal, unsigned
+from fuzzer.generator.forms import cast
+from fuzzer.generator.grammar.builder import Builder, production
+from fuzzer.generator.grammar.values import typed
 from fuzzer.generator.rules import make
 from fuzzer.generator.tree import FLOATS, Expr, Shape, Type, const
 
@@ -14,7 +14,7 @@ from fuzzer.generator.tree import FLOATS, Expr, Shape, Type, const
 def _longer(b: Builder, shape: Shape) -> tuple[Shape, int | None, bool] | None:
     """A shape that reduces to this one, along which axis, and whether the axis is kept."""
     size = b.size()
-    if math.prod(shape) * size > 2 * MOST_LANES:
+    if math.prod(shape) * size > 2 * b.most_lanes:
         return None
     if 1 in shape and b.chance(60):
         axis = shape.index(1)
@@ -39,7 +39,7 @@ def _reduction(b: Builder, type_: Type) -> Expr | None:
 def _unsigned_reduction(b: Builder, type_: Type) -> Expr | None:
     if not (folded := _longer(b, type_.shape)) or folded[1] is None:
         return None
-    how, values = b.pick(("max", "min", "sum", "argmax", "argmin")), unsigned(b, b.pick(tree.UNSIGNED), folded[0])
+    how, values = b.pick(("max", "min", "sum", "argmax", "argmin")), typed(b, b.pick(tree.UNSIGNED), folded[0])
     return cast(make("reduce", values, attrs=(how, *folded[1:], 0)), type_.dtype)
 
 
@@ -88,16 +88,15 @@ def _scan(b: Builder, type_: Type) -> Expr | None:
     return make("scan", b.value(*type_[:2]), attrs=(b.pick(("cumsum", "cumsum", "cumprod")), axis, is_reversed, 0))
 
 
-def product(b: Builder) -> Expr:
-    """A `dot`, of sizes that a GPU takes too."""
-    dtype = b.dtype(("int8", *FLOATS))
-    batch, depth = (2,) * b.may("batched dots", 15), 32 if dtype == "int8" else 16
-    rows, columns = (b.size(), b.size()) if b.is_ascend and b.chance(50) else (16, 16)
-    operands = [b.value(dtype, (*batch, rows, depth)), b.value(dtype, (*batch, depth, columns))]
-    if not batch and b.chance(30):
-        operands[1] = make("permute", b.value(dtype, (columns, depth)), attrs=((1, 0),))
-    result = make("dot", *operands)
-    if not b.chance(50):
-        return result
-    start = spread(literal(b, result.dtype), result.shape) if b.chance(30) else b.value(result.dtype, result.shape)
-    return make("dot", *operands, start) if b.chance(50) else make("+", result, start)
+@production("value", weight=2)
+def _histogram(b: Builder, type_: Type) -> Expr | None:
+    if len(type_.shape) != 1:
+        return None
+    values = b.value(b.dtype(tree.INDICES) if b.is_ascend else "int32", (b.size(),))
+    binned = make("&", values, const((1 << type_.lanes.bit_length() - 1) - 1, values.dtype))
+    return cast(make("histogram", binned, attrs=(type_.shape,)), type_.dtype)
+
+
+def fold(b: Builder, type_: Type) -> Expr | None:
+    """Any of them, whichever features are on."""
+    return b.pick((_reduction, _reduction, _arg_reduction, _unsigned_reduction, _scan))(b, type_)

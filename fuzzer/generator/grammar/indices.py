@@ -4,7 +4,7 @@ from functools import reduce
 
 from fuzzer.generator import tree
 from fuzzer.generator.forms import along, cast, offset, row_major, spread
-from fuzzer.generator.grammar.builder import MOST_LANES, Builder, leaf, production
+from fuzzer.generator.grammar.builder import Builder, leaf, production
 from fuzzer.generator.rules import make
 from fuzzer.generator.tree import Expr, Shape, Type, arange, const
 
@@ -154,6 +154,20 @@ def _unsigned_index(b: Builder, type_: Type) -> Expr:
     return cast(value, b.pick(tree.INDICES))
 
 
+@production("index", weight=2)
+def _promised(b: Builder, type_: Type) -> Expr:
+    """With a hint that is true."""
+    shape = type_.shape
+    if len(shape) == 1 and b.chance(50):
+        lanes = make("+", make("*", b.index(()), const(shape[0])), arange(shape[0]))
+        return make("multiple_of", lanes, attrs=(shape[0], True)) if shape[0].bit_count() == 1 else lanes
+    if shape or b.chance(40):
+        factor = b.pick((2, 4))
+        return make("multiple_of", make("*", b.index(shape), const(factor)), attrs=(factor, False))
+    value = b.bind("index", b.index(()))
+    return make("assume", value, make(*b.pick(((">=", value, const(0)), ("<", value, const(2**20))))))
+
+
 @production("index")
 def _far(b: Builder, type_: Type) -> Expr:
     """It passes 2**32 on its way."""
@@ -172,7 +186,7 @@ def _counted(b: Builder, type_: Type) -> Expr:
 @production("index", weight=2)
 def _reduced(b: Builder, type_: Type) -> Expr | None:
     shape, size = type_.shape, b.size()
-    if len(shape) == 3 or type_.lanes * size > MOST_LANES:
+    if len(shape) == 3 or type_.lanes * size > b.most_lanes:
         return None
     axis = b.below(len(shape) + 1)
     how = b.pick(("min", "max", "sum", "argmax"))

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from fuzzer.generator.forms import along, cast, spread
-from fuzzer.generator.grammar.builder import MOST_LANES, Builder, leaf, production
+from fuzzer.generator.grammar.builder import Builder, leaf, production
 from fuzzer.generator.grammar.indices import line, narrow
 from fuzzer.generator.rules import make
 from fuzzer.generator.tree import COMPARISONS, UNSIGNED, Expr, Type, const
@@ -84,7 +84,7 @@ def _periodic(b: Builder, type_: Type) -> Expr:
     return make(b.pick(("==", "!=")), make("%", lanes, const(b.pick((2, 3)), lanes.dtype)), const(0))
 
 
-@production("mask", weight=2)
+@production("mask")
 def _of_values(b: Builder, type_: Type) -> Expr:
     dtype = b.dtype()
     other = const(b.below(3), dtype) if b.chance(60) else b.value(dtype, b.part_of(type_.shape))
@@ -127,6 +127,6 @@ def _loaded_mask(b: Builder, type_: Type) -> Expr:
 @production("mask")
 def _any_or_all(b: Builder, type_: Type) -> Expr | None:
     shape, size = type_.shape, b.size()
-    if len(shape) == 3 or type_.lanes * size > MOST_LANES:
+    if len(shape) == 3 or type_.lanes * size > b.most_lanes:
         return None
     return make("reduce", b.mask((*shape, size)), attrs=(b.pick(("any", "all")), len(shape), False, 0))

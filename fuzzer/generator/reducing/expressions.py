@@ -65,6 +65,13 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
     match op:
         case "load" if attrs:
             yield make(op, *args)
+        case "saturate" | "cast_toward_zero":
+            yield cast(args[0], node.dtype)
+        case "descriptor":
+            rank = len(node.shape)
+            yield make(
+                "block", *args[:-rank], const(1), *args[-rank:], attrs=(node.shape, tuple(reversed(range(rank))))
+            )
         case "via_integer":
             yield make("offset", *args, attrs=("+",))
         case "const" if node.dtype != "bool":
@@ -72,6 +79,7 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
         case "arange" if attrs[0]:
             yield from (arange(node.shape[0], start) for start in (0, 1))
         case "atomic" | "cas":
+            yield make(op, *args, attrs=attrs[: op == "atomic"])
             yield make("store", args[0], *args[1 + (op == "cas") :])
             yield make("load", args[0])
             yield make("atomic", args[0], *args[1 + (op == "cas") :], attrs=("add",))

@@ -13,7 +13,18 @@ from fuzzer.generator.forms import cast
 from fuzzer.generator.traits import REARRANGEMENTS
 from fuzzer.generator.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
 
-_MOVE_LANES = (*REARRANGEMENTS, "cat", "dot", "gather", "insert_slice", "extract_slice")
+_MOVE_LANES = (
+    *REARRANGEMENTS,
+    "cat",
+    "dot",
+    "gather",
+    "insert_slice",
+    "extract_slice",
+    "histogram",
+    "topk",
+    "descriptor",
+)
+_LONG_SIZES = (3, 17, 32, 33, 64, 65, 256, 1024)  # Tried for a long axis, whose bug may need a partial block.
 
 
 def _mapped(case: KernelCase, change: Callable[[Expr], Expr]) -> KernelCase:
@@ -59,7 +70,7 @@ def _without_bool_memory(node: Expr, dtype: str) -> Expr:
 
 def smaller_tiles(case: KernelCase) -> Iterator[KernelCase]:
     for old in sorted({size for node in case.kernel.nodes() for size in node.shape}, reverse=True):
-        for new in (2, 4, 8, 16):
+        for new in (2, 4, 8, 16, *_LONG_SIZES * (old > 32)):
             if new < old or old == 1 or (old & old - 1 and new < 2 * old):
                 yield _mapped(case, partial(_with_size, old, new))
 

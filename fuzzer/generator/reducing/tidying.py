@@ -37,7 +37,7 @@ def outlined(case: KernelCase) -> KernelCase:
         def visit(node: Expr, is_root: bool = False) -> Expr:
             node = node._replace(args=tuple(map(visit, node.args)))
             is_long = sum(1 for _ in node.walk()) > _LONGEST_EXPRESSION or node.op in ("load", "block", "block_load")
-            if is_root or not (is_long or node.op == "arange"):
+            if is_root or node.op == "descriptor" or not (is_long or node.op == "arange"):
                 return node
             named = (ranges if node.op == "arange" else before).setdefault(node, Assign(f"t_{next(counter)}", node))
             return tree.variable(named.name, node.type)

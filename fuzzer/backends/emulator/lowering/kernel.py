@@ -9,7 +9,13 @@ from fuzzer.backends.emulator.native.assembly import Function, Module
 from fuzzer.errors import Unsupported
 
 # Hints to the later passes, and barriers between the units of one core, which here are one thread.
-_NO_EFFECT = ("annotation.mark", "gpu.barrier", "hivm.hir.sync_block_set", "hivm.hir.sync_block_wait")
+_NO_EFFECT = (
+    "annotation.mark",
+    "gpu.barrier",
+    "llvm.intr.assume",
+    "hivm.hir.sync_block_set",
+    "hivm.hir.sync_block_wait",
+)
 _HANDLERS: dict[str, Handler] = {
     **elementwise.HANDLERS,
     **externals.HANDLERS,
