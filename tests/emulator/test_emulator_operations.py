@@ -142,7 +142,6 @@ def along(out, source, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr, AXIS: 
 ALONG = {
     "sum": torch.sum,
     "argmax": torch.argmax,
-    "amax": torch.amax,
     "cumsum": torch.cumsum,
     "backwards": lambda x, axis: x.flip(axis).cumsum(axis).flip(axis),
     "cummax": lambda x, axis: x.cummax(axis).values,
@@ -158,6 +157,14 @@ def test_ops_along_an_axis(name, axis):
     x = noise(3, 7, 37, scale=4).round()
     expected = ALONG[name](x, axis).float()
     same(clean(lambda: launched(along, (1,), torch.zeros(expected.shape), x, *x.shape, axis, name)), expected)
+
+
+def test_a_reduction_that_the_front_end_leaves_unseeded_starts_from_poison():
+    def launcher():
+        return launched(along, (1,), torch.zeros(1), torch.tensor([1.0, 3.0]), 1, 1, 2, 2, "amax")
+
+    as_float = torch.tensor([0x7F7F7F7F], dtype=torch.int32).view(torch.float32).item()
+    assert [run(launcher, poison=byte).result.item() for byte in (0x7F, 0x00)] == [as_float, 3.0]
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -8,7 +8,7 @@ from fuzzer.backends.emulator.lowering import elementwise
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
 from fuzzer.backends.emulator.lowering.numbers import HALVES, constant
 from fuzzer.backends.emulator.lowering.values import Item, Lanes, Lazy, Reg, View, is_float, register_type
-from fuzzer.backends.emulator.mlir import Op, Type, Value
+from fuzzer.backends.emulator.mlir import Op, Type
 from fuzzer.backends.emulator.native.assembly import Word
 from fuzzer.backends.emulator.runtime import vectors
 from fuzzer.backends.emulator.runtime.records import LANES
@@ -45,8 +45,8 @@ def _reduce(frame: Frame, op: Op) -> list[Item]:
         raise Unsupported("the emulator reduces tensors only, along one axis")
     inputs, seeds = op.operands[:count], op.operands[count:]
     sources = [frame.values[each] for each in inputs]
-    # For a combiner with no known identity the front end passes an empty tensor, which the card does not read.
-    starts = [] if all(map(_is_empty, seeds)) else [frame.values[each] for each in seeds]
+    # For a combiner with no known identity the front end passes an empty tensor, which holds poison.
+    starts = [frame.values[each] for each in seeds]
     names = [each.name for each in op.body.ops[:-1]]
 
     def combine(elements: list[Reg], accumulators: list[Reg]) -> list[Reg]:
@@ -59,10 +59,6 @@ def _reduce(frame: Frame, op: Op) -> list[Item]:
     if len(names) == 1 or any(each.name in _ROUNDING for each in op.walk()):
         return _tree(frame, op, sources, starts, combine)
     return _sequence(frame, op, sources, starts, combine)
-
-
-def _is_empty(value: Value) -> bool:
-    return value.producer is not None and value.producer.name == "tensor.empty"
 
 
 def _tree(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
@@ -87,13 +83,13 @@ def _tree(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine
     firsts = [frame.densify(replace(each, sizes=(outer, inner), strides=(length * inner, 1))) for each in work]
     totals = [replace(frame.lazy(each), shape=shape) for each in firsts]
 
-    def seeded(number: int, seeds: list[Item]) -> Lazy:
+    def seeded(number: int) -> Lazy:
         kind, count = Type("tensor", totals[number].element, shape), len(totals)
         return elementwise.mapped(
-            frame, kind, [*totals, *seeds], lambda regs, _: combine(regs[:count], regs[count:])[number]
+            frame, kind, [*totals, *starts], lambda regs, _: combine(regs[:count], regs[count:])[number]
         )
 
-    return [seeded(number, starts) if starts else total for number, total in enumerate(totals)]
+    return [seeded(number) for number in range(len(totals))]
 
 
 def _sequence(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
@@ -110,11 +106,10 @@ def _sequence(frame: Frame, op: Op, sources: list[Item], starts: list[Item], com
             lanes = Lanes(code.add(first, code.multiply(position, inner)), False)
             return [frame.load(each, lanes) for each in inputs]
 
-        initial = [seed.compute(place) for seed in seeds] or elements(0)
-        skipped = 0 if seeds else 1
-        with code.loop(length - skipped) as step:
+        initial = [seed.compute(place) for seed in seeds]
+        with code.loop(length) as step:
             totals = [each._replace(text=step.carry(each.kind, each.text)) for each in initial]
-            for total, following in zip(totals, combine(elements(code.add(step.index, skipped)), totals), strict=True):
+            for total, following in zip(totals, combine(elements(step.index), totals), strict=True):
                 step.update(total.text, following.text)
         for result, total in zip(results, totals, strict=True):
             frame.store(result, place, total)
