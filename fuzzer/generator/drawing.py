@@ -11,7 +11,7 @@ from hypothesis import strategies
 from fuzzer.cases.episodes import episode
 from fuzzer.generator import grammar
 from fuzzer.generator.evaluation import FACTS, Evaluation, Inputs, evaluate
-from fuzzer.generator.find_traits import SITES, fact_traits, traits
+from fuzzer.generator.find_traits import SITES, fact_traits, operation_traits, traits
 from fuzzer.generator.grammar.builder import Builder
 from fuzzer.generator.inputs import PROFILES, draw_inputs
 from fuzzer.generator.rendering import line_count
@@ -65,10 +65,14 @@ def stream(rng: random.Random, is_ascend: bool) -> Iterator[Kernel]:
 
 def _steered(kernel: Kernel, avoided: Sequence[Traits]) -> Kernel:
     def is_clear(output: str) -> bool:
-        present = traits(sliced(kernel, [output]))
+        present = _static_traits(sliced(kernel, [output]))
         return not any(needs <= present for needs in avoided)
 
     return sliced(kernel, filter(is_clear, outputs(kernel))) if avoided else kernel
+
+
+def _static_traits(kernel: Kernel) -> Traits:
+    return traits(kernel) | operation_traits(kernel)
 
 
 def _valid_part(kernel: Kernel, inputs: Inputs) -> tuple[Kernel, Evaluation | None]:
@@ -89,7 +93,7 @@ def _with_inputs(kernel: Kernel, avoided: Sequence[Traits], rng: random.Random) 
     """Those of `avoided` that turn on the inputs are kept away by dropping inputs."""
     kernel, of_small = _valid_part(kernel, small := draw_inputs(kernel, "small", rng))
     parts = [sliced(kernel, [each]) for each in outputs(kernel)]
-    static = list(map(traits, parts))
+    static = list(map(_static_traits, parts))
     sites = [[node for node in part.nodes() if node.op in SITES] for part in parts]
     met, runs = static, []
     for profile in (None, *PROFILES):

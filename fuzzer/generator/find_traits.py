@@ -8,7 +8,7 @@ from fuzzer.generator import tree
 from fuzzer.generator.evaluation import EVERY_OTHER, Facts
 from fuzzer.generator.find_operations import words
 from fuzzer.generator.slicing import bases, definitions
-from fuzzer.generator.traits import REARRANGEMENTS, SPREADS, Traits, detail, of_op, of_type
+from fuzzer.generator.traits import REARRANGEMENTS, SPREADS, Traits, detail, of_op, of_type, operation
 from fuzzer.generator.tree import Assign, Body, Branch, Expr, Kernel, Loop, Return, Statement, const
 
 _LANEWISE = ("//", "%", "&", "|", "^", "<<", ">>", "~", "neg", "abs", "minimum", "maximum", "cdiv", "where", "choose")
@@ -33,6 +33,17 @@ def traits(kernel: Kernel, facts: Facts | None = None) -> Traits:
 def operations(kernel: Kernel) -> Traits:
     """Finer than `traits`, for the later passes: they rewrite each op for each kind of operand in its own way."""
     return frozenset(words(kernel))
+
+
+def operation_traits(kernel: Kernel) -> Traits:
+    """`operations` as traits: the op is the coarse one, and the type of its operands the detail."""
+    found: set[str] = set()
+    for word in operations(kernel):
+        op, _, types = word.partition(" of ")
+        is_typed = bool(types) and not types.startswith("a ")
+        name = operation("compare" if op in ("<", "<=", ">", ">=") else op)
+        found.update([name, detail(name, types)] if is_typed else [word])
+    return frozenset(found)
 
 
 def fact_traits(site: Expr, facts: Facts) -> list[str]:

@@ -23,6 +23,7 @@ INCIDENTAL = (COMMON - _SEPARABLE) | {
     *("masked load", "masked write", "mask: irregular", "mask: scalar", "address: irregular", "on scalars", "advance"),
     *("while", "nested loops", "reset in a loop", "pointer: two buffers", "block: base has an offset"),
     *("mask: used after a loop", "random numbers"),
+    *("op: cast", "op: compare", "op: +", "op: *", "op: -"),
 }
 
 _LABELS = {"odd size": "a size that is no power of two", "range start": "a range that does not start at 0"}
@@ -53,6 +54,11 @@ def label(trait: str) -> str:
 
 def detail(trait: str, place: str) -> str:
     return f"{trait} (in {place})"
+
+
+def operation(name: str) -> str:
+    """Only a failure at the last stage has these among its needs."""
+    return f"op: {name}"
 
 
 def mark(evidence: str) -> str:

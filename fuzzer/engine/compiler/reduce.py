@@ -19,7 +19,7 @@ from fuzzer.engine.pool.group import FRONT_END_SECONDS, WorkerGroup, compile_lim
 from fuzzer.engine.pool.process import Died
 from fuzzer.faults import LAST_STAGE, Blame, CompileFailure, Fault, Kind
 from fuzzer.generator.case import KernelCase
-from fuzzer.generator.find_traits import traits
+from fuzzer.generator.find_traits import operation_traits, traits
 from fuzzer.generator.reducing.reducer import MOST_TRIES, Candidate, Reducer, evaluated, if_valid, tidied
 from fuzzer.generator.slicing import outputs, sliced
 from fuzzer.generator.target_file import case_of, target_source
@@ -227,7 +227,8 @@ class Reduction:
         return candidate.traits | self._further(candidate.case.kernel)
 
     def _further(self, kernel: Kernel) -> Traits:
-        return self.failure.marks | frozenset([Mark.SHOWN] * self.must_show)
+        operations = operation_traits(kernel) if self.failure.fault.is_at_last_stage else frozenset()
+        return self.failure.marks | operations | frozenset([Mark.SHOWN] * self.must_show)
 
     def _same_in(self, outcome: Outcome) -> KernelFailure | None:
         failure = failure_in(outcome)
