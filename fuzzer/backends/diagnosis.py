@@ -90,7 +90,15 @@ def _later_stage_fault(error: BaseException, stage: FrameType | None) -> Fault:
     kernel = _launched_kernel(error)
     if kernel and fault.kind is Kind.LIMIT:
         fault = replace(fault, signature=f"{kernel.__name__}: {fault.signature}")
-    return replace(fault, site=_kernel_site(kernel, 1) if kernel else None, artifacts=fault.artifacts | _kept_ir(stage))
+    texts = _kept_ir(stage) if stage else _launched_ir(error)
+    return replace(fault, site=_kernel_site(kernel, 1) if kernel else None, artifacts=fault.artifacts | texts)
+
+
+def _launched_ir(error: BaseException) -> dict[str, str]:
+    """The emulator raises a refusal of the later passes at the launch, when the compile is over."""
+    stages = (getattr(frame.f_locals.get("kernel"), "asm", None) for frame, _ in reversed(_frames(error)))
+    texts = next((each for each in stages if isinstance(each, dict)), {})
+    return {name: texts[name] for name in ("ttir", "ttadapter") if name in texts}
 
 
 def _kept_ir(stage: FrameType | None) -> dict[str, str]:

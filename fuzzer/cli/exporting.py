@@ -1,8 +1,8 @@
 """The command that writes a finding out for somebody else: `export`."""
 
 from contextlib import closing
-from enum import StrEnum
 from dataclasses import replace
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -32,7 +32,9 @@ def export(
     corpus: CorpusFile = DEFAULT_PATH,
     form: Annotated[
         Format | None,
-        typer.Option("--format", case_sensitive=False, help="If not given: markdown for .md, lit for .mlir, else python."),
+        typer.Option(
+            "--format", case_sensitive=False, help="If not given: markdown for .md, lit for .mlir, else python."
+        ),
     ] = None,
     current: Annotated[bool, typer.Option("--current", help="Take today's code, not the code that failed.")] = False,
 ) -> None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status
-from fuzzer.faults import Kind
+from fuzzer.faults import Blame, Kind
 from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports import notes, values
 from fuzzer.reports.inert import markdown_table
@@ -20,24 +20,26 @@ _INTRODUCTION = """\
 # Bugs in triton-ascend 3.2.0
 
 npufuzz found **{total} distinct bugs, {silent} of them silent**, in triton-ascend 3.2.0 (the *front end*) and in
-`bishengir-compile` (the *later passes*). A silent bug gives a wrong result or a bad access, and no error. {apart} more are
-listed apart and not counted.
+`bishengir-compile` (the *later passes*). A silent bug gives a wrong result or a bad access, and no error. {apart}
+more are listed apart and not counted.
 
 {counts}
 
 Of the {total}, the vendor's later source has: {fixes}.
 
-**None was observed on an Ascend card.** [The emulator](../docs/backends.md) ran the compiler's output on a CPU. For a wrong
-result or bad access, Triton's interpreter ran the same inputs with no such failure, unless the entry says otherwise. "A GPU"
-is an NVIDIA H100 or H200 with Triton 3.6.0. Each workaround was run on the emulator. The causes, lines, grouping and
-statements about later source are model-labelled. They come from reading: no later branch was built.
+**None was observed on an Ascend card.** [The emulator](../docs/backends.md) ran the compiler's output on a CPU. For a
+wrong result or bad access, Triton's interpreter ran the same inputs with no such failure, unless the entry says
+otherwise. "A GPU" is an NVIDIA H100 or H200 with Triton 3.6.0. A failed compile needs no emulator. Each workaround
+was run on the emulator. The causes, lines, grouping and statements about later source are model-labelled. They come
+from reading: no later branch was built.
 
-- **Severity** is *high* for a wrong result, a bad write or a missing flag, *medium* for a bad read or a hang, and *low* for
-  a failed compile.
-- **CANN** lists the releases whose later passes show the bug, by execution: 8.5, 9.0 and 9.1 are ascendnpu-ir 1.0.0, 1.1.0
-  and 1.2.0. The vendor pairs only 8.5 with this front end.
+- **Severity** is *high* for a wrong result, a bad write or a missing flag, *medium* for a bad read or a hang, and
+  *low* for a failed compile.
+- **CANN** lists the releases whose later passes show the bug, by execution: 8.5, 9.0 and 9.1 are ascendnpu-ir 1.0.0,
+  1.1.0 and 1.2.0. The vendor pairs only 8.5 with this front end.
 - **Source** is at the tag v3.2.0 of triton-ascend, or for `bishengir/` at the tag v1.2.0 of AscendNPU-IR.
-- **Later source** is triton-ascend's `main` at eeb030e7b, or AscendNPU-IR's `master` at 52f96a130.
+- **Later source** is triton-ascend's `main` at eeb030e7b, or AscendNPU-IR's `master` at 52f96a130. *Not fixed* means
+  that the faulty code is still there. A newer pass may keep some kernels away from it.
 
 ```
 npufuzz replay --shipped                  # which of them remain, with the toolchain here
@@ -114,7 +116,7 @@ def distinct(known: Sequence[tuple[Finding, Reproducer]]) -> list[Bug]:
     found = [
         Bug(each, stored, notes.parse(each), [other for other in originals if other != each.id == root(other)])
         for each, stored in known
-        if each.status is Status.CONFIRMED and not originals[each.id]
+        if each.status is Status.CONFIRMED and not _is_doubtful(each) and not originals[each.id]
     ]
     return sorted(found, key=lambda bug: (list(Severity).index(bug.severity), bug.note.title))
 
@@ -147,10 +149,16 @@ def report(known: Sequence[tuple[Finding, Reproducer]]) -> str:
                 f"## {group}",
                 _table(("Finding", "Severity", "CANN", "Later source", "Bug"), map(_row, members)),
             ]
-    refusals = [(f"`{each.id}`", " ".join(each.note.split())) for each, _ in known if each.status is Status.WONTFIX]
+    refusals = [(f"`{each.id}`", " ".join(each.note.split())) for each, _ in known if _is_doubtful(each)]
     blocks += ["## Not counted: refusals that may be meant", _table(("Finding", "Refusal"), refusals), "## The entries"]
     blocks += [block for members in groups.values() for bug in members for block in _entry(bug)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _is_doubtful(finding: Finding) -> bool:
+    """A cross-check cannot blame what upstream Triton shares, so there the note's class stands in for the blame."""
+    is_explained = finding.blame is Blame.COMPILER or f"\n{Label.CLASS}: " in finding.note
+    return finding.status is Status.WONTFIX or (finding.status is Status.CONFIRMED and not is_explained)
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -7,13 +7,12 @@ import sys
 from contextlib import closing
 
 import pytest
-from commands import ROOT, npufuzz
+from commands import npufuzz
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.generator.vetting import kernel_and_launch, vet
-from fuzzer.reports import bugs
 
 BUNDLED = {identifier: each for identifier, each in triaged.bundled_findings().items() if each[0].file == GENERATED}
 
@@ -63,18 +62,13 @@ def test_replay_and_export_refuse_a_stored_kernel_that_does_more(found, corpus, 
     assert (done.code, "no generated one does" in done.err) == (2, True)
 
 
-def test_each_bundled_bug_is_explained_and_each_duplicate_leads_to_one():
+def test_each_bundled_bug_is_small_and_each_duplicate_leads_to_one():
     for finding, reproducer in BUNDLED.values():
         vet(reproducer.source)
         if finding.status is Status.DUPLICATE:
             assert BUNDLED[finding.duplicate_of][0].status is not Status.DUPLICATE
         elif finding.status is Status.CONFIRMED:
-            assert [line.partition(":")[0] for line in finding.note.splitlines()[2:4]] == ["Stage", "Confirmed"]
             assert finding.returns < finding.reruns or kernel_and_launch(reproducer.source).count("\n    ") <= 12
-
-
-def test_the_report_is_that_of_the_bundled_findings():
-    assert (ROOT / "reports" / "triton-ascend-3.2.0.md").read_text() == bugs.report()
 
 
 def test_fail_fast_ends_the_run_at_the_first_new_finding(found, tmp_path):

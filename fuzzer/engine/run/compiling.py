@@ -37,7 +37,7 @@ def compiled_again(
                 raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
             runner = Runner(group, Address(file.path, finding.target))
             outcome = runner.run(reproducer.case, wait=True, artifacts=True)
-            texts = {name: text for each in (outcome, *outcome.faults) for name, text in each.artifacts.items()}
+            texts = outcome.artifacts | {name: text for each in outcome.faults for name, text in each.artifacts.items()}
             is_kept = Artifact.BEFORE_PASS in fault.artifacts
             guilty = None if is_kept else guilty_pass(runner, reproducer.case, fault, finding.stage)
         finally:

@@ -45,7 +45,7 @@ _FUNCTION = re.compile(r"(?:tt|func)\.func (?:public )?(@\w+)")
 _DIRECTIVE = re.compile(r"\b(RUN|CHECK[\w-]*|WRONG[\w-]*|XFAIL|REQUIRES|UNSUPPORTED|DEFINE|REDEFINE|END)(?=[:.{])")
 _WHY_WRONG = (
     "The WRONG lines are today's output, which has the bug. The last RUN line fails while all of them match.",
-    "Any change to that output makes it pass. After a fix, turn the right output into CHECK lines.",
+    "Any change to that output makes it pass. After a fix, put checks of the right output in their place.",
 )
 
 
@@ -77,7 +77,9 @@ class _Command:
 
 def check_is_possible(finding: Finding) -> None:
     if finding.blame is not Blame.COMPILER or not registry.find(finding.backend).is_ascend:
-        raise _impossible(finding, f"it is not a bug of the Ascend compiler (blame: {finding.blame}, on {finding.backend})")
+        raise _impossible(
+            finding, f"it is not a bug of the Ascend compiler (blame: {finding.blame}, on {finding.backend})"
+        )
     original, _ = triaged.bundled_findings().get(notes.original_of(finding) or "", (finding, None))
     if re.search(rf"^{notes.Label.SOURCE}: `\S+\.py:", original.note, re.M):
         raise _impossible(finding, "its bug is in Triton's Python layer, before there is any IR")
@@ -101,10 +103,14 @@ def build(finding: Finding, reproducer: Reproducer, texts: Mapping[str, str], no
     label = [f"CHECK-LABEL: func.func {name}" for name in _FUNCTION.findall(command.module)[:1]]
     runs, checks, remarks = [f"{command} | FileCheck %s"], label, []
     if is_whole:
-        runs, checks, remarks = [f"{command} -o %t"], [], ["No single pass shows it, so this runs the whole compiler."]
+        runs, checks, remarks = (
+            [f"{command} -o %t"],
+            [],
+            ["No single pass shows it, so this needs all of CANN's compiler."],
+        )
     elif is_refusal and None not in outputs:
-        if re.search(r'^\s*(%\S+ = )?"?tt\.', outputs[0] or "", re.M):
-            checks = [*label, 'CHECK-NOT: {{(= |  )"?tt\\.[a-z_]+}}']
+        if left := re.search(r'^\s*(?:%\S+ = )?"?(tt\.\w+)', outputs[0] or "", re.M):
+            checks = [*label, f"CHECK-NOT: {left[1]}"]
         else:
             remarks = ["The tool did not fail when this was written, so a pass proves little."]
     elif not is_refusal:
@@ -112,7 +118,10 @@ def build(finding: Finding, reproducer: Reproducer, texts: Mapping[str, str], no
             raise _impossible(finding, f"{command.program.name} refuses its IR")
         runs = [f"{command} > %t", "FileCheck %s < %t", "not FileCheck --check-prefix=WRONG %s < %t"]
         checks = [*label, *_matching(outputs[0])]
-        remarks = [*_WHY_WRONG, *["The output differs from run to run, so a pass proves little."] * (len({*outputs}) > 1)]
+        remarks = [
+            *_WHY_WRONG,
+            *["The output differs from run to run, so a pass proves little."] * (len({*outputs}) > 1),
+        ]
     for remark in remarks:
         note(remark)
     about = [f"{name}: {text}" for name, text in explanation.facts(finding, reproducer).items() if name != "Note"]
@@ -185,7 +194,9 @@ def _matching(output: str) -> Iterator[str]:
     for line in lines:
         if _FUNCTION.search(line):  # Its attributes are no part of a bug.
             names.clear()
-            yield "WRONG: func.func " + "{{.*}}".join(_VALUE.sub(pattern, each) for each in re.findall(r"[@%]\w+", line))
+            yield "WRONG: func.func " + "{{.*}}".join(
+                _VALUE.sub(pattern, each) for each in re.findall(r"[@%]\w+", line)
+            )
         elif line and not line.startswith("//"):
             literal = re.sub(r"\[\[|\{\{", lambda pair: "{{" + re.escape(pair[0]) + "}}", line)
             yield f"WRONG{'-NEXT' * follows}: {_VALUE.sub(pattern, literal)}"

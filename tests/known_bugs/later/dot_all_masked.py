@@ -10,6 +10,7 @@ Source: found here
 import torch
 import triton
 import triton.language as tl
+
 from fuzzer import Int, Tensor, target
 
 KIND = "mismatch"

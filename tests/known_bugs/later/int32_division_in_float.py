@@ -9,6 +9,7 @@ Source: found here
 import torch
 import triton
 import triton.language as tl
+
 from fuzzer import Tensor, target
 
 KIND = "mismatch"

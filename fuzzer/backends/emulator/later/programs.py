@@ -137,7 +137,9 @@ class Programs:
 
     def _dumps(self, source: Source, *how: str) -> tuple[int, list[Dump]]:
         """The exit status, and the dumps of the compiler's last attempt."""
-        program, flags = ("bishengir-compile", source.flags) if self._can_print else ("bishengir-opt", as_pipelines(source))
+        program, flags = (
+            ("bishengir-compile", source.flags) if self._can_print else ("bishengir-opt", as_pipelines(source))
+        )
         status, printed = self._run(program, source.text, [*flags, *how, "--mlir-print-ir-module-scope", *_GENERIC])
         dumps = [Dump(*each) for each in _DUMP.findall(printed)]
         return status, dumps[max((index for index, each in enumerate(dumps) if each == dumps[0]), default=0) :]
