@@ -90,5 +90,5 @@ def test_the_headline_counts_each_bug_once_and_leaves_the_classes_out():
         bug("d0", status=Status.WONTFIX),
     ]
     page = bugs.report(known)
-    assert "**2 distinct bugs, 1 of them silent**" in page and "1 more are" in page
+    assert "**2 distinct bugs, 1 of them silent**" in page and "1 more are" in " ".join(page.split())
     assert "Also seen as: `a1`, `a2`." in page
