@@ -163,7 +163,7 @@ def _workspace_bytes(functions: dict[str, Op]) -> int:
 
 def _is_synchronised(kernels: list[Op], ops: list[Op]) -> bool:
     """The pass that inserts flags ends each function with a barrier, but so may `tl.debug_barrier`."""
-    is_planned = any(op.name == "hivm.hir.pointer_cast" and address_space(op.result) in ON_CHIP for op in ops)
-    if not is_planned or not any(op.name == "hivm.hir.set_flag" for op in ops):
+    # The pass orders no buffer that lacks an address.
+    if any(op.name == "memref.alloc" for op in ops) or not any(op.name == "hivm.hir.set_flag" for op in ops):
         return False
     return all(any(op.name == "hivm.hir.pipe_barrier" for op in kernel.body.ops) for kernel in kernels)
