@@ -57,6 +57,10 @@ def _with_adjacent_columns(matrix: Any) -> Any:
     return matrix.laid_out(matrix.offset, matrix.shape, (*matrix.strides[:-1], 1)) if type(matrix) is Ref else matrix
 
 
+def _as_row(bias: Any, most: int) -> Any:
+    return bias.laid_out(bias.offset, (min(bias.count, most),), (1,)) if type(bias) is Ref else bias.ravel()[:most]
+
+
 def _is_bias(value: Value) -> bool:
     return any(user.name == "hivm.hir.mmadL1" and value in user.operands[segments(user)[-1]] for user in value.users)
 
@@ -122,7 +126,7 @@ class _Product:
         m = min(_size(c)[0], _size(a)[1 if self.turns_a else 0])
         n = min(n + -n % _FRACTAL, _size(c)[1], _size(b)[0 if self.turns_b else 1])
         a_size, b_size = (k, m) if self.turns_a else (m, k), (n, k) if self.turns_b else (k, n)
-        biases = tuple(each.laid_out(each.offset, (n,), (1,)) if _is_in_strips(each) else each for each in biases)
+        biases = tuple(_as_row(each, n) for each in biases)
         target = _part(c, m, n)
         if ordering:
             ordering.order(first + M, first + MTE1)
@@ -135,7 +139,9 @@ class _Product:
         core.chip.launch.work += 300 + m * k * n // 2000
         left, right = _read(core, op, a, *a_size), _read(core, op, b, *b_size)
         left, right = left.mT if self.turns_a else left, right.mT if self.turns_b else right
-        start = _read(core, op, c, m, n) if not clears else core.read(op, biases[0])[..., :n] if biases else 0
+        start = 0 if clears else _read(core, op, c, m, n)
+        if clears and biases:
+            start = np.pad(core.read(op, biases[0]), (0, n - biases[0].shape[0]))
         values = reductions.product(core.ask, left, right, start, self.element, self.is_hf32)
         if _is_in_strips(c):
             _write_strips(core, op, target, values)
