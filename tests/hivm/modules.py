@@ -115,3 +115,27 @@ MIXED_KERNEL = _over_tiles(
     """%next = linalg.matmul {input_precison = "ieee"} ins(%x, %y : tensor<16x16xf32>, tensor<16x16xf32>)
         outs(%total : tensor<16x16xf32>) -> tensor<16x16xf32>""",
 )
+
+_SQUARE, _ROW = "20x20xf32", "20xf32"
+# a @ a + a row, in a size that is no multiple of the cube's 16.
+BIASED_KERNEL = _linalg(
+    "biased",
+    "%a: memref<?xf32>, %row: memref<?xf32>, %out: memref<?xf32>",
+    f"""
+    %from = memref.reinterpret_cast %a to offset: [0], sizes: [20, 20], strides: [20, 1]
+        : memref<?xf32> to memref<{_SQUARE}>
+    %in = memref.alloc() : memref<{_SQUARE}>
+    memref.copy %from, %in : memref<{_SQUARE}> to memref<{_SQUARE}>
+    %x = bufferization.to_tensor %in restrict writable : memref<{_SQUARE}>
+    %row_at = memref.reinterpret_cast %row to offset: [0], sizes: [20], strides: [1] : memref<?xf32> to memref<{_ROW}>
+    %row_in = memref.alloc() : memref<{_ROW}>
+    memref.copy %row_at, %row_in : memref<{_ROW}> to memref<{_ROW}>
+    %bias = bufferization.to_tensor %row_in restrict writable : memref<{_ROW}>
+    %empty = tensor.empty() : tensor<{_SQUARE}>
+    %start = linalg.broadcast ins(%bias : tensor<{_ROW}>) outs(%empty : tensor<{_SQUARE}>) dimensions = [0]
+    %result = linalg.matmul {{input_precison = "ieee"}} ins(%x, %x : tensor<{_SQUARE}>, tensor<{_SQUARE}>)
+        outs(%start : tensor<{_SQUARE}>) -> tensor<{_SQUARE}>
+    %to = memref.reinterpret_cast %out to offset: [0], sizes: [20, 20], strides: [20, 1]
+        : memref<?xf32> to memref<{_SQUARE}>
+    bufferization.materialize_in_destination %result in writable %to : (tensor<{_SQUARE}>, memref<{_SQUARE}>) -> ()""",
+)

@@ -1,12 +1,11 @@
-"""What the real compiler makes of two kernels: right after every pass, and reported once a sync or buffer is spoilt."""
+"""Kernels through the real compiler: right after every pass, and reported once a sync or a buffer is spoilt."""
 
 import re
 
 import numpy as np
 import pytest
-from modules import MIXED_KERNEL, VECTOR_KERNEL, after_each_pass, last_stage, launch
+from modules import BIASED_KERNEL, MIXED_KERNEL, VECTOR_KERNEL, after_each_pass, last_stage, launch
 
-from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
 
 A, B = np.random.default_rng(0).integers(-4, 5, (2, 3, 16, 16)).astype(np.float32)
@@ -33,15 +32,18 @@ def without(module, *words):
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_is_right_after_every_pass(name, cann):
     linalg, expected = KERNELS[name]
-    dumps, refused = after_each_pass(linalg, cann), []
+    dumps = after_each_pass(linalg, cann)
+    assert len(dumps) > 15
     for pass_name, module in [*dumps, ("last", last_stage(linalg, cann))]:
-        try:
-            out, report = run(module)
-        except Unsupported:
-            refused.append(pass_name)
-        else:
-            assert (out == expected).all() and not report.faults and not report.advice, pass_name
-    assert len(dumps) > 15 and not refused
+        out, report = run(module)
+        assert (out == expected).all() and not report.faults and not report.advice, pass_name
+
+
+def test_a_bias_may_be_narrower_than_the_tile_of_the_product():
+    a = np.random.default_rng(0).integers(-4, 5, (20, 20)).astype(np.float32)
+    out = np.zeros_like(a)
+    assert not launch(last_stage(BIASED_KERNEL, "9.1"), a=a, row=a[3].copy(), out=out).faults
+    assert (out == a @ a + a[3]).all()
 
 
 @pytest.mark.parametrize(("source", "target"), [("MTE2", "V"), ("V", "MTE3"), ("V", "MTE2")])

@@ -1,0 +1,35 @@
+"""Accesses with no flag between them that are harmless, beside the same ones where they are not."""
+
+import numpy as np
+from modules import generic, launch
+
+STORE = """
+    hivm.hir.set_flag[<PIPE_V>, <PIPE_MTE3>, <EVENT_ID0>]
+    hivm.hir.wait_flag[<PIPE_V>, <PIPE_MTE3>, <EVENT_ID0>]
+    hivm.hir.store ins(%b : ub<8xi32>) outs(%x : gm<8xi32>)"""
+FILL = "hivm.hir.vbrc ins(%n : i32) outs(%a : ub<8xi32>)"
+DOUBLE = "hivm.hir.vadd ins(%a, %a : ub<8xi32>, ub<8xi32>) outs(%b : ub<8xi32>)"
+
+
+def signatures(*lines):
+    body = """
+        %zero = arith.constant 0 : index
+        %x = memref.reinterpret_cast %data to offset: [0], sizes: [8], strides: [1] : gm<?xi32> to gm<8xi32>
+        %a = hivm.hir.pointer_cast(%c0) : ub<8xi32>
+        %b = hivm.hir.pointer_cast(%c32) : ub<8xi32>
+        hivm.hir.set_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID0>]
+        hivm.hir.wait_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID0>]"""
+    module = generic("%data: gm<?xi32>, %n: i32", "\n".join([body, *lines, "hivm.hir.pipe_barrier[<PIPE_ALL>]"]))
+    return [fault.signature for fault in launch(module, data=np.zeros(8, np.int32), n=1).faults]
+
+
+def test_a_core_that_stores_nothing_may_load_what_it_likes():
+    load = "hivm.hir.load ins(%x : gm<8xi32>) outs(%a : ub<8xi32>)"
+    assert signatures(load, DOUBLE) == []
+    assert "kernel: no flag from MTE2 to V" in signatures(load, DOUBLE, STORE)
+
+
+def test_the_flags_inside_a_library_routine_count():
+    count = "hivm.hir.varange offset[%zero] strides[%zero] outs(%b : ub<8xi32>)"
+    assert signatures(FILL, count, DOUBLE, STORE) == []
+    assert signatures(FILL, DOUBLE, STORE) == ["kernel: no barrier on V"]
