@@ -100,6 +100,7 @@ def of_op(node: Expr, role: str) -> Iterator[str]:
         yield from ["axis of 1"] * (node.args[0].shape[axis or 0] == 1)
         yield "arg-reduction" if how.startswith("arg") or how.endswith("paired") else op
         yield from ["custom combiner"] * (how in COMBINERS) + ["two operands", "three operands"][: len(node.args) - 1]
+        yield from ["no tie-break"] * how.endswith("untied")
         yield from ["reversed scan"] * (op == "scan" and flag) + ["fold of bool"] * (node.args[0].dtype == "bool")
     elif op in ("rand", "randint"):
         yield from ("random numbers", "umulhi", "unsigned")  # Triton builds them on that product.

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from fuzzer.dtypes import DTYPES
 from fuzzer.generator.forms import offset
 from fuzzer.generator.grammar.builder import Builder, production
 from fuzzer.generator.grammar.indices import narrow, total
@@ -49,9 +48,9 @@ def block(b: Builder, dtype: str, shape: Shape, holds: str = "") -> Block:
 
 
 def descriptor(b: Builder, dtype: str, holds: str = "data") -> Block:
-    """Its rows start at multiples of 16 bytes."""
-    unit = 16 // DTYPES[dtype].itemsize
-    shape = (*(b.pick((1, 2, 4)) for _ in range(b.pick((0, 1, 1, 2)))), unit * b.pick((1, 2)))
+    """Its rows start at multiples of 16 bytes in any dtype, so that the reducer can change that."""
+    unit = 16
+    shape = (*(b.pick((1, 2, 4)) for _ in range(b.pick((0, 1, 1, 2)))), unit)
     is_inside, room = b.chance(65), [*[3] * len(shape[1:]), unit]
     sizes = [
         b.number(size + more if is_inside else max(1, size - 3), size + more)

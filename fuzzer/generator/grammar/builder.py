@@ -194,7 +194,7 @@ class Builder:
         if self.chance(30) and (known := self.known(sort, fits)):
             return known
         is_leaf = self.chance(self._leaf_percents[min(self._depth, len(self._leaf_percents) - 1)])
-        is_leaf |= self.is_plain and sort in ("index", "source")
+        is_leaf |= self.is_plain and (sort in ("index", "source") or (sort == "mask" and self.chance(50)))
         # A pointer's offsets are as deep as the pointer itself, or they would nearly always be plain.
         step = sort != "source" or not is_leaf
         outer, self._depth = self.sort, self._depth + step

@@ -105,6 +105,8 @@ def _simpler_ops(node: Expr) -> Iterator[Expr]:
             yield make(op, *args, attrs=(attrs[0], 1))
         case "dot":
             yield make(op, *args[:2])
+            for place, each in enumerate(args[:2]):  # One that is never reached has no value to be replaced by.
+                yield make(op, *args[:place], spread(const(1, each.dtype), each.shape), *args[place + 1 :])
     if len(args) == 2 and op not in ("+", *WRITES) and node.type.kind == "value" and node.dtype != "bool":
         yield make("+", *args)
 

@@ -10,20 +10,11 @@ import numpy as np
 
 from fuzzer.generator.case import KernelCase
 from fuzzer.generator.forms import cast
+from fuzzer.generator.rules import need
 from fuzzer.generator.traits import REARRANGEMENTS
 from fuzzer.generator.tree import FLOATS, SHAPED, Expr, Invalid, Shape, Type, const, substituted
 
-_MOVE_LANES = (
-    *REARRANGEMENTS,
-    "cat",
-    "dot",
-    "gather",
-    "insert_slice",
-    "extract_slice",
-    "histogram",
-    "topk",
-    "descriptor",
-)
+_MOVE_LANES = (*REARRANGEMENTS, "cat", "dot", "gather", "insert_slice", "extract_slice", "histogram", "topk")
 _LONG_SIZES = (3, 17, 32, 33, 64, 65, 256, 1024)  # Tried for a long axis, whose bug may need a partial block.
 
 
@@ -129,6 +120,10 @@ def _first_lanes(node: Expr, axis: int) -> Expr:
         inner = _first_lanes(args[0], sum(attrs[0][:axis])) if attrs[0][axis] else args[0]
         kept = _without(attrs[0], axis)
         return node._replace(args=(inner,), attrs=(kept,)) if any(kept) and not all(kept) else inner
+    if op == "descriptor":
+        need(axis < rank - 1)
+        dropped = (1 + axis, 1 + rank + axis, 2 * rank + axis)
+        args = tuple(each for place, each in enumerate(args) if place not in dropped)
     if op in ("block", "advance"):
         args = (args[0], *(each for place, each in enumerate(args[1:]) if place % rank != axis))
     args = tuple(_first_lanes(each, axis) for each in args)
