@@ -11,7 +11,7 @@ from fuzzer.backends.interface import Execution, Settings
 class EmulatorBackend(HostBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.driver = driver.install(settings.soc, settings.cann, settings.cache)
+        self.driver = driver.install(settings)
 
     def environment(self) -> dict[str, str]:
         return {

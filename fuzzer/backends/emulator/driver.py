@@ -18,25 +18,25 @@ from fuzzer.backends.emulator import compiler, handlers
 from fuzzer.backends.emulator.caches import Variants
 from fuzzer.backends.emulator.later.launching import LastLaunch
 from fuzzer.backends.emulator.later.limits import LimitChecker
-from fuzzer.backends.emulator.later.programs import Source
+from fuzzer.backends.emulator.later.programs import CPU_SECONDS, CPU_SECONDS_IF_GENERATED, Source
 from fuzzer.backends.emulator.later.variant import LaterVariant
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.host import Memory
-from fuzzer.backends.interface import LAUNCH_LOG_VARIABLE, Execution, LastStage
+from fuzzer.backends.interface import LAUNCH_LOG_VARIABLE, Execution, LastStage, Settings
 from fuzzer.backends.standin.driver import CardDriver
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault
 
 
 class Driver(CardDriver):
-    def __init__(self, soc: socs.Soc, cache: Path, cann: str) -> None:
+    def __init__(self, soc: socs.Soc, cache: Path, cann: str, cpu_seconds: int) -> None:
         super().__init__(soc)
         self.launcher_cls = functools.partial(_Launcher, self)
         # Our own library takes a second to build and is not under test, so even a cold worker takes the user's.
         self.machine = Machine(toolchain.compile_cache("emulator", soc.name) / f"runtime-{compiler.version()}.o")
         self.variants = Variants(cache)
         self.cann = cann
-        self._checkers = functools.cache(lambda pid, release: LimitChecker(soc.name, cache, release))
+        self._checkers = functools.cache(lambda pid, release: LimitChecker(soc.name, cache, release, cpu_seconds))
         self.limits(cann)
         # For a test suite: each launch runs again at the last stage, whose results it then gets.
         self.redoing: LastStage | None = None
@@ -148,12 +148,12 @@ def _refuse(reason: str, refusal: Fault | None) -> NoReturn:
 
 
 @functools.cache
-def install(soc: str, cann: str, cache_root: Path | None = None) -> Driver:
+def install(settings: Settings) -> Driver:
     """Makes every Triton kernel in this process run on the emulator."""
-    chip = socs.find(soc)
-    cache = toolchain.compile_cache("emulator", chip.name, root=cache_root)
+    chip = socs.find(settings.soc)
+    cache = toolchain.compile_cache("emulator", chip.name, root=settings.cache)
     os.environ["TRITON_CACHE_DIR"] = str(cache)
     compiler.install()
-    driver = Driver(chip, cache, cann)
+    driver = Driver(chip, cache, settings.cann, CPU_SECONDS_IF_GENERATED if settings.temporary_cache else CPU_SECONDS)
     triton.runtime.driver.set_active(driver)
     return driver

@@ -28,7 +28,8 @@ from fuzzer.generator.tree import Kernel
 from fuzzer.generator.vetting import TARGET, vet, written
 
 # Each step that keeps a compiler spinning costs the whole wait, so there is less of both.
-_SPINNING_SECONDS, _TRIES_IF_SPINNING = 1.5, 60
+_SPINNING_SECONDS = 1.5
+_FEWER_TRIES: dict[str, int] = {CompileFailure.NO_END: 60, CompileFailure.TOO_SLOW: 30}
 _RERUNS = 3
 _MORE_RERUNS = 8  # For a failure that has once not come back.
 _SLACKS = (0, 4, 32, 256)  # With room after each buffer, a wrong address shows as a wrong value.
@@ -147,7 +148,7 @@ class Reduction:
             return is_clear and self._adopts(candidate)
 
         def reduce() -> bool:
-            reducer = Reducer(self.best, fails, _TRIES_IF_SPINNING if self._spins else MOST_TRIES)
+            reducer = Reducer(self.best, fails, _FEWER_TRIES.get(self.failure.symptom, MOST_TRIES))
             return reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline)
 
         deadline, first = time.monotonic() + self.group.main.limits.shrink_seconds, (self.best, self.failure)

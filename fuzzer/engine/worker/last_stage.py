@@ -20,6 +20,7 @@ GUESSED = "the result rests on behaviour that the compiler's source does not set
 REFUSED = "the later passes refuse a kernel"
 _FILLS = (0x7F, 0xFB)  # As floats and as integers: huge, and hugely negative.
 _MOST_COMBINATIONS = 96
+_MOST_STEPS_IN_ALL = 2_000_000  # For one case, under all guesses and after all passes.
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 
 
@@ -27,6 +28,7 @@ class LastStageRun:
     def __init__(self, executor: Executor, target: Target, case: Case, asked: LastStage, pick_shift: int = 0) -> None:
         self._heartbeat, self._run = executor.heartbeat, partial(executor.run, target, case, pick_shift=pick_shift)
         self._asked = replace(asked, fill=_FILLS[case.seed % 2])
+        self._steps = 0
 
     def run(self, picture: bool = False, only: tuple[int, int] | None = None) -> tuple[Outcome, Execution]:
         """Keeps the faults that every combination of guesses gives, a wrong value only if it stays in its place."""
@@ -38,7 +40,7 @@ class LastStageRun:
             outcome.wrong = {name: np.intersect1d(at, other.wrong.get(name, ())) for name, at in outcome.wrong.items()}
             outcome.faults = [fault for fault in outcome.faults if _holds(fault, outcome, other)]
             if not outcome.faults:
-                return Outcome(skipped=GUESSED), execution
+                return Outcome(skipped=other.skipped or GUESSED), execution
         outcome.wrong = {}
         return outcome, execution
 
@@ -75,7 +77,10 @@ class LastStageRun:
         return any(fault.kind in kinds for fault in (*outcome.faults, *outcome.shadowed))
 
     def _once(self, asked: LastStage, picture: bool = False) -> tuple[Outcome, Execution]:
+        if self._steps > _MOST_STEPS_IN_ALL:
+            return Outcome(skipped="its reruns are too slow at the last stage", is_unsupported=True), Execution()
         outcome, execution = self._run(picture=picture, last_stage=asked)
+        self._steps += asked.most_steps if outcome.is_unsupported and "too slow" in outcome.skipped else execution.steps
         if any(check.result() for check in execution.deferred):
             return Outcome(skipped=REFUSED), execution
         outcome.faults, outcome.shadowed = list(map(_labelled, outcome.faults)), list(map(_labelled, outcome.shadowed))

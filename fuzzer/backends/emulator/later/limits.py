@@ -46,8 +46,8 @@ class OnDemand(Check):
 
 
 class LimitChecker:
-    def __init__(self, soc: str, cache_dir: Path, cann: str) -> None:
-        self.programs = Programs(toolchain.ensure_later_passes(cann, toolchain.to_stderr))
+    def __init__(self, soc: str, cache_dir: Path, cann: str, cpu_seconds: int = CPU_SECONDS) -> None:
+        self.programs = Programs(toolchain.ensure_later_passes(cann, toolchain.to_stderr), cpu_seconds)
         self.soc, self._cann = socs.find(soc), cann
         self._folder = Path(cache_dir) / f"later-{releases.RELEASES[cann]}"
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -114,7 +114,7 @@ class LimitChecker:
         answer.set_result(self._fault(source, output.refusal) if output.refusal else None)
 
     def _fault(self, source: Source, log: str) -> Fault:
-        fault = _slow_compile() if log == TOO_SLOW else compiler_fault(log)
+        fault = _slow_compile(self.programs.cpu_seconds) if log == TOO_SLOW else compiler_fault(log)
         # Earlier errors only say which pipeline failed.
         line = next((source.lines[int(n) - 1] for n in re.findall(r'mlir":(\d+):\d+\): error', log)[-1:]), "")
         if fault.kind is Kind.LIMIT:
@@ -135,11 +135,11 @@ def _unpack(packed: bytes) -> Output:
     return Output(*json.loads(zlib.decompress(packed)))
 
 
-def _slow_compile() -> Fault:
+def _slow_compile(seconds: int) -> Fault:
     return Fault(
         Kind.COMPILE_ERROR,
         CompileFailure.TOO_SLOW,
-        f"the compiler was still working after {CPU_SECONDS} s of CPU time",
+        f"the compiler was still working after {seconds} s of CPU time",
         blame=Blame.COMPILER,
         evidence="the vendor's later passes did not finish, and triton-ascend would wait for them without limit",
     )

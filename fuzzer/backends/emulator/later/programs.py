@@ -21,6 +21,7 @@ from fuzzer.backends.emulator.later.locations import split_locations
 
 # Ordinary kernels take under a second. It counts CPU time, so that a busy machine makes no finding.
 CPU_SECONDS = 60
+CPU_SECONDS_IF_GENERATED = 6  # Those kernels are short, and reducing one takes many compiles.
 # For a compiler that waits without working. That says nothing about the kernel, and it is asked again another time.
 WALL_SECONDS = 600
 TOO_SLOW = "too slow"
@@ -98,8 +99,8 @@ class Output(NamedTuple):
 
 
 class Programs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, cpu_seconds: int = CPU_SECONDS) -> None:
+        self._folder, self.cpu_seconds = folder, cpu_seconds
         # The `bishengir-compile` of 1.0.0, which has no sibling for newer chips, prints around only three passes.
         self._can_print = (folder / "bishengir-compile-a5").exists()
 
@@ -159,7 +160,7 @@ class Programs:
                 text=True,
                 errors="replace",
             )
-            _restrain(process.pid)
+            _restrain(process.pid, self.cpu_seconds)
             try:
                 printed = process.communicate(timeout=WALL_SECONDS)[0]
             except subprocess.TimeoutExpired:
@@ -181,7 +182,7 @@ def as_pipelines(source: Source) -> list[str]:
     ]
 
 
-def _restrain(pid: int) -> None:
+def _restrain(pid: int, cpu_seconds: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
-        resource.prlimit(pid, resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
+        resource.prlimit(pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds + 1))
