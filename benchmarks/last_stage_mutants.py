@@ -74,8 +74,8 @@ def measure(
     module: str, grid: tuple[int, int, int], arguments: Sequence[Any], counts: Counter[tuple[str, str]]
 ) -> None:
     from fuzzer.backends.emulator.faults import Pointer
-    from fuzzer.backends.hivm.memory import Extent
-    from fuzzer.backends.hivm.program import Conditions, Program
+    from fuzzer.backends.emulator.hivm.memory import Extent
+    from fuzzer.backends.emulator.hivm.program import Conditions, Program
 
     extents = [Extent.of(each.bounds.writable) for each in arguments if isinstance(each, Pointer)]
     before = [string_at(each.start, each.end - each.start) for each in extents]

@@ -6,8 +6,8 @@ import subprocess
 
 from fuzzer.backends import socs, toolchain
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm.program import Conditions, Program
 from fuzzer.backends.emulator.later.programs import Programs, Source
-from fuzzer.backends.hivm.program import Conditions, Program
 from fuzzer.backends.host import Bounds, View
 from fuzzer.faults import Site
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from modules import ELEMENTS, generic, launch
 
-from fuzzer.backends.hivm import affine, numbers
+from fuzzer.backends.emulator.hivm import affine, numbers
 from fuzzer.errors import Unsupported
 
 NAN = float("nan")

@@ -1,1 +1,1 @@
-"""The vendor's later passes: running them, and launching what they give on `fuzzer.backends.hivm`."""
+"""The vendor's later passes: running them, and launching what they give on `fuzzer.backends.emulator.hivm`."""

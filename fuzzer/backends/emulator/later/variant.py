@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm.program import Conditions, Program
 from fuzzer.backends.emulator.later.changes import changed_lines
 from fuzzer.backends.emulator.later.limits import LimitChecker, OnDemand
 from fuzzer.backends.emulator.later.locations import site_of
 from fuzzer.backends.emulator.later.programs import Dump, Programs, Source
-from fuzzer.backends.hivm.program import Conditions, Program
 from fuzzer.backends.interface import Check, Execution, GuiltyPass, LastStage
 from fuzzer.backends.socs import Soc
 from fuzzer.errors import Unsupported

@@ -102,8 +102,9 @@ def _rest_of_allocation(value):
 def set_device(index):
     queue.card = index
     from fuzzer.backends.emulator import driver
+    from fuzzer.backends.interface import Settings
 
-    emulator = driver.install("Ascend910B3")
+    emulator = driver.install(Settings("emulator"))
     emulated_launcher = emulator.launcher_cls
 
     def make_launcher(source, metadata):

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.backends.emulator.mlir import Block, Op
-from fuzzer.backends.hivm import affine, functions, numbers, reductions
-from fuzzer.backends.hivm.memory import Ref
-from fuzzer.backends.hivm.ops import moves, scalars, syncs, vector
-from fuzzer.backends.hivm.ops.handlers import (
+from fuzzer.backends.emulator.hivm import affine, functions, numbers, reductions
+from fuzzer.backends.emulator.hivm.memory import Ref
+from fuzzer.backends.emulator.hivm.ops import moves, scalars, syncs, vector
+from fuzzer.backends.emulator.hivm.ops.handlers import (
     Context,
     Run,
     as_results,
@@ -21,7 +20,8 @@ from fuzzer.backends.hivm.ops.handlers import (
     segments,
     short_name,
 )
-from fuzzer.backends.hivm.ordering import V
+from fuzzer.backends.emulator.hivm.ordering import V
+from fuzzer.backends.emulator.mlir import Block, Op
 from fuzzer.dtypes import Array
 
 _EXTERNAL = re.compile(r"__hmf_(powf|isinf|\w+?)(?:f|Dh)?")

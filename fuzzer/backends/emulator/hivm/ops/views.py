@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm.chip import ON_CHIP, UNPLACED, Core
+from fuzzer.backends.emulator.hivm.memory import MOST_ELEMENTS, Buffer, Ref, Space, dense, whole_blocks
+from fuzzer.backends.emulator.hivm.numbers import DType, scalar, wrapped
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles, merged, refusal, segments
 from fuzzer.backends.emulator.mlir import DYNAMIC, Op, Value
-from fuzzer.backends.hivm.chip import ON_CHIP, UNPLACED, Core
-from fuzzer.backends.hivm.memory import MOST_ELEMENTS, Buffer, Ref, Space, dense, whole_blocks
-from fuzzer.backends.hivm.numbers import DType, scalar, wrapped
-from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles, merged, refusal, segments
 
 Numbers = tuple[int, ...]
 

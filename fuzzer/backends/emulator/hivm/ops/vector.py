@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm import functions, numbers, reductions
-from fuzzer.backends.hivm.functions import Function
-from fuzzer.backends.hivm.memory import Ref
-from fuzzer.backends.hivm.ops.handlers import (
+from fuzzer.backends.emulator.hivm import functions, numbers, reductions
+from fuzzer.backends.emulator.hivm.functions import Function
+from fuzzer.backends.emulator.hivm.memory import Ref
+from fuzzer.backends.emulator.hivm.ops.handlers import (
     Context,
     Run,
     as_results,
@@ -22,8 +21,9 @@ from fuzzer.backends.hivm.ops.handlers import (
     segments,
     short_name,
 )
-from fuzzer.backends.hivm.ops.views import address_space
-from fuzzer.backends.hivm.ordering import MTE2, V
+from fuzzer.backends.emulator.hivm.ops.views import address_space
+from fuzzer.backends.emulator.hivm.ordering import MTE2, V
+from fuzzer.backends.emulator.mlir import Op
 from fuzzer.dtypes import Array
 
 _HIVM = "hivm.hir"

@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from fuzzer.backends.hivm.questions import UNDEFINED, Ask
+from fuzzer.backends.emulator.hivm.questions import UNDEFINED, Ask
 from fuzzer.dtypes import Array, is_float
 from fuzzer.errors import Unsupported
 

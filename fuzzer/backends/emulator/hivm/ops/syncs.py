@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm.chip import CUBE, SECOND_VECTOR, Core
+from fuzzer.backends.emulator.hivm.launch import Halted
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, handles, refusal, segments
+from fuzzer.backends.emulator.hivm.ordering import PIPES, S
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.chip import CUBE, SECOND_VECTOR, Core
-from fuzzer.backends.hivm.launch import Halted
-from fuzzer.backends.hivm.ops.handlers import Context, Run, handles, refusal, segments
-from fuzzer.backends.hivm.ordering import PIPES, S
 from fuzzer.backends.sites import assertion_fault
 
 _HIVM = "hivm.hir"

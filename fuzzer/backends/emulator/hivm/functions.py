@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.backends.hivm.numbers import to_float, unsigned
-from fuzzer.backends.hivm.questions import NAN_OPERAND, ROUNDING, UNDEFINED, Ask
+from fuzzer.backends.emulator.hivm.numbers import to_float, unsigned
+from fuzzer.backends.emulator.hivm.questions import NAN_OPERAND, ROUNDING, UNDEFINED, Ask
 from fuzzer.dtypes import Array, bits, is_float
 from fuzzer.errors import Unsupported
 

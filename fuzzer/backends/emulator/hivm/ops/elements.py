@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm.chip import Core
+from fuzzer.backends.emulator.hivm.memory import Ref
+from fuzzer.backends.emulator.hivm.numbers import DType, filled, scalar
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles
+from fuzzer.backends.emulator.hivm.ordering import READ, WRITE
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.chip import Core
-from fuzzer.backends.hivm.memory import Ref
-from fuzzer.backends.hivm.numbers import DType, filled, scalar
-from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles
-from fuzzer.backends.hivm.ordering import READ, WRITE
 from fuzzer.dtypes import is_float
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm import overlap
+from fuzzer.backends.emulator.hivm.launch import Launch
+from fuzzer.backends.emulator.hivm.memory import BLOCK, Buffer, Ref, Space
+from fuzzer.backends.emulator.hivm.ordering import ATOMIC, PIPES, READ, WRITE, Access, Clock, Ordering, S
+from fuzzer.backends.emulator.hivm.questions import Question
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm import overlap
-from fuzzer.backends.hivm.launch import Launch
-from fuzzer.backends.hivm.memory import BLOCK, Buffer, Ref, Space
-from fuzzer.backends.hivm.ordering import ATOMIC, PIPES, READ, WRITE, Access, Clock, Ordering, S
-from fuzzer.backends.hivm.questions import Question
 from fuzzer.backends.host import Bounds, View
 from fuzzer.backends.sites import CAST_POINTER
 from fuzzer.backends.socs import Soc

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from fuzzer.backends.emulator.hivm.chip import SECOND_VECTOR, Core
+from fuzzer.backends.emulator.hivm.ops import cube, elements, moves, scalars, structured, syncs, tensors, vector, views
+from fuzzer.backends.emulator.hivm.ops.handlers import FOLDED, HANDLERS, Run, refusal
 from fuzzer.backends.emulator.mlir import Block, Op, Value
-from fuzzer.backends.hivm.chip import SECOND_VECTOR, Core
-from fuzzer.backends.hivm.ops import cube, elements, moves, scalars, structured, syncs, tensors, vector, views
-from fuzzer.backends.hivm.ops.handlers import FOLDED, HANDLERS, Run, refusal
 from fuzzer.errors import Unsupported
 
 # Importing them fills the table of handlers.

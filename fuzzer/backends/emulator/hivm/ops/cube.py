@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm import reductions
+from fuzzer.backends.emulator.hivm.chip import Core
+from fuzzer.backends.emulator.hivm.memory import Ref
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles, is_set, refusal, segments
+from fuzzer.backends.emulator.hivm.ops.moves import clear_buffer
+from fuzzer.backends.emulator.hivm.ordering import FIX, MTE1, MTE2, M
 from fuzzer.backends.emulator.mlir import Op, Value
-from fuzzer.backends.hivm import reductions
-from fuzzer.backends.hivm.chip import Core
-from fuzzer.backends.hivm.memory import Ref
-from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles, is_set, refusal, segments
-from fuzzer.backends.hivm.ops.moves import clear_buffer
-from fuzzer.backends.hivm.ordering import FIX, MTE1, MTE2, M
 from fuzzer.dtypes import Array
 
 _FRACTAL = 16  # The cube works on squares of this many rows and columns.

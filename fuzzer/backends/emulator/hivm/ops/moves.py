@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm import functions
+from fuzzer.backends.emulator.hivm.chip import Core
+from fuzzer.backends.emulator.hivm.memory import BLOCK, Ref, bit_width
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles, is_set, refusal, segments
+from fuzzer.backends.emulator.hivm.ordering import ATOMIC, MTE2, MTE3, V
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm import functions
-from fuzzer.backends.hivm.chip import Core
-from fuzzer.backends.hivm.memory import BLOCK, Ref, bit_width
-from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles, is_set, refusal, segments
-from fuzzer.backends.hivm.ordering import ATOMIC, MTE2, MTE3, V
 from fuzzer.dtypes import bits
 
 _UNALIGNED_ROWS = (

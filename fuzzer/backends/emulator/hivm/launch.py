@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm.memory import Ref, Space
+from fuzzer.backends.emulator.hivm.ordering import PIPES, Access
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.memory import Ref, Space
-from fuzzer.backends.hivm.ordering import PIPES, Access
 from fuzzer.backends.sites import CAST_POINTER, access_fault, place
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind, Site

@@ -1,6 +1,6 @@
 """Finds on-chip buffers that share bytes while both are in use: one reads what it wrote, but another wrote since."""
 
-from fuzzer.backends.hivm.memory import Buffer, Ref
+from fuzzer.backends.emulator.hivm.memory import Buffer, Ref
 
 
 def _mask_in(buffer: Buffer, ref: Ref) -> int:

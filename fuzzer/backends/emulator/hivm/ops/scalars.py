@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm import affine, functions, numbers
+from fuzzer.backends.emulator.hivm.functions import Function
+from fuzzer.backends.emulator.hivm.numbers import DType, scalar, signed, unsigned, wrapped
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, as_results, dtype, handles, refusal, short_name
+from fuzzer.backends.emulator.hivm.questions import Ask
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm import affine, functions, numbers
-from fuzzer.backends.hivm.functions import Function
-from fuzzer.backends.hivm.numbers import DType, scalar, signed, unsigned, wrapped
-from fuzzer.backends.hivm.ops.handlers import Context, Run, as_results, dtype, handles, refusal, short_name
-from fuzzer.backends.hivm.questions import Ask
 from fuzzer.dtypes import Array, is_float
 
 # In the order of MLIR's enumerations.

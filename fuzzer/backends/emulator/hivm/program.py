@@ -10,14 +10,14 @@ import numpy as np
 
 from fuzzer.backends.emulator import mlir
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm.chip import CUBE, ON_CHIP, SECOND_VECTOR, VECTOR, chip_of
+from fuzzer.backends.emulator.hivm.launch import TOO_SLOW, WORK_PER_STEP, Conditions, Halted, Launch, Report
+from fuzzer.backends.emulator.hivm.memory import Buffer, Ref, Space
+from fuzzer.backends.emulator.hivm.numbers import scalar
+from fuzzer.backends.emulator.hivm.ops.handlers import dtype, refusal
+from fuzzer.backends.emulator.hivm.ops.views import address_space
+from fuzzer.backends.emulator.hivm.routine import Routine, Segment, is_for_sub_blocks
 from fuzzer.backends.emulator.mlir import Op, Value
-from fuzzer.backends.hivm.chip import CUBE, ON_CHIP, SECOND_VECTOR, VECTOR, chip_of
-from fuzzer.backends.hivm.launch import TOO_SLOW, WORK_PER_STEP, Conditions, Halted, Launch, Report
-from fuzzer.backends.hivm.memory import Buffer, Ref, Space
-from fuzzer.backends.hivm.numbers import scalar
-from fuzzer.backends.hivm.ops.handlers import dtype, refusal
-from fuzzer.backends.hivm.ops.views import address_space
-from fuzzer.backends.hivm.routine import Routine, Segment, is_for_sub_blocks
 from fuzzer.backends.socs import Soc
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind, Site

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzer.backends.emulator.faults import Pointer
+from fuzzer.backends.emulator.hivm.numbers import DType, filled, wrapped
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.numbers import DType, filled, wrapped
 from fuzzer.backends.host import View
 from fuzzer.dtypes import Array
 from fuzzer.errors import Unsupported

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from fuzzer.backends.emulator.hivm.chip import Core
+from fuzzer.backends.emulator.hivm.numbers import DType, dtype_of
 from fuzzer.backends.emulator.mlir import DYNAMIC, Block, Op, Value
-from fuzzer.backends.hivm.chip import Core
-from fuzzer.backends.hivm.numbers import DType, dtype_of
 from fuzzer.errors import Unsupported
 
 # Gives the op's result, or a sequence of them if it has several.

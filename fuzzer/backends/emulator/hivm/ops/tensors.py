@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.backends.emulator.hivm.memory import Ref
+from fuzzer.backends.emulator.hivm.numbers import filled
+from fuzzer.backends.emulator.hivm.ops import views
+from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles, merged, refusal, segments
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.memory import Ref
-from fuzzer.backends.hivm.numbers import filled
-from fuzzer.backends.hivm.ops import views
-from fuzzer.backends.hivm.ops.handlers import Context, Run, dtype, handles, merged, refusal, segments
 
 
 @handles("bufferization", "alloc_tensor")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.backends.hivm.numbers import DType
-from fuzzer.backends.hivm.questions import ACCUMULATION, NAN_ORDER, TIES, Ask
+from fuzzer.backends.emulator.hivm.numbers import DType
+from fuzzer.backends.emulator.hivm.questions import ACCUMULATION, NAN_ORDER, TIES, Ask
 from fuzzer.dtypes import Array, is_float
 from fuzzer.errors import Unsupported
 

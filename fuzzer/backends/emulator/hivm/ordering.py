@@ -8,8 +8,8 @@ scalar pipe, and the matrix pipe, whose routine has its own barrier.
 from collections import defaultdict, deque
 from typing import NamedTuple
 
+from fuzzer.backends.emulator.hivm.memory import Ref
 from fuzzer.backends.emulator.mlir import Op
-from fuzzer.backends.hivm.memory import Ref
 
 PIPES = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
 S, V, M, MTE1, MTE2, MTE3, FIX = range(len(PIPES))
