@@ -114,6 +114,13 @@ def test_the_answers_on_disk_are_bounded(checker, linalg, tmp_path, monkeypatch)
     assert len(answers(tmp_path)) == 2
 
 
+def test_a_compiler_that_uses_up_its_time_is_a_finding(checker, linalg, tmp_path):
+    (tmp_path / "bishengir-compile").write_text("#!/bin/sh\ntrap '' XCPU\nwhile :; do :; done\n")
+    (tmp_path / "bishengir-compile").chmod(0o755)
+    checker.programs = programs.Programs(tmp_path, cpu_seconds=1)
+    assert checker.check(linalg("add", 64), {}).result().signature == "compiler does not finish"
+
+
 def test_a_compiler_that_is_cut_short_makes_no_finding_and_is_not_remembered(checker, linalg, tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "WALL_SECONDS", 0)
     assert checker.check(linalg("add", FULL + 1), {}).result() is None

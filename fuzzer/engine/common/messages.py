@@ -20,6 +20,7 @@ Answer = TypeVar("Answer")
 VARIES = "varies"  # Among the details of a wrong result, if the launcher then gave another for the same case.
 LATER = "later"  # Among the details of a shadowed fault, if it is only that a further output is wrong too.
 PICK_SHIFT = "pick shift"  # Among a fault's details, as in `Execution`: another stage may refuse no config.
+BY_GUESS = "by guess"  # Among the details of a fault at the last stage, if it takes an unlikely answer to get it.
 FELL_BACK = "the launcher launched no Triton kernel, as when it falls back to torch"
 
 
@@ -256,7 +257,7 @@ class Run(Request[Outcome]):
     case: Case
     wait: bool = False  # For the background checks.
     last_stage: LastStage | None = None
-    # At the last stage a failure must hold under every guess. With this, a pass must instead.
+    # At the last stage a failure must hold under every guess. With this, a pass is tried under each instead.
     to_clear: bool = False
     name_pass: Symptom | None = None  # Asks which of the later passes brings this in.
     artifacts: bool = False

@@ -7,7 +7,7 @@ from fuzzer.backends.interface import GuiltyPass, LastStage
 from fuzzer.backends.releases import RELEASES
 from fuzzer.cases.case import Case
 from fuzzer.corpus.records import Finding, Reproducer
-from fuzzer.engine.common.messages import PICK_SHIFT, Outcome, Symptom
+from fuzzer.engine.common.messages import BY_GUESS, PICK_SHIFT, Outcome, Symptom
 from fuzzer.engine.investigation.reproduce import is_near_miss, resembles
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.errors import BackendUnavailable
@@ -32,7 +32,10 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
     if fault.is_at_last_stage or not (may_be and runner.group.main.settings.spec.samples_last_stage):
         return False
     outcome = runner.at(_TO_CLEAR).run(case, pick_shift=_shift(fault), to_clear=True)
-    faults = [*outcome.faults, *outcome.shadowed]
+    # A guess keeps it only by giving its very value. Another value would be another finding, made of that guess.
+    got = str(fault.details.get("got"))
+    faults = [each for each in outcome.faults if BY_GUESS not in each.details or str(each.details.get("got")) == got]
+    faults += outcome.shadowed
     if any(_stands_for(fault, other) for other in faults):
         return False
     minor = [each for each in faults if each.details.get("access") == "read" or each.kind is Kind.RACE]

@@ -11,7 +11,7 @@ import numpy as np
 from fuzzer.backends.interface import Execution, GuiltyPass, LastStage
 from fuzzer.cases.case import Case
 from fuzzer.engine.common.heartbeat import Phase
-from fuzzer.engine.common.messages import Outcome, Symptom
+from fuzzer.engine.common.messages import BY_GUESS, Outcome, Symptom
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.faults import LAST_STAGE, Artifact, Fault, Kind
 from fuzzer.targets.model import Target
@@ -45,11 +45,17 @@ class LastStageRun:
         return outcome, execution
 
     def clear(self) -> tuple[Outcome, Execution]:
-        """Passes only if it does under every combination of guesses, and whatever on-chip memory held."""
-        outcome, execution = self._once(self._asked)
-        refilled = (self._once(replace(self._asked, fill=fill))[0] for fill in _FILLS if fill != self._asked.fill)
-        others = itertools.chain([outcome], refilled, self._under_other_guesses(self._asked, execution))
-        return replace(next((each for each in others if each.skipped or _is_wrong(each)), outcome), wrong={}), execution
+        """Whatever on-chip memory held. If it passes, it has the faults that other guesses would give, marked so."""
+        for fill in _FILLS:
+            outcome, execution = self._once(replace(self._asked, fill=fill))
+            if outcome.skipped or _is_wrong(outcome):
+                return replace(outcome, wrong={}), execution
+        for other in self._under_other_guesses(self._asked, execution):
+            if other.skipped:
+                return other, execution
+            wrong = (fault for fault in (*other.faults, *other.shadowed) if fault.kind in _WRONG_KINDS)
+            outcome.faults += [replace(fault, details={**fault.details, BY_GUESS: True}) for fault in wrong]
+        return replace(outcome, wrong={}), execution
 
     def guilty_pass(self, symptom: Symptom, execution: Execution) -> GuiltyPass | None:
         """`execution` has shown the symptom. One kernel at a time runs as the later passes leave it."""

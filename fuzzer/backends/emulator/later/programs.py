@@ -161,12 +161,16 @@ class Programs:
                 errors="replace",
             )
             _restrain(process.pid, self.cpu_seconds)
+            before = os.times()
             try:
                 printed = process.communicate(timeout=WALL_SECONDS)[0]
             except subprocess.TimeoutExpired:
                 process.kill()
                 return process.wait(), ""
-        return process.returncode, printed
+        # The compiler catches SIGXCPU and goes on, so it is SIGKILL that ends it at its limit.
+        used = sum(os.times()[2:4]) - sum(before[2:4])
+        is_too_slow = process.returncode == -signal.SIGKILL and used > 0.9 * self.cpu_seconds
+        return -signal.SIGXCPU if is_too_slow else process.returncode, printed
 
 
 def as_pipelines(source: Source) -> list[str]:
@@ -185,4 +189,4 @@ def as_pipelines(source: Source) -> list[str]:
 def _restrain(pid: int, cpu_seconds: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
-        resource.prlimit(pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds + 1))
+        resource.prlimit(pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
