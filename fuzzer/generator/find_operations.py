@@ -22,7 +22,9 @@ def words(kernel: Kernel) -> Iterator[str]:
         if node.op == "dot":
             yield from _of_dot(node, defined)
         if node.op in tree.WRITES and any(each.op == "dot" for each in _behind(node.args[1], defined)):
-            yield from ["dot stored with a stride"] * _is_strided(node.args[0], defined)
+            yield from ["dot stored with a stride"] * (
+                node.args[1].shape[-1:] != (1,) and _is_strided(node.args[0], defined)
+            )
             yield from ["dot stored under a mask"] * _is_masked(node)
     yield from _of_control(kernel.body, set(), "")
 

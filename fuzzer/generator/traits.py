@@ -26,6 +26,9 @@ INCIDENTAL = (COMMON - _SEPARABLE) | {
     *("op: cast", "op: compare", "op: +", "op: *", "op: -"),
 }
 
+SHAPES = {"2-D", "3-D", "axis of 1", "odd size", "large tile", "two outputs"}
+WIDTHS = {"narrow integer", "int64", "float16", "bfloat16"}
+
 _LABELS = {"odd size": "a size that is no power of two", "range start": "a range that does not start at 0"}
 
 SPREADS = ("full", "expand", "broadcast")
@@ -59,6 +62,10 @@ def detail(trait: str, place: str) -> str:
 def operation(name: str) -> str:
     """Only a failure at the last stage has these among its needs."""
     return f"op: {name}"
+
+
+def is_operation(trait: str) -> bool:
+    return trait.startswith(operation(""))
 
 
 def mark(evidence: str) -> str:

@@ -7,7 +7,18 @@ from fuzzer.corpus.records import Finding
 from fuzzer.engine.common.kernel_symptoms import KernelSymptom, Mark, are_alike
 from fuzzer.faults import LAST_STAGE, CompileFailure, Kind
 from fuzzer.generator.evaluation import FACTS
-from fuzzer.generator.traits import COMMON, INCIDENTAL, Traits, coarse, details, marks
+from fuzzer.generator.traits import (
+    COMMON,
+    INCIDENTAL,
+    SHAPES,
+    WIDTHS,
+    Traits,
+    coarse,
+    details,
+    is_operation,
+    marks,
+    operation,
+)
 
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
@@ -43,6 +54,8 @@ class Cause(NamedTuple):
         alike = (ways,) if self.symptom.startswith(LAST_STAGE) else (ways, frozenset())
         if not self._may_show_as(reduced.symptom) or marks(self.needs) not in alike:
             return False
+        if ways and self.symptom.startswith(LAST_STAGE):
+            return self.is_telling and _is_one_rewrite(own, other)
         is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
         return own == other or (own <= other and self.is_telling and is_near)
 
@@ -61,6 +74,17 @@ class Cause(NamedTuple):
         stage = LAST_STAGE * symptom.startswith(LAST_STAGE)
         is_faint = self.symptom == stage + KernelSymptom.WRONG_RESULT and symptom.removeprefix(stage) in _ASTRAY
         return are_alike(symptom, self.symptom) or (is_faint and symptom != LAST_STAGE + Kind.RACE)
+
+
+def _is_one_rewrite(own: Traits, other: Traits) -> bool:
+    """Of two failures that one pass brings in. A rewrite is for an op, whatever its shapes and its integers' width."""
+    both, incidental = own & other, INCIDENTAL | SHAPES
+    if operation("dot") in both:
+        incidental |= {*WIDTHS, "float"}
+    elif any(map(is_operation, both - INCIDENTAL)):
+        incidental |= WIDTHS
+    # Without an op in common, what is incidental elsewhere is all that there is.
+    return own == other or (own ^ other <= incidental and (own <= other or bool(both - incidental)))
 
 
 def most_particular(causes: Iterable[Cause], symptom: str) -> Cause | None:

@@ -137,7 +137,8 @@ class KernelDeduplicator:
         if not (known or is_reduced):
             known = most_particular(causes.explaining_roughly(symptom, [reduced.needs]), symptom)
         if known and not reduction.is_flaky and (owner := causes.take_in(known, reduction)):
-            self._learn(reduced if failure.names_its_cause else known.as_met_in(reduced.needs), owner)
+            is_new_way = failure.names_its_cause or not coarse(known.needs) <= reduced.needs
+            self._learn(reduced if is_new_way else known.as_met_in(reduced.needs), owner)
             return owner
         return self._record(reduction, reduction.conclude(is_reduced), provisional)
 
