@@ -14,25 +14,14 @@ from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
 from fuzzer.backends.standin import allocator, generators
+from fuzzer.backends.views import View as View
+from fuzzer.backends.views import covering, is_backed
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.cases.storage import TORCH_DTYPES, image_of, to_numpy
 from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors
 from fuzzer.dtypes import DTYPES
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Kind
-
-
-class View(NamedTuple):
-    """A set of elements in memory. Strides count elements."""
-
-    address: int
-    itemsize: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-    @classmethod
-    def of(cls, tensor: torch.Tensor) -> "View":
-        return cls(tensor.data_ptr(), tensor.element_size(), tuple(tensor.shape), tensor.stride())
 
 
 class Bounds(NamedTuple):
@@ -52,7 +41,7 @@ class Memory:
     _inputs: dict[int, Bounds] = field(default_factory=dict)  # By the address of the storage.
 
     def add_input(self, name: str, tensor: torch.Tensor, read_only: bool) -> None:
-        if 0 not in (view := View.of(tensor)).shape:
+        if 0 not in (view := View.of(tensor)).shape and is_backed(tensor):
             self._inputs[tensor.untyped_storage().data_ptr()] = Bounds(view, view, name, read_only)
 
     @property
@@ -64,8 +53,7 @@ class Memory:
         """The bounds for `tensor`, one of a launch's tensor `arguments`.
 
         Through any view of a drawn input, a kernel may touch that input's elements and nothing between or beside them.
-        A launcher's own buffer may be read whole, but is written only within the view that was passed, unless the
-        launch was given several views of it.
+        A launcher's own buffer may be read whole, but is written only within the views of it that were passed.
         """
         storage = tensor.untyped_storage()
         address = storage.data_ptr()
@@ -75,8 +63,11 @@ class Memory:
         whole = View(address, view.itemsize, (storage.nbytes() // view.itemsize,), (1,))
         if tensor.numel() == whole.shape[0] and tensor.is_contiguous():
             return Bounds(whole, whole, None, False)
-        shared = any(other.untyped_storage().data_ptr() == address and View.of(other) != view for other in arguments)
-        return Bounds(whole, whole if shared else view, None, False)
+        passed = [tensor, *(other for other in arguments if other.untyped_storage().data_ptr() == address)]
+        if not all(map(is_backed, passed)):
+            return Bounds(whole, whole, None, False)
+        views = {View.of(each) for each in passed if each.numel()}
+        return Bounds(whole, covering(views) if views - {view} else view, None, False)
 
 
 def pointer(place: int, value: Any) -> tuple[int, torch.Tensor]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from fuzzer.backends import cache_keys, tuners
+from fuzzer.backends import cache_keys, tuners, validity
 from fuzzer.backends.interface import Call, Execution, LastStage, Launch, Settings
 from fuzzer.errors import BackendUnavailable, TargetError
 
@@ -84,6 +84,7 @@ def instrument() -> None:
     _hook_launches(triton.runtime.JITFunction, triton.compiler.CompiledKernel)
     require_attribute(triton.runtime.Autotuner, "_bench")
     tuners.install(triton.runtime)
+    validity.install()
     cache_keys.install(triton.compiler.ASTSource, triton.runtime.JITFunction)
 
 

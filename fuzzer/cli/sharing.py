@@ -72,11 +72,16 @@ def load(
 
 
 def write_all(store: Corpus, identifiers: Sequence[str], folder: Path) -> None:
+    """A duplicate covers nothing without its original, so that is written too, unless it is bundled."""
     from fuzzer.corpus import triaged
 
-    for identifier in identifiers:
-        path = triaged.write(folder, *store.look_up(identifier), store.triaged_at(identifier))
-        say(console(), f"Wrote {path}")
+    chosen = filter(None, map(store.finding, identifiers))
+    originals = [each.id for finding in chosen for each in store.originals(finding)]
+    for identifier in dict.fromkeys(
+        [*identifiers, *(each for each in originals if each not in triaged.bundled_findings())]
+    ):
+        path, is_written = store.save(identifier, folder)
+        say(console(), f"Wrote {path}" if is_written else f"Kept {path}, whose decision is later: `npufuzz load` it")
 
 
 def _json_files(paths: Sequence[Path]) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import json
 
 from fuzzer.corpus.database import Database, with_json
 from fuzzer.corpus.queries import AS_JSON, WORST_FIRST, Query, storable
-from fuzzer.corpus.records import Finding, Occasion, Reproducer, Status, source_hash
+from fuzzer.corpus.records import Finding, Occasion, Reproducer, source_hash
 from fuzzer.errors import CorpusError
 
 _MOST_NAMED = 8  # Of the findings that a prefix matches.
@@ -16,14 +16,6 @@ def where(db: Database, condition: str, *values: object) -> list[Finding]:
 
 def by_id(db: Database, identifier: str) -> Finding | None:
     return next(iter(where(db, "id = ?", identifier)), None)
-
-
-def is_thought_fixed(db: Database, finding: Finding) -> bool:
-    """Whether it is `fixed`, or a duplicate of one that is."""
-    seen = {finding.id}
-    while finding.duplicate_of and finding.duplicate_of not in seen and (original := by_id(db, finding.duplicate_of)):
-        seen.add((finding := original).id)
-    return finding.status is Status.FIXED
 
 
 def select(db: Database, query: Query, limit: int | None, offset: int) -> list[Finding]:

@@ -5,6 +5,7 @@ import re
 import secrets
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import reduce
 
 from fuzzer.corpus.database import Database, Row
 from fuzzer.corpus.records import Change, Finding, Occasion, Status
@@ -29,16 +30,21 @@ class Standing:
     duplicate_of: str | None = None
     since: str = ""
     decided: bool = False  # Whether a person has ever triaged it.
+    fixed: str = ""  # When it was last fixed, if it is `fixed` or `regressed`.
 
     def after(self, row: Row) -> "Standing":
         """A person's decision always applies. Another change overrides one only if it was made in knowledge of it."""
         status, note = Status(row["status"]), self.note if row["note"] is None else row["note"]
         is_first_stored = row["was"] is None and status is Status.NEW and self.since
-        if not row["decided"] and (is_first_stored or (self.decided and row["was"] != self.status)):
+        # A later hit from another corpus makes these two `regressed`, and leaves no row.
+        was_reopened = row["was"] == Status.REGRESSED and self.status in (Status.FIXED, Status.DUPLICATE)
+        is_informed = row["was"] == self.status or was_reopened
+        if not row["decided"] and (is_first_stored or (self.decided and not is_informed)):
             return self
         if row["duplicate_of"] == row["finding_id"]:  # The two have become one finding.
             return replace(self, note=note)
-        return Standing(status, note, row["duplicate_of"], row["at"], self.decided or bool(row["decided"]))
+        fixed = {Status.FIXED: row["at"], Status.REGRESSED: self.fixed or row["at"]}.get(status, "")
+        return Standing(status, note, row["duplicate_of"], row["at"], self.decided or bool(row["decided"]), fixed)
 
 
 def now() -> str:
@@ -53,6 +59,11 @@ def this_second() -> str:
     return to_the_second(now())
 
 
+def last_hit(db: Database, identifier: str) -> str:
+    """Empty for a finding that was only loaded."""
+    return str(next(iter(db.column("SELECT last_seen FROM findings WHERE id = ? AND hits", identifier)), ""))
+
+
 def append(db: Database, identifier: str, entry: Entry, occasion: Occasion, at: str | None = None) -> None:
     """Unless it is dated, it goes after all that is known, even what came from a machine whose clock is ahead."""
     (last,) = db.rows("SELECT max(at) AS at, max(step) AS step FROM history WHERE finding_id = ?", identifier)
@@ -61,7 +72,7 @@ def append(db: Database, identifier: str, entry: Entry, occasion: Occasion, at: 
     row = {
         "finding_id": identifier,
         "key": secrets.token_hex(8),
-        "at": at or max(now(), last["at"] or ""),
+        "at": at or max(now(), last["at"] or "", last_hit(db, identifier)),
         "step": (last["step"] or 0) + 1,
         "run_key": next(iter(run), None),
     }
@@ -74,20 +85,41 @@ def change(db: Database, identifier: str, entry: Entry, occasion: Occasion) -> N
     db.update("findings", identifier, {"status": entry.status, "duplicate_of": entry.duplicate_of, **noted})
 
 
-def adopt(db: Database, saved: Finding, triaged: str | None, occasion: Occasion) -> None:
+def adopt(db: Database, saved: Finding, triaged: str | None, fixed: str | None, occasion: Occasion) -> None:
     """The triage in a saved file counts from the time that it gives. Without one, it yields to any person's."""
+    if not _is_news(db, saved, triaged, fixed, occasion.by):
+        return
+    is_edited = any(row["at"] == triaged and row["status"] != saved.status for row in rows(db, saved.id))
+    entry = Entry(saved.status, saved.note, saved.duplicate_of, decided=bool(triaged))
+    append(db, saved.id, entry, occasion, triaged or fixed)
+    if is_edited and standing(db, saved.id).fixed == triaged and saved.status is Status.FIXED:
+        # The file's time is from before the edit, and the hits since then are no regression.
+        append(db, saved.id, Entry(Status.FIXED, was=Status.FIXED), occasion)
+    settle(db, saved.id)
+
+
+def yields_to(db: Database, saved: Finding, triaged: str | None, fixed: str | None) -> bool:
+    """Whether a saved file with a time would change the standing, if it were loaded."""
+    if not (at := triaged or fixed) or not _is_news(db, saved, triaged, fixed, "import"):
+        return False
+    entry = Entry(saved.status, saved.note, saved.duplicate_of, decided=bool(triaged))
+    offered = {"finding_id": saved.id, "at": at, **asdict(entry)}
+    together = sorted([*rows(db, saved.id), offered], key=lambda row: row["at"])
+    return reduce(Standing.after, together, Standing()) != standing(db, saved.id)
+
+
+def _is_news(db: Database, saved: Finding, triaged: str | None, fixed: str | None, by: str) -> bool:
     known, offered = rows(db, saved.id), (saved.status, saved.note, saved.duplicate_of)
+    at = triaged or fixed
     # The versions of this file that have been loaded, or the change from which it was saved.
-    alike = [row for row in known if (row["at"] == triaged if triaged else row["by"] == occasion.by)]
+    alike = [row for row in known if (row["at"] == at if at else row["by"] == by)]
     held = standing(db, saved.id)
     if alike and (alike[-1]["status"], alike[-1]["note"], alike[-1]["duplicate_of"]) == offered:
-        return
+        return False
     is_held = (held.status, held.note, held.duplicate_of) == offered
-    is_spent = (is_held and held.decided and held.since >= triaged) if triaged else (is_held or held.decided)
-    if known and is_spent:
-        return
-    append(db, saved.id, Entry(*offered, decided=bool(triaged)), occasion, triaged)
-    settle(db, saved.id)
+    is_held &= held.since >= (at or "")
+    is_spent = (is_held and held.decided) if triaged else (is_held or held.decided)
+    return not (known and is_spent)
 
 
 def rows(db: Database, identifier: str) -> list[Row]:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus import history, reproducers, runs, succession
+from fuzzer.corpus import history, regressions, reproducers, runs, succession
 from fuzzer.corpus.database import Database, Row, with_json
 from fuzzer.corpus.records import MOST_KEPT_CASES, Finding, Reproducer, fault_to_json
 from fuzzer.errors import CorpusError
@@ -49,10 +49,7 @@ class _Merge:
         for kept in self.theirs.rows("SELECT * FROM kept_cases"):
             self._unite_kept_cases(kept)
         runs.forget_old(self.ours)
-        # A circle that was broken before may since have opened, so all who were ever duplicates are settled again.
-        for identifier in self.ours.column("SELECT DISTINCT finding_id FROM history WHERE duplicate_of IS NOT NULL"):
-            history.settle(self.ours, identifier)
-        history.break_circles(self.ours)
+        regressions.reconcile(self.ours)
 
     def _unite_run(self, run: Row) -> int:
         """Returns its number here. Of two copies of one run, the later is the fuller."""
@@ -98,7 +95,8 @@ class _Merge:
         tally = {
             "hits": outside_runs + _hits_of_runs(self.ours, identifier),
             "first_seen": min(own["first_seen"], their["first_seen"]),
-            "last_seen": max(own["last_seen"], their["last_seen"]),
+            # Without hits, it is only the time of a load.
+            "last_seen": max((each["hits"] > 0, each["last_seen"]) for each in (own, their))[1],
         }
         self.ours.update("findings", identifier, tally)
 

@@ -1,13 +1,17 @@
-"""Takes findings in, with their reproducers and hits: from a run, or from saved files. All inside a transaction."""
+"""Takes findings in from a run or from saved files, and saves them. All inside a transaction."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
 
 from fuzzer.cases.encoding import fingerprint
-from fuzzer.corpus import findings, history, reproducers, triaged
+from fuzzer.corpus import findings, history, regressions, reproducers, triaged
 from fuzzer.corpus.database import Database
 from fuzzer.corpus.history import Entry
 from fuzzer.corpus.records import DECIDED, Finding, Occasion, Reproducer, Status
+from fuzzer.errors import CorpusError
 
 _KEPT_WITH_A_NEW_REPRODUCER = ("id", "status", "note", "duplicate_of", "hits")
 
@@ -32,11 +36,12 @@ def add_hits(db: Database, run: int, identifier: str, count: int, occasion: Occa
     if not (finding := findings.by_id(db, identifier)):
         return
     known, _ = triaged.bundled_findings().get(identifier, (None, None))
-    if findings.is_thought_fixed(db, finding):
+    if regressions.is_thought_fixed(db, finding):
         history.change(db, identifier, Entry(Status.REGRESSED, was=finding.status), occasion)
     elif finding.status is Status.NEW and known and not history.triaged_at(db, identifier):
         history.change(db, identifier, Entry(known.status, known.note, known.duplicate_of), occasion)
-    db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": history.this_second()})
+    moment = max(history.now(), history.last_hit(db, identifier))
+    db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": moment})
     db.execute(
         "INSERT INTO run_hits SELECT ?, key, ? FROM runs WHERE id = ? "
         "ON CONFLICT DO UPDATE SET hits = hits + excluded.hits",
@@ -51,10 +56,22 @@ def load(db: Database, saved: Sequence[triaged.Saved]) -> tuple[int, int]:
             _add(db, None, each.finding, each.reproducer)
         else:
             _take_if_better(db, each)
-        history.adopt(db, each.finding, each.triaged, findings.occasion(db, "import", each.finding))
-    history.break_circles(db)
+        history.adopt(db, each.finding, each.triaged, each.fixed, findings.occasion(db, "import", each.finding))
+    regressions.reconcile(db)
     updated = [old for old in before.values() if old and old != findings.by_id(db, old.id)]
     return list(before.values()).count(None), len(updated)
+
+
+def save(db: Database, finding: Finding, reproducer: Reproducer, folder: Path) -> tuple[Path, bool]:
+    path, held = triaged.file_of(folder, finding), history.standing(db, finding.id)
+    with suppress(CorpusError):  # There is no file, or it is damaged.
+        old = triaged.load(path)
+        triage = attrgetter("status", "note", "duplicate_of")
+        is_same = triage(old.finding) == triage(finding) and (old.triaged or old.fixed) == held.since
+        if not is_same and history.yields_to(db, old.finding, old.triaged, old.fixed):
+            return path, False
+    fixed = held.since if finding.status is Status.FIXED and not held.decided else None
+    return triaged.write(folder, finding, reproducer, held.since if held.decided else None, fixed), True
 
 
 def _take_if_better(db: Database, saved: triaged.Saved) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus import decisions, findings, history, runs, succession
+from fuzzer.corpus import decisions, findings, history, regressions, runs, succession
 from fuzzer.corpus.database import MEMORY, Database
 from fuzzer.corpus.queries import Query
 from fuzzer.corpus.records import Change, Finding, Occasion, Reproducer, Run, Sample, Status, TargetResult
@@ -102,7 +102,19 @@ class Corpus:
         return [*stored.values(), *(each for each in more if each[0].id not in stored)]
 
     def is_thought_fixed(self, finding: Finding) -> bool:
-        return findings.is_thought_fixed(self._db, finding)
+        return regressions.is_thought_fixed(self._db, finding)
+
+    def originals(self, finding: Finding) -> list[Finding]:
+        """The stored finding that it duplicates, the one that this duplicates, and so on."""
+        return regressions.originals(self._db, finding)
+
+    def save(self, identifier: str, folder: Path) -> tuple[Path, bool]:
+        """Its file, and whether that was written. One with a later decision is left as it is."""
+        from fuzzer.corpus import recording
+
+        finding, reproducer = self.look_up(identifier)
+        with self._db.reading():
+            return recording.save(self._db, finding, reproducer, folder)
 
     def set_profile(self, identifier: str, profile: Mapping[str, str]) -> None:
         with self._db.writing():

@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzer import bundled
 from fuzzer.cases import encoding
-from fuzzer.corpus.records import DECIDED, GENERATED, Finding, Reproducer, fault_from_json, fault_to_json
+from fuzzer.corpus.records import DECIDED, GENERATED, Finding, Reproducer, Status, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 from fuzzer.faults import Artifact
 from fuzzer.targets.locate import project_root
@@ -20,7 +20,7 @@ _BYTES_PER_LINE = 32
 _KEPT_TEXTS = (Artifact.BEFORE_PASS, Artifact.CHANGE)  # Only a new investigation would make these again.
 _ID = re.compile("[0-9a-f]{1,64}")
 _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
-    str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged"),
+    str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged", "fixed"),
     int: ("elements", "reruns", "returns"),
     list: ("needs", "conditions", "source", "cann"),
     dict: ("fault", "case", "bytes", "environment", "profile", "texts"),
@@ -34,6 +34,7 @@ class Saved:
     finding: Finding
     reproducer: Reproducer
     triaged: str | None  # When it got its status, if the file says.
+    fixed: str | None = None  # When a replay found it fixed, if no person has ever triaged it.
 
 
 @cache
@@ -42,10 +43,17 @@ def bundled_findings() -> dict[str, tuple[Finding, Reproducer]]:
     return {path.stem: read(path) for path in sorted(bundled.TRIAGED.glob("*.json"))}
 
 
-def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str | None = None) -> Path:
-    """Leaves out what differs from machine to machine, and what a replay makes again: paths, hits and most texts."""
+def file_of(folder: Path, finding: Finding) -> Path:
     if not _ID.fullmatch(finding.id):
         raise CorpusError(f"cannot name a file after {finding.id!r}: it is no finding's ID")
+    return folder / f"{finding.id}.json"
+
+
+def write(
+    folder: Path, finding: Finding, reproducer: Reproducer, triaged: str | None = None, fixed: str | None = None
+) -> Path:
+    """Leaves out what differs from machine to machine, and what a replay makes again: paths, hits and most texts."""
+    path = file_of(folder, finding)
     inputs, elements = encoding.encode(reproducer.case)
     fault = reproducer.fault
     fault = replace(fault, site=fault.site and replace(fault.site, file=Path(fault.site.file).name))
@@ -53,6 +61,7 @@ def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str |
     document = {
         **{name: value for name, value in finding.to_json().items() if name != "hits"},
         **({"triaged": triaged} if triaged else {}),
+        **({"fixed": fixed} if fixed else {}),
         **({"source": reproducer.source.splitlines()} if finding.file == GENERATED else {}),
         "fault": fault_to_json(fault),
         "case": inputs,
@@ -62,7 +71,6 @@ def write(folder: Path, finding: Finding, reproducer: Reproducer, triaged: str |
         **({"profile": reproducer.profile} if reproducer.profile else {}),
         **({"texts": texts} if texts else {}),
     }
-    path = folder / f"{finding.id}.json"
     draft = path.with_suffix(".part")  # So that a full disk leaves the last version whole.
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -108,12 +116,19 @@ def _parsed(document: Any, path: Path) -> Saved:
     if not isinstance(fault.details, dict) or type(case.seed) is not int:
         raise TypeError("the fault's details or the case's seed are of the wrong type")
     finding, file = replace(Finding.from_json(document), hits=0), _target_file(document["file"], path)
-    moment = document.get("triaged") and datetime.fromisoformat(document["triaged"]).astimezone(UTC)
+    if finding.status is not Status.DUPLICATE:  # Whoever edits the status may leave the rest.
+        finding = replace(finding, duplicate_of=None)
+    moment = _moment(document.get("triaged"))
+    fixed = _moment(document.get("fixed")) if finding.status is Status.FIXED else None
     source = "".join(f"{line}\n" for line in document["source"]) if finding.file == GENERATED else ""
-    decided = moment.timestamp() if moment and finding.status in DECIDED else 0
+    decided = datetime.fromisoformat(moment).timestamp() if moment and finding.status in DECIDED else 0
     where = (file, source, document["soc"], document["environment"])
     reproducer = Reproducer(case, fault, *where, profile=document.get("profile", {}), decided=decided)
-    return Saved(finding, reproducer, moment.isoformat(timespec="microseconds") if moment else None)
+    return Saved(finding, reproducer, moment, fixed)
+
+
+def _moment(text: str | None) -> str | None:
+    return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="microseconds") if text else None
 
 
 def _check(document: Any) -> None:

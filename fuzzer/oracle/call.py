@@ -43,6 +43,8 @@ class Trace:
     blurred: bool = False  # Whether inputs stand for all the points close by, so that no tie is exact.
     has_constants: bool = False  # Whether a tensor in half precision was found to stand for other numbers.
     has_steps: bool = False  # Whether it compares, orders or rounds floats, so that its gradient may jump.
+    has_indices: bool = False  # Whether the reference asked where its greatest or least elements are.
+    sure_indices: bool = False  # As in Question.
 
     def read(self, tensor: Tensor) -> Ball:
         """A tensor as the next op receives it."""

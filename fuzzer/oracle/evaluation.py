@@ -81,6 +81,7 @@ def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (),
     numbers = [number for number in inputs.values() if isinstance(number, float) and math.isfinite(number)]
     precision = replace(precision, rigour=rigour)
     trace = Trace(precision, numbers, earlier_decisions=iter(decisions), blurred=question.blurred, **noise)
+    trace.sure_indices = question.sure_indices
     lost = slopes.blur(inputs, question, trace) if question.blurred else 0.0
     constants = [ConstantTensors(trace, inputs)] if question.unrounded else []
     expected = _run_reference(question, inputs, Tracer(trace), *constants)
@@ -90,6 +91,11 @@ def evaluate(question: Question, rigour: Rigour, decisions: Iterable[Ball] = (),
     items = pairs(question.got, expected, trace.widened)
     outputs = {item.name: (item.got, _expectation(item, trace)) for item in items if isinstance(item, Pair)}
     return Evaluation(question, trace, [item for item in items if isinstance(item, Fault)], outputs)
+
+
+def evaluate_firmly(question: Question) -> Evaluation:
+    plain = evaluate(question, Rigour.PLAIN)
+    return evaluate(question, Rigour.SHARP) if plain.trace.may_tie else plain
 
 
 def _expectation(pair: Pair, trace: Trace) -> Expectation:

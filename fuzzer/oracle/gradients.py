@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault, Kind
@@ -27,7 +28,7 @@ def judge_with_gradients(question: Question) -> Verdict:
     verdict = judge(question)
     accused = verdict.wrong.keys() & question.gradients.keys()
     if question.tolerance not in ("auto", "strict"):
-        return _without_jumps(verdict, accused, question) if accused else verdict
+        return _with_non_finite(_without_jumps(verdict, accused, question), accused, question) if accused else verdict
     # Without a fault, the second run is for an honest count of what is judged.
     if not (accused or verdict.has_steps or has_extremes(question.inputs())):
         return verdict
@@ -35,7 +36,27 @@ def judge_with_gradients(question: Question) -> Verdict:
     seconds = {fault.details["output"]: fault for fault in second.faults}
     for name in accused:
         verdict = _amended(verdict, name, seconds.get(name), second.wrong.get(name))
-    return replace(verdict, judged=min(verdict.judged, second.judged))
+    verdict = replace(verdict, judged=min(verdict.judged, second.judged))
+    return _with_non_finite(verdict, question.gradients, question) if verdict.has_steps else verdict
+
+
+def _with_non_finite(verdict: Verdict, names: Collection[str], question: Question) -> Verdict:
+    """NaN or an infinity is no slope, so neither a jump nor a tie between finite gradients excuses one."""
+    reported = {fault.details.get("output") for fault in verdict.faults if fault.kind is Kind.MISMATCH}
+    got = {name: question.got.get(name) for name in names if name not in reported}
+    suspects = {name: ~np.isfinite(flat(each)) for name, each in got.items() if isinstance(each, Tensor)}
+    if not any(each.any() for each in suspects.values()):
+        return verdict
+    sure = judge(replace(question, tolerance="auto", blurred=True, sure_indices=True))
+    for name in (str(fault.details.get("output")) for fault in sure.faults if fault.kind is Kind.MISMATCH):
+        if name in suspects and (wrong := sure.wrong.get(name)) and suspects[name][wrong.places].any():
+            places = wrong.places[suspects[name][wrong.places]]
+            with np.errstate(all="ignore"):
+                ours, expected = evaluate(question, Rigour.PLAIN).outputs[name]
+                fault = describe(Kind.MISMATCH, name, ours, Expectation(expected.centre), places)
+            faults = [*(each for each in verdict.faults if each.details.get("output") != name), fault]
+            verdict = replace(verdict, faults=faults, wrong=verdict.wrong | {name: Wrong(wrong.shape, places)})
+    return verdict
 
 
 def _amended(verdict: Verdict, name: str, fault: Fault | None, wrong: Wrong | None) -> Verdict:

@@ -7,7 +7,7 @@ import numpy as np
 from fuzzer.faults import Kind
 from fuzzer.oracle.call import tensors_in
 from fuzzer.oracle.comparison import Expectation, Places, count_judged, describe, flat, still_wrong, wrong_places
-from fuzzer.oracle.evaluation import Evaluation, evaluate, run_natively, with_floats
+from fuzzer.oracle.evaluation import Evaluation, evaluate_firmly, run_natively, with_floats
 from fuzzer.oracle.lost_digits import beyond_low_digits
 from fuzzer.oracle.precision import Rigour
 from fuzzer.oracle.stated import judge_stated
@@ -22,13 +22,13 @@ def judge(question: Question) -> Verdict:
 
 
 def _judge_derived(question: Question) -> Verdict:
-    first = _evaluate_firmly(question)
+    first = evaluate_firmly(question)
     wrong = {name: places for name, output in first.outputs.items() if (places := wrong_places(*output)).size}
     if wrong:
         wrong = _unlike_torch(wrong, first)
     if wrong and first.trace.precision.half:
         # Watching for constants slows the reference, so only a failure pays for it.
-        second = _evaluate_firmly(replace(question, unrounded=True))
+        second = evaluate_firmly(replace(question, unrounded=True))
         if second.trace.has_constants:
             first, wrong = second, still_wrong(wrong, second.outputs)
     if first.trace.precision.sharp and (floats := {n: at for n, at in wrong.items() if first.is_inexact(n)}):
@@ -37,7 +37,7 @@ def _judge_derived(question: Question) -> Verdict:
         wrong = {name: places for name, places in wrong.items() if name not in floats} | relaxed
     runs = [first]
     if wrong and first.trace.computes and (flushed := _with_subnormals_flushed(first)):
-        runs.append(_evaluate_firmly(flushed))
+        runs.append(evaluate_firmly(flushed))
         wrong = still_wrong(wrong, runs[-1].outputs)
     gross = wrong if question.tolerance == "strict" or not wrong else beyond_low_digits(wrong, runs)
     worst = {name: Wrong(first.outputs[name][0].shape, gross.get(name, places)) for name, places in wrong.items()}
@@ -48,11 +48,6 @@ def _judge_derived(question: Question) -> Verdict:
     elements = sum(got.numel() for got, _ in first.outputs.values())
     judged = sum(count_judged(expected) for _, expected in first.outputs.values())
     return Verdict(first.faults + faults, elements, judged, worst, first.trace.has_steps)
-
-
-def _evaluate_firmly(question: Question) -> Evaluation:
-    plain = evaluate(question, Rigour.PLAIN)
-    return evaluate(question, Rigour.SHARP) if plain.trace.may_tie else plain
 
 
 def _unlike_torch(wrong: Places, run: Evaluation) -> Places:

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from fuzzer.dtypes import Array
 from fuzzer.faults import Kind
 from fuzzer.oracle.ball import widen
-from fuzzer.oracle.comparison import Expectation, count_judged, describe, flat, round_to, wrong_places
-from fuzzer.oracle.evaluation import evaluate, run_natively
+from fuzzer.oracle.comparison import Expectation, Places, count_judged, describe, flat, round_to, wrong_places
+from fuzzer.oracle.evaluation import evaluate, evaluate_firmly, run_natively
 from fuzzer.oracle.precision import Rigour
 from fuzzer.oracle.structure import Pair
 from fuzzer.oracle.verdict import Question, Tolerance, Verdict, Wrong
@@ -20,26 +21,53 @@ VENDOR = {1: 1e-3, 2: 1e-3, 4: 1e-4, 8: 1e-4}
 
 def judge_stated(question: Question) -> Verdict:
     """An element is right if it is that near to torch's own result, or else to the float64 one."""
-    tolerance = question.tolerance
     items = run_natively(question)
     native = [item for item in items or () if isinstance(item, Pair)]
-    missed = {pair.name: _wrong(pair.got, pair.expected, tolerance) for pair in native}
+    missed = {pair.name: _wrong(pair.got, pair.expected, _tolerance(pair.got, question)) for pair in native}
     if items is not None and len(native) == len(items) and not any(places.size for places in missed.values()):
-        judged = sum(count_judged(stated_expectation(pair.got, pair.expected, tolerance)) for pair in native)
-        return Verdict([], sum(pair.got.numel() for pair in native), judged)
+        expectations = (stated_expectation(pair.got, pair.expected, _tolerance(pair.got, question)) for pair in native)
+        return Verdict([], sum(pair.got.numel() for pair in native), sum(map(count_judged, expectations)))
     golden = evaluate(replace(question, unrounded=True), Rigour.PLAIN)
     faults, elements, judged = list(golden.faults), 0, 0
-    by_output = {}
+    by_output, free = {}, _free_by_ties(golden.question) if golden.trace.has_indices else {}
     for name, (got, exact) in golden.outputs.items():
+        tolerance = _tolerance(got, question)
         wrong = _wrong(got, exact.centre, tolerance)
         if name in missed:
             wrong = np.intersect1d(wrong, missed[name], assume_unique=True)
         expected = stated_expectation(got, exact.centre, tolerance)
-        if wrong.size:
-            faults.append(describe(Kind.MISMATCH, name, got, expected, wrong))
-            by_output[name] = Wrong(got.shape, wrong)
-        elements, judged = elements + got.numel(), judged + count_judged(expected)
+        left = np.setdiff1d(wrong, free[name], assume_unique=True) if name in free else wrong
+        if left.size:
+            faults.append(describe(Kind.MISMATCH, name, got, expected, left))
+            by_output[name] = Wrong(got.shape, left)
+        elements += got.numel()
+        judged += max(count_judged(expected) - (wrong.size - left.size), 0)
     return Verdict(faults, elements, judged, by_output)
+
+
+def _tolerance(got: Tensor, question: Question) -> Tolerance:
+    """An index or a count is exact, unless the tolerance is absolute and has no float to be meant for."""
+    tolerance = question.tolerance
+    if got.is_floating_point() or isinstance(tolerance, str):
+        return tolerance
+    leaves = tree_leaves(question.got)
+    has_floats = any(
+        each.is_floating_point() if isinstance(each, Tensor) else isinstance(each, float) for each in leaves
+    )
+    return "exact" if has_floats or tolerance.get("rtol") else tolerance
+
+
+def _free_by_ties(question: Question) -> Places:
+    """The elements that are right by another choice among equal values. Gradients have their own rule for that."""
+    run = evaluate_firmly(question)
+    sure = evaluate(replace(question, sure_indices=True), run.trace.precision.rigour).outputs
+    free = {}
+    for name, (got, expected) in run.outputs.items():
+        if expected.allowance is not None and name in sure and name not in question.gradients:
+            narrow = 0.0 if (allowance := sure[name][1].allowance) is None else flat(allowance)
+            places = np.flatnonzero(~(flat(expected.allowance) <= narrow) & np.isfinite(narrow))  # NaN is unknown.
+            free[name] = np.setdiff1d(places, wrong_places(got, expected, places), assume_unique=True)
+    return free
 
 
 def stated_expectation(got: Tensor, expected: Tensor, tolerance: Tolerance) -> Expectation:

@@ -25,6 +25,7 @@ class Question:
     gradients: Mapping[str, str] = field(default_factory=dict)  # For each output that is one, the input that it is for.
     blurred: bool = False  # Whether those inputs stand for all the points close by.
     unrounded: bool = False  # Whether the reference's constants in half precision stand for the numbers as written too.
+    sure_indices: bool = False  # Whether torch's choice among equal elements is the only right one.
 
 
 class Wrong(NamedTuple):

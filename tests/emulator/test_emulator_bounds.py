@@ -36,6 +36,19 @@ def test_a_write_into_the_gaps_of_a_view_is_dropped():
     assert whole.tolist() == [[7, 7, 0, 0], [7, 7, 0, 0]]
 
 
+def test_a_write_may_reach_another_passed_view_but_not_one_between():
+    q, k, v = torch.zeros(15).split(5)
+    assert only_fault(run(lambda: copy[(1,)](q, v, 0, 0, 6)), "out-of-bounds").details["index"] == 5
+    clean(lambda: copy[(1,)](q, k, 0, 0, 8))
+
+
+def test_a_tensor_whose_storage_was_freed_has_no_elements():
+    freed = torch.zeros(4, device="npu")
+    freed.untyped_storage().resize_(0)
+    only_fault(run(lambda: fill[(1,)](freed, 0, 4)), "out-of-bounds")
+    only_fault(run(lambda: copy[(1,)](torch.zeros(8), freed, 0, 0, 4)), "out-of-bounds")
+
+
 @pytest.mark.parametrize("start", [-(2**60), -(2**31), 2**31, 2**40, 2**61 + 2**40])
 def test_wild_addresses_harm_nothing(start):
     only_fault(run(lambda: fill[(1,)](torch.zeros(4), start, 8)), "out-of-bounds")

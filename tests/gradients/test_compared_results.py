@@ -76,3 +76,27 @@ def test_one_bug_has_one_signature_in_whichever_row_it_shows(arranged, signature
 def test_an_optional_part_of_a_result_keeps_its_own_signature():
     launcher, reference = (lambda x, more: (x, x + 1)[: 1 + more]), (lambda x, more: (x, x)[: 1 + more])
     assert signatures(launcher, reference, inputs=dict(more=Choice(False, True))) == {"result[1]: values"}
+
+
+def test_a_launcher_may_return_the_inputs_that_it_wrote_and_nothing_else():
+    def reference(x, y):
+        x.neg_(), y.mul_(2)
+
+    keywords = dict(inputs=dict(y=Tensor("N", low=1, high=2)), writes=("x", "y"))
+    assert not signatures(lambda x, y: (y.mul_(2), x.neg_()), reference, **keywords)
+    assert not signatures(lambda x, y: reference(x, y) or y, reference, **keywords)
+    assert signatures(lambda x, y: (x.neg_(), y.mul_(3)), reference, **keywords)
+    assert signatures(lambda x, y: (x.neg_(), y.mul_(2) + 1), reference, **keywords)
+
+
+def test_a_kernels_static_assert_is_a_refusal():
+    class CompilationError(Exception):
+        error_message, src, node = "N is too large", "", None
+
+    def launcher(x, N):
+        if N > 8:
+            raise CompilationError
+        return -x
+
+    assert not signatures(launcher, lambda x: -x, rejects=lambda N: N > 8)
+    assert signatures(lambda x: -x, lambda x: -x, rejects=lambda N: N > 8)

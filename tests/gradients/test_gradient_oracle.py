@@ -65,6 +65,14 @@ def test_a_kink_does_not_excuse_what_is_no_slope_of_either_side(slope):
     assert [fault.kind for fault in outcome_at(entry, [0.0, 1.0]).faults] == ["mismatch"]
 
 
+@pytest.mark.parametrize("tolerance", ["auto", "vendor"])
+@pytest.mark.parametrize("reference", [lambda x: x.abs(), lambda x: x.max(-1).values, lambda x: x.topk(1).values])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_no_jump_excuses_a_gradient_that_is_not_finite(tolerance, reference, value):
+    entry = Entry(reference, lambda g, y, x: torch.full_like(x, value))
+    assert [fault.kind for fault in outcome_at(entry, [0.0, 0.0], tolerance=tolerance).faults] == ["mismatch"]
+
+
 def test_a_row_that_is_masked_whole_is_a_tie():
     assert not any(outcome_at(KINKED[name], [-torch.inf] * 3).faults for name in ("amax", "max", "topk", "pool"))
 

@@ -178,6 +178,28 @@ def test_stated_tolerances(tolerance, dtype, near, far):
     assert found == ["pass", "mismatch"]
 
 
+def test_a_tolerance_reaches_integers_only_if_it_is_absolute_and_there_are_no_floats():
+    x, absolute = torch.arange(300.0), {"atol": 1.0}
+    near = torch.tensor(298)
+    assert outcome(torch.argmax, near, x, tolerance=absolute) == "pass"
+    assert outcome(torch.argmax, near, x, tolerance={"rtol": 0.01}) == "mismatch"
+    assert outcome(lambda x: x.max(0), (x.max(), near), x, tolerance=absolute) == "mismatch"
+
+
+@pytest.mark.parametrize("tolerance", ["exact", "vendor", {"rtol": 0.01}])
+def test_a_stated_tolerance_leaves_only_the_order_of_equal_elements_free(tolerance):
+    x = torch.tensor([1.0, 5.0, 5.0, 9.0])
+    values, indices = x.topk(3)
+
+    def verdict(reference, *got):
+        return outcome(reference, got, x, tolerance=tolerance)
+
+    assert verdict(lambda x: x.topk(3), values, indices[[0, 2, 1]]) == "pass"
+    assert verdict(lambda x: x.topk(3), values, indices[[1, 0, 2]]) == "mismatch"
+    assert verdict(lambda x: (x[:3].argmax(),), torch.tensor(2)) == "mismatch"
+    assert verdict(lambda x: (x.argsort(stable=True),), torch.tensor([0, 2, 1, 3])) == "mismatch"
+
+
 def test_exact_tells_the_zeros_apart_and_supplies_missing_ops():
     assert outcome(torch.ceil, torch.zeros(1), torch.tensor([-0.5]), tolerance="exact") == "mismatch"
     x = torch.tensor([1, 2]).to(torch.uint32)

@@ -27,6 +27,10 @@ def test_compiles(): idle.warmup(grid=(1,))
 def test_skips(): pytest.skip()
 def test_fails(): assert False
 
+def test_gives_up():
+    idle[(1,)]()
+    pytest.skip()
+
 def test_forks():
     if not os.fork():
         idle[(1,)]()
@@ -36,6 +40,7 @@ def test_forks():
 # By the options of a session on that file, its exit code.
 EXIT_CODES = {
     "-k 'nothing or compiles or skips'": 5,
+    "-k 'nothing or gives_up'": 5,
     "-k 'nothing or fails'": 1,
     "-k forks": 0,
     "--collect-only": 0,
@@ -107,7 +112,7 @@ def test_checks_can_be_warnings_but_a_stopped_test_cannot_pass(ran):
 def test_a_session_that_launched_no_kernel_does_not_pass(ran):
     output = ran[1]
     assert re.findall(r"^exit code (\d)$", output, re.MULTILINE)[len(SESSIONS) :] == list(map(str, EXIT_CODES.values()))
-    assert output.count("error: no kernel was launched") == 1
+    assert output.count("error: no kernel was launched") == output.count("error: no test that launched") == 1
     assert "kernels launched: idle\n" in output
 
 

@@ -5,9 +5,7 @@ import hashlib
 import os
 import signal
 import subprocess
-import tempfile
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +19,7 @@ from fuzzer.backends.emulator.compiled import CompiledKernel, pack
 from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.emulator.native import jit
 from fuzzer.backends.launches import require_attribute
+from fuzzer.backends.validity import printed_by
 from fuzzer.errors import Unsupported
 
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo")
@@ -85,15 +84,7 @@ def _optimize(stage: Any, module: object, metadata: dict[str, Any]) -> Any:
     try:
         return stage(module, metadata)
     except RuntimeError as error:
-        with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(os.dup(2), "wb") as stderr:
-            os.dup2(log.fileno(), 2)
-            try:
-                with suppress(RuntimeError):
-                    stage(module, metadata)
-            finally:
-                os.dup2(stderr.fileno(), 2)
-            log.seek(0)
-            raise RuntimeError(f"{log.read()}{error}") from None
+        raise RuntimeError(f"{printed_by(lambda: stage(module, metadata))}{error}") from None
 
 
 def _adapt(stage: Any, module: object, metadata: dict[str, Any]) -> str:

@@ -134,7 +134,6 @@ class _Launcher:
         return None
 
 
-@functools.cache
 def _note_launch(log: str, name: str) -> None:
     with suppress(FileNotFoundError), Path(log).open("a", encoding="utf-8") as file:  # We may outlive its folder.
         print(name, file=file)

@@ -147,6 +147,7 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
     tries = Recurrence(finding.reruns, finding.returns).tries_to_clear
     tries = _TRIES_AFTER_EARLIER_CALLS if fitted.earlier and finding.returns == finding.reruns else tries
     is_cold, other, is_idle = COLD in reproducer.fault.details, None, True
+    caveats: set[str] = set()
     # The cache may hold the very binary that failed, so the first tries use it even where compiles vary.
     for cold in [False] * tries + [True] * tries * is_cold:
         outcome = runner.run(fitted, wait=reproducer.fault.kind in BACKGROUND_KINDS, cold=cold)
@@ -155,6 +156,7 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
         if outcome.skipped:
             raise TargetError(outcome.skipped)
         is_idle &= outcome.is_idle
+        caveats |= outcome.caveats
         faults = [*outcome.faults, *outcome.shadowed]
         if same := next(filter(partial(_is_same, finding, reproducer.fault), faults), None):
             masked = bool(is_masked(runner, fitted, same, finding.blame))
@@ -167,6 +169,8 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
     if other and not is_masked(runner, fitted, other, Blame.UNKNOWN):
         remark = f"it now gives {other.kind}, which may hide it: {other.summary}"
         return Replayed(finding, backend, remark=remark, is_hidden=True)
+    if caveats:
+        raise TargetError("; ".join(sorted(caveats)))
     passes = f"it passes {tries} tries on {backend}"
     if backend != finding.backend:
         return Replayed(finding, backend, remark=f"{passes}, but it was found on {finding.backend}")
@@ -190,10 +194,20 @@ def _search_nearby(
 ) -> Replayed:
     """A failure there may be this bug in a new form, unless another finding, which still shows, explains it."""
     finding, state = passed.finding, traits.Trait.EARLIER_CALL
+    others = [each for each in corpus.known(finding.file, finding.target) if each[0].id != finding.id]
+    for other, stored in others:
+        is_own = finding.id in (each.id for each in corpus.originals(other))
+        if (
+            is_own
+            and (other.is_failure or not finding.is_failure)
+            and see_again(runner, other, stored, is_expected=True)
+        ):
+            return Replayed(
+                finding, passed.backend, True, f"its stored case passes, but its duplicate {other.id} fails"
+            )
 
     @cache
     def explanations() -> list[tuple[Symptom, set[str]]]:
-        others = [each for each in corpus.known(finding.file, finding.target) if each[0].id != finding.id]
         showing = [each for each in others if each[0].investigated and see_again(runner, *each, is_expected=True)]
         # One bug often has several symptoms.
         faults = [(other, runner.where(stored.fault).run(stored.case), stored.fault) for other, stored in showing]

@@ -32,7 +32,7 @@ _LEAST_LENGTHS = 3  # Two may be a result with and without an optional part.
 def faults_of_bad_call(case: Case, execution: Execution) -> list[Fault]:
     """What else went wrong once a bad call was let through is of no account: the launcher should not have begun."""
     fatal = any(fault.fatal for fault in execution.faults)
-    refusal = next((fault for fault in execution.faults if fault.kind is Kind.EXCEPTION and not fatal), None)
+    refusal = next((fault for fault in execution.faults if _is_refusal(fault) and not fatal), None)
     if refusal is None:
         return [
             replace(_breach(f"accepts: {rule}", f"the launcher accepted a call that breaks rule '{rule}'"), fatal=fatal)
@@ -43,6 +43,12 @@ def faults_of_bad_call(case: Case, execution: Execution) -> list[Fault]:
             summary = f"the launcher had already changed {name} when it refused the call: {refusal.summary}"
             return [replace(_breach(f"changes {name}, then refuses", summary), site=refusal.site)]
     return []
+
+
+def _is_refusal(fault: Fault) -> bool:
+    """A kernel may refuse too, as with `tl.static_assert`."""
+    is_rejected = fault.kind is Kind.COMPILE_ERROR and fault.stage is Stage.TRITON_IR
+    return fault.kind is Kind.EXCEPTION or is_rejected
 
 
 def fault_of_good_call(fault: Fault) -> Fault:

@@ -41,6 +41,7 @@ class ComparedOutputs:
         self._compared = [name for name in case.inputs if name in (*target.writes, *owners)]
         self._scratch_views = [name for name in target.scratch if name in self._bases]
         self._launchers_result: object = None
+        self._launchers_writes: dict[str, torch.Tensor] = {}
         self.passes = Passes(None, {})  # The launcher's last, if the target has gradients.
 
     def host_inputs(self) -> dict[str, Any]:
@@ -52,6 +53,7 @@ class ComparedOutputs:
     def of_launcher(self, execution: Execution) -> Outputs:
         wanted = [*self._compared, *(self.target.compare.needs if self.target.compare else ())]
         after = {name: to_torch(self._after(name, execution)) for name in wanted if name in execution.after}
+        self._launchers_writes = {name: after[name] for name in self.target.writes if name in after}
         if isinstance(execution.result, Passes):
             self.passes = execution.result
         self._launchers_result = self.passes.result if self.target.gradients else execution.result
@@ -73,8 +75,8 @@ class ComparedOutputs:
         written = [inputs[name] for name in self.target.writes if inputs[name] is not None]
         if self._launchers_result is None and _is_view_of(result, written):
             result = None
-        elif result is None and len(written) == 1 and isinstance(self._launchers_result, torch.Tensor):
-            result = written[0]
+        elif result is None and written:
+            result = self._as_returned(inputs)
         if self.target.compare:  # It may widen both sides, which would hide the launcher's last rounding.
             given = {each.dtype for each in inputs.values() if isinstance(each, torch.Tensor)}
             result = narrowed(result, self._launchers_result, given)
@@ -85,6 +87,19 @@ class ComparedOutputs:
                 raise TargetError(f"the reference returned a {type(leaf).__name__}, which is no tensor or number")
         has_arrays = any(isinstance(leaf, _OF_NUMPY) for leaf in leaves)
         return tree_map_only(_OF_NUMPY, _out_of_numpy, outputs) if has_arrays else outputs
+
+    def _as_returned(self, inputs: dict[str, Any]) -> object:
+        """The reference's written inputs, in the form in which the launcher returned its own. None if it did not."""
+        own, returned = self._launchers_writes, self._launchers_result
+
+        def source(tensor: torch.Tensor) -> str | None:
+            equal = (name for name, each in own.items() if _is_equal(tensor, each))
+            return next(iter(own) if len(own) == 1 and tensor is returned else equal, None)
+
+        leaves = [leaf for leaf in tree_leaves(returned) if leaf is not None]
+        if not (leaves and all(isinstance(leaf, torch.Tensor) and source(leaf) for leaf in leaves)):
+            return None
+        return tree_map_only(torch.Tensor, lambda leaf: inputs[str(source(leaf))], returned)
 
     def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
         """The first changed element of each input that must stay as it was."""
@@ -136,6 +151,10 @@ def _out_of_numpy(leaf: Any) -> object:
     if leaf.dtype.kind != "f":
         return leaf
     return torch.from_numpy(np.array(leaf, np.float64, order="C")) if leaf.ndim else float(leaf)
+
+
+def _is_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return one.dtype is other.dtype and torch.equal(as_integers(one.detach()), as_integers(other))
 
 
 def _is_view_of(value: object, tensors: list[torch.Tensor]) -> bool:

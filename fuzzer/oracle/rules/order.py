@@ -1,5 +1,6 @@
 """Maxima, clamps and sorts. Their values are monotonic and commute with rounding; their indices are decisions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -105,19 +106,24 @@ def _pooled_indices(call: Call, native: Tensor) -> Any:
     return Ball(native.clone(), unknown_where((rivals != native) | ~error.isfinite().all()))
 
 
+def _indices(rule: Callable[[Call, Tensor], Any], call: Call, native: Tensor) -> Any:
+    call.trace.has_indices = True
+    return native if call.trace.sure_indices else rule(call, native)
+
+
 def _order(call: Call) -> Any:
     call.trace.has_steps |= call.args[0].is_floating_point()
     native = call.native()
     if call.name in ("argmax", "argmin"):
-        return _extreme_index(call, native)
+        return _indices(_extreme_index, call, native)
     if isinstance(native, Tensor):
         return _values(call, native)
     values = _values(call, native[0], 0)
     if call.name == "aminmax":
         return values, _values(call, native[1], 1)
     if call.name in ("max", "min"):
-        return values, _extreme_index(call, native[1])
-    return values, (_pooled_indices if "pool" in call.name else _ranked_indices)(call, native[1])
+        return values, _indices(_extreme_index, call, native[1])
+    return values, _indices(_pooled_indices if "pool" in call.name else _ranked_indices, call, native[1])
 
 
 RULES: dict[str, Rule] = rules(

@@ -63,9 +63,11 @@ class WrongElement(NamedTuple):
         assert right and not identical(got, was), said + f" within {reach:.2g}" * bool(self.allowance)
 
 
-def within_stated(got: torch.Tensor, expected: torch.Tensor, tolerance: Any) -> torch.Tensor:
+def within_stated(got: torch.Tensor, expected: torch.Tensor, tolerance: Any, has_floats: bool) -> torch.Tensor:
     right = identical(got, expected)
-    if tolerance == "exact" or (tolerance == "vendor" and not got.is_floating_point()):
+    if tolerance == "exact":
+        return right
+    if not got.is_floating_point() and (has_floats or tolerance == "vendor" or tolerance.get("rtol")):
         return right
     if tolerance == "vendor":
         tolerance = dict.fromkeys(("rtol", "atol"), 1e-3 if got.element_size() < 4 else 1e-4)

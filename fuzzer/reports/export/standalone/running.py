@@ -175,6 +175,7 @@ class Trial(NamedTuple):
             raise errors[0]
         assert got.keys() == answers[0].keys(), f"the outputs are {list(got)}, expected {list(answers[0])}"
         coarse = coarse_allowance([each for each in (*inputs.values(), *answers[0].values()) if torch.is_tensor(each)])
+        has_floats = any(torch.is_tensor(each) and each.is_floating_point() for each in got.values())
         for name, expected in answers[0].items():
             ours = got[name]
             if not (torch.is_tensor(ours) and torch.is_tensor(expected)):
@@ -187,7 +188,7 @@ class Trial(NamedTuple):
                 self.wrong.check(ours, expected, 0.0 if is_stated else coarse)
             others = [each[name] for each in answers if getattr(each.get(name), "shape", None) == ours.shape]
             if is_stated:
-                right = torch.stack([within_stated(ours, each, self.tolerance) for each in others]).any(0)
+                right = torch.stack([within_stated(ours, each, self.tolerance, has_floats) for each in others]).any(0)
             else:
                 right = plausible(ours, others, coarse)
             require(right | self.left_open(name, expected, result), name, ours, expected, "expected")
