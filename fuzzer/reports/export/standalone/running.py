@@ -65,7 +65,7 @@ class Trial(NamedTuple):
             after = on_host(inputs | views)
             self.check_unchanged(before, after, [*self.compared(), *self.named(self.scratch)])
             got = self.outputs(result, after)
-            self.check_outputs(got, result, before)
+            self.check_outputs(got, result, before, after)
             first = first or got
             for name, each in got.items():
                 if len(self.fills) > 1 and torch.is_tensor(each):
@@ -134,7 +134,9 @@ class Trial(NamedTuple):
         }
         return {name: leaf for key, value in named.items() for name, leaf in leaves(key, value)}
 
-    def answer(self, launchers_result: Any, wide: bool = False, shake: float = 0.0) -> dict[str, Any]:
+    def answer(
+        self, launchers_result: Any, wide: bool = False, shake: float = 0.0, after: Any = None
+    ) -> dict[str, Any]:
         """The reference's outputs: as torch gives them, or in float64, with inputs moved by `shake` ulp or so."""
 
         def place(name: str, stored: Stored) -> torch.Tensor:
@@ -161,14 +163,25 @@ class Trial(NamedTuple):
             result = None
         elif result is None and len(written) == 1 and torch.is_tensor(launchers_result):
             result = written[0]
+        elif result is None and after and written:
+            result = self.as_returned(launchers_result, after, inputs)
         return self.outputs(result, inputs)
 
-    def check_outputs(self, got: dict[str, Any], result: Any, inputs: dict[str, Any]) -> None:
+    def as_returned(self, part: Any, after: dict[str, Any], inputs: dict[str, Any]) -> Any:
+        """The reference's written inputs, wherever the launcher returned its own."""
+        if isinstance(part, dict):
+            return {key: self.as_returned(each, after, inputs) for key, each in part.items()}
+        if isinstance(part, tuple | list):
+            return [self.as_returned(each, after, inputs) for each in part]
+        own = [name for name in self.named(self.writes) if torch.is_tensor(part) and after[name] is not None]
+        return next((inputs[name] for name in own if torch.equal(as_bits(part), as_bits(after[name]))), None)
+
+    def check_outputs(self, got: dict[str, Any], result: Any, inputs: dict[str, Any], after: dict[str, Any]) -> None:
         is_stated = self.tolerance not in ("auto", "strict")
         answers, errors = [], []
         for wide, shake in [(False, 0), (True, 0), *([] if is_stated else [(True, 8), (True, -8)])]:
             try:
-                answers.append(self.answer(result, wide, shake))
+                answers.append(self.answer(result, wide, shake, after))
             except Exception as error:  # torch lacks some ops for some dtypes, and some references for float64.
                 errors.append(error)
         if not answers:
