@@ -18,7 +18,7 @@ def start_without(module, owner, name, under_pytest):
     holder = getattr(holder, owner) if owner else holder
     delattr(holder, name)
     try:
-        emulation.start(None, None, False) if under_pytest else selection.load(Settings("emulator"))
+        emulation.start(None, None, None, False) if under_pytest else selection.load(Settings("emulator"))
     except (BackendUnavailable, pytest.UsageError) as error:
         return str(error)
 

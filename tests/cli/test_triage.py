@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import asdict
 
 import pytest
 from commands import ROOT, Done, fuzz, npufuzz, write
@@ -70,7 +69,7 @@ def test_list_filters_and_puts_the_worst_first(cli, options, expected):
 
 
 def test_list_gives_every_field_and_says_when_it_leaves_findings_out(cli, corpus):
-    expected = [asdict(finding) for finding in corpus.select(Query())]
+    expected = [finding.to_json() for finding in corpus.select(Query())]
     assert json.dumps(cli("list", "--json").json["findings"]) == json.dumps(expected)
     assert "Findings 1 to 2 of 5" in cli("list", "--limit", 2).out
     assert cli("list", "--limit", 2, "--json").json["total"] == 5
