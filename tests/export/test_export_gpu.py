@@ -10,7 +10,7 @@ from export_support import SUBJECTS, export, fixed, run_tests
 from fuzzer.backends.device import presence
 
 SYMPTOMS = {
-    "strays.py::overwrites": "a write outside the tensor of shape (5,) from zeros_like, at offset 5",
+    "strays.py::overwrites": "a write outside the launcher's tensor of shape (5,), at offset 5",
     "strays.py::adds_one_more": "result is ",
     "every_kind.py::max": ", expected 0.",
     "every_kind.py::modifies": "input x[0] is -1",
