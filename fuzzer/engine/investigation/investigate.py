@@ -29,6 +29,7 @@ from fuzzer.engine.investigation.reproduce import (
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.investigation.survey import survey
+from fuzzer.engine.investigation.worst import clearest_near
 from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
@@ -122,6 +123,8 @@ class Investigation:
     def _shrink_and_blame(self, is_known: Callable[[Identity], bool], is_last_try: bool = False) -> Conclusion | None:
         if of_cause := self._conclude_cause(is_known):
             return of_cause
+        if self.fault.kind in traits.VALUE_KINDS and self.runner.last_stage:
+            self.probe.is_only_last = not self.probe.fails_earlier(self.case)
         if self.fault.kind is Kind.MISMATCH:
             self._find_needs()
             if masked := self._masked_by_layout():
@@ -130,6 +133,8 @@ class Investigation:
             # A layout is part of its identity, so one that it does not need must go even if time runs out.
             self.case = Shrinker(self.case, self.outline, self.runner.fit, self._fails, lambda: True).shrink_layouts()
         self._cut_down_for_the_interpreter()
+        if self.probe.is_only_last:
+            self.case = clearest_near(self.probe, self.case, self._fails)
         start, first = self.case, self._attribution(self.case)
         self.probe.renew()  # The interpreter may have taken all of the time.
         shrinker = self._shrinker(self._fails)

@@ -56,6 +56,7 @@ class Probe:
         self.tries = 1  # More for a fault that comes and goes.
         self.is_cold = False  # Whether each try needs a new process and a new compile.
         self.has_passed_cold = False
+        self.is_only_last = False  # Whether a case that is wrong in the front end's output counts as another bug's.
         self._answers: dict[bytes, bool] = {}
         self.renew()
 
@@ -71,8 +72,13 @@ class Probe:
     def fails(self, case: Case) -> bool:
         key = fingerprint(case)
         if key not in self._answers:
-            self._answers[key] = self.observe(case) is not None
+            self._answers[key] = bool(self.observe(case)) and not (self.is_only_last and self.fails_earlier(case))
         return self._answers[key]
+
+    def fails_earlier(self, case: Case) -> bool:
+        """For a fault of the last stage: whether the front end's output shows the like."""
+        symptom = Symptom(self.symptom.kind, self.symptom.signature.removeprefix(LAST_STAGE))
+        return symptom in map(Symptom.of, self.runner.at(None).run(case).faults)
 
     def observe(self, case: Case, in_full: bool = False) -> tuple[Fault, Outcome] | None:
         """`in_full` allows the whole time limit, and fetches the compiler's texts."""

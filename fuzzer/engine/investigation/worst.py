@@ -1,19 +1,21 @@
-"""Looks near a case that gave advice for one in which the same kernel has lost more than low digits."""
+"""Looks near a case with a small error for one in which the error is plain."""
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import Failure
+from fuzzer.engine.investigation.reproduce import Probe, is_near_miss
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.faults import Kind
 
 _SECONDS = 3.0
 _ROWS = 32  # Enough for a bias to stand out from rounding, and for a rare row to be among them.
 _SCALES = (1, 8, 64)
+_STEPS = (2.0**-4, 2.0**4, 2.0**-8, 2.0**8)
 
 
 def mismatch_near(runner: Runner, outline: Outline, case: Case) -> Failure | None:
@@ -23,6 +25,18 @@ def mismatch_near(runner: Runner, outline: Outline, case: Case) -> Failure | Non
         if fault := next((each for each in outcome.faults if each.kind is Kind.MISMATCH), None):
             return Failure(traits.bucket_of(fault, near, outline, outcome.tiles), fault, near)
     return None
+
+
+def clearest_near(probe: Probe, case: Case, fails: Callable[[Case], bool]) -> Case:
+    """An error near its allowance gets no blame, so without this the blame would depend on the case that came first."""
+
+    def is_clear(each: Case) -> bool:
+        return bool((seen := probe.observe(each)) and not is_near_miss(seen[0]))
+
+    if is_clear(case):
+        return case
+    scaled = (probe.runner.fit(case, Edit(traits.perturbed(case, scale))) for scale in _STEPS)
+    return next((each for each in scaled if each and fails(each) and is_clear(each)), case)
 
 
 def _neighbours(runner: Runner, outline: Outline, case: Case) -> Iterator[Case]:

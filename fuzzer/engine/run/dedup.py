@@ -83,9 +83,11 @@ class Deduplicator:
     def reuse(self, runner: Runner, finding: Finding, stored: Reproducer, bucket: Bucket, signature: str = "") -> None:
         """Takes a stored finding as it is, since what was concluded about it still holds."""
         identity = Identity.of(finding)._replace(signature=signature or finding.signature)
+        finding = checked_again(runner, finding, stored)
         if identity not in self.known.entries:
-            self.known.add(finding.id, Conclusion(identity, stored.case, stored.fault)).symptoms.add(bucket.symptom)
-        self.corpus.record(self.recorder.run, checked_again(runner, finding, stored), stored)
+            conclusion = Conclusion(identity, stored.case, stored.fault, masked=finding.masked)
+            self.known.add(finding.id, conclusion).symptoms.add(bucket.symptom)
+        self.corpus.record(self.recorder.run, finding, stored)
         self.recorder.announce(self.subject, finding.id, hits=1)
         self._update_transparency()
 

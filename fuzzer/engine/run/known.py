@@ -7,7 +7,7 @@ from fuzzer.cases.edits import Outline
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import Bucket, Symptom
 from fuzzer.engine.investigation.investigate import Conclusion, Identity
-from fuzzer.faults import Blame, Kind
+from fuzzer.faults import LAST_STAGE, Blame, Kind
 
 
 @dataclass(eq=False)
@@ -51,11 +51,14 @@ class KnownBugs:
         return self._investigated.get(bucket) or min(fitting, key=lambda entry: len(entry.identity.needs), default=None)
 
     def stronger(self, conclusion: Conclusion) -> Entry | None:
-        """The finding of which this is a weaker form: one with a blame, or the mismatch behind this advice."""
+        """The finding of which this is a weaker form: one with a blame, the mismatch behind this advice, or the same
+        fault at an earlier stage.
+        """
         weaker = conclusion.identity
         present = traits.traits_of(conclusion.case, self._outline) | {traits.Trait.LONG}
         for known, entry in self.entries.items():
             is_graver = (weaker.kind, known.kind, known.signature) == (Kind.IMPRECISE, Kind.MISMATCH, weaker.signature)
+            is_graver |= _is_seen_again_later(conclusion, entry.conclusion)
             is_graver &= weaker.blame in (known.blame, Blame.UNKNOWN) and known.needs <= present
             if is_graver or _only_blame_differs(weaker, known):
                 return entry
@@ -71,6 +74,14 @@ class KnownBugs:
         for (identifier, _), by_symptom in counts.items():
             totals[identifier] += max(by_symptom.values())
         return totals
+
+
+def _is_seen_again_later(later: Conclusion, earlier: Conclusion) -> bool:
+    """An unstable formula rounds another way at the last stage, so there it also fails cases that passed before."""
+    weaker, known = later.identity, earlier.identity
+    if earlier.masked or weaker.signature != LAST_STAGE + known.signature or known.kind not in traits.VALUE_KINDS:
+        return False
+    return weaker.kind is Kind.IMPRECISE or (weaker.kind is known.kind and weaker.blame is Blame.KERNEL)
 
 
 def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:
