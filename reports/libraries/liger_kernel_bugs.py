@@ -1,7 +1,7 @@
 """The bugs of liger-kernel 0.8.7's Ascend ops in ../liger-kernel.md, shown with plain torch. Each test fails while its
 bug stands, and each first passes a neighbouring case, which shows that the comparison is fair.
 
-    pytest --npu-emulator reports/libraries/liger_kernel_bugs.py    # On a card, leave the option out.
+    pytest --npu-emulator --npu-cann=9.1 reports/libraries/liger_kernel_bugs.py    # On a card, leave the options out.
 """
 
 import contextlib

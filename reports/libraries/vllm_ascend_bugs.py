@@ -1,7 +1,7 @@
 """The bugs of vllm-ascend 0.23.0's Triton ops in ../vllm-ascend.md, shown with plain torch. Each test fails while its
 bug stands, and each first passes a neighbouring case, which shows that the comparison is fair.
 
-    pytest --npu-emulator reports/libraries/vllm_ascend_bugs.py    # On a card, leave the option out.
+    pytest --npu-emulator --npu-cann=9.1 reports/libraries/vllm_ascend_bugs.py    # On a card, leave the options out.
 """
 
 import runpy
