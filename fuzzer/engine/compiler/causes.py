@@ -39,6 +39,12 @@ class Cause(NamedTuple):
     def is_telling(self) -> bool:
         return not coarse(self.needs) <= COMMON
 
+    @property
+    def names_a_rewrite(self) -> bool:
+        """Whether it has a pass, and an op that the pass gets wrong."""
+        has_op = any(map(is_operation, coarse(self.needs) - INCIDENTAL))
+        return self.symptom.startswith(LAST_STAGE) and bool(marks(self.needs)) and has_op
+
     def explains(self, symptom: str, present: Traits) -> bool:
         return self._may_show_as(symptom) and self.needs <= present and self.is_telling
 
@@ -55,7 +61,7 @@ class Cause(NamedTuple):
         if not self._may_show_as(reduced.symptom) or marks(self.needs) not in alike:
             return False
         if ways and self.symptom.startswith(LAST_STAGE):
-            return self.is_telling and _is_one_rewrite(own, other)
+            return self.is_telling and _is_one_rewrite(own, other, is_finished and self.names_a_rewrite)
         is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
         return own == other or (own <= other and self.is_telling and is_near)
 
@@ -76,13 +82,15 @@ class Cause(NamedTuple):
         return are_alike(symptom, self.symptom) or (is_faint and symptom != LAST_STAGE + Kind.RACE)
 
 
-def _is_one_rewrite(own: Traits, other: Traits) -> bool:
+def _is_one_rewrite(own: Traits, other: Traits, may_have_more: bool) -> bool:
     """Of two failures that one pass brings in. A rewrite is for an op, whatever its shapes and its integers' width."""
     both, incidental = own & other, INCIDENTAL | SHAPES
     if operation("dot") in both:
         incidental |= {*WIDTHS, "float"}
     elif any(map(is_operation, both - INCIDENTAL)):
         incidental |= WIDTHS
+    if may_have_more and own - incidental <= other:
+        return True
     # Without an op in common, what is incidental elsewhere is all that there is.
     return own == other or (own ^ other <= incidental and (own <= other or bool(both - incidental)))
 

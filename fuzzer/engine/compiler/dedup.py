@@ -95,7 +95,8 @@ class KernelDeduplicator:
         # A silent bug that was met in a load says little of a store: that may well be another.
         owners = set(map(causes.identifier, rough))
         is_clear = not is_silent or (len(owners) == 1 and owners.isdisjoint(list(causes.met.values())))
-        if is_clear and (cause := most_particular(rough, symptom)) and (owner := causes.take_in(cause, reduction)):
+        rough = rough if is_clear else [each for each in rough if each.names_a_rewrite]
+        if (cause := most_particular(rough, symptom)) and (owner := causes.take_in(cause, reduction)):
             present = next(each for each in suspects if cause.explains_roughly(symptom, each))
             self._learn(cause.as_met_in(present), owner)
             return owner, False

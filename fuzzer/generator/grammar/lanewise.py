@@ -117,6 +117,8 @@ def _cast(b: Builder, type_: Type) -> Expr:
         limit = const(2 ** min(_bits(dtype) - 1 - (dtype in INTEGERS), 15 if source == "float16" else 63), source)
         value = b.bind("value", make("abs", value) if dtype in UNSIGNED else value)
         value = make("where", make("<", make("abs", value), limit), value, const(1, source))
+        if b.is_ascend and dtype in UNSIGNED[1:]:  # The chip has no such cast, and the vendor lists none.
+            value = cast(value, "int64")
     return cast(value, dtype)
 
 

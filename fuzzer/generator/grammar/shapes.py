@@ -60,7 +60,7 @@ def _reordered(b: Builder, type_: Type) -> Expr | None:
     if type_.dtype in (*FLOATS, "int8") and b.chance(40):
         axis = b.below(len(shape))
         return make("gather", value, make("%", narrow(b, shape), const(shape[axis])), attrs=(axis,))
-    if b.chance(50):
+    if b.chance(50) or (b.is_ascend and type_.dtype not in FLOATS):  # Ascend sorts only floats.
         return make("flip", value, attrs=(b.below(len(shape)),))
     return make("sort", value, attrs=(last, b.chance(50)))
 

@@ -60,7 +60,7 @@ class Chip:
 
     def end_block(self) -> None:
         for reader, later, earlier in self._doubtful.values():
-            if reader.has_stored:
+            if reader.has_stored and not _is_repeated(later, earlier):
                 self.launch.race(later, earlier)
         for op, source, target in self.ordering.endless_waits() if self.ordering else ():
             what = f"endless wait for a flag from {PIPES[source % len(PIPES)]} to {PIPES[target % len(PIPES)]}"
@@ -70,6 +70,19 @@ class Chip:
         """A core that stores nothing throws away all that it loads, as the second vector core often does."""
         reader = earlier if earlier.action == READ else later
         self._doubtful.setdefault((later.op, earlier.op), (self.cores[reader.pipe // len(PIPES)], later, earlier))
+
+
+def _is_repeated(later: Access, earlier: Access) -> bool:
+    """Both vector cores do a write that was not divided between them. Only the values can show that it does harm."""
+    if {later.pipe // len(PIPES), earlier.pipe // len(PIPES)} != {VECTOR, SECOND_VECTOR}:
+        return False
+    write = earlier if later.action == READ else later
+    pipes = (core * len(PIPES) + write.pipe % len(PIPES) for core in (VECTOR, SECOND_VECTOR))
+    first, second = (
+        {(each.ref.low, each.ref.high) for each in accesses.values() if each.op is write.op}
+        for accesses in (write.ref.buffer.space.accesses.get(pipe, {}) for pipe in pipes)
+    )
+    return first == second
 
 
 @functools.cache
