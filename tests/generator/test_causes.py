@@ -43,6 +43,27 @@ def test_when_a_reduced_kernel_shows_a_known_cause(known, reduced, is_one):
     assert known.is_behind(reduced, is_finished=True) is is_one
 
 
+def late(*needs, symptom=KernelSymptom.WRONG_RESULT, guilty="one"):
+    return cause(*needs, *[mark(f"goes wrong in {guilty}")] * bool(guilty), symptom=f"last stage: {symptom}")
+
+
+@pytest.mark.parametrize(
+    ("known", "reduced", "is_one"),
+    [
+        (late("op: dot", "dot of a masked load"), late("op: dot", "dot of a masked load", "op: permute"), True),
+        (late("op: dot", "dot of a masked load"), late("op: dot", "dot with an accumulator"), False),
+        (late("op: cast", "unsigned"), late("op: cast", "unsigned", "op: >>"), False),
+        (late("op: compare", "op: cast", "unsigned"), late("op: compare", "unsigned", "bool", "int64"), True),
+        (late("loop"), late("loop", symptom="race"), True),
+        (late("loop"), late("loop", symptom="race", guilty="another"), False),
+        (late("loop", guilty=None), late("loop", symptom="race", guilty=None), False),
+    ],
+)
+def test_when_two_failures_at_the_last_stage_are_one(known, reduced, is_one):
+    assert known.is_behind(reduced, is_finished=True) is is_one
+    assert known.supersedes(reduced) is is_one
+
+
 def test_a_cause_met_in_a_store_explains_no_load_at_sight():
     stored, loaded = (cause("address: loaded", detail("address: loaded", each)) for each in ("a store", "a load"))
     assert not stored.explains(KernelSymptom.WRONG_RESULT, loaded.needs) and stored.explains_roughly(

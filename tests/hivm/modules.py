@@ -21,13 +21,17 @@ def _folder(cann):
 
 
 @functools.cache
-def generic(parameters, body):
+def generic(parameters, body, is_mixed=False):
     """A kernel in generic form. `ub<8xf32>` and `gm<8xf32>` are memrefs, and `%c0` to `%c512` are addresses."""
     addresses = "".join(f"%c{address} = arith.constant {address} : i64\n" for address in range(0, 513, 32))
     text = f"""func.func @kernel(%lock: gm<?xi8>, %work: gm<?xi8>, {parameters}, %gx: i32, %gy: i32, %gz: i32) {{
         {addresses}{body}
         return
     }}"""
+    if is_mixed:
+        head = text.partition("{")[0].replace("@kernel", "@cube")
+        text += f"{head} attributes {{hivm.func_core_type = #hivm.func_core_type<AIC>}} {{"
+        text += "hivm.hir.pipe_barrier[<PIPE_ALL>] return }"
     text = re.sub(r"\b(ub|gm)<((?:[^<>]|<[^<>]*>)*)>", r"memref<\2, #hivm.address_space<\1>>", text)
     done = subprocess.run([_folder("9.1") / "bishengir-opt", *_GENERIC], input=text, capture_output=True, text=True)
     assert not done.returncode, done.stderr

@@ -11,7 +11,7 @@ FILL = "hivm.hir.vbrc ins(%n : i32) outs(%a : ub<8xi32>)"
 DOUBLE = "hivm.hir.vadd ins(%a, %a : ub<8xi32>, ub<8xi32>) outs(%b : ub<8xi32>)"
 
 
-def signatures(*lines):
+def signatures(*lines, is_mixed=False):
     body = """
         %zero = arith.constant 0 : index
         %x = memref.reinterpret_cast %data to offset: [0], sizes: [8], strides: [1] : gm<?xi32> to gm<8xi32>
@@ -19,7 +19,8 @@ def signatures(*lines):
         %b = hivm.hir.pointer_cast(%c32) : ub<8xi32>
         hivm.hir.set_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID0>]
         hivm.hir.wait_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID0>]"""
-    module = generic("%data: gm<?xi32>, %n: i32", "\n".join([body, *lines, "hivm.hir.pipe_barrier[<PIPE_ALL>]"]))
+    body = "\n".join([body, *lines, "hivm.hir.pipe_barrier[<PIPE_ALL>]"])
+    module = generic("%data: gm<?xi32>, %n: i32", body, is_mixed)
     return [fault.signature for fault in launch(module, data=np.zeros(8, np.int32), n=1).faults]
 
 
@@ -33,3 +34,16 @@ def test_the_flags_inside_a_library_routine_count():
     count = "hivm.hir.varange offset[%zero] strides[%zero] outs(%b : ub<8xi32>)"
     assert signatures(FILL, count, DOUBLE, STORE) == []
     assert signatures(FILL, DOUBLE, STORE) == ["kernel: no barrier on V"]
+
+
+def test_both_vector_cores_may_repeat_a_store_but_their_parts_may_not_overlap():
+    start = """
+        %core = hivm.hir.get_sub_block_idx -> i64
+        %at = arith.index_cast %core : i64 to index
+        %part = memref.reinterpret_cast %data to offset: [%at], sizes: [4], strides: [1]
+            : gm<?xi32> to gm<4xi32, strided<[1], offset: ?>>
+        %half = hivm.hir.pointer_cast(%c32) : ub<4xi32>"""
+    shifted = "hivm.hir.store ins(%half : ub<4xi32>) outs(%part : gm<4xi32, strided<[1], offset: ?>>)"
+    assert signatures(start, STORE, is_mixed=True) == []
+    (race,) = signatures(start, shifted, is_mixed=True)
+    assert race.endswith("no flag from MTE3 to MTE3 of another core")

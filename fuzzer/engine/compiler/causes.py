@@ -23,6 +23,7 @@ from fuzzer.generator.traits import (
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
 _ASTRAY = (KernelSymptom.BAD_READ, KernelSymptom.BAD_WRITE, Kind.RACE)
+_LATE_RACE = LAST_STAGE + Kind.RACE
 
 
 class Cause(NamedTuple):
@@ -68,7 +69,8 @@ class Cause(NamedTuple):
     def supersedes(self, earlier: "Cause") -> bool:
         """Whether that was only a reduction that got stuck. A fact of its inputs may tell two bugs apart."""
         is_plain = earlier.symptom in _FICKLE or not (earlier.needs - self.needs) & FACTS
-        return is_plain and are_alike(self.symptom, earlier.symptom) and self.is_behind(earlier, is_finished=True)
+        is_alike = are_alike(self.symptom, earlier.symptom) or earlier.symptom == _LATE_RACE
+        return is_plain and is_alike and self.is_behind(earlier, is_finished=True)
 
     def as_met_in(self, present: Traits) -> "Cause":
         """With the details that its needs have there."""
@@ -79,7 +81,8 @@ class Cause(NamedTuple):
         """A wrong address may also go astray without reaching a result."""
         stage = LAST_STAGE * symptom.startswith(LAST_STAGE)
         is_faint = self.symptom == stage + KernelSymptom.WRONG_RESULT and symptom.removeprefix(stage) in _ASTRAY
-        return are_alike(symptom, self.symptom) or (is_faint and symptom != LAST_STAGE + Kind.RACE)
+        # A missing flag goes with any kernel, so only the pass can tie a race there to a wrong result.
+        return are_alike(symptom, self.symptom) or (is_faint and (symptom != _LATE_RACE or bool(marks(self.needs))))
 
 
 def _is_one_rewrite(own: Traits, other: Traits, may_have_more: bool) -> bool:
@@ -87,8 +90,8 @@ def _is_one_rewrite(own: Traits, other: Traits, may_have_more: bool) -> bool:
     both, incidental = own & other, INCIDENTAL | SHAPES
     if operation("dot") in both:
         incidental |= {*WIDTHS, "float"}
-    elif any(map(is_operation, both - INCIDENTAL)):
-        incidental |= WIDTHS
+    elif any(map(is_operation, both - {operation("cast")})):
+        incidental |= {*WIDTHS, "bool"}
     if may_have_more and own - incidental <= other:
         return True
     # Without an op in common, what is incidental elsewhere is all that there is.

@@ -9,6 +9,7 @@ from fuzzer.backends.emulator.hivm import functions
 from fuzzer.backends.emulator.hivm.chip import Core
 from fuzzer.backends.emulator.hivm.memory import BLOCK, Ref, bit_width
 from fuzzer.backends.emulator.hivm.ops.handlers import Context, Run, dtype, handles, is_set, refusal, segments
+from fuzzer.backends.emulator.hivm.ops.views import address_space
 from fuzzer.backends.emulator.hivm.ordering import ATOMIC, MTE2, MTE3, V
 from fuzzer.backends.emulator.mlir import Op
 from fuzzer.dtypes import bits
@@ -70,13 +71,14 @@ def _with_padding(target: Ref, left: int) -> Ref:
 def _load(op: Op, context: Context) -> Run:
     core, (_, _, values, lefts, *rest) = context.core, segments(op)
     clears, conditions = is_set(op, "init_out_buffer"), rest[1] if len(rest) > 1 else slice(0, 0)
+    is_to_ub = address_space(op.operands[1]) == "ub"  # Known before memory is planned, so the right pass is blamed.
 
     def run(*operands: Any) -> Any:
         source, padding = operands[0], operands[values]
         target = fitted(operands[1], source)
         if clears and type(target) is Ref and all(operands[conditions]):
             clear_buffer(core, op, target, padding[0])
-        if type(target) is not Ref or target.buffer.space.name != "ub" or not target.count:
+        if type(target) is not Ref or not is_to_ub or not target.count:
             return _move(core, op, MTE2, source, target, False)
         is_contiguous = target.strides[-1:] == source.strides[-1:] == (1,)
         padded = _with_padding(target, sum(operands[lefts])) if is_contiguous else target
