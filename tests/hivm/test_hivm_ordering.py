@@ -1,7 +1,10 @@
 """Accesses with no flag between them that are harmless, beside the same ones where they are not."""
 
 import numpy as np
+import pytest
 from modules import generic, launch
+
+from fuzzer.errors import Unsupported
 
 STORE = """
     hivm.hir.set_flag[<PIPE_V>, <PIPE_MTE3>, <EVENT_ID0>]
@@ -47,3 +50,13 @@ def test_both_vector_cores_may_repeat_a_store_but_their_parts_may_not_overlap():
     assert signatures(start, STORE, is_mixed=True) == []
     (race,) = signatures(start, shifted, is_mixed=True)
     assert race.endswith("no flag from MTE3 to MTE3 of another core")
+
+
+def test_a_buffer_whose_layout_no_pass_has_settled_is_not_judged():
+    narrow, wide = "ub<8xi32, strided<[1]>>", "ub<8xi32, strided<[8]>>"
+    with pytest.raises(Unsupported, match="between layouts"):
+        signatures(
+            f"%c = builtin.unrealized_conversion_cast %a : ub<8xi32> to {narrow}",
+            f"%d = builtin.unrealized_conversion_cast %c : {narrow} to {wide}",
+            f"hivm.hir.vbrc ins(%n : i32) outs(%d : {wide})",
+        )
