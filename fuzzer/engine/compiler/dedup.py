@@ -130,7 +130,9 @@ class KernelDeduplicator:
 
         self.reductions.add(reduction)
         try:
-            is_reduced = reduction.reduce(known_causes, is_known)
+            # A failure that names a known cause is reduced only to learn what to keep away from.
+            is_rough = is_audit and reduction.failure.names_its_cause
+            is_reduced = reduction.reduce(known_causes, is_known, is_rough)
         finally:
             self.reductions.discard(reduction)
         failure, reduced = reduction.failure, Cause(reduction.failure.symptom, reduction.traits)

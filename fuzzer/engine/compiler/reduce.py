@@ -135,7 +135,9 @@ class Reduction:
         shown = Reduction(self.runner, self.best, self.failure, must_show=True)
         return shown if not (self.must_show or self.later_passes) and shown._adopts(self.best) else None
 
-    def reduce(self, known_causes: Callable[[Traits], set[str]], is_known: Callable[[Traits], bool]) -> bool:
+    def reduce(
+        self, known_causes: Callable[[Traits], set[str]], is_known: Callable[[Traits], bool], is_rough: bool = False
+    ) -> bool:
         """Returns whether it is as small as it gets, or need get."""
         if self.failure.fault.kind is Kind.COMPILE_ERROR and not self.later_passes:
             self._rate = self._recurrence(self.best)
@@ -149,7 +151,7 @@ class Reduction:
 
         def reduce() -> bool:
             reducer = Reducer(self.best, fails, _FEWER_TRIES.get(self.failure.symptom, MOST_TRIES))
-            return reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline)
+            return reducer.reduce(lambda: is_known(self.traits) or time.monotonic() > deadline, is_rough)
 
         deadline, first = time.monotonic() + self.group.main.limits.shrink_seconds, (self.best, self.failure)
         is_finished = reduce()

@@ -101,14 +101,15 @@ class Reducer:
         self._needed: list[Traits] = []  # What each step that passed had lost.
         self._is_pruning = True
 
-    def reduce(self, is_enough: Callable[[], bool]) -> bool:
+    def reduce(self, is_enough: Callable[[], bool], is_rough: bool = False) -> bool:
         """Returns whether it got as far as it can or need.
 
-        The first pass skips the steps that lose traits which an earlier step needed. Few are left for the second.
+        The first pass skips the steps that lose traits which an earlier step needed. Few are left for the second,
+        which a rough reduction leaves out.
         """
         is_finished = self._run_edits(is_enough)
         self._is_pruning = False
-        return is_finished and self._run_edits(is_enough)
+        return is_finished and (is_rough or self._run_edits(is_enough))
 
     def _run_edits(self, is_enough: Callable[[], bool]) -> bool:
         idle = 0
