@@ -54,6 +54,7 @@ def late(*needs, symptom=KernelSymptom.WRONG_RESULT, guilty="one"):
         (late("op: dot", "dot of a masked load"), late("op: dot", "dot with an accumulator"), False),
         (late("op: cast", "unsigned"), late("op: cast", "unsigned", "op: >>"), False),
         (late("op: compare", "op: cast", "unsigned"), late("op: compare", "unsigned", "bool", "int64"), True),
+        (late("op: =="), late("op: !="), True),
         (late("loop"), late("loop", symptom="race"), True),
         (late("loop"), late("loop", symptom="race", guilty="another"), False),
         (late("loop", guilty=None), late("loop", symptom="race", guilty=None), False),

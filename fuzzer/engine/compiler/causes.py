@@ -24,6 +24,7 @@ from fuzzer.generator.traits import (
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
 _ASTRAY = (KernelSymptom.BAD_READ, KernelSymptom.BAD_WRITE, Kind.RACE)
 _LATE_RACE = LAST_STAGE + Kind.RACE
+_NEGATED = {operation("!="): operation("==")}  # The compiler makes the one from the other.
 
 
 class Cause(NamedTuple):
@@ -87,6 +88,7 @@ class Cause(NamedTuple):
 
 def _is_one_rewrite(own: Traits, other: Traits, may_have_more: bool) -> bool:
     """Of two failures that one pass brings in. A rewrite is for an op, whatever its shapes and its integers' width."""
+    own, other = (frozenset(_NEGATED.get(each, each) for each in needs) for needs in (own, other))
     both, incidental = own & other, INCIDENTAL | SHAPES
     if operation("dot") in both:
         incidental |= {*WIDTHS, "float"}
