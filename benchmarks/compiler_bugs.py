@@ -53,8 +53,8 @@ KNOWN_CASES = {
     "dot_all_masked": "6f60922df259",
     "dot_ignores_other": "2e1eb07d763e",
     "dot_stored_by_columns": "e160318691f3",
-    "int32_division_in_float": "DIV",
-    "unsigned_shift_is_arithmetic": "SHIFT",
+    "int32_division_in_float": "f51847bb1c61",
+    "unsigned_shift_is_arithmetic": "55df27d72e21",
     "while_result_not_awaited": "WHILE",
 }
 

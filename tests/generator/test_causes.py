@@ -54,6 +54,8 @@ def late(*needs, symptom=KernelSymptom.WRONG_RESULT, guilty="one"):
         (late("op: dot", "dot of a masked load"), late("op: dot", "dot with an accumulator"), False),
         (late("op: cast", "unsigned"), late("op: cast", "unsigned", "op: >>"), False),
         (late("op: compare", "op: cast", "unsigned"), late("op: compare", "unsigned", "bool", "int64"), True),
+        (late("op: +", "op: + (in int8)", "op: cast"), late("op: +", "op: + (in int8)", "bool"), True),
+        (late("op: +", "op: + (in int8)", "op: cast"), late("op: +", "op: + (in int64)", "bool"), False),
         (late("op: =="), late("op: !="), True),
         (late("loop"), late("loop", symptom="race"), True),
         (late("loop"), late("loop", symptom="race", guilty="another"), False),

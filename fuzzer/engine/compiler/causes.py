@@ -24,7 +24,9 @@ from fuzzer.generator.traits import (
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
 _ASTRAY = (KernelSymptom.BAD_READ, KernelSymptom.BAD_WRITE, Kind.RACE)
 _LATE_RACE = LAST_STAGE + Kind.RACE
-_NEGATED = {operation("!="): operation("==")}  # The compiler makes the one from the other.
+# The compiler has one rewrite for both ops of such a pair.
+_PAIRS = {"!=": "==", "minimum": "maximum", "reduce min": "reduce max", "reduce argmin": "reduce argmax"}
+_MIRRORED = {operation(one): operation(other) for one, other in _PAIRS.items()}
 
 
 class Cause(NamedTuple):
@@ -63,7 +65,7 @@ class Cause(NamedTuple):
         if not self._may_show_as(reduced.symptom) or marks(self.needs) not in alike:
             return False
         if ways and self.symptom.startswith(LAST_STAGE):
-            return self.is_telling and _is_one_rewrite(own, other, is_finished and self.names_a_rewrite)
+            return self.is_telling and _is_one_rewrite(self.needs, reduced.needs, is_finished and self.names_a_rewrite)
         is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
         return own == other or (own <= other and self.is_telling and is_near)
 
@@ -86,18 +88,20 @@ class Cause(NamedTuple):
         return are_alike(symptom, self.symptom) or (is_faint and (symptom != _LATE_RACE or bool(marks(self.needs))))
 
 
-def _is_one_rewrite(own: Traits, other: Traits, may_have_more: bool) -> bool:
+def _is_one_rewrite(known: Traits, reduced: Traits, may_have_more: bool) -> bool:
     """Of two failures that one pass brings in. A rewrite is for an op, whatever its shapes and its integers' width."""
-    own, other = (frozenset(_NEGATED.get(each, each) for each in needs) for needs in (own, other))
+    own, other = (frozenset(_MIRRORED.get(each, each) for each in coarse(needs)) for needs in (known, reduced))
     both, incidental = own & other, INCIDENTAL | SHAPES
-    if operation("dot") in both:
+    shared = frozenset(filter(is_operation, both - {operation("cast")}))
+    if operation("dot") in shared:
         incidental |= {*WIDTHS, "float"}
-    elif any(map(is_operation, both - {operation("cast")})):
+    elif shared:
         incidental |= {*WIDTHS, "bool"}
     if may_have_more and own - incidental <= other:
         return True
     # Without an op in common, what is incidental elsewhere is all that there is.
-    return own == other or (own ^ other <= incidental and (own <= other or bool(both - incidental)))
+    has_common = bool(both - incidental or details(known & reduced, shared))
+    return own ^ other <= incidental and (own <= other or has_common)
 
 
 def most_particular(causes: Iterable[Cause], symptom: str) -> Cause | None:
