@@ -23,6 +23,10 @@ from fuzzer.generator.traits import (
 # A reduction of these is often left with more than they need: they turn on where things lie in memory, or take long.
 _FICKLE = (KernelSymptom.BAD_READ, KernelSymptom.CRASH, CompileFailure.NO_END)
 _ASTRAY = (KernelSymptom.BAD_READ, KernelSymptom.BAD_WRITE, Kind.RACE)
+_LATE_RACE = LAST_STAGE + Kind.RACE
+# The compiler has one rewrite for both ops of such a pair.
+_PAIRS = {"!=": "==", "minimum": "maximum", "reduce min": "reduce max", "reduce argmin": "reduce argmax"}
+_MIRRORED = {operation(one): operation(other) for one, other in _PAIRS.items()}
 
 
 class Cause(NamedTuple):
@@ -38,6 +42,12 @@ class Cause(NamedTuple):
     @property
     def is_telling(self) -> bool:
         return not coarse(self.needs) <= COMMON
+
+    @property
+    def names_a_rewrite(self) -> bool:
+        """Whether it has a pass, and an op that the pass gets wrong."""
+        has_op = any(map(is_operation, coarse(self.needs) - INCIDENTAL))
+        return self.symptom.startswith(LAST_STAGE) and bool(marks(self.needs)) and has_op
 
     def explains(self, symptom: str, present: Traits) -> bool:
         return self._may_show_as(symptom) and self.needs <= present and self.is_telling
@@ -55,14 +65,15 @@ class Cause(NamedTuple):
         if not self._may_show_as(reduced.symptom) or marks(self.needs) not in alike:
             return False
         if ways and self.symptom.startswith(LAST_STAGE):
-            return self.is_telling and _is_one_rewrite(own, other)
+            return self.is_telling and _is_one_rewrite(self.needs, reduced.needs, is_finished and self.names_a_rewrite)
         is_near = other - own <= INCIDENTAL or (is_finished and reduced.symptom in _FICKLE)
         return own == other or (own <= other and self.is_telling and is_near)
 
     def supersedes(self, earlier: "Cause") -> bool:
         """Whether that was only a reduction that got stuck. A fact of its inputs may tell two bugs apart."""
         is_plain = earlier.symptom in _FICKLE or not (earlier.needs - self.needs) & FACTS
-        return is_plain and are_alike(self.symptom, earlier.symptom) and self.is_behind(earlier, is_finished=True)
+        is_alike = are_alike(self.symptom, earlier.symptom) or earlier.symptom == _LATE_RACE
+        return is_plain and is_alike and self.is_behind(earlier, is_finished=True)
 
     def as_met_in(self, present: Traits) -> "Cause":
         """With the details that its needs have there."""
@@ -73,18 +84,24 @@ class Cause(NamedTuple):
         """A wrong address may also go astray without reaching a result."""
         stage = LAST_STAGE * symptom.startswith(LAST_STAGE)
         is_faint = self.symptom == stage + KernelSymptom.WRONG_RESULT and symptom.removeprefix(stage) in _ASTRAY
-        return are_alike(symptom, self.symptom) or (is_faint and symptom != LAST_STAGE + Kind.RACE)
+        # A missing flag goes with any kernel, so only the pass can tie a race there to a wrong result.
+        return are_alike(symptom, self.symptom) or (is_faint and (symptom != _LATE_RACE or bool(marks(self.needs))))
 
 
-def _is_one_rewrite(own: Traits, other: Traits) -> bool:
+def _is_one_rewrite(known: Traits, reduced: Traits, may_have_more: bool) -> bool:
     """Of two failures that one pass brings in. A rewrite is for an op, whatever its shapes and its integers' width."""
+    own, other = (frozenset(_MIRRORED.get(each, each) for each in coarse(needs)) for needs in (known, reduced))
     both, incidental = own & other, INCIDENTAL | SHAPES
-    if operation("dot") in both:
+    shared = frozenset(filter(is_operation, both - {operation("cast")}))
+    if operation("dot") in shared:
         incidental |= {*WIDTHS, "float"}
-    elif any(map(is_operation, both - INCIDENTAL)):
-        incidental |= WIDTHS
+    elif shared:
+        incidental |= {*WIDTHS, "bool"}
+    if may_have_more and own - incidental <= other:
+        return True
     # Without an op in common, what is incidental elsewhere is all that there is.
-    return own == other or (own ^ other <= incidental and (own <= other or bool(both - incidental)))
+    has_common = bool(both - incidental or details(known & reduced, shared))
+    return own ^ other <= incidental and (own <= other or has_common)
 
 
 def most_particular(causes: Iterable[Cause], symptom: str) -> Cause | None:
