@@ -37,10 +37,10 @@ _RTOL, _ATOL, _LOOSENINGS = 1.3e-6, 1e-5, (1, 10, 100)
 
 # No operator aims at the chip's limits, and their check costs several times what the rest of a compile does.
 _WITHOUT_LIMIT_CHECKS = """
-import concurrent.futures
-_passed = concurrent.futures.Future()
+from fuzzer.backends.interface import Check as _Check
+_passed, _driver = _Check(), triton.runtime.driver.active
 _passed.set_result(None)
-triton.runtime.driver.active.limits.check = lambda *_: _passed
+_driver.limits(_driver.cann).check = lambda *_: _passed
 """
 
 

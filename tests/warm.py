@@ -19,6 +19,7 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+from fuzzer.backends import toolchain
 from fuzzer.engine.pool import forkserver
 
 _IMPORTS = {
@@ -33,7 +34,9 @@ _IMPORTS = {
     ],
 }
 _ADDRESS = "NPUFUZZ_TEST_{}_SERVER"
-_AT_START = {name: os.environ.get(name) for name in ("PYTHONPATH", "PYTHONIOENCODING", "LC_ALL", "LANG")}
+_AT_START = {
+    name: os.environ.get(name) for name in ("PYTHONPATH", "PYTHONIOENCODING", "LC_ALL", "LANG", "XDG_CACHE_HOME")
+}
 
 
 def can_serve(env):
@@ -109,6 +112,12 @@ def _serve(role):
     gc.disable()
     for module in _IMPORTS[role]:
         importlib.import_module(module)
+    if role == "worker" and not toolchain.platform_problem():
+        toolchain.activate()
+        for name in ("emulator", "interpreter"):
+            importlib.import_module(f"fuzzer.backends.{name}.backend")
+        compiler = sys.modules["fuzzer.backends.emulator.compiler"]
+        compiler.version(), compiler._toolchain_key()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     listener, parent = socket.socket(fileno=os.dup(0)), os.getppid()

@@ -105,7 +105,7 @@ def _ensure(pins: Mapping[str, str], what: str, announce: Callable[[str], None])
 def activate() -> None:
     """Makes `import triton` give the pinned triton-ascend. Call it before torch or triton is imported."""
     folder = ensure(to_stderr)
-    if folder is None:
+    if folder is None or package_folder("triton") == folder / "triton":
         return
     if "triton" in sys.modules:
         raise BackendUnavailable("another Triton was imported before the Ascend compiler could be put on the path")

@@ -76,6 +76,6 @@ def _execute(name, inputs, options):
     launcher = getattr(device_launchers, name)
     execution = _backend.execute(Call(lambda drawn: launcher(**drawn), inputs, **options))
     refusals = [fault for check in execution.deferred if (fault := check.result())]
-    execution = replace(execution, artifacts=execution.artifacts(), deferred=refusals, winners={})
+    execution = replace(execution, artifacts=execution.artifacts(), deferred=refusals, winners={}, variants={})
     execution.compiles = list(_compiles)
     return execution

@@ -27,7 +27,7 @@ def _fits(*arguments):
     return future
 
 
-def run(launcher, *, writable=(), poison=0xFF, limits=False, **inputs):
+def run(launcher, *, writable=(), poison=0xFF, limits=False, last_stage=None, **inputs):
     """Executes `launcher(**inputs)`, with tensors as drawn inputs. The slow check of limits is off unless asked for."""
     import torch
 
@@ -39,8 +39,10 @@ def run(launcher, *, writable=(), poison=0xFF, limits=False, **inputs):
         name: TensorData(to_numpy(value).copy(), value.stride()) if isinstance(value, torch.Tensor) else value
         for name, value in inputs.items()
     }
-    with nullcontext() if limits else mock.patch.object(LimitChecker, "check", _fits):
-        return backend.execute(Call(lambda given: launcher(**given), drawn, frozenset(writable), poison))
+    with nullcontext() if limits or last_stage else mock.patch.object(LimitChecker, "check", _fits):
+        return backend.execute(
+            Call(lambda given: launcher(**given), drawn, frozenset(writable), poison, last_stage=last_stage)
+        )
 
 
 def clean(launcher, **inputs):

@@ -7,7 +7,10 @@ import pytest
 import torch
 from emulation import run
 
+from fuzzer.backends.interface import LastStage
+
 FOLDER = Path(__file__).parent.parent / "known_bugs"
+LATER = sorted(FOLDER.glob("later/*.py"))
 NATIVE_KINDS = ("out-of-bounds", "race", "compile-error")
 
 
@@ -22,14 +25,15 @@ def is_right(module, execution):
     inputs = module.witness()
     expected = module.reference(**inputs)
     got = torch.from_numpy(execution.after["out"]) if expected is None else execution.result
+    rtol = 2e-3 if got.is_floating_point() else 0
     try:
-        torch.testing.assert_close(got, inputs["out"] if expected is None else expected, rtol=2e-3, atol=0)
+        torch.testing.assert_close(got, inputs["out"] if expected is None else expected, rtol=rtol, atol=0)
     except AssertionError:
         return False
     return True
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted({*FOLDER.glob("*/*.py")} - {*LATER}), ids=lambda path: path.stem)
 def test_the_bug_shows(path):
     module = load(path)
     execution = run(getattr(module, "buggy", None) or module.valid, writable=["out"], **module.witness())
@@ -46,3 +50,12 @@ def test_the_twin_is_right(path):
     execution = run(module.fixed, writable=["out"], **module.witness())
     assert not execution.faults and not execution.leads, execution.faults
     assert is_right(module, execution)
+
+
+@pytest.mark.parametrize("path", LATER, ids=lambda path: path.stem)
+def test_a_bug_of_the_later_passes_shows_only_at_the_last_stage(path):
+    module = load(path)
+    assert is_right(module, run(module.valid, **module.witness()))
+    execution = run(module.valid, last_stage=LastStage("8.5"), **module.witness())
+    assert [fault.kind for fault in execution.faults] == ["race"] * (module.KIND == "race")
+    assert is_right(module, execution) == (module.KIND == "race")

@@ -41,16 +41,30 @@ class ScriptedWorker:
                 return fit(TARGET, request.case, request.edit, self.limits.case_bytes)
             except Rejected as reason:
                 return str(reason)
-        answer = self._script(self.settings.name, request.case)
+        answer = self._script("last stage" if request.last_stage else self.settings.name, request.case)
         return answer if isinstance(answer, Outcome) else Outcome([answer] if answer else [])
+
+    def install(self, cann):
+        return ""
 
     def retire(self):
         pass
 
 
-def scripted(backend, script, **versions):
-    """`script` takes a back end's name and a case, and gives a fault, an outcome or nothing."""
-    group = WorkerGroup(lambda settings: ScriptedWorker(settings, script, versions), Settings(backend))
+def scripted(backend, script, last_stage=None, **versions):
+    """`script` takes a back end's name and a case, and gives a fault, an outcome or nothing.
+
+    The last stage does as the emulator does, unless it has a script of its own.
+    """
+
+    def with_last_stage(name, case):
+        return (
+            last_stage(case)
+            if last_stage and name == "last stage"
+            else script(name.replace("last stage", "emulator"), case)
+        )
+
+    group = WorkerGroup(lambda settings: ScriptedWorker(settings, with_last_stage, versions), Settings(backend))
     return Runner(group, Address(None, DESCRIPTION.name))
 
 

@@ -20,5 +20,5 @@ def test_two_workers_that_launched_one_kernel_leave_no_case_unanswered():
         for seed in (1, 2):
             worker.retire()
             awaited |= worker.ask(Batch(target, seed, 1, 600)).awaited
-        assert worker.ask(AwaitChecks(target, awaited, math.inf)).answered == awaited.keys() != set()
+        assert worker.ask(AwaitChecks(target, awaited, math.inf, credit=0)).answered == awaited.keys() != set()
         worker.retire()

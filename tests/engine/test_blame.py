@@ -14,8 +14,8 @@ from fuzzer.faults import Blame, Fault, Kind, Stage
 REFUSED = Fault(Kind.COMPILE_ERROR, "refused: no", "the compiler refused the kernel")
 
 
-def blame(backend, script, fault=WRONG, **versions):
-    found = assign_blame(scripted(backend, script, **versions), LONG, fault)
+def blame(backend, script, fault=WRONG, **more):
+    found = assign_blame(scripted(backend, script, **more), LONG, fault)
     return found.blame, found.stage
 
 
@@ -69,8 +69,29 @@ def test_a_cards_wrong_result_is_put_down_to_the_bad_access_behind_it():
     assert assign_blame(scripted("npu", failing_on("interpreter", fault=overrun)), LONG, WRONG).cause == overrun
 
 
+def test_a_cards_failure_that_the_last_stage_shows_is_the_compilers():
+    assert blame("npu", failing_on("npu"), last_stage=lambda case: WRONG) == ("compiler", "later-passes")
+
+
+@pytest.mark.parametrize(
+    ("front_end", "last_stage", "masked"),
+    [
+        ([WRONG] * 20, None, True),
+        ([WRONG] * 20, WRONG, False),
+        ([WRONG, None], None, False),
+        ([], Outcome(skipped="no"), None),
+    ],
+)
+def test_only_a_steady_failure_that_passes_at_the_last_stage_is_masked(front_end, last_stage, masked):
+    answers = iter(front_end)
+    runner = scripted(
+        "emulator", lambda backend, case: backend == "emulator" and next(answers), lambda case: last_stage
+    )
+    assert assign_blame(runner, LONG, WRONG).masked is masked
+
+
 def test_a_new_stage_is_a_row_and_an_executor(monkeypatch):
-    later = registry.StageSpec(Stage.LATER_PASSES, "last-stage", Blame.COMPILER, "at the last stage")
+    later = registry.StageSpec(Stage.LATER_PASSES, "machine code", Blame.COMPILER, "in the machine code")
     *earlier, card = registry.NPU.stages
     monkeypatch.setitem(registry.BACKENDS, "npu", registry.NPU._replace(stages=(*earlier, later, card)))
-    assert blame("npu", failing_on("npu", "last-stage")) == ("compiler", "later-passes")
+    assert blame("npu", failing_on("npu", "machine code")) == ("compiler", "later-passes")

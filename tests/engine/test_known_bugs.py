@@ -6,14 +6,7 @@ import pytest
 from commands import KNOWN_BUGS, fuzz, npufuzz
 
 KERNELS, COMPILER = (sorted((KNOWN_BUGS / folder).glob("*.py")) for folder in ("kernels", "compiler"))
-PASSES = {
-    "bool_not_equal_scalar": "hfusion-normalize-ops",
-    "dot_all_masked": "hivm-normalize-matmul",
-    "dot_ignores_other": "hivm-normalize-matmul",
-    "dot_stored_by_columns": "hivm-inline-fixpipe",
-    "int32_division_in_float": "hfusion-normalize-ops",
-    "unsigned_shift_is_arithmetic": "convert-hfusion-to-hivm",
-}
+PASSES = {"dot_ignores_other": "hivm-normalize-matmul", "unsigned_shift_is_arithmetic": "convert-hfusion-to-hivm"}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +16,10 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(corpus):
-    return fuzz(KNOWN_BUGS, corpus, cases=100, seed=3)  # benchmarks/discovery.py tries other seeds.
+    others = [KNOWN_BUGS / "compiler", *(KNOWN_BUGS / "later" / f"{name}.py" for name in PASSES)]
+    return fuzz(
+        KNOWN_BUGS / "kernels", corpus, *others, cases=100, seed=3
+    )  # benchmarks/discovery.py tries other seeds.
 
 
 def found(run, file, target):

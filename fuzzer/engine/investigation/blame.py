@@ -53,7 +53,7 @@ def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1, fresh
     `fresh` starts each stage in a new process, where the launcher has no state from other cases.
     """
     found = _first_failing_stage(runner, case, fault, tries, fresh)
-    if not (masked := is_masked(runner, case, fault, found.blame)):
+    if not (masked := tries == 1 and is_masked(runner, case, fault, found.blame)):
         return found._replace(masked=masked)
     evidence = f"{found.evidence}; but it passes at the compiler's last stage, so a card would not show it"
     return Attribution(Blame.COMPILER, evidence, Stage.FRONT_END, masked=True)

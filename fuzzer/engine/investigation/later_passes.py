@@ -7,8 +7,8 @@ from fuzzer.backends.interface import GuiltyPass, LastStage
 from fuzzer.backends.releases import RELEASES
 from fuzzer.cases.case import Case
 from fuzzer.corpus.records import Finding, Reproducer
-from fuzzer.engine.common.messages import BY_GUESS, PICK_SHIFT, Outcome, Symptom
-from fuzzer.engine.investigation.reproduce import is_near_miss, resembles
+from fuzzer.engine.common.messages import BY_GUESS, PICK_SHIFT, VARIES, Outcome, Symptom
+from fuzzer.engine.investigation.reproduce import COLD, is_near_miss, resembles
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, Fault, Kind, Stage
@@ -16,6 +16,7 @@ from fuzzer.faults import Blame, Fault, Kind, Stage
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # The last stage is checked for no race between programs and no assertion, so there a pass says nothing of those.
 _CHECKED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.HANG)
+_CONTROLS = 8
 _TO_CLEAR = LastStage(most_steps=150_000)
 
 
@@ -29,7 +30,8 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
     # A kernel's bad access or race is its bug wherever it shows, and a small error may pass by luck of rounding.
     is_by_rule = fault.kind is Kind.MISMATCH and not is_near_miss(fault)
     may_be = fault.kind in _CHECKED_KINDS if blame is Blame.COMPILER else is_by_rule
-    if fault.is_at_last_stage or not (may_be and runner.group.main.settings.spec.samples_last_stage):
+    is_steady = not {COLD, VARIES} & fault.details.keys()
+    if fault.is_at_last_stage or not (may_be and is_steady and runner.group.main.settings.spec.samples_last_stage):
         return False
     outcome = runner.at(_TO_CLEAR).run(case, pick_shift=_shift(fault), to_clear=True)
     # A guess keeps it only by giving its very value. Another value would be another finding, made of that guess.
@@ -40,7 +42,11 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
         return False
     minor = [each for each in faults if each.details.get("access") == "read" or each.kind is Kind.RACE]
     minor += [each for each in faults if each.kind is Kind.IMPRECISE and blame is Blame.COMPILER]
-    return None if outcome.skipped or any(each not in minor for each in faults) else True
+    if outcome.skipped or any(each not in minor for each in faults):
+        return None
+    # The pass says nothing if the failure comes and goes, or if the launcher's state has changed meanwhile.
+    controls = (runner.at(None).run(case, pick_shift=_shift(fault)) for _ in range(_CONTROLS))
+    return all(any(resembles(fault, other) for other in (*each.faults, *each.shadowed)) for each in controls)
 
 
 def releases_showing(runner: Runner, case: Case, fault: Fault, blame: Blame, stage: Stage | None) -> Releases:
@@ -62,7 +68,7 @@ def releases_showing(runner: Runner, case: Case, fault: Fault, blame: Blame, sta
 
 def checked_again(runner: Runner, finding: Finding, stored: Reproducer) -> Finding:
     """For a stored finding that still shows. Whether it is masked depends on the release, and on today's source."""
-    masked = bool(is_masked(runner, stored.case, stored.fault, finding.blame))
+    masked = finding.returns == finding.reruns and bool(is_masked(runner, stored.case, stored.fault, finding.blame))
     if masked == finding.masked and (masked or finding.cann):
         return finding
     showing = releases_showing(runner, stored.case, stored.fault, finding.blame, finding.stage).showing

@@ -55,7 +55,7 @@ class KnownBugs:
         fault at an earlier stage.
         """
         weaker = conclusion.identity
-        present = traits.traits_of(conclusion.case, self._outline) | {traits.Trait.LONG}
+        present = traits.traits_of(conclusion.case, self._outline) | {traits.Trait.LONG} | weaker.needs
         for known, entry in self.entries.items():
             is_graver = (weaker.kind, known.kind, known.signature) == (Kind.IMPRECISE, Kind.MISMATCH, weaker.signature)
             is_graver |= _is_seen_again_later(conclusion, entry.conclusion)
@@ -77,11 +77,12 @@ class KnownBugs:
 
 
 def _is_seen_again_later(later: Conclusion, earlier: Conclusion) -> bool:
-    """An unstable formula rounds another way at the last stage, so there it also fails cases that passed before."""
+    """A case that passed may fail at the last stage by another rounding, by chance, or by the launcher's state."""
     weaker, known = later.identity, earlier.identity
-    if earlier.masked or weaker.signature != LAST_STAGE + known.signature or known.kind not in traits.VALUE_KINDS:
+    if earlier.masked or weaker.signature != LAST_STAGE + known.signature:
         return False
-    return weaker.kind is Kind.IMPRECISE or (weaker.kind is known.kind and weaker.blame is Blame.KERNEL)
+    is_faint = weaker.kind in (Kind.IMPRECISE, Kind.NONDETERMINISTIC) and known.kind in traits.VALUE_KINDS
+    return is_faint or (weaker.kind is known.kind and weaker.blame is Blame.KERNEL)
 
 
 def _only_blame_differs(unblamed: Identity, blamed: Identity) -> bool:

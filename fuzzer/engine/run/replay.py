@@ -159,7 +159,7 @@ def replay_case(runner: Runner, finding: Finding, reproducer: Reproducer) -> Rep
         caveats |= outcome.caveats
         faults = [*outcome.faults, *outcome.shadowed]
         if same := next(filter(partial(_is_same, finding, reproducer.fault), faults), None):
-            masked = bool(is_masked(runner, fitted, same, finding.blame))
+            masked = finding.returns == finding.reruns and bool(is_masked(runner, fitted, same, finding.blame))
             remark = same.summary + "; but the last stage masks it" * masked
             return Replayed(replace(finding, masked=masked), backend, True, remark)
         if stopped := next((fault for fault in faults if fault.kind in STOPPING_KINDS), None):

@@ -26,7 +26,7 @@ from fuzzer.engine.worker import last_stage
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.planner import Planner
 from fuzzer.engine.worker.sampling import Sampler
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import LAST_STAGE, Fault, Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.model import Target
 
@@ -81,6 +81,9 @@ class Search:
         sampler, done = self.sampler(target), set(self.sampler(target).done)
         for case, outcome, execution, has_bad_read in sampler.run(report.sampling, credit):
             faults = [fault for fault in outcome.faults if not (has_bad_read and _is_bad_read(fault))]
+            # Where the front end's output loses digits already, the last stage loses them in other cases too.
+            seen = {LAST_STAGE + bucket.symptom.signature for bucket in hits + report.hits}
+            faults = [fault for fault in faults if not (fault.kind is Kind.IMPRECISE and fault.signature in seen)]
             for fault in faults:
                 _hit(report, hits, target, case, fault, outcome, partial(last_stage.texts, execution))
             if faults:

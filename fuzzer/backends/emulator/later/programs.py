@@ -169,7 +169,7 @@ class Programs:
                 return process.wait(), ""
         # The compiler catches SIGXCPU and goes on, so it is SIGKILL that ends it at its limit.
         used = sum(os.times()[2:4]) - sum(before[2:4])
-        is_too_slow = process.returncode == -signal.SIGKILL and used > 0.9 * self.cpu_seconds
+        is_too_slow = process.returncode == -signal.SIGKILL and used > self.cpu_seconds / 2
         return -signal.SIGXCPU if is_too_slow else process.returncode, printed
 
 
