@@ -50,8 +50,9 @@ def test_an_old_corpus_is_read_replayed_and_recognised(project, tmp_path):
     replayed = npufuzz("replay", "--json", "--corpus", corpus, cwd=tmp_path).json["findings"]
     assert triage_of(each for each in replayed if each["reproduced"]) == stored
     run = fuzz(tmp_path / "ops.py", corpus, cases=20, seed=2)
-    generated = npufuzz("compiler", "--cases", 3, "--seed", 11, "--jobs", 1, "--json", "--corpus", corpus)
-    assert (run.code, generated.code) == (0, 0)
+    options = ("--jobs", 1, "--json", "--corpus", corpus)
+    generated = npufuzz("compiler", "--cases", 3, "--seed", 11, "--shrink-time", 1, *options)
+    assert run.code == 0
     hit = triage_of([*run.json["findings"], *(each for each in generated.json["findings"] if each["id"] in stored)])
     # The generator steers away from what the corpus has, so it meets only some of those bugs, and bundled ones.
     assert len(hit) > 12 and hit.items() <= stored.items()

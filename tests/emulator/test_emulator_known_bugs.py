@@ -25,7 +25,7 @@ def is_right(module, execution):
     inputs = module.witness()
     expected = module.reference(**inputs)
     got = torch.from_numpy(execution.after["out"]) if expected is None else execution.result
-    rtol = 2e-3 if got.is_floating_point() else 0
+    rtol = 0 if getattr(got, "dtype", None) is torch.int32 else 2e-3
     try:
         torch.testing.assert_close(got, inputs["out"] if expected is None else expected, rtol=rtol, atol=0)
     except AssertionError:

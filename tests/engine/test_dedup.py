@@ -46,7 +46,7 @@ def conclude(script):
 def test_an_investigation_shrinks_and_says_what_the_failure_needs():
     found = conclude(lambda backend, case: case.inputs["N"] > 64 and WRONG)
     assert (found.case.inputs["N"], found.conditions) == (65, ["needs N > 64"])
-    assert found.identity == ("mismatch", WRONG.signature, "kernel", {"long"})
+    assert found.identity == ("mismatch", WRONG.signature, "kernel", {"long"}, None)
 
 
 def test_shrinking_does_not_slip_from_the_kernels_bug_to_the_compilers():
