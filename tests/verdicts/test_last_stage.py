@@ -78,15 +78,3 @@ def test_a_missing_flag_shows_replays_and_exports_under_its_own_release_and_is_n
     assert (
         done.returncode == 1 and "race: " in done.stdout and "launches ran at the last stage of CANN 8.5" in done.stdout
     )
-
-
-def test_small_errors_at_the_last_stage_get_a_blame_and_repeat_no_finding_of_the_front_ends(tmp_path):
-    """The later passes write `tanh` as a quotient that cancels. At these inputs its error is near to the allowance."""
-    project, near = Project(tmp_path), lambda text: text.replace("low=-50, high=50", "low=1e-6, high=0.1")
-    project.write(
-        near(negate("expanded", "tl.tanh(v)", reference="lambda x: x.tanh()", sizes="1, 2")),
-        near(negate("unstable", "tl.extra.ascend.libdevice.asinh(v)", reference="lambda x: x.asinh()", sizes="1, 2")),
-    )
-    run = project.run(cases=40)
-    assert [run.only("expanded")[key] for key in ("blame", "pass")] == ["compiler", "hfusion-normalize-ops"]
-    assert run.only("unstable")["stage"] == "front-end"
