@@ -51,11 +51,11 @@ class Done:
         return next(target for target in self.json["targets"] if target["name"] == name)
 
 
-def npufuzz(*arguments, cwd=None, env=None):
-    """With `env`, in a new interpreter."""
+def npufuzz(*arguments, cwd=None, env=None, full=()):
+    """With `env`, in a new interpreter. `full` names the budgets that `warm` must not shorten."""
     words = list(map(str, arguments))
     if env is None and warm.can_serve(os.environ):
-        done = Done(*warm.run_command(words, cwd))
+        done = Done(*warm.run_command(words, cwd, full))
     else:
         ended = subprocess.run([*NPUFUZZ, *words], capture_output=True, text=True, cwd=cwd, env=env, timeout=900)
         done = Done(ended.returncode, ended.stdout, ended.stderr)
@@ -104,8 +104,10 @@ def cases_so_far(corpus, target="%"):
         return db.execute("SELECT total(cases) FROM run_targets WHERE name LIKE ?", [target]).fetchone()[0]
 
 
-def fuzz(path, corpus, *options, cases=100, seed=1):
-    return npufuzz("run", path, "--corpus", corpus, "--cases", cases, "--seed", seed, "--jobs", 1, "--json", *options)
+def fuzz(path, corpus, *options, cases=100, seed=1, full=()):
+    return npufuzz(
+        "run", path, "--corpus", corpus, "--cases", cases, "--seed", seed, "--jobs", 1, "--json", *options, full=full
+    )
 
 
 def write(path, source, header=HEADER):

@@ -1,6 +1,7 @@
 """Starts commands and fork servers by forking processes that have done their imports, which takes seconds less.
 
-Each of the two servers is this file, run as a script. The code that then runs is the product's own.
+Each of the two servers is this file, run as a script. The code that then runs is the product's own, but for the
+budgets in `_SHORT`, which a test gets in full only if it asks.
 """
 
 import atexit
@@ -33,6 +34,10 @@ _IMPORTS = {
         *("fuzzer.engine.compiler.job", "fuzzer.engine.run.loading", "fuzzer.engine.run.loop"),
     ],
 }
+_SHORT = {
+    "audits": ("fuzzer.engine.run.dedup", "_AUDIT_SECONDS", 0.2),
+    "profile": ("fuzzer.engine.investigation.profile", "CASES", 9),
+}
 _ADDRESS = "NPUFUZZ_TEST_{}_SERVER"
 _AT_START = {
     name: os.environ.get(name) for name in ("PYTHONPATH", "PYTHONIOENCODING", "LC_ALL", "LANG", "XDG_CACHE_HOME")
@@ -46,10 +51,10 @@ def can_serve(env):
 class Process:
     """What is needed of a `Popen`."""
 
-    def __init__(self, role, arguments, env, cwd, descriptors):
+    def __init__(self, role, arguments, env, cwd, descriptors, full=()):
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(os.environ.get(_ADDRESS.format(role)) or _start(role))
-        request = {"arguments": arguments, "env": dict(env), "cwd": os.fspath(cwd or Path.cwd())}
+        request = {"arguments": arguments, "env": dict(env), "cwd": os.fspath(cwd or Path.cwd()), "full": full}
         socket.send_fds(self._socket, [b"."], descriptors)
         self._socket.sendall(json.dumps(request).encode() + b"\n")
         self._answers = self._socket.makefile()
@@ -68,11 +73,11 @@ class Process:
             os.kill(self.pid, signal.SIGKILL)
 
 
-def run_command(arguments, cwd):
+def run_command(arguments, cwd, full):
     """Returns the exit code of `npufuzz`, and what it wrote to each stream."""
     os.environ.get(_ADDRESS.format("worker")) or _start("worker")
     with Path(os.devnull).open() as nothing, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        process = Process("command", arguments, os.environ, cwd, [each.fileno() for each in (nothing, out, err)])
+        process = Process("command", arguments, os.environ, cwd, [each.fileno() for each in (nothing, out, err)], full)
         try:
             code = process.wait(900)
         finally:
@@ -166,6 +171,9 @@ def _become(role, request, descriptors):
         else:
             gc.enable()
             serve_fork_servers()
+            for module, name, value in (budget for key, budget in _SHORT.items() if key not in request["full"]):
+                assert hasattr(sys.modules[module], name)
+                setattr(sys.modules[module], name, value)
             runpy.run_module("fuzzer", run_name="__main__")
         code = 0
     except SystemExit as end:

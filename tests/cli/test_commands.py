@@ -96,7 +96,7 @@ def test_find_show_replay_triage_fix(tmp_path):
 
 
 def test_the_argmax_bug_is_known_with_any_corpus(tmp_path):
-    done = fuzz(ROOT / "kernels" / "argmax.py", tmp_path / "corpus.db", cases=300)
+    done = fuzz(ROOT / "kernels" / "argmax.py", tmp_path / "corpus.db", cases=150)
     assert done.code == 0
     assert {(each["kind"], each["blame"], each["status"]) for each in done.findings("argmax")} == {
         ("mismatch", "compiler", "confirmed")

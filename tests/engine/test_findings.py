@@ -16,7 +16,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(corpus):
-    return fuzz(SUBJECTS / "planted.py", corpus, cases=CASES)
+    return fuzz(SUBJECTS / "planted.py", corpus, cases=CASES, full=["audits"])
 
 
 @pytest.mark.parametrize(

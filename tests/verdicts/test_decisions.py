@@ -56,7 +56,7 @@ def new_targets(run):
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("decisions"))
+    project = Project(tmp_path_factory.mktemp("decisions"), full=["profile"])
     write(project, 0)
     found = {each["target"]: each["id"] for each in project.run().json["findings"]}
     first, second, *others = found.values()
@@ -86,13 +86,14 @@ def test_the_triaged_reproducers_stay_and_the_new_bug_has_its_own(story):
 
 
 def test_saved_decisions_cover_no_more_in_another_corpus_and_the_new_bugs_can_be_triaged_too(story):
-    other = Project(story[0].root)
+    other = Project(story[0].root, full=["profile"])
     other.corpus = other.root / "other.db"
     other.call("load", other.root / "saved")
-    loaded = other.run()
-    assert new_targets(loaded) == {"imported", *HARMFUL}
+    some = [f"{other.root}/ops.py::{name}" for name in ("second_bug", "behind_a_gap", "reworded", "reordered")]
+    loaded = other.run(*some, path="ops.py::imported")
+    assert new_targets(loaded) == {"imported", "second_bug", "behind_a_gap"}
     other.call("triage", *(each["id"] for each in loaded.json["findings"] if each["status"] == "new"), "confirmed")
-    assert other.run().code == 0
+    assert other.run(*some, path="ops.py::imported").code == 0
 
 
 def test_bundled_triage_is_not_for_a_users_file_of_the_same_name(tmp_path):

@@ -41,7 +41,8 @@ def negate(name, value="-v", **changes):
 
 
 class Project:
-    def __init__(self, root):
+    def __init__(self, root, full=()):
+        self.full = full
         self.root, self.corpus = root, root / "corpus.db"
         write(root / "pyproject.toml", "", header="")
 
@@ -49,7 +50,7 @@ class Project:
         return write(self.root / name, "".join(parts), PRELUDE)
 
     def run(self, *options, path="ops.py", cases=30):
-        return fuzz(self.root / path, self.corpus, *options, cases=cases)
+        return fuzz(self.root / path, self.corpus, *options, cases=cases, full=self.full)
 
     def call(self, *arguments):
         return npufuzz(*arguments, "--corpus", self.corpus, cwd=self.root)
