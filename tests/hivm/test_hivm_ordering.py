@@ -53,10 +53,9 @@ def test_both_vector_cores_may_repeat_a_store_but_their_parts_may_not_overlap():
 
 
 def test_a_buffer_whose_layout_no_pass_has_settled_is_not_judged():
-    narrow, wide = "ub<8xi32, strided<[1]>>", "ub<8xi32, strided<[8]>>"
+    wide = "ub<8xi32, strided<[8]>>"
     with pytest.raises(Unsupported, match="between layouts"):
         signatures(
-            f"%c = builtin.unrealized_conversion_cast %a : ub<8xi32> to {narrow}",
-            f"%d = builtin.unrealized_conversion_cast %c : {narrow} to {wide}",
+            f"%d = builtin.unrealized_conversion_cast %a : ub<8xi32> to {wide}",
             f"hivm.hir.vbrc ins(%n : i32) outs(%d : {wide})",
         )

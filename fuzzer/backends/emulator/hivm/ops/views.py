@@ -216,7 +216,8 @@ def _retype(op: Op, context: Context) -> Run:
         op.result.type.element,
     ):
         raise refusal("a conversion that no pass has resolved")
-    if len({tuple(re.findall(r"strided<\[.*?\]", each.spelling)) for each in (op.operands[0], op.result)} - {()}) > 1:
+    steps = zip(op.result.type.shape, _static_strides(op.operands[0]), _static_strides(op.result), strict=False)
+    if any(size != 1 and old != new and DYNAMIC not in (old, new) for size, old, new in steps):
         raise refusal("a conversion between layouts that no pass has resolved")
     return _bitcast(op, context) or _same
 
