@@ -53,6 +53,8 @@ def test_both_vector_cores_may_repeat_a_store_but_their_parts_may_not_overlap():
 
 
 def test_a_buffer_whose_layout_no_pass_has_settled_is_not_judged():
+    same = "ub<8xi32, strided<[1]>>"
+    assert signatures(f"%d = builtin.unrealized_conversion_cast %a : ub<8xi32> to {same}", FILL, DOUBLE, STORE) == []
     wide = "ub<8xi32, strided<[8]>>"
     with pytest.raises(Unsupported, match="between layouts"):
         signatures(

@@ -163,7 +163,8 @@ def _workspace_bytes(functions: dict[str, Op]) -> int:
 
 def _is_synchronised(kernels: list[Op], ops: list[Op]) -> bool:
     """The pass that inserts flags ends each function with a barrier, but so may `tl.debug_barrier`."""
-    # The pass orders no buffer that lacks an address.
-    if any(op.name == "memref.alloc" for op in ops) or not any(op.name == "hivm.hir.set_flag" for op in ops):
+    # The pass orders no buffer that lacks an address or is behind such a cast, and `hivmc` may refuse both.
+    names = {op.name for op in ops}
+    if names & {"memref.alloc", "builtin.unrealized_conversion_cast"} or "hivm.hir.set_flag" not in names:
         return False
     return all(any(op.name == "hivm.hir.pipe_barrier" for op in kernel.body.ops) for kernel in kernels)
