@@ -39,6 +39,18 @@ def test_the_flags_inside_a_library_routine_count():
     assert signatures(FILL, DOUBLE, STORE) == ["kernel: no barrier on V"]
 
 
+def test_a_kernel_with_barriers_and_no_flag_is_checked():
+    body = f"""
+        %x = memref.reinterpret_cast %data to offset: [0], sizes: [8], strides: [1] : gm<?xi32> to gm<8xi32>
+        %a = hivm.hir.pointer_cast(%c0) : ub<8xi32>
+        {FILL}
+        hivm.hir.pipe_barrier[<PIPE_V>]
+        hivm.hir.store ins(%a : ub<8xi32>) outs(%x : gm<8xi32>)
+        hivm.hir.pipe_barrier[<PIPE_ALL>]"""
+    (race,) = launch(generic("%data: gm<?xi32>, %n: i32", body), data=np.zeros(8, np.int32), n=1).faults
+    assert race.signature == "kernel: no flag from V to MTE3"
+
+
 def test_both_vector_cores_may_repeat_a_store_but_their_parts_may_not_overlap():
     start = """
         %core = hivm.hir.get_sub_block_idx -> i64

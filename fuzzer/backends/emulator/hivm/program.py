@@ -165,6 +165,10 @@ def _is_synchronised(kernels: list[Op], ops: list[Op]) -> bool:
     """The pass that inserts flags ends each function with a barrier, but so may `tl.debug_barrier`."""
     # The pass orders no buffer that lacks an address or is behind such a cast, and `hivmc` may refuse both.
     names = {op.name for op in ops}
-    if names & {"memref.alloc", "builtin.unrealized_conversion_cast"} or "hivm.hir.set_flag" not in names:
+    if names & {"memref.alloc", "builtin.unrealized_conversion_cast"}:
         return False
+    # The flag that the pass has left out may be the only one that the kernel needs.
+    if "hivm.hir.set_flag" not in names:
+        pipes = {op.enum("pipe") for op in ops if op.name == "hivm.hir.pipe_barrier"}
+        return pipes > {"PIPE_ALL"} and "hivm.hir.pointer_cast" in names
     return all(any(op.name == "hivm.hir.pipe_barrier" for op in kernel.body.ops) for kernel in kernels)
