@@ -55,7 +55,7 @@ KNOWN_CASES = {
     "dot_stored_by_columns": "e160318691f3",
     "int32_division_in_float": "f51847bb1c61",
     "unsigned_shift_is_arithmetic": "55df27d72e21",
-    "while_result_not_awaited": "94b9c3be147b",
+    "while_result_not_awaited": "6b9592a7d8f2",
 }
 
 
