@@ -39,6 +39,11 @@ def test_the_flags_inside_a_library_routine_count():
     assert signatures(FILL, DOUBLE, STORE) == ["kernel: no barrier on V"]
 
 
+def test_a_hint_has_no_effect():
+    assume = '%true = arith.constant true\n"llvm.intr.assume"(%true) : (i1) -> ()'
+    assert signatures(assume, FILL, DOUBLE, STORE) == ["kernel: no barrier on V"]
+
+
 def test_a_kernel_with_barriers_and_no_flag_is_checked():
     body = f"""
         %x = memref.reinterpret_cast %data to offset: [0], sizes: [8], strides: [1] : gm<?xi32> to gm<8xi32>

@@ -25,6 +25,7 @@ def _pipe(op: Op, name: str, core: Core) -> int:
 
 @handles("annotation", "mark")
 @handles("memref", "dealloc")
+@handles("llvm", "intr.assume")
 @handles("hfusion", "print")
 @handles(_HIVM, "set_mask_norm set_ffts_base_addr init_debug finish_debug dcci")
 def _no_effect(op: Op, context: Context) -> None:
