@@ -39,8 +39,8 @@ def test_the_example_target_is_clean(tmp_path):
 
 
 def test_the_readme_shows_what_show_prints(tmp_path):
-    shown = npufuzz("show", "ef7f", cwd=tmp_path).out.splitlines()
-    (excerpt,) = re.findall(r"npufuzz show ef7f\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    shown = npufuzz("show", "2e1e", cwd=tmp_path).out.splitlines()
+    (excerpt,) = re.findall(r"npufuzz show 2e1e\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     assert set(excerpt.splitlines()) <= set(shown)
 
 

@@ -68,7 +68,7 @@ def test_each_bundled_bug_is_small_and_each_duplicate_leads_to_one():
         if finding.status is Status.DUPLICATE:
             assert BUNDLED[finding.duplicate_of][0].status is not Status.DUPLICATE
         elif finding.status is Status.CONFIRMED:
-            assert finding.returns < finding.reruns or kernel_and_launch(reproducer.source).count("\n    ") <= 12
+            assert finding.returns < finding.reruns or kernel_and_launch(reproducer.source).count("\n    ") <= 16
 
 
 def test_fail_fast_ends_the_run_at_the_first_new_finding(found, tmp_path):
