@@ -70,7 +70,7 @@ class Bench:
     def reduction(self, write, before=()):
         kernel = Kernel((*before, Effect(write)))
         seen = evaluated(KernelCase(kernel, {each.name: plain_pattern(each) for each in kernel.parameters()}))
-        return Reduction(self.runner, seen, failure_in(self.runner.run(seen, later_passes=False)), later_passes=False)
+        return Reduction(self.runner, seen, failure_in(self.runner.run(seen, later_passes=False)))
 
     def dedup(self, backend="emulator"):
         recorder = Recorder(self.corpus, self.group.main, 0, SimpleNamespace(found=print, note=print))
