@@ -115,6 +115,7 @@ class LimitChecker:
 
     def _fault(self, source: Source, log: str) -> Fault:
         fault = _slow_compile(self.programs.cpu_seconds) if log == TOO_SLOW else compiler_fault(log)
+        fault = replace(fault, summary=re.sub(r'[^"\s]*/(?=kernel\.mlir)', "", fault.summary))  # That folder is gone.
         # Earlier errors only say which pipeline failed.
         line = next((source.lines[int(n) - 1] for n in re.findall(r'mlir":(\d+):\d+\): error', log)[-1:]), "")
         if fault.kind is Kind.LIMIT:
