@@ -46,6 +46,6 @@ def test_each_bundled_finding_of_a_target_has_the_id_of_its_parts():
 def test_the_generator_still_gives_each_trait_that_a_bundled_bug_needs():
     missing = coarse(frozenset(need for each in BUNDLED if each.file == GENERATED for need in each.needs)) - FACTS
     for kernel in itertools.islice(drawing.stream(random.Random(0), is_ascend=True), 3000):
-        if not (missing := missing - find_traits.traits(kernel)):
+        if not (missing := missing - find_traits.traits(kernel) - find_traits.operation_traits(kernel)):
             break
     assert not missing
