@@ -89,7 +89,8 @@ class _Merge:
         )
         for row in self.theirs.rows("SELECT finding_id, run_key, hits FROM run_hits WHERE finding_id = ?", identifier):
             self.ours.execute(
-                "INSERT INTO run_hits VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hits = max(hits, excluded.hits)",
+                "INSERT INTO run_hits VALUES (?, ?, ?) "
+                "ON CONFLICT (finding_id, run_key) DO UPDATE SET hits = max(hits, excluded.hits)",
                 *row.values(),
             )
         tally = {
@@ -105,7 +106,7 @@ class _Merge:
         for row in self.theirs.rows("SELECT id, successor FROM successors"):
             self.ours.execute(
                 "INSERT INTO successors VALUES (?, ?) "
-                "ON CONFLICT DO UPDATE SET successor = min(successor, excluded.successor)",
+                "ON CONFLICT (id) DO UPDATE SET successor = min(successor, excluded.successor)",
                 *row.values(),
             )
         for old in self.ours.column("SELECT id FROM successors EXCEPT SELECT id FROM findings WHERE investigated"):

@@ -44,7 +44,7 @@ def add_hits(db: Database, run: int, identifier: str, count: int, occasion: Occa
     db.update("findings", identifier, {"hits": finding.hits + count, "last_seen": moment})
     db.execute(
         "INSERT INTO run_hits SELECT ?, key, ? FROM runs WHERE id = ? "
-        "ON CONFLICT DO UPDATE SET hits = hits + excluded.hits",
+        "ON CONFLICT (finding_id, run_key) DO UPDATE SET hits = hits + excluded.hits",
         *(identifier, count, run),
     )
 
