@@ -31,7 +31,8 @@ _FIRST, _LATER = (
 )  # For a variant's first case, and the rest.
 _ELEMENTS_PER_PROGRAM = 2048  # That cost as much.
 _MOST_TRIES = 3  # For a variant's first case, each with a case of under half the cost.
-_LOOKED_AT, _SMALL = 96, 1 << 14  # The values of so many of a variant's cases are looked at, of up to so many elements.
+_LOOKED_AT = 96  # The values of so many of a variant's small cases are looked at.
+_SMALL = 1 << 14  # Elements. A case is small too if it has at most twice those of its variant's smallest.
 _FIRST_EXTRAS, _CASES_PER_EXTRA, _MOST_EXTRAS = 12, 48, 96
 _MOST_BEHAVIOURS = 1 << 15
 _WAIT_SECONDS = 3.0  # For the later passes, at the end of one batch.
@@ -55,6 +56,7 @@ class Sampler:
         self._extras: deque[_Candidate] = deque(maxlen=_MOST_EXTRAS)
         self._extras_due = float(_FIRST_EXTRAS)
         self._offers = Counter[frozenset[int]]()
+        self._fewest: dict[frozenset[int], int] = {}  # Elements.
         self._failed: dict[frozenset[int], list[int]] = {}  # The costs of the cases that could not be run.
 
     def offer(self, recipe: Recipe, case: Case, execution: Execution, is_masked: bool, has_bad_read: bool) -> None:
@@ -63,9 +65,11 @@ class Sampler:
         cost = case.elements + _ELEMENTS_PER_PROGRAM * sum(math.prod(each.grid) for each in execution.launches)
         if not variants or ((failed := self._failed.get(variants)) and 2 * cost >= failed[-1]):
             return
-        self._offers[variants] += 1
         self._extras_due += 1 if is_masked else 1 / _CASES_PER_EXTRA
-        is_looked_at = self._offers[variants] <= _LOOKED_AT and case.elements <= _SMALL
+        self._fewest[variants] = min(case.elements, self._fewest.get(variants, case.elements))
+        is_small = case.elements <= max(_SMALL, 2 * self._fewest[variants])
+        self._offers[variants] += is_small
+        is_looked_at = is_small and self._offers[variants] <= _LOOKED_AT
         shown = [*execution.coverage, *(_kinds_of_values(case) if is_looked_at else ())]
         key = hash(variants)
         behaviours = frozenset([*variants, *(key ^ each for each in shown)]) - self.done
@@ -73,7 +77,7 @@ class Sampler:
         for behaviour in behaviours:
             if behaviour not in self._cheapest or cost < self._cheapest[behaviour].cost:
                 self._cheapest[behaviour] = candidate
-        if 0 < case.elements <= _SMALL:
+        if is_small and case.elements:
             self._extras.append(candidate)
 
     def run(self, report: Sampling, credit: float) -> Iterator[tuple[Case, Outcome, Execution, bool]]:
@@ -91,7 +95,8 @@ class Sampler:
                 continue
             started, case = time.thread_time(), self._draw(candidate.recipe)
             self._executor.heartbeat.note(candidate.recipe)
-            outcome, execution = LastStageRun(self._executor, self._target, case, _FIRST if is_first else _LATER).run()
+            asked = _FIRST if is_first or self._fewest.get(candidate.variants, 0) > _SMALL else _LATER
+            outcome, execution = LastStageRun(self._executor, self._target, case, asked).run()
             report.seconds += time.thread_time() - started
             if outcome.skipped not in ("", GUESSED):
                 self._give_up(candidate, report, outcome.skipped, candidate.cost)
@@ -103,7 +108,7 @@ class Sampler:
                 yield case, outcome, execution, candidate.has_bad_read
         self._cheapest = {each: best for each, best in self._cheapest.items() if each not in self.done}
         if max(map(len, (self.done, self._cheapest, self._offers))) > _MOST_BEHAVIOURS:
-            self.done, self._cheapest, self._offers, self._failed = set(), {}, Counter(), {}
+            self.done, self._cheapest, self._offers, self._failed, self._fewest = set(), {}, Counter(), {}, {}
 
     def _in_order(self) -> Iterator[_Candidate]:
         waiting = list(dict.fromkeys(self._cheapest.values()))
@@ -130,9 +135,14 @@ class Sampler:
 
 
 def _kinds_of_values(case: Case) -> Iterator[int]:
-    for name, tensor in case.tensors.items():
-        if tensor.values.size:
-            yield from (zlib.crc32(f"{name} {kind}".encode()) for kind in _kinds(tensor.values))
+    numbers = {name: np.array([each]) for name, each in case.inputs.items() if _is_number(each)}
+    for name, values in ({name: each.values for name, each in case.tensors.items()} | numbers).items():
+        if values.size:
+            yield from (zlib.crc32(f"{name} {kind}".encode()) for kind in _kinds(values))
+
+
+def _is_number(value: object) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < 2**63)
 
 
 def _kinds(values: Array) -> Iterator[str]:

@@ -132,13 +132,18 @@ def _copy(op: Op, context: Context) -> Run:
 
 def _in_turn(target: Ref) -> Iterator[tuple[Any, Ref]]:
     """Parts of a target, with their indices, in none of which two elements share an address."""
-    shared = [axis for axis, stride in enumerate(target.strides) if not stride and target.shape[axis] > 1]
-    part = target.resized(tuple(1 if axis in shared else size for axis, size in enumerate(target.shape)))
+    shared, span = [], 1
+    for axis in sorted(range(len(target.shape)), key=lambda axis: abs(target.strides[axis])):
+        if target.shape[axis] > 1 and abs(target.strides[axis]) < span:
+            shared.append(axis)
+        else:
+            span += (target.shape[axis] - 1) * abs(target.strides[axis])
+    shape = tuple(1 if axis in shared else size for axis, size in enumerate(target.shape))
     for position in np.ndindex(*(target.shape[axis] for axis in shared)):
-        index = [slice(None)] * len(target.shape)
+        index, offset = [slice(None)] * len(target.shape), target.offset
         for axis, place in zip(shared, position, strict=True):
-            index[axis] = slice(place, place + 1)
-        yield (*index, ...), part
+            index[axis], offset = slice(place, place + 1), offset + place * target.strides[axis]
+        yield (*index, ...), target.laid_out(offset, shape, target.strides)
 
 
 def update(core: Core, op: Op, target: Ref, operands: list[Any], combine: Run) -> Any:
