@@ -2,9 +2,10 @@
 VENV := .venv
 READY := $(VENV)/.ready
 LIBRARIES := $(VENV)/.libraries
-UPSTREAM := $(VENV)/upstream
+# 3.11 comes first: it is the newest for which the Ascend compiler can be installed.
+IS_SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 13))
 IS_311 := import sys; sys.exit(sys.version_info[:2] != (3, 11))
-CANDIDATES := python3.11 python3 python /usr/bin/python3.11 "$$HOME"/.pyenv/versions/3.11*/bin/python "$$(uv python find 3.11 2>/dev/null)"
+CANDIDATES := python3.11 "$$HOME"/.pyenv/versions/3.11*/bin/python "$$(uv python find 3.11 2>/dev/null)" python3.10 python3 python python3.12 python3.13
 
 .PHONY: fuzz test lint
 
@@ -12,9 +13,9 @@ fuzz: $(READY)
 	$(VENV)/bin/npufuzz run $(ARGS)
 
 # The tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package.
-test: $(READY) $(LIBRARIES) $(UPSTREAM)
+test: $(READY) $(LIBRARIES)
 	$(VENV)/bin/python -m compileall -q fuzzer
-	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+	$(VENV)/bin/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .
@@ -24,20 +25,16 @@ lint: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	@for python in $(if $(PYTHON),"$(PYTHON)",$(CANDIDATES)); do \
-		"$$python" -c '$(IS_311)' 2>/dev/null && "$$python" -m venv $(VENV) && exit 0; \
+		"$$python" -c '$(IS_SUPPORTED)' 2>/dev/null && "$$python" -m venv $(VENV) && exit 0; \
 	done; \
-	echo "npufuzz needs Python 3.11 with venv, since the Ascend compiler's wheels stop there." >&2; \
+	echo "npufuzz needs Python 3.10 to 3.13, with venv." >&2; \
 	echo "Get one with 'uv python install 3.11', 'pyenv install 3.11' or 'apt install python3.11-venv'," >&2; \
 	echo "or name yours: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11" >&2; \
 	exit 2
-	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(VENV)/bin/python -m pip install --quiet $$($(VENV)/bin/python -c '$(IS_311)' && echo --constraint constraints.txt) --editable '.[dev]'
 	touch $@
 
 # Their own requirements would bring another Triton and torch. vllm-ascend's wheel needs glibc 2.34.
 $(LIBRARIES): examples/requirements.txt $(READY)
 	$(VENV)/bin/python -m pip install --quiet --no-deps --only-binary :all: --requirement $< && touch $@ \
 		|| echo "warning: could not install the libraries of examples/, so their tests will skip" >&2
-
-# Upstream Triton gets a folder of its own, since triton-ascend has the same package name.
-$(UPSTREAM): | $(READY)
-	$(VENV)/bin/python -m pip install --quiet --no-deps --only-binary :all: --target $@ triton==3.6.0

@@ -173,7 +173,7 @@ def main() -> None:
     importlib.import_module("torch").testing.assert_close(0, 0)  # Its first call imports for two seconds more.
     importlib.import_module("fuzzer.backends.emulator.backend")
     # Fixed now, or after an edit a fork would cache the code that is loaded under the version of the code on disk.
-    importlib.import_module("fuzzer.backends.emulator.compiler").version()
+    importlib.import_module("fuzzer.backends.emulator.plugin").version()
     sys.dont_write_bytecode = True  # The checkout stays as it was.
     for path in options.paths:
         key = f"{path.parent.name}/{path.name}"
@@ -181,7 +181,8 @@ def main() -> None:
         kept = {name: result for name, result in earlier.items() if result[0] in ("passed", "skipped by the suite")}
         if key not in by_file or (options.retry and kept != earlier):
             print(key, file=sys.stderr, flush=True)
-            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            with tempfile.TemporaryDirectory() as scratch:
+                os.chdir(scratch)
                 by_file[key] = kept | measure(path, options, set(kept))
             if options.results:
                 options.results.write_text(json.dumps(by_file, indent=1))

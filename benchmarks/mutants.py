@@ -13,13 +13,13 @@ import statistics
 import sys
 import tempfile
 import threading
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import tomli
 from mutant_trial import Result, Trials, fingerprint
 from mutation import Mutant, mutants_of
 
@@ -59,7 +59,7 @@ class Row:
 
 
 def read_labels() -> dict[str, str]:
-    groups = tomllib.loads(SURVIVORS.read_text())
+    groups = tomli.loads(SURVIVORS.read_text())
     return {key: label for label in groups for group in groups[label] for key in group["mutants"]}
 
 

@@ -1,7 +1,8 @@
 """What can go wrong in one case. Corpora store these enums' values and IDs hash them, so none may ever change."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+
+from fuzzer.portable import StrEnum
 
 
 class Kind(StrEnum):
@@ -47,6 +48,8 @@ class Artifact(StrEnum):
 
 # Starts the signature of a fault that was seen at the compiler's last stage, and must be looked for there.
 LAST_STAGE = "last stage: "
+# Among the details of an error from Triton: a newer release of the language may accept the kernel.
+MAY_BE_NEWER = "may_be_newer"
 
 
 class Hang(StrEnum):

@@ -20,11 +20,12 @@ from fuzzer.cases.drawing import draw_recipes
 from fuzzer.cases.expansion import expand
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.limits import Limits
+from fuzzer.portable import python_command
 from fuzzer.targets.loading import Loader
 
 ROOT = Path(__file__).parents[1]
 KNOWN_BUGS = ROOT / "tests" / "known_bugs"
-NPUFUZZ = [sys.executable, "-P", "-m", "fuzzer"]
+NPUFUZZ = python_command("import runpy; runpy.run_module('fuzzer', run_name='__main__')")
 HEADER = "import torch\nfrom fuzzer import *\n"
 # For a launcher whose point is its Python, since one that launches nothing is an error.
 WITH_A_KERNEL = f"{HEADER}import triton\n@triton.jit\ndef idle(): pass\n"

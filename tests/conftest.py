@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import hypothesis
 import pytest
 import warm
@@ -8,11 +10,26 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 warm.serve_fork_servers()
 
+# These folders need no Ascend compiler. The others do, and it cannot be installed for every Python.
+_PORTABLE = ("cases", "corpus", "drafting", "interpreter", "oracle", "site", "targets")
+
+
+def pytest_ignore_collect(collection_path):
+    if collection_path.parent == Path(__file__).parent and collection_path.is_dir() and toolchain.front_end_problem():
+        return collection_path.name not in (*_PORTABLE, "devices") or None
+    return None
+
+
+def pytest_report_header():
+    return f"only {', '.join(_PORTABLE)} and devices are tested" if toolchain.front_end_problem() else None
+
 
 @pytest.fixture(scope="session", autouse=True)
 def toolchain_installed():
     """Where it cannot be, as on a GPU host's newer Python, the tests for `cuda` still run."""
     if not toolchain.platform_problem():
+        toolchain.ensure_upstream(print)
+    if not toolchain.front_end_problem():
         toolchain.ensure(print)
         for release in releases.RELEASES:
             toolchain.ensure_later_passes(release, print)

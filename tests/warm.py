@@ -1,6 +1,6 @@
 """Starts commands and fork servers by forking processes that have done their imports, which takes seconds less.
 
-Each of the two servers is this file, run as a script. The code that then runs is the product's own, but for the
+Each of the servers is this file, run as a script. The code that then runs is the product's own, but for the
 budgets in `_SHORT`, which a test gets in full only if it asks.
 """
 
@@ -15,13 +15,15 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 from fuzzer.backends import toolchain
-from fuzzer.engine.pool import forkserver
+from fuzzer.engine.pool import forkserver, group, process
+from fuzzer.portable import python_command
 
 _IMPORTS = {
     "worker": [
@@ -42,6 +44,7 @@ _ADDRESS = "NPUFUZZ_TEST_{}_SERVER"
 _AT_START = {
     name: os.environ.get(name) for name in ("PYTHONPATH", "PYTHONIOENCODING", "LC_ALL", "LANG", "XDG_CACHE_HOME")
 }
+_making = threading.local()
 
 
 def can_serve(env):
@@ -75,7 +78,8 @@ class Process:
 
 def run_command(arguments, cwd, full):
     """Returns the exit code of `npufuzz`, and what it wrote to each stream."""
-    os.environ.get(_ADDRESS.format("worker")) or _start("worker")
+    for role in ("worker", "upstream"):
+        os.environ.get(_ADDRESS.format(role)) or _start(role)
     with Path(os.devnull).open() as nothing, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         process = Process("command", arguments, os.environ, cwd, [each.fileno() for each in (nothing, out, err)], full)
         try:
@@ -94,9 +98,23 @@ def serve_fork_servers():
         if not can_serve(env):
             return subprocess.Popen(command, env=env, stdout=stdout, pass_fds=pass_fds, **options)
         with Path(os.devnull).open() as nothing:
-            return Process("worker", command[-1:], env, None, [nothing.fileno(), *[stdout.fileno()] * 2, *pass_fds])
+            descriptors = [nothing.fileno(), *[stdout.fileno()] * 2, *pass_fds]
+            return Process(getattr(_making, "role", "worker"), command[-1:], env, None, descriptors)
 
     forkserver.subprocess = SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
+    group.LocalWorker = _worker
+
+
+def _worker(fork_server, settings, *others):
+    """A warm fork server has imported one Triton, so the other needs its own."""
+    if settings.upstream and can_serve(os.environ):
+        if not hasattr(fork_server, "upstream"):
+            _making.role = "upstream"
+            other, close = forkserver.ForkServer(), fork_server.close
+            fork_server.upstream, fork_server.close = other, lambda: (other.close(), close())
+            del _making.role
+        fork_server = fork_server.upstream
+    return process.LocalWorker(fork_server, settings, *others)
 
 
 @cache
@@ -105,9 +123,14 @@ def _start(role):
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(address := f"{folder.name}/socket")
     listener.listen()
-    env = {**os.environ, **(forkserver._ENVIRONMENT if role == "worker" else {})}
+    env = {**os.environ, **(forkserver._ENVIRONMENT if role != "command" else {})}
     env = {name: value for name, value in (env | _AT_START).items() if value is not None}
-    server = subprocess.Popen([sys.executable, "-P", __file__, role], stdin=listener, env=env, cwd="/")
+    server = subprocess.Popen(
+        [*python_command(f"import runpy; runpy.run_path({__file__!r}, run_name='__main__')"), role],
+        stdin=listener,
+        env=env,
+        cwd="/",
+    )
     atexit.register(lambda: (server.kill(), server.wait(), listener.close(), folder.cleanup()))
     os.environ[_ADDRESS.format(role)] = address
     return address
@@ -115,14 +138,15 @@ def _start(role):
 
 def _serve(role):
     gc.disable()
-    for module in _IMPORTS[role]:
+    for module in _IMPORTS["command" if role == "command" else "worker"]:
         importlib.import_module(module)
-    if role == "worker" and not toolchain.platform_problem():
-        toolchain.activate()
-        for name in ("emulator", "interpreter"):
+    if role != "command" and not toolchain.platform_problem():
+        is_upstream = role == "upstream" or bool(toolchain.front_end_problem())
+        toolchain.activate(is_upstream)
+        for name in ["interpreter"] + ["emulator"] * (not is_upstream):
             importlib.import_module(f"fuzzer.backends.{name}.backend")
-        compiler = sys.modules["fuzzer.backends.emulator.compiler"]
-        compiler.version(), compiler._toolchain_key()
+        plugin = sys.modules["fuzzer.backends.emulator.plugin"]
+        plugin.version(), plugin._toolchain_key()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     listener, parent = socket.socket(fileno=os.dup(0)), os.getppid()
@@ -166,7 +190,7 @@ def _become(role, request, descriptors):
         os.environ.clear()
         os.environ.update(request["env"])
         tempfile.tempdir, sys.argv = None, ["npufuzz", *map(str, descriptors[3:]), *request["arguments"]]
-        if role == "worker":
+        if role != "command":
             sys.modules["fuzzer.engine.worker.main"].main()
         else:
             gc.enable()

@@ -28,7 +28,12 @@ def install(source_class: Any, jitted: Any) -> None:
             yield from describe(list(_values_read(value)), seen)
 
     def full_hash(source: Any) -> str:
-        parts = [own_hash(source), *describe([source.fn, *source.constants.values()], set())]
+        # Compiled code names its source file too.
+        parts = [
+            own_hash(source),
+            source.fn.fn.__code__.co_filename,
+            *describe([source.fn, *source.constants.values()], set()),
+        ]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     source_class.hash = full_hash

@@ -11,18 +11,19 @@ from types import FrameType
 from typing import Any
 
 from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
-from fuzzer.backends.sites import place, site_at, statement_at
-from fuzzer.faults import Blame, Fault, Kind, Site, Stage
+from fuzzer.backends.sites import line_of_def, place, site_at, statement_at
+from fuzzer.faults import MAY_BE_NEWER, Blame, Fault, Kind, Site, Stage
 
 _LIBRARIES = ("triton", "torch", "torch_npu", "numpy", "fuzzer")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # Triton refuses bad code with other errors. One of these from its own code is a stumble, which valid code may cause.
 _STUMBLES = (AttributeError, IndexError, KeyError, UnboundLocalError, RecursionError)
+_OF_A_DTYPE = re.compile(r"dtype|\b(?:fp|bf|u?int)\d")
 
 
 def diagnose(error: BaseException) -> Fault:
     chain = list(_causes(error))
-    fault = _from_device(chain) or _from_compiler(chain) or _from_python(chain)
+    fault = _from_device(chain) or _from_compiler(chain) or _from_python(error)
     return replace(fault, artifacts={"traceback": "".join(traceback.format_exception(error)), **fault.artifacts})
 
 
@@ -68,6 +69,7 @@ def _from_compiler(chain: list[BaseException]) -> Fault | None:
 def _with_grid(fault: Fault, error: BaseException) -> Fault:
     """The vendor's message leaves out the size that it refused, which its frame still holds."""
     needed = next((frame.f_locals.get("grid_all_size") for frame, _ in _frames(error)[-1:]), None)
+    needed = needed or next(iter(re.findall(r"has (\d+) programs", str(error))), None)
     if needed is None:
         return fault
     summary = f"the grid{_at(fault.site)} needs {needed} programs, and {fault.details['available']} are available"
@@ -123,6 +125,7 @@ def _front_end_fault(chain: list[BaseException]) -> Fault:
     )
     if _is_stumble(root):
         return fault
+    fault = fault if _is_vendors_rule(root) else replace(fault, details={MAY_BE_NEWER: True})
     return replace(fault, blame=Blame.KERNEL, evidence="Triton's front end rejects this code", stage=Stage.TRITON_IR)
 
 
@@ -132,6 +135,18 @@ def _is_stumble(root: BaseException) -> bool:
     frames = _frames(root)
     # The code generator looks up the kernel's own names, so there a missing one is the kernel's slip.
     return isinstance(root, _STUMBLES) and bool(frames) and "/language/" in frames[-1][0].f_code.co_filename
+
+
+def _is_vendors_rule(root: BaseException) -> bool:
+    """Whether the language refuses something on purpose that the card lacks, so that no later release would take it."""
+    file = next((frame.f_code.co_filename for frame, _ in _frames(root)[-1:]), "")
+    return "/language/" in file and ("/triton_patch/" in file or bool(_OF_A_DTYPE.search(str(root))))
+
+
+def _is_from_triton(error: BaseException) -> bool:
+    names = [str(frame.f_globals.get("__name__")) for frame, _ in _frames(error)[-1:]]
+    names += [str(getattr(error, "name", "")), str(getattr(getattr(error, "obj", None), "__name__", ""))]
+    return any(name.partition(".")[0] == "triton" for name in names) and not isinstance(error, AssertionError)
 
 
 def _innermost_site(errors: list[Any], kernel: Any) -> Site | None:
@@ -153,14 +168,10 @@ def _callable_from(kernel: Any) -> list[Any]:
 
 def _kernel_site(kernel: Any, line: int) -> Site:
     """The site of a line, counted from the kernel's `def`."""
-    lines, start = inspect.getsourcelines(kernel.fn)
-    decorators = next(index for index, text in enumerate(lines) if re.match(r"\s*def\s", text))
-    return site_at(kernel.fn.__code__.co_filename, start + decorators + line - 1, kernel.fn.__name__)
+    return site_at(kernel.fn.__code__.co_filename, line_of_def(kernel.fn) + line - 1, kernel.fn.__name__)
 
 
-def _from_python(chain: list[BaseException]) -> Fault:
-    # The interpreter wraps an error once for each kernel function that it passes through.
-    error = next((each for each in chain if not _is(each, "InterpreterError")), chain[-1])
+def _from_python(error: BaseException) -> Fault:
     site = _users_site(error)
     name, message = type(error).__name__, first_line(str(error))
     return Fault(
@@ -169,7 +180,7 @@ def _from_python(chain: list[BaseException]) -> Fault:
         signature=f"{site.function}: {name}: {statement_at(site)}" if site else f"{name}: {generalize(message)}",
         summary=f"{name}{_at(site)}: {message or (site.text if site else 'no message')}",
         site=site,
-        details={"exception": name},
+        details={"exception": name} | ({MAY_BE_NEWER: True} if _is_from_triton(error) else {}),
     )
 
 

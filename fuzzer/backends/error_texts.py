@@ -28,6 +28,10 @@ _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits av
 BUFFERS = {"ub": "UB", "cbuf": "L1", "cc": "L0C", "ca": "L0A", "cb": "L0B"}
 _OUT_OF_RESOURCE = re.compile(r"out of resource: (.+?), Required: (\d+), Hardware limit: (\d+)")
 _GRID = re.compile(r"grid should be less than 65536|coreDim.{0,40}(?:UINT16_MAX|is invalid)")
+_NO_PROGRAMS = re.compile(r"grid is empty, and CANN|value 0 for parameter coreDim|coreDim must not equal 0")
+# What stands for CANN's errors where there is no card.
+EMPTY_GRID = "the grid is empty, and CANN refuses such a launch"
+LARGE_GRID = "the grid should be less than 65536, and has {} programs"
 
 _ASSERTION = re.compile(r"(?:([\w.]+):\d+: (.*?): )?Assertion [`'](.*)' failed")
 _UNREACHABLE = re.compile(r"(?:([^\n]*)\n)?UNREACHABLE executed(?: at \S*?([\w.]+):\d+)?")
@@ -49,6 +53,8 @@ _NPU_CODES = {
     "107019": (Kind.HANG, "task timeout"),
 }
 _NPU_CODE = re.compile(r"error code(?: is|:) ?(\d{6})")
+# A code that starts with 1 blames the caller's arguments, and those with 61 are an operator's. Two are timeouts.
+_REFUSED_ON_HOST = re.compile(r"(?!1070(?:19|20))(?:1\d{5}|\d61\d{3})")
 _NPU_QUEUE = "The Inner error is reported as above"
 # They come with a code and say more than it does. Only the first two concern the tensors' own memory.
 _NPU_DETAILS = {
@@ -61,7 +67,7 @@ _CUDA_ERROR = re.compile(r"(?:CUDA error|CUDA driver error|Triton Error \[CUDA\]
 # Which of these a wild address gives depends only on where it lands.
 _CUDA_WILD_ADDRESS = re.compile(r"illegal memory access|not supported on global/shared address space")
 _CUDA_KINDS = {"timed out": Kind.HANG, "device-side assert": Kind.EXCEPTION}
-_OUT_OF_MEMORY = re.compile(r"(?:NPU|CUDA)(?: error:|\]:)? out of memory")
+_OUT_OF_MEMORY = re.compile(r"(?:NPU|CUDA)(?: error:|\]:)? out of memory|\bEL0004\b|Failed to allocate memory")
 
 
 def generalize(text: str) -> str:
@@ -87,6 +93,16 @@ def limit_fault(text: str) -> Fault | None:
         return replace(fault, stage=Stage.LATER_PASSES)
     if found := _OUT_OF_RESOURCE.search(text):
         return _limit(f"out of {found[1]}", found[1], int(found[2]), int(found[3]), "")
+    if found := _NO_PROGRAMS.search(text):
+        return Fault(
+            Kind.LIMIT,
+            "empty grid",
+            "the grid has no programs",
+            details={"resource": "grid"},
+            blame=Blame.KERNEL,
+            evidence="up to triton-ascend 3.2.2, CANN refuses a launch of no programs: skip the launch",
+            fatal="coreDim" in found[0],
+        )
     if found := _GRID.search(text):
         return Fault(
             Kind.LIMIT,
@@ -132,8 +148,11 @@ def _npu_fault(text: str) -> Fault | None:
     codes = _NPU_CODE.findall(text)
     if not codes and _NPU_QUEUE not in text:
         return None
-    if _GRID.search(text):
+    if _GRID.search(text) or _NO_PROGRAMS.search(text):
         return limit_fault(text)
+    is_refusal = codes and all(map(_REFUSED_ON_HOST.fullmatch, codes))
+    if is_refusal and _NPU_QUEUE not in text and not any(detail in text for detail in _NPU_DETAILS):
+        return None
     code = next((each for each in codes if each in _NPU_CODES), codes[0] if codes else None)
     kind, what = _NPU_CODES.get(code or "", (Kind.CRASH, f"error {code}" if code else "a queued operation failed"))
     kind, what = next(((kind, detail) for detail, kind in _NPU_DETAILS.items() if detail in text), (kind, what))

@@ -5,16 +5,23 @@ import platform
 import shutil
 import sys
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
-from fuzzer.backends import releases, toolchain
+from packaging.version import Version
+
+from fuzzer.backends import front_ends, releases, toolchain
 from fuzzer.backends.device import presence
+from fuzzer.portable import StrEnum
 
 # The wheels, and the unpacked toolchain beside them.
 _INSTALL_BYTES = 1 << 30
-# The CANN release that each triton-ascend is built for, by its release notes.
-_CANN_FOR = {"3.2.0": "8.5", "3.2.1": "9.0"}
+# From which post-release on each torch_npu is built for a CANN, by its COMPATIBILITY.md. Later ones need 9.1 or more.
+_CANN_FOR_TORCH_NPU = {
+    "2.7.1": {2: "8.5", 4: "9.0", 8: "9.1"},
+    "2.8.0": {2: "8.5", 4: "9.0"},
+    "2.9.0": {0: "8.5", 2: "9.0", 6: "9.1"},
+    "2.10.0": {0: "9.0", 4: "9.1"},
+}
 _KEEP_ONE_TRITON = (
     "run `pip uninstall triton triton-ascend`, then install only one: triton for `cuda`, triton-ascend for `npu`. "
     "The emulator needs neither."
@@ -66,16 +73,20 @@ def _triton() -> Check:
 
 
 def _toolchain() -> Check:
-    cann = releases.default()
-    parts = [toolchain.PINNED, toolchain.pins_of(cann)]
-    pinned = ", ".join(f"{name} {version}" for pins in parts for name, version in pins.items())
-    folders = [toolchain.private_folder(pins) for pins in parts]
-    is_there = [toolchain.environment_suffices() or toolchain.is_installed(), toolchain.has_later_passes(cann)]
-    if all(is_there):
-        place = "from this environment" if toolchain.environment_suffices() else f"in {folders[0].parents[1]}"
-        return Check("toolchain", Status.OK, f"{pinned}, {place}")
     if toolchain.platform_problem():
         return Check("toolchain", Status.WARNING, "cannot be installed on this platform; `cuda` does not need it")
+    if problem := toolchain.front_end_problem():
+        detail, _, remedy = problem.partition(". ")
+        return Check("toolchain", Status.WARNING, f"the compiler is not checked: {detail}", remedy)
+    cann, has_own = releases.default(), toolchain.environment_suffices()
+    parts = [{front_ends.ASCEND: toolchain.ascend_version()} if has_own else toolchain.PINNED, toolchain.pins_of(cann)]
+    listed = parts[:1] if toolchain.bundled_later_passes(cann) else parts
+    pinned = ", ".join(f"{name} {version}" for pins in listed for name, version in pins.items())
+    folders = [toolchain.private_folder(pins) for pins in parts]
+    is_there = [has_own or toolchain.is_installed(), toolchain.has_later_passes(cann)]
+    if all(is_there):
+        place = "from this environment" if has_own else f"in {folders[0].parents[1]}"
+        return Check("toolchain", Status.OK, f"{pinned}, {place}")
     folder, wheels = folders[is_there.index(False)], os.environ.get(toolchain.WHEELS_VARIABLE)
     if wheels and not Path(wheels).is_dir():
         return Check("toolchain", Status.PROBLEM, f"{wheels} is not a folder", f"correct {toolchain.WHEELS_VARIABLE}")
@@ -122,25 +133,40 @@ def _cann(severity: Status) -> Check:
         return Check("CANN", severity, "; ".join(lack.what for lack in lacks), lacks[0].remedy)
     home = Path(os.environ["ASCEND_HOME_PATH"])
     found = releases.installed_version()
-    ascend = toolchain.version("triton-ascend") or toolchain.PINNED["triton-ascend"]
-    wanted = _CANN_FOR.get(ascend)
-    if found and wanted and not found.startswith(f"{wanted}."):
-        detail = f"{found}, but triton-ascend {ascend} is for {wanted}"
-        return Check("CANN", Status.WARNING, detail, f"install CANN {wanted}")
+    front_end = front_ends.find(front_ends.ASCEND, ascend := toolchain.ascend_version())
+    oldest, newest = front_end.oldest_cann, front_end.newest_cann
+    if found and not releases.is_between(found, oldest, newest):
+        wanted = oldest if oldest == newest else f"{oldest} to {newest}" if newest else f"{oldest} or later"
+        detail, remedy = (
+            f"{found}, but triton-ascend {ascend} is for {wanted}",
+            "install a triton-ascend that goes with it",
+        )
+        # With a later CANN, the front end may be unable to build its launchers.
+        return Check("CANN", Status.WARNING if releases.is_between(found, "0", newest) else severity, detail, remedy)
     return Check("CANN", Status.OK, f"{found or 'of unknown version'}, in {home}")
 
 
 def _torch_npu(severity: Status) -> Check:
     found, torch = toolchain.version("torch_npu"), toolchain.version("torch") or "none"
     if found is None:
-        return Check("torch_npu", severity, "not installed", "run `pip install 'npufuzz[npu]'`")
+        return Check("torch_npu", severity, "not installed", presence.TORCH_NPU_REMEDY)
     release = ".".join(found.partition("+")[0].split(".")[:3])
     remedy = f"install the CPU build of torch {release}"
     if torch.partition("+")[0] != release:
         return Check("torch_npu", severity, f"{found} needs torch {release}, and this is {torch}", remedy)
+    needed, cann = _oldest_cann_for(found), releases.installed_version()
+    if cann and not releases.is_between(cann, needed, ""):
+        detail = f"{found} is built for CANN {needed}, and this is {cann}"
+        return Check("torch_npu", Status.WARNING, detail, "install the torch_npu that its README lists for your CANN")
     if presence.torch_has_cuda():
         return Check("torch_npu", Status.WARNING, "torch is a CUDA build, which clashes if there is a GPU too", remedy)
     return Check("torch_npu", Status.OK, f"{found}, with torch {torch}")
+
+
+def _oldest_cann_for(torch_npu: str) -> str:
+    version = Version(torch_npu)
+    posts = _CANN_FOR_TORCH_NPU.get(version.base_version, {0: "9.1"} if version.release >= (2, 11) else {})
+    return max((cann for post, cann in posts.items() if post <= (version.post or 0)), default="0")
 
 
 def _gpu() -> list[Check]:

@@ -95,7 +95,7 @@ def pointer(place: int, value: Any) -> tuple[int, torch.Tensor]:
 class HostBackend(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        standin.install(settings.soc)
+        standin.install(settings.soc, settings.as_gpu)
 
     @abstractmethod
     def environment(self) -> dict[str, str]: ...

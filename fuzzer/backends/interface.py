@@ -28,7 +28,8 @@ class Settings:
     soc: str = socs.DEFAULT  # The chip that the emulator and the interpreter stand for.
     device: int = 0
     cann: str = field(default_factory=releases.default)  # The release whose later passes the emulator runs.
-    upstream: bool = False  # For the interpreter: use the environment's upstream Triton, as `cuda` does.
+    upstream: bool = False  # For the interpreter: take the IR from upstream Triton, even if the vendor's is there.
+    as_gpu: bool = False  # Or from the environment's own upstream Triton, for a card that is called "cuda".
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.
     temporary_cache: bool = False  # Whether the workers of one machine share a cache that ends with the command.
     cache: Path | None = None  # In place of the user's. The supervisor sets it for those two.

@@ -1,7 +1,7 @@
 """Watches a launcher from inside Triton: records its launches and reports its compiles.
 
-The hooks are the few methods that triton-ascend and upstream Triton from 3.2 on have in common. The interpreter
-takes the place of `JITFunction.run`, so they serve it too. Outside `recording` they only pass the call on.
+The hooks are the few methods that triton-ascend and upstream Triton from 3.2 on have in common. Outside
+`recording` they only pass the call on.
 """
 
 import functools

@@ -24,7 +24,6 @@ class BackendSpec(NamedTuple):
     visible_cards: str = ""  # The environment variable that lists them.
     ray_resource: str = "CPU"
     is_ascend: bool = True  # Otherwise it compiles with upstream Triton.
-    slowness: int = 1  # A launcher's time limit is multiplied by this.
 
     @property
     def name(self) -> str:
@@ -46,7 +45,7 @@ class BackendSpec(NamedTuple):
         return [each.executor for each in self.stages if each.blame is Blame.COMPILER]
 
 
-_TRITON_IR = StageSpec(Stage.TRITON_IR, "interpreter", Blame.KERNEL, "in Triton's interpreter")
+_TRITON_IR = StageSpec(Stage.TRITON_IR, "interpreter", Blame.KERNEL, "in Triton IR")
 _FRONT_END = StageSpec(Stage.FRONT_END, "emulator", Blame.COMPILER, "in the front end's output", ("triton-ascend",))
 _LAST_STAGE = StageSpec(
     Stage.LATER_PASSES, "emulator", Blame.COMPILER, "at the compiler's last stage", ("triton-ascend",), is_sampled=True
@@ -59,7 +58,7 @@ NPU = BackendSpec(
 )
 EMULATOR = BackendSpec((_TRITON_IR, _FRONT_END, _LAST_STAGE))
 CUDA = BackendSpec((_TRITON_IR, _GPU), "an NVIDIA GPU", "CUDA_VISIBLE_DEVICES", "GPU", is_ascend=False)
-INTERPRETER = BackendSpec((_TRITON_IR,), slowness=6)
+INTERPRETER = BackendSpec((_TRITON_IR,))
 BACKENDS = {each.name: each for each in (NPU, EMULATOR, CUDA, INTERPRETER)}
 
 

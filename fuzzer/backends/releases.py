@@ -45,6 +45,11 @@ def installed_version() -> str | None:
     return next((line.removeprefix("version=") for line in lines if line.startswith("version=")), None)
 
 
+def is_between(version: str, oldest: str, newest: str) -> bool:
+    """With no `newest`, there is no end."""
+    return _numbers(oldest) <= _numbers(version) <= _numbers(newest or version)
+
+
 def _nearest(version: str | None) -> str:
     """The first release that is no older."""
     numbers = _numbers(version or NEWEST) or _numbers(NEWEST)

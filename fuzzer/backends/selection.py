@@ -1,8 +1,8 @@
 """Settles which back end a command uses, and builds it in a worker. Importing this module imports no torch."""
 
+import functools
 import os
 from collections.abc import Callable
-from dataclasses import replace
 
 from fuzzer.backends import cache_bounds, launches, registry, releases, toolchain
 from fuzzer.backends.device import presence
@@ -15,16 +15,36 @@ def choose(name: str, announce: Callable[[str], None], cann: str | None = None) 
     """The back end to use for `name`, with whatever it needs installed."""
     if name == registry.AUTO:
         cards = presence.cards(NPU.name)
-        name = (NPU if cards.names else EMULATOR).name
+        name = NPU.name if cards.names else without_a_card()
         found = f"Found {cards}" if cards.names else f"No Ascend card ({cards.why_none})"
-        announce(f"{found}: using the {name} back end")
-    if (spec := registry.find(name)).card:
+        unchecked = f". The compiler is not checked, since {toolchain.front_end_problem()}" * (name == INTERPRETER.name)
+        announce(f"{found}: using the {name} back end{unchecked}")
+    if registry.find(name).card:
         presence.require(name)
-    if prepare := _SET_UP[spec][0]:
-        prepare(announce)
-    if spec is EMULATOR:
-        toolchain.ensure_later_passes(releases.find(cann), announce)
+    _SET_UP[registry.find(name)][0](Settings(name, cann=releases.find(cann)), announce)
     return name
+
+
+def without_a_card() -> str:
+    return (INTERPRETER if toolchain.front_end_problem() and not toolchain.platform_problem() else EMULATOR).name
+
+
+def prepare(settings: Settings) -> None:
+    """Installs what a worker needs before it starts, since a download would count against its time."""
+    if problem := _preparation_problem(
+        Settings(settings.name, cann=settings.cann, upstream=settings.upstream, as_gpu=settings.as_gpu)
+    ):
+        raise BackendUnavailable(problem)
+
+
+@functools.cache
+def _preparation_problem(settings: Settings) -> str:
+    try:
+        _SET_UP[settings.spec][0](settings, toolchain.to_stderr)
+    except BackendUnavailable as error:
+        toolchain.to_stderr(f"warning: {error}")
+        return str(error)
+    return ""
 
 
 def load(settings: Settings) -> Backend:
@@ -42,24 +62,23 @@ def load(settings: Settings) -> Backend:
     return backend
 
 
-def _prepare_emulator(announce: Callable[[str], None]) -> None:
-    if toolchain.package_folder("llvmlite") is None:
-        raise BackendUnavailable("the emulator needs llvmlite: run `pip install llvmlite`")
+def _prepare_emulator(settings: Settings, announce: Callable[[str], None]) -> None:
     toolchain.ensure(announce)
+    toolchain.ensure_later_passes(settings.cann, announce)
 
 
-def _prepare_npu(announce: Callable[[str], None]) -> None:
+def _prepare_npu(settings: Settings, announce: Callable[[str], None]) -> None:
     if toolchain.triton_ascend_problem():
         toolchain.ensure(announce)
 
 
-def _prepare_interpreter(announce: Callable[[str], None]) -> None:
-    try:
-        toolchain.ensure(announce)
-    except BackendUnavailable as error:
-        if toolchain.package_folder("triton") is None:
-            raise
-        announce(f"Using this environment's own Triton, since {error}")
+def _prepare_interpreter(settings: Settings, announce: Callable[[str], None]) -> None:
+    if not settings.as_gpu:
+        (toolchain.ensure_upstream if _takes_upstream(settings) else toolchain.ensure)(announce)
+
+
+def _takes_upstream(settings: Settings) -> bool:
+    return settings.upstream or bool(toolchain.front_end_problem())
 
 
 def _emulator(settings: Settings) -> Backend:
@@ -70,13 +89,10 @@ def _emulator(settings: Settings) -> Backend:
 
 
 def _interpreter(settings: Settings) -> Backend:
-    has_own = toolchain.package_folder("triton") is not None
-    if settings.upstream and not has_own:
+    if not settings.as_gpu:
+        toolchain.activate(_takes_upstream(settings))
+    elif not toolchain.has_own_upstream():
         raise BackendUnavailable("upstream Triton is not installed: run `pip install triton`")
-    if has_own and not (toolchain.environment_suffices() or toolchain.is_installed()):
-        settings = replace(settings, upstream=True)
-    if not settings.upstream:
-        toolchain.activate()
     from fuzzer.backends.interpreter.backend import InterpreterBackend
 
     return InterpreterBackend(settings)
@@ -90,7 +106,7 @@ def _npu(settings: Settings) -> Backend:
     from fuzzer.backends.standin import language
 
     backend = NpuBackend(settings)
-    language.install()  # So that what was found on the emulator replays on a card that has 3.2.0.
+    language.add_names()  # So that what was found on the emulator replays on a card that has 3.2.0.
     return backend
 
 
@@ -104,6 +120,6 @@ def _cuda(settings: Settings) -> Backend:
 _SET_UP = {
     NPU: (_prepare_npu, _npu),
     EMULATOR: (_prepare_emulator, _emulator),
-    CUDA: (None, _cuda),
+    CUDA: (lambda settings, announce: None, _cuda),
     INTERPRETER: (_prepare_interpreter, _interpreter),
 }

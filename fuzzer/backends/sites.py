@@ -1,7 +1,10 @@
 """Lines of the user's source, and the faults at them, which every back end signs alike for cross-checks."""
 
 import ast
+import inspect
 import linecache
+import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +16,12 @@ CAST_POINTER = "address"
 
 def site_at(file: str, line: int, function: str) -> Site:
     return Site(function, file, line, linecache.getline(file, line).strip())
+
+
+def line_of_def(function: Callable[..., object]) -> int:
+    """Past its decorators."""
+    lines, start = inspect.getsourcelines(function)
+    return start + next(index for index, text in enumerate(lines) if re.match(r"\s*def\s", text))
 
 
 def place(site: Site) -> str:

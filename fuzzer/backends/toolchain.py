@@ -1,8 +1,8 @@
-"""Finds or installs the Ascend compiler, and names the folders that compiled kernels are cached in.
+"""Finds or installs the compilers, and names the folders that compiled kernels are cached in.
 
-triton-ascend and upstream Triton both own the `triton` directory, so the compiler cannot be a plain dependency. It goes
-into a folder of its own, which only the processes that compile for Ascend put on their path. Each release of the later
-passes has a folder too. See docs/backends.md.
+triton-ascend and upstream Triton both own the `triton` directory, so neither can be a plain dependency. Each goes into
+a folder of its own, which only the processes that use it put on their path. Each release of the later passes has a
+folder too. See docs/backends.md.
 """
 
 import functools
@@ -21,15 +21,17 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from fuzzer.backends import releases
+from fuzzer.backends import front_ends, releases
+from fuzzer.backends.front_ends import ASCEND, UPSTREAM, FrontEnd
 from fuzzer.errors import BackendUnavailable
 
-PINNED = {"triton-ascend": "3.2.0", "pybind11": "3.1.0"}  # The front end. `releases` has the later passes.
+PINNED = {ASCEND: "3.2.0", "pybind11": "3.1.0"}  # The front end. `releases` has the later passes.
+PINNED_UPSTREAM = {UPSTREAM: "3.6.0"}  # Today's triton-ascend is built on it.
 WHEELS_VARIABLE = "NPUFUZZ_WHEELS"
 CACHE_VARIABLE = "NPUFUZZ_CACHE"
 
-# What the pinned wheels are built for.
-PYTHON = (3, 11)
+# What the vendor's pinned wheels are built for.
+NEWEST_PYTHON = (3, 11)
 GLIBC = (2, 28)
 
 # They change the code that Triton generates, and triton-ascend leaves them out of its own cache key.
@@ -44,16 +46,52 @@ CODE_VARIABLES = (
     "TRITON_F32_DEFAULT",
     "TRITON_NPU_COMPILER_PATH",
 )
+_whole: set[tuple[str, str]] = set()  # The distributions that this process has checked, by folder and record.
 
 
 def ensure(announce: Callable[[str], None]) -> Path | None:
-    """The folder that holds the pinned front end, installed on first use; None if the environment's own will do."""
-    return None if environment_suffices() else _ensure(PINNED, "the Ascend compiler's front end", announce)
+    """The folder that holds the pinned front end, installed on first use; None if the environment has its own."""
+    if environment_suffices():
+        return None
+    if problem := front_end_problem():
+        raise BackendUnavailable(problem)
+    return _ensure(PINNED, "the Ascend compiler's front end", announce)
+
+
+def ensure_upstream(announce: Callable[[str], None]) -> Path | None:
+    """The same for upstream Triton. If it cannot be installed, the environment's own of any version will do."""
+    has_own = has_own_upstream()
+    if has_own and version(UPSTREAM) == PINNED_UPSTREAM[UPSTREAM]:
+        return None
+    try:
+        return _ensure(PINNED_UPSTREAM, "upstream Triton", announce)
+    except BackendUnavailable:
+        if has_own:
+            return None
+        raise
+
+
+def has_own_upstream() -> bool:
+    folder = package_folder("triton")
+    return folder is not None and not (folder / "backends" / "ascend").is_dir()
+
+
+@functools.cache
+def front_end() -> FrontEnd:
+    """Of the Triton that this process has imported."""
+    if has_own_upstream():
+        return front_ends.find(UPSTREAM, sys.modules["triton"].__version__)
+    return front_ends.find(ASCEND, ascend_version())
+
+
+def ascend_version() -> str:
+    """Of the triton-ascend that the emulator and the `npu` back end use."""
+    return (environment_suffices() and version(ASCEND)) or PINNED[ASCEND]
 
 
 def ensure_later_passes(cann: str, announce: Callable[[str], None]) -> Path:
     """The folder of that release's programs, installed on first use."""
-    own = _own_later_passes(cann)
+    own = bundled_later_passes(cann) or _own_later_passes(cann)
     return (own or _ensure(pins_of(cann), f"the later passes of CANN {cann}", announce) / "ascendnpuir") / "bin"
 
 
@@ -77,7 +115,16 @@ def pins_of(cann: str) -> dict[str, str]:
 
 
 def has_later_passes(cann: str) -> bool:
-    return bool(_own_later_passes(cann)) or is_installed(pins_of(cann))
+    return bool(bundled_later_passes(cann) or _own_later_passes(cann)) or is_installed(pins_of(cann))
+
+
+def bundled_later_passes(cann: str) -> Path | None:
+    """Those in the environment's triton-ascend, which a card would use. They stand for the default release."""
+    folder = package_folder("triton")
+    if folder and cann == releases.default() and front_ends.find(ASCEND, ascend_version()).has_own_later_passes:
+        bundled = folder / "backends" / "ascend" / "bishengir"
+        return bundled if (bundled / "bin" / "bishengir-compile").exists() else None
+    return None
 
 
 def _own_later_passes(cann: str) -> Path | None:
@@ -93,7 +140,7 @@ def _ensure(pins: Mapping[str, str], what: str, announce: Callable[[str], None])
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.parent / "lock"):
                 if not is_installed(pins):
-                    announce(f"Installing {what} (up to 550 MB, once) into {folder}")
+                    announce(f"Installing {what} (up to 700 MB, once) into {folder}")
                     _install(pins, what, folder)
         except OSError as error:
             raise BackendUnavailable(
@@ -102,20 +149,22 @@ def _ensure(pins: Mapping[str, str], what: str, announce: Callable[[str], None])
     return folder
 
 
-def activate() -> None:
-    """Makes `import triton` give the pinned triton-ascend. Call it before torch or triton is imported."""
-    folder = ensure(to_stderr)
+def activate(upstream: bool = False) -> None:
+    """Makes `import triton` give triton-ascend, or else upstream Triton. Call it before torch or triton is imported."""
+    folder = ensure_upstream(to_stderr) if upstream else ensure(to_stderr)
     if folder is None or package_folder("triton") == folder / "triton":
         return
     if "triton" in sys.modules:
-        raise BackendUnavailable("another Triton was imported before the Ascend compiler could be put on the path")
+        raise BackendUnavailable("another Triton was imported before npufuzz could put its own on the path")
+    os.environ["TRITON_BACKENDS_IN_TREE"] = "1"  # Or it looks for those of the environment's Triton too.
     sys.path.insert(0, str(folder))
     invalidate_caches()
 
 
 def private_folder(pins: Mapping[str, str] = PINNED) -> Path:
     """Where these wheels live. Hypothesis parses every module outside a `site-packages`, hence the name."""
-    name = "-".join([next(iter(pins)), *pins.values(), sys.implementation.cache_tag, platform.machine()])
+    python = "cpython-{}{}".format(*NEWEST_PYTHON) if releases.DISTRIBUTION in pins else sys.implementation.cache_tag
+    name = "-".join([next(iter(pins)), *pins.values(), python, platform.machine()])
     return user_cache_path("npufuzz") / "toolchains" / name / "site-packages"
 
 
@@ -126,12 +175,8 @@ def is_installed(pins: Mapping[str, str] = PINNED) -> bool:
 
 
 def environment_suffices() -> bool:
-    """Whether the importable triton-ascend is the pinned one, undamaged, with all that the emulator needs beside it."""
-    return (
-        version("triton-ascend") == PINNED["triton-ascend"]
-        and all(map(version, PINNED))
-        and triton_ascend_problem() is None
-    )
+    """Whether the importable Triton is an undamaged triton-ascend. 3.2.0 needs pybind11, and does not say so."""
+    return triton_ascend_problem() is None and (version(ASCEND) != PINNED[ASCEND] or all(map(version, PINNED)))
 
 
 def version(distribution: str) -> str | None:
@@ -164,16 +209,23 @@ def triton_ascend_problem() -> str | None:
     return None
 
 
+def front_end_problem() -> str | None:
+    """Why no Ascend front end can be had here, with the remedy; None if one can."""
+    if environment_suffices():
+        return None
+    if sys.version_info[:2] > NEWEST_PYTHON and not platform_problem():
+        wanted = _dotted(NEWEST_PYTHON)
+        return (
+            f"triton-ascend {PINNED[ASCEND]}, which npufuzz can install, has no build for Python "
+            f"{_dotted(sys.version_info[:2])}. Install a newer triton-ascend, or use Python {wanted}."
+        )
+    return platform_problem()
+
+
 def platform_problem() -> str | None:
-    """Why the pinned wheels cannot run here, with the remedy; None if they can."""
+    """Why none of the compilers can run here, with the remedy; None if they can."""
     if platform.system() != "Linux":
         return f"the Ascend compiler runs on Linux only, and this is {platform.system()}. Use a Linux container."
-    if sys.version_info[:2] != PYTHON:
-        wanted = _dotted(PYTHON)
-        return (
-            f"the Ascend compiler needs Python {wanted}, and this is {_dotted(sys.version_info[:2])}. "
-            f"Install npufuzz into a {wanted} environment; `uv venv --python {wanted}` makes one."
-        )
     library, release = platform.libc_ver()
     if library != "glibc" or tuple(map(int, release.split(".")[:2])) < GLIBC:
         found = f"{library} {release}" if library else "another C library"
@@ -189,6 +241,11 @@ def cache_root() -> Path:
     return Path(moved).expanduser().absolute() if moved else user_cache_path("npufuzz") / "compiled"
 
 
+def runtime_cache() -> Path:
+    """For the native checks, which no compiler has a part in."""
+    return _made(cache_root() / "runtime")
+
+
 def compile_cache(backend: str, *settings: object, root: Path | None = None) -> Path:
     """The cache folder, made if need be, for one back end under one toolchain setting.
 
@@ -198,7 +255,10 @@ def compile_cache(backend: str, *settings: object, root: Path | None = None) -> 
     compilers = [version(name) for name in ("triton", "triton-ascend")]
     variables = [os.environ.get(name) for name in CODE_VARIABLES]
     digest = hashlib.sha256(repr((compilers, variables, [str(each) for each in settings])).encode()).hexdigest()
-    folder = (root or cache_root()) / f"{backend}-{digest[:12]}"
+    return _made((root or cache_root()) / f"{backend}-{digest[:12]}")
+
+
+def _made(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -212,13 +272,16 @@ def _dotted(numbers: tuple[int, ...]) -> str:
 
 def _damaged_file(distribution: metadata.Distribution) -> str | None:
     """A file that is gone, or a library of another size. Edited Python files are the user's affair."""
-    for line in (distribution.read_text("RECORD") or "").splitlines():
+    if (key := (str(distribution.locate_file("")), record := distribution.read_text("RECORD") or "")) in _whole:
+        return None
+    for line in record.splitlines():
         name, _, size = line.rsplit(",", 2)
         if name.startswith("..") or not size:
             continue
         path = Path(str(distribution.locate_file(name)))
         if not path.exists() or (name.endswith(".so") and path.stat().st_size != int(size)):
             return name
+    _whole.add(key)
     return None
 
 
@@ -228,6 +291,8 @@ def _install(pins: Mapping[str, str], what: str, folder: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     requirements = [f"{name}=={pinned}" for name, pinned in pins.items()]
     options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", str(staging), *_source_options()]
+    if releases.DISTRIBUTION in pins:  # Only its programs are used.
+        options += ["--python-version", _dotted(NEWEST_PYTHON)]
     done = subprocess.run(
         [*_installer(), *options, *requirements], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
     )

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from fuzzer.backends.sites import line_of_def
+
 # These ops take the kernel's own operands. Triton chooses `arith` ops and calls, and may do it wrongly.
 _KERNELS_OWN = re.compile(r"^(.*)error: ('(?:tt\.(?!call')\w+|scf\.condition)' op .*)", re.MULTILINE)
 _ON_A_BLOCK = "the condition of `if` or `while` must be a scalar, and this one is a block. Use tl.where, or reduce it"
@@ -57,11 +59,9 @@ def _size(size: Any) -> int:
 
 
 def _verified(module: Any, kernel: Any) -> Any:
-    from triton.runtime.jit import get_jit_fn_file_line
-
     if module.verify() or not (found := _KERNELS_OWN.search(printed_by(module.verify))):
         return module
-    file, first = get_jit_fn_file_line(kernel)
+    file, first = kernel.fn.__code__.co_filename, line_of_def(kernel.fn)
     lines = (int(each) - first + 1 for each in re.findall(rf'{re.escape(file)}"?:(\d+)', found[1]))
     line = next((each for each in lines if 0 < each <= len(kernel.src.splitlines())), 1)
     raise _error(kernel, ast.Pass(lineno=line, col_offset=0), f"invalid Triton IR: {found[2]}")

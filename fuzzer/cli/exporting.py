@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import replace
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +12,7 @@ from fuzzer.cli.options import CorpusFile, FindingId
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
+from fuzzer.portable import StrEnum
 from fuzzer.reports import documents
 from fuzzer.reports.console import console, say
 

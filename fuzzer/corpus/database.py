@@ -18,12 +18,14 @@ MOST_WAL_BYTES = 16 << 20
 
 _BUSY_SECONDS = 30
 _CHECKPOINT_SECONDS = 0.25  # Our own readers are done by then. Another program's may never be.
+# By SQLite's own texts, since Python 3.10 does not give its codes.
+_BUSY = "database is locked"
 _REMEDIES = {
-    sqlite3.SQLITE_FULL: "free some space; all that was stored before is intact",
-    sqlite3.SQLITE_IOERR: "the disk may be full or failing; all that was stored before is intact",
-    sqlite3.SQLITE_READONLY: "it or its folder is write-protected",
-    sqlite3.SQLITE_BUSY: f"another program has held it for {_BUSY_SECONDS} s",
-    sqlite3.SQLITE_CORRUPT: "it is damaged; the sqlite3 shell's .recover may save its findings",
+    "database or disk is full": "free some space; all that was stored before is intact",
+    "disk I/O error": "the disk may be full or failing; all that was stored before is intact",
+    "attempt to write a readonly database": "it or its folder is write-protected",
+    _BUSY: f"another program has held it for {_BUSY_SECONDS} s",
+    "database disk image is malformed": "it is damaged; the sqlite3 shell's .recover may save its findings",
 }
 
 Row = dict[str, Any]
@@ -162,7 +164,7 @@ class Database:
                 self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
                 return
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if str(error) != _BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
 
@@ -171,9 +173,9 @@ class Database:
         try:
             yield
         except (sqlite3.Error, OSError, UnicodeError, OverflowError) as error:
-            if _code(error) == sqlite3.SQLITE_NOTADB:
+            if str(error) == "file is not a database":
                 raise self._not_sqlite() from None
-            remedy = f" ({_REMEDIES[_code(error)]})" if _code(error) in _REMEDIES else ""
+            remedy = f" ({_REMEDIES[str(error)]})" if str(error) in _REMEDIES else ""
             raise CorpusError(f"cannot use the corpus {self.path}: {error}{remedy}") from None
 
     def _not_sqlite(self) -> CorpusError:
@@ -187,10 +189,6 @@ def with_json(row: Row, *columns: str) -> Row:
 def _is_writable(path: Path) -> bool:
     """Root may write anywhere, but a file that nobody may write was meant to stay as it is."""
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
-
-
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF  # The rest says which call failed.
 
 
 def _quoted(name: str) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import reduce
 
 from fuzzer.corpus.database import Database, Row
@@ -48,7 +48,7 @@ class Standing:
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 
 def to_the_second(moment: str) -> str:

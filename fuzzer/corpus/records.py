@@ -3,11 +3,11 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.faults import Blame, Fault, Kind, Site, Stage
+from fuzzer.portable import StrEnum
 
 if TYPE_CHECKING:  # Findings are listed without NumPy.
     from fuzzer.cases.case import Case

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path, PurePosixPath
 from types import NoneType
@@ -128,7 +128,11 @@ def _parsed(document: Any, path: Path) -> Saved:
 
 
 def _moment(text: str | None) -> str | None:
-    return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="microseconds") if text else None
+    return (
+        datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone(timezone.utc).isoformat(timespec="microseconds")
+        if text
+        else None
+    )
 
 
 def _check(document: Any) -> None:

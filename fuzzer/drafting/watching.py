@@ -5,7 +5,6 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -16,10 +15,13 @@ import psutil
 
 from fuzzer.drafting.records import Call, Callee, Ending, Job, Observation
 from fuzzer.engine.pool.process import Stopped
+from fuzzer.portable import python_command
 
 _POLL_SECONDS = 0.05
 _OUTPUT_BYTES = 8000
 _OUTPUT_LINES = 20
+
+_START = "import runpy; runpy.run_module('fuzzer.drafting.watcher', run_name='__main__', alter_sys=True)"
 
 
 def watch(job: Job, seconds: float, stop: threading.Event) -> Observation:
@@ -27,7 +29,7 @@ def watch(job: Job, seconds: float, stop: threading.Event) -> Observation:
         records, log = Path(folder, "records"), Path(folder, "log")
         records.touch()
         with log.open("wb") as output:
-            command = [sys.executable, "-P", "-u", "-B", "-m", "fuzzer.drafting.watcher", str(records)]
+            command = [*python_command(_START, "-u", "-B"), str(records)]
             child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
         seen = Observation(trouble=_wait(child, job, time.monotonic() + seconds, stop))
         calls = {}

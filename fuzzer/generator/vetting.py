@@ -2,8 +2,6 @@
 
 import ast
 import builtins
-import tempfile
-from pathlib import Path
 
 from fuzzer.dtype_names import DTYPE_NAMES
 from fuzzer.errors import TargetError
@@ -35,14 +33,6 @@ def kernel_and_launch(source: str) -> str:
     """The part of a stored kernel that is worth reading."""
     kernel = source.removeprefix(IMPORTS).partition("def reference(")[0]
     return "\n\n".join([kernel.strip(), source.rstrip().rpartition("\n")[2].strip()])
-
-
-def written(source: str, folder: Path) -> Path:
-    """A file for workers to import, in a new folder within this one."""
-    vet(source)
-    path = Path(tempfile.mkdtemp(dir=folder), f"{TARGET}.py")
-    path.write_text(source)
-    return path
 
 
 def vet(source: str) -> None:

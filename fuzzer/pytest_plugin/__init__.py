@@ -31,6 +31,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="8.5|9.0|9.1",
         help="the release of the compiler's later passes. With --npu-emulator, kernels then run at its last stage too",
     )
+    group.addoption(
+        "--npu-upstream",
+        action="store_true",
+        help="with --npu-emulator, run upstream Triton's IR and not the Ascend compiler's output",
+    )
     purpose = "collect @target functions as tests, which replay stored findings and then fuzz"
     group.addoption("--npu-fuzz", action="store_true", default=None, help=purpose)
     group.addoption("--no-npu-fuzz", action="store_false", dest="npu_fuzz", default=None, help="override the ini file")
@@ -47,7 +52,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from fuzzer.pytest_plugin.emulation import start
         from fuzzer.pytest_plugin.launched import Launched
 
-        start(early_config, options.npu_soc, options.npu_cann, warn_only=options.npu_checks == "warn")
+        start(
+            early_config,
+            options.npu_soc,
+            options.npu_cann,
+            options.npu_upstream,
+            warn_only=options.npu_checks == "warn",
+        )
         early_config.pluginmanager.register(Launched(early_config), "npufuzz-launched")
         from fuzzer.backends.emulator import isolation  # It imports triton, which had to wait for the toolchain.
 

@@ -89,11 +89,11 @@ class Emulation:
             self._confined.append(tensor)
             self._memory.add_input(name, tensor, read_only=False)
 
-    def refuse_as_a_card_would(self, launch: object) -> None:
+    def refuse_as_a_card_would(self) -> None:
         """With CANN a kernel that does not fit raises at its launch, which tests and autotuners rely on."""
-        from triton.compiler.errors import MLIRCompilationError
-
         if self._execution.deferred and (fault := self._execution.deferred.pop().result()):
+            from triton.compiler.errors import MLIRCompilationError
+
             raise MLIRCompilationError(
                 "ConvertLinalgRToBinary", f"{_describe(fault)}\n{fault.artifacts.get('log', '')}"
             )
@@ -119,11 +119,11 @@ class Emulation:
         except (Exception, pytest.fail.Exception) as error:
             # The test's own failure stays in front, with what may explain it.
             clues = [*_faults(execution), *(lead for lead in execution.leads if lead.kind is Kind.UNINITIALIZED)]
-            for clue in clues:
-                error.add_note(_describe(clue))
+            notes = list(map(_describe, clues))
             if execution.guesses:
                 questions = "; ".join(sorted(execution.guesses))
-                error.add_note(f"The last stage had to guess, and a card may differ in these: {questions}")
+                notes.append(f"The last stage had to guess, and a card may differ in these: {questions}")
+            vars(error).setdefault("__notes__", []).extend(notes)
             raise
         if not execution.completed:  # A hang or a device assertion cut the test short, so it cannot pass.
             pytest.fail("\n".join(map(_describe, execution.faults)), pytrace=False)

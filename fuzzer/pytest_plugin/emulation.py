@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, cast
 
 import pytest
 
-from fuzzer.backends import launches, releases, selection, socs, toolchain
+from fuzzer.backends import releases, selection, socs, toolchain
 from fuzzer.backends.interface import FOR_TESTS, NO_CALL, Settings
-from fuzzer.errors import NpufuzzError
+from fuzzer.backends.registry import INTERPRETER
+from fuzzer.errors import BackendUnavailable, NpufuzzError
 from fuzzer.pytest_plugin.checks import Emulation
 from fuzzer.pytest_plugin.notices import say_at_once
 
@@ -19,21 +20,25 @@ if TYPE_CHECKING:
     from fuzzer.backends.emulator.backend import EmulatorBackend
 
 
-def start(config: pytest.Config, soc: str | None, cann: str | None, warn_only: bool) -> None:
+def start(config: pytest.Config, soc: str | None, cann: str | None, upstream: bool, warn_only: bool) -> None:
+    name, say = INTERPRETER.name if upstream else selection.without_a_card(), partial(say_at_once, config)
     try:
-        chip = socs.find(soc or socs.DEFAULT)
-        selection.choose("emulator", partial(say_at_once, config), cann)
-        backend = cast("EmulatorBackend", selection.load(Settings("emulator", chip.name, cann=releases.find(cann))))
-        launches.require_attribute(sys.modules["triton.compiler"].CompiledKernel, "launch_enter_hook")
+        settings = Settings(name, socs.find(soc or socs.DEFAULT).name, cann=releases.find(cann), upstream=upstream)
+        if name == INTERPRETER.name:
+            why = toolchain.front_end_problem() or "--npu-upstream was given"
+            if cann:
+                raise BackendUnavailable(f"--npu-cann needs the Ascend compiler, and {why}")
+            say(f"The compiler is not checked, since {why}")
+            toolchain.ensure_upstream(say)
+        else:
+            selection.choose(name, say, cann)
+        backend = cast("EmulatorBackend", selection.load(settings))
     except NpufuzzError as error:
         raise pytest.UsageError(f"--npu-emulator: {error}") from None
-    # These import torch and triton, which had to wait for the toolchain.
-    from triton.compiler import CompiledKernel
-
-    from fuzzer.backends.standin import allocator
+    from fuzzer.backends.standin import allocator  # It imports torch and triton, which had to wait for the toolchain.
 
     backend.driver.redoing = FOR_TESTS if cann else None
-    _extend_to_children(chip.name, cann)
+    _extend_to_children(settings, cann)
     session = contextlib.ExitStack()
     session.enter_context(allocator.poisoned(NO_CALL.poison))
     config.add_cleanup(session.close)
@@ -41,17 +46,20 @@ def start(config: pytest.Config, soc: str | None, cann: str | None, warn_only: b
     config.pluginmanager.register(emulation, "npufuzz-emulation")
     sys.modules["torch.npu"].__dict__["confine_to_view"] = emulation.confine_to_view
     if not warn_only:
-        CompiledKernel.launch_enter_hook = emulation.refuse_as_a_card_would
+        backend.driver.before_launch = emulation.refuse_as_a_card_would
     if not config.pluginmanager.has_plugin("xdist"):
         config.pluginmanager.register(_WithoutXdist(), "npufuzz-worker-id")
 
 
-def _extend_to_children(soc: str, cann: str | None) -> None:
+def _extend_to_children(settings: Settings, cann: str | None) -> None:
     """Some tests run a script, as those of `device_print` do to catch its output."""
-    compiler = [entry for entry in sys.path if Path(entry) == toolchain.private_folder()]
+    pins = (toolchain.PINNED, toolchain.PINNED_UPSTREAM)
+    compiler = [entry for entry in sys.path if Path(entry) in map(toolchain.private_folder, pins)]
     folders = [str(Path(__file__).with_name("for_children")), *compiler[:1], os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    os.environ["NPUFUZZ_PYTEST_SOC"], os.environ["NPUFUZZ_PYTEST_CANN"] = soc, cann or ""
+    os.environ.update(
+        NPUFUZZ_PYTEST_BACKEND=settings.name, NPUFUZZ_PYTEST_SOC=settings.soc, NPUFUZZ_PYTEST_CANN=cann or ""
+    )
 
 
 class _WithoutXdist:

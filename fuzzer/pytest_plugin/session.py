@@ -15,10 +15,11 @@ from fuzzer.corpus import triaged
 from fuzzer.corpus.records import OPEN, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.pool.forkserver import ForkServer
-from fuzzer.engine.pool.group import WorkerGroup, load, local_group
+from fuzzer.engine.pool.group import WorkerGroup, local_group
 from fuzzer.engine.pool.pools import Pool
 from fuzzer.engine.run.loading import TargetJobSet
 from fuzzer.engine.run.loop import Loop
+from fuzzer.engine.run.newer_language import load_with_either
 from fuzzer.engine.run.plan import Plan, RunResult
 from fuzzer.engine.run.replay import Replayed, replay
 from fuzzer.limits import Limits
@@ -53,7 +54,9 @@ class FuzzSession(ExitStack):
     @cached_property
     def _group(self) -> WorkerGroup:
         cann = releases.find(self.settings.cann)
-        is_installed = toolchain.is_installed() and toolchain.has_later_passes(cann)
+        is_installed = (toolchain.environment_suffices() or toolchain.is_installed()) and toolchain.has_later_passes(
+            cann
+        )
         note = self._transcript.note if is_installed else partial(say_at_once, self._config)
         name = selection.choose(self.settings.backend, note, cann)
         # xdist's workers take the cards in turn.
@@ -73,7 +76,7 @@ class FuzzSession(ExitStack):
     def names(self, path: Path) -> list[str]:
         """Of the targets in a file, which only the worker imports."""
         [file] = select([str(path)])[0].files
-        return list(load(self._group.main, file))
+        return list(load_with_either(self._group, file)[0])
 
     def fuzz(self, path: Path, name: str, fail_fast: bool) -> RunResult:
         settings, group = self.settings, self._group

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer, Status
 from fuzzer.faults import Blame, Kind
 from fuzzer.generator.vetting import kernel_and_launch
+from fuzzer.portable import StrEnum
 from fuzzer.reports import notes, values
 from fuzzer.reports.inert import markdown_table
 from fuzzer.reports.notes import Label, Note
@@ -28,7 +28,7 @@ more are listed apart and not counted.
 Of the {total}, the vendor's later source has: {fixes}.
 
 **None was observed on an Ascend card.** [The emulator](../docs/backends.md) ran the compiler's output on a CPU. For a
-wrong result or bad access, Triton's interpreter ran the same inputs with no such failure, unless the entry says
+wrong result or bad access, the interpreter ran the same inputs with no such failure, unless the entry says
 otherwise. "A GPU" is an NVIDIA H100 or H200 with Triton 3.6.0. A failed compile needs no emulator. Each workaround
 was run on the emulator. The causes, lines, grouping and statements about later source are model-labelled. They come
 from reading: no later branch was built.

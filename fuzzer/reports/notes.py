@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from enum import StrEnum
 
 from fuzzer.corpus.records import Finding
 from fuzzer.errors import CorpusError
 from fuzzer.faults import Stage
+from fuzzer.portable import StrEnum
 
 
 class Label(StrEnum):

@@ -22,7 +22,9 @@ VALUES = (*NUMBERS, "bool")
 # The columns of the vendor's table of supported ops.
 DTYPES = (*VALUES, "uint32")
 NON_FINITE = (math.nan, math.inf, -math.inf)
-ON_ASCEND = hasattr(tl.extra, "ascend")
+# After 3.2.0, triton-ascend moved its additions from `tl` and `tl.extra.ascend` to `tl.extra.cann`.
+HAS_OLD_NAMES = hasattr(tl.extra, "ascend")
+ON_ASCEND = HAS_OLD_NAMES or hasattr(tl.extra, "cann")
 
 _OPERANDS = ("x", "y", "z")
 _BLOCK = 128
@@ -147,7 +149,7 @@ def _kernel(name, operands, lines):
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     scope = {"__name__": __name__, "tl": tl, "_larger": _larger}
     if ON_ASCEND:
-        scope["libdevice"] = tl.extra.ascend.libdevice
+        scope["libdevice"] = (tl.extra.ascend if HAS_OLD_NAMES else tl.extra.cann).libdevice
     exec(compile(source, file, "exec"), scope)
     return triton.jit(scope[f"_{name}"], do_not_specialize=parameters)
 

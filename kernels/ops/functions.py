@@ -3,7 +3,7 @@
 import math
 
 import torch
-from forms import FLOATS, ON_ASCEND, elementwise, tiled
+from forms import FLOATS, HAS_OLD_NAMES, elementwise, tiled
 
 from fuzzer import Derived, Tensor
 
@@ -26,7 +26,7 @@ elementwise("fma", "tl.fma(x, y, z)", lambda x, y, z: x * y + z, FLOATS)
 elementwise("clamp", "tl.clamp(x, y, z, tl.PropagateNan.ALL)", torch.clamp, FLOATS, **BOUNDS)
 tiled("softmax", "tl.softmax(x)", lambda x: x.softmax(1), FLOATS, "16", x=Tensor("N 16", "T"))
 
-if ON_ASCEND:
+if HAS_OLD_NAMES:
     elementwise("tanh", "tl.tanh(x)", torch.tanh, FLOATS)
     elementwise("atan2", "tl.math.atan2(x, y)", torch.atan2, FLOATS)
     elementwise("rint", "tl.math.rint(x)", torch.round, FLOATS)

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from forms import FLOATS, NON_FINITE, NUMBERS, ON_ASCEND, VALUES, elementwise, numeric, tiled
+from forms import FLOATS, HAS_OLD_NAMES, NON_FINITE, NUMBERS, ON_ASCEND, VALUES, elementwise, numeric, tiled
 
 from fuzzer import Choice, Derived, Tensor
 
@@ -97,6 +97,10 @@ if ON_ASCEND:
     function("trunc", "x", torch.trunc, SINGLE)
     elementwise("libdevice_tanh", "libdevice.tanh(x)", torch.tanh, NO_BFLOAT)
     tiled("libdevice_flip", "libdevice.flip(x, 0)", lambda x: x.flip(1), VALUES, "8", x=ROW)
+if ON_ASCEND and not HAS_OLD_NAMES:
+    function("atan2", "x, y", torch.atan2, FLOATS)
+    function("rint", "x", torch.round, FLOATS)
+if HAS_OLD_NAMES:  # Later releases lack these, or give them other parameters.
     tiled("set_element", "libdevice.set_element(x, z, y)", _set_element, VALUES, "8", x=ROW, y=SCALAR, z=_places("N"))
     tiled("index_select_simd", SELECT_ROWS, _select_rows, VALUES, "4 16", x=TILE, y=_places("N 4"))
     tiled("gather_out_to_ub", GATHER, lambda x, y: x.gather(1, y.long()), FLOATS, "4", x=ROW, y=_places("N 4"))

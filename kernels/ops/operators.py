@@ -1,11 +1,28 @@
 """Arithmetic, comparisons and logic."""
 
+import inspect
 import math
 
 import torch
-from forms import BITS, DTYPES, FLOATS, INTEGERS, NON_FINITE, NUMBERS, VALUES, elementwise, numeric, without
+import triton.language as tl
+from forms import (
+    BITS,
+    DTYPES,
+    FLOATS,
+    HAS_OLD_NAMES,
+    INTEGERS,
+    NON_FINITE,
+    NUMBERS,
+    VALUES,
+    elementwise,
+    numeric,
+    without,
+)
 
 from fuzzer import Derived, Tensor
+
+# `care_padding` came with 3.2.0 too, and tells it from an upstream Triton that has been given its names.
+_FLOORS = HAS_OLD_NAMES and "care_padding" in inspect.signature(tl.load).parameters
 
 
 def _legal_divisor(x, divisor):
@@ -22,8 +39,8 @@ def _ceiling_quotient(x, y):
 
 
 def _remainder(x, y):
-    """Of integers it has the dividend's sign, as in C. Of floats, triton-ascend gives it the divisor's, as in torch."""
-    return torch.remainder(x, y) if x.is_floating_point() else torch.fmod(x, y)
+    """Of integers it has the dividend's sign, as in C. Of floats, triton-ascend 3.2.0 gives it the divisor's."""
+    return torch.remainder(x, y) if x.is_floating_point() and _FLOORS else torch.fmod(x, y)
 
 
 def _quotient_dtype(dtype):

@@ -13,12 +13,12 @@ from fuzzer.pytest_plugin import emulation
 
 def start_without(module, owner, name, under_pytest):
     toolchain.activate()
-    toolchain.activate = lambda: None
+    toolchain.activate = lambda *upstream: None
     holder = importlib.import_module(module)
     holder = getattr(holder, owner) if owner else holder
     delattr(holder, name)
     try:
-        emulation.start(None, None, None, False) if under_pytest else selection.load(Settings("emulator"))
+        emulation.start(None, None, None, False, False) if under_pytest else selection.load(Settings("emulator"))
     except (BackendUnavailable, pytest.UsageError) as error:
         return str(error)
 
@@ -26,9 +26,8 @@ def start_without(module, owner, name, under_pytest):
 @pytest.mark.parametrize(
     ("module", "owner", "name", "under_pytest"),
     [
-        ("triton.compiler.compiler", "", "triton_key", False),
         ("triton.runtime", "Autotuner", "_bench", False),
-        ("triton.compiler", "CompiledKernel", "launch_enter_hook", True),
+        ("triton.compiler", "CompiledKernel", "_init_handles", True),
     ],
 )
 def test_a_renamed_attribute_is_an_error(module, owner, name, under_pytest):

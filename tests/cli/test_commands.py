@@ -66,7 +66,7 @@ def test_find_show_replay_triage_fix(tmp_path):
         "x = float32[1, 2]",
         "\ngot ",
         "\nexpected ",
-        "interpreter",
+        "Triton IR",
         f"replay {identifier} --corpus '{corpus}'",
     ):
         assert part in shown
@@ -106,7 +106,7 @@ def test_the_argmax_bug_is_known_with_any_corpus(tmp_path):
 
 
 def test_the_tour_reaches_every_kernel_and_names_the_ops_that_it_does_not(tmp_path):
-    done = npufuzz("run", "--time", 1, "--json", cwd=tmp_path)
+    done = npufuzz("run", "--time", 1, "--cases", 6, "--json", cwd=tmp_path)
     ran = {target["name"] for target in done.json["targets"] if target["cases"]}
     assert done.code == 0
     assert {"add", "argmax", "attention", "ceil", "interleave", "matmul", "softmax"} <= ran

@@ -29,8 +29,8 @@ def counting(count, dtype="float32"):
 def require(backend):
     if backend == "cuda" and not presence.cards("cuda").names:
         pytest.skip("needs an NVIDIA GPU")
-    if backend in ("npu", "emulator") and toolchain.platform_problem():
-        pytest.skip(toolchain.platform_problem())
+    if backend in ("npu", "emulator") and toolchain.front_end_problem():
+        pytest.skip(toolchain.front_end_problem())
 
 
 class Worker:

@@ -1,5 +1,7 @@
 """The path that `npu` and `cuda` share: on a stand-in for torch_npu always, and on a GPU where there is one."""
 
+import sys
+
 import numpy as np
 import pytest
 from device_harness import Worker, counting
@@ -193,3 +195,12 @@ def test_a_saturating_chip_is_not_judged_on_what_it_cannot_compute(worker):
         with pytest.raises(Unsupported, match="saturates"):
             card.execute("largest", {"x": counting(2)})
         assert card.execute("card_state", {}).result["cache"] != worker("npu").execute("card_state", {}).result["cache"]
+
+
+def _time_limit_of_operations():
+    return sys.modules["torch_npu"].queue.timeout_ms
+
+
+def test_our_time_limit_outlasts_the_first_use_of_a_stream_and_a_broken_operator_compiler_stops_nothing():
+    with Worker("npu", FAKE_NO_COMPILER="1") as card:
+        assert card.ask(_time_limit_of_operations) == 60_000

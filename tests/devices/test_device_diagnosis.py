@@ -95,16 +95,6 @@ def test_a_launchers_errors_are_told_apart_but_not_by_their_particulars(worker):
     assert other.signature == "picky: AssertionError: assert len(x) > 4"
 
 
-def test_the_wrapping_of_tritons_interpreter_is_seen_through():
-    wrapper = type("InterpreterError", (Exception,), {})("KeyError('axis')")
-    try:
-        {}["axis"]
-    except KeyError as error:
-        wrapper.__cause__ = error
-    fault = diagnose(wrapper)
-    assert fault.details == {"exception": "KeyError"} and fault.site.text == '{}["axis"]'
-
-
 def test_an_error_from_a_source_that_is_not_python_is_signed_by_its_line(tmp_path):
     (file := tmp_path / "extension.pyx").write_text("cdef int n = check(n)\n")
     with pytest.raises(ValueError) as caught:

@@ -9,7 +9,7 @@ from fuzzer.backends import releases, socs, toolchain
 from fuzzer.backends.emulator.later import limits, programs
 from fuzzer.faults import Blame, Kind
 
-pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason="the toolchain cannot run here")
+pytestmark = pytest.mark.skipif(toolchain.front_end_problem() is not None, reason="the toolchain cannot run here")
 
 CHIP = socs.find(socs.DEFAULT)
 # Two float32 operands fill the unified buffer exactly.

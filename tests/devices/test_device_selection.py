@@ -11,7 +11,7 @@ from fuzzer.backends.device import presence
 from fuzzer.backends.health import Status, diagnose_installation
 from fuzzer.errors import BackendUnavailable
 
-pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason="the toolchain cannot run here")
+pytestmark = pytest.mark.skipif(toolchain.front_end_problem() is not None, reason="the toolchain cannot run here")
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +95,7 @@ def test_a_broken_torch_npu_is_explained_and_the_emulator_taken(install, tmp_pat
     assert selection.choose("auto", said.append) == "emulator" and "libhccl.so" in said[0]
     found = checks()
     assert found["torch_npu"].remedy == "install the CPU build of torch 2.1.0"
-    assert found["CANN"].remedy == "install CANN 8.5"
+    assert found["CANN"].detail == "8.0.RC1, but triton-ascend 3.2.0 is for 8.5"
     assert "libhccl.so" in found["Ascend cards"].detail
     assert Status.PROBLEM not in {check.status for check in found.values()}
 

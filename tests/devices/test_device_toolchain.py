@@ -10,14 +10,16 @@ from pathlib import Path
 import filelock
 import ml_dtypes
 import numpy
+import packaging
 import platformdirs
 import pytest
 
 import fuzzer
 from fuzzer.backends import releases, socs, toolchain
 from fuzzer.errors import BackendUnavailable
+from fuzzer.portable import python_command
 
-pytestmark = pytest.mark.skipif(toolchain.platform_problem() is not None, reason="the toolchain cannot run here")
+pytestmark = pytest.mark.skipif(toolchain.front_end_problem() is not None, reason="the toolchain cannot run here")
 
 FILES = {
     "triton-ascend": {
@@ -57,7 +59,7 @@ class Machine:
         self.site, self.wheels, self.cache = folder / "site", folder / "my wheels", folder / "cache"
         self.site.mkdir()
         self.wheels.mkdir()
-        for package in (fuzzer, filelock, ml_dtypes, numpy, platformdirs):
+        for package in (fuzzer, filelock, ml_dtypes, numpy, packaging, platformdirs):
             (self.site / package.__name__).symlink_to(Path(package.__file__).parent)
         self.pinned = [make_wheel(self.wheels, name, PINS[name], FILES[name]) for name in FILES]
         self.upstream = make_wheel(folder, "triton", "3.6.0", UPSTREAM)
@@ -69,7 +71,7 @@ class Machine:
 
     def start(self, code):
         variables = {"PYTHONPATH": self.site, "XDG_CACHE_HOME": self.cache, "NPUFUZZ_WHEELS": self.wheels, "PATH": ""}
-        command = [sys.executable, "-S", "-P", "-c", f"from fuzzer.backends import toolchain; {code}"]
+        command = python_command(f"from fuzzer.backends import toolchain; {code}", "-S")
         return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     def run(self, code):
@@ -120,14 +122,15 @@ def test_sharing_a_folder_with_upstream_is_seen_in_either_order(machine, upstrea
     ("owner", "name", "value", "complaint"),
     [
         (platform, "system", lambda: "Darwin", "Linux only, and this is Darwin"),
-        (sys, "version_info", (3, 12, 1), "needs Python 3.11, and this is 3.12"),
+        (sys, "version_info", (3, 12, 1), "no build for Python 3.12"),
         (platform, "libc_ver", lambda: ("glibc", "2.17"), "glibc 2.28 or later, and this system has glibc 2.17"),
         (platform, "libc_ver", lambda: ("", ""), "another C library"),
     ],
 )
 def test_a_wrong_platform_is_named(monkeypatch, owner, name, value, complaint):
     monkeypatch.setattr(owner, name, value)
-    assert complaint in toolchain.platform_problem()
+    monkeypatch.setattr(toolchain, "environment_suffices", lambda: False)
+    assert complaint in toolchain.front_end_problem()
 
 
 def test_each_back_end_and_setting_has_its_own_cache_and_the_toolchain_stays_put(monkeypatch, tmp_path):

@@ -10,12 +10,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import tomli
 import typer
 from commands import HEADER, ROOT, Job, wait_for
 from manual import PAGES, blocks
@@ -150,5 +150,5 @@ def test_json_has_only_real_keys(block):
 
 @in_language("toml")
 def test_pytest_knows_the_settings(block, pytestconfig):
-    for name in tomllib.loads(block.text)["tool"]["pytest"]["ini_options"]:
+    for name in tomli.loads(block.text)["tool"]["pytest"]["ini_options"]:
         pytestconfig.getini(name)

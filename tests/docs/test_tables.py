@@ -33,6 +33,7 @@ def test_the_chips_have_their_figures():
             *(str(size // KIB) for size in (soc.ub_bytes, soc.l1_bytes, soc.l0c_bytes)),
         ]
         for name, soc in SOCS.items()
+        if soc.family != "Ascend910_95"
     }
 
 

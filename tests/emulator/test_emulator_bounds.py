@@ -58,7 +58,7 @@ def test_wild_addresses_harm_nothing(start):
 def test_an_empty_tensor_has_no_elements():
     only_fault(run(lambda: fill[(1,)](torch.zeros(0), 0, 2)), "out-of-bounds")
     clean(lambda: fill[(1,)](torch.zeros(0), 0, 0))
-    clean(lambda: fill[(0,)](torch.zeros(0), 0, 2))
+    only_fault(run(lambda: fill[(0,)](torch.zeros(0), 0, 2)), "limit")
 
 
 def test_exactly_the_elements_of_any_layout_may_be_read():

@@ -105,7 +105,7 @@ def test_a_variant_that_was_first_launched_with_no_check_gets_one_later():
 
 
 def test_a_rebuilt_front_end_is_not_served_from_the_cache(tmp_path):
-    from fuzzer.backends.emulator.compiler import _toolchain_key
+    from fuzzer.backends.emulator.plugin import _toolchain_key
 
     keys = set()
     with mock.patch.object(triton, "__file__", str(tmp_path / "__init__.py")):

@@ -1,18 +1,20 @@
 """Back ends take over a process, so the scenarios run in workers that last for all of these tests."""
 
 import contextlib
-import sys
-from pathlib import Path
 
 import interpreter_worker
 import pytest
 from forking import fresh_process
 
+from fuzzer.backends import toolchain
+
 
 @contextlib.contextmanager
-def _worker(name, path=None):
+def _worker(name, upstream=False):
+    if not upstream and (problem := toolchain.front_end_problem()):
+        pytest.skip(problem)
     with fresh_process() as pool:
-        pool.submit(interpreter_worker.start, name, path).result()
+        pool.submit(interpreter_worker.start, name, upstream).result()
         yield lambda module, function, *args: pool.submit(interpreter_worker.run, module, function, *args).result()
 
 
@@ -30,8 +32,5 @@ def emulator():
 
 @pytest.fixture(scope="module")
 def upstream():
-    folder = Path(sys.prefix, "upstream")
-    if not folder.is_dir():
-        pytest.skip("`make test` installs upstream Triton for these")
-    with _worker("interpreter", str(folder)) as run:
+    with _worker("interpreter", upstream=True) as run:
         yield run

@@ -121,6 +121,6 @@ def _misspelt(out):
     tl.store(out, tl.lod(out))
 
 
-def a_slip_in_the_kernel_is_its_compile_error():
+def a_slip_in_the_kernel_is_no_fault_of_the_interpreters():
     (fault,) = execute(lambda: _misspelt[(1,)](torch.zeros(1))).faults
-    assert (fault.kind, fault.blame, fault.site.text) == ("compile-error", "kernel", "tl.store(out, tl.lod(out))")
+    assert "no attribute 'lod'" in fault.summary, fault

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from interpreter_worker import execute
 
-from fuzzer.backends.interpreter import loops
+from fuzzer.backends.emulator.runtime import control
 from fuzzer.cases.case import TensorData
 from fuzzer.errors import Unsupported
 
@@ -124,7 +124,7 @@ def _halve(out, n, step):
 
 
 def _impatiently():
-    return mock.patch.object(loops, "PATIENCE_SECONDS", 0)
+    return mock.patch.multiple(control, PERIOD=5, SHORT_PERIOD=5)
 
 
 def a_loop_that_steps_over_its_end_is_a_hang():
@@ -152,8 +152,8 @@ def a_long_loop_that_nears_its_end_is_no_hang():
     for how in ("float", "called"):
         out = torch.zeros(1, dtype=torch.int32)
         with _impatiently():
-            _expect(execute(lambda out=out, how=how: _count_up[(1,)](out, 260, how)))
-        assert out.item() == 260
+            _expect(execute(lambda out=out, how=how: _count_up[(1,)](out, 2**23, how)))
+        assert out.item() == 2**23
 
 
 @triton.jit

@@ -9,21 +9,15 @@ import triton
 import triton.language as tl
 from interpreter_worker import backends, execute
 
-from fuzzer.backends.interpreter import loops
+from fuzzer.backends.emulator.runtime import control
 
 _FOR_EVER = 1e5
 
 
 @contextmanager
-def _impatiently(is_native, time_limit=_FOR_EVER):
-    """Loops are judged every millisecond, or every 8 trips."""
-    backend = backends[0]
-    if is_native:
-        from fuzzer.backends.emulator.runtime import control
-
-        periods = mock.patch.multiple(control, PERIOD=1, SHORT_PERIOD=1)
-    else:
-        periods = mock.patch.multiple(loops, PATIENCE_SECONDS=0, PERIOD_TRIPS=8)
+def _impatiently(time_limit=_FOR_EVER):
+    """Loops are judged every millisecond."""
+    backend, periods = backends[0], mock.patch.multiple(control, PERIOD=1, SHORT_PERIOD=1)
     with periods, mock.patch.object(backend, "settings", replace(backend.settings, launcher_seconds=time_limit)):
         yield
 
@@ -67,16 +61,16 @@ def _walked(how, length, last):
     )
 
 
-def finite_ones_end(is_native):
-    length = 1_000_000 if is_native else 60
+def finite_ones_end():
+    length = 1_000_000
     for how in ("list", "tensor", "memory", "wraps", "flag"):
-        with _impatiently(is_native):
+        with _impatiently():
             execution = _walked(how, length, -1)
         assert execution.completed and not execution.faults, (how, execution.faults)
 
 
-def cycles_are_found_without_waiting_for_the_time_limit(is_native):
-    with _impatiently(is_native):
+def cycles_are_found_without_waiting_for_the_time_limit():
+    with _impatiently():
         return [_hang(_walked(how, 7, 3)) for how in ("list", "tensor")]
 
 
@@ -87,8 +81,8 @@ def _wander(out, state):
     tl.store(out, state)
 
 
-def one_that_shows_nothing_is_stopped_by_the_time_limit_and_sooner_the_next_time(is_native):
-    with _impatiently(is_native, time_limit=1.2 if is_native else 0.4):
+def one_that_shows_nothing_is_stopped_by_the_time_limit_and_sooner_the_next_time():
+    with _impatiently(time_limit=1.2):
         executions = [execute(lambda: _wander[(1,)](torch.zeros(1, device="npu"), 2**40 + 1)) for _ in range(2)]
     first, second = (int(each.faults[0].summary.split()[-2].replace(",", "")) for each in executions)
     assert first > 2 * second

@@ -157,3 +157,21 @@ class _Entry(KernelInterface):
 
 def a_wrapper_that_remembers_the_winner_forgets_it_between_calls():
     _expect_turns(_Entry(_make()), runs=5, times=2)
+
+
+class _InBatches(Autotuner):
+    """As triton-ascend's from 3.2.1, it never calls `_bench` for its trials."""
+
+    def run(self, *args, **kwargs):
+        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        self.stored.append(self._batch_bench(*args, configs=self.prune_configs(kwargs), **kwargs))
+
+    def _batch_bench(self, *args, configs, **kwargs):
+        return {config: self.fn.run(*args, **kwargs, **config.all_kwargs()) for config in configs}
+
+
+def a_tuner_that_times_in_batches_gets_only_four_trials():
+    tuner = _make(_InBatches)
+    tuner.configs = [triton.Config({"BLOCK": block}) for block in range(1, 10)]
+    execution = execute(lambda: _launch(tuner), tuner_pick=2)
+    assert (execution.result, tuner.stored) == ([5, 3], []), execution

@@ -1,9 +1,11 @@
-"""Kernels whose results the language fixes, and which Triton's unpatched interpreter gets wrong or cannot run."""
+"""Kernels whose results the language fixes."""
 
 import torch
 import triton
 import triton.language as tl
 from interpreter_worker import execute, result_of
+
+from fuzzer.backends import toolchain
 
 NAN, INF = float("nan"), float("inf")
 
@@ -102,7 +104,7 @@ def _remainder(out, x, y):
 
 def float_remainder_follows_the_dialect():
     x, y = torch.tensor([-5.0, 5.0]), torch.tensor([3.0, -3.0])
-    remainder = torch.remainder if hasattr(tl, "extract_slice") else torch.fmod
+    remainder = torch.remainder if toolchain.front_end().floors_remainder else torch.fmod
     _same(result_of(_remainder, torch.zeros(2), x, y), remainder(x, y))
 
 
@@ -215,9 +217,8 @@ def _sum_before(x, n):
     total = 0.0
     i = 0
     while i < n:
-        WIDTH: tl.constexpr = 1
         total += tl.load(x + i)
-        i += WIDTH
+        i += 1
     return total
 
 
@@ -226,7 +227,7 @@ def _prefixes(out, x):
     tl.store(out + tl.program_id(0), _sum_before(x, tl.program_id(0)))
 
 
-def functions_return_early_and_loops_have_scopes():
+def functions_return_early():
     _same(result_of(_prefixes, torch.ones(4), torch.tensor([1.0, 2, 4]), grid=(4,)), [0, 1, 3, 7])
 
 

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import sys
 from pathlib import Path
 
 from sharing import share_host_tensors
@@ -19,10 +18,8 @@ def scenarios(module):
     return [node.name for node in tree.body if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")]
 
 
-def start(name, upstream_folder):
-    if upstream_folder:
-        sys.path.insert(0, upstream_folder)
-    backends.append(selection.load(Settings(name, upstream=bool(upstream_folder))))
+def start(name, upstream):
+    backends.append(selection.load(Settings(name, upstream=upstream)))
     share_host_tensors()
 
 

@@ -22,6 +22,19 @@ def test_ascend_additions(interpreter, name):
     interpreter("interpreted_ascend", name)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "library_functions_match_torch",
+        "tiles_are_sorted_flipped_gathered_and_sliced",
+        "padding_is_poison_for_those_who_do_not_care",
+        "a_cached_entry_launches_again",
+    ],
+)
+def test_upstream_triton_takes_the_ascend_additions(upstream, name):
+    upstream("interpreted_ascend", name)
+
+
 @pytest.mark.parametrize("name", scenarios("interpreted_faults"))
 def test_faults(interpreter, name):
     interpreter("interpreted_faults", name)
@@ -45,7 +58,7 @@ def test_tuners(request, backend, name):
 
 @pytest.mark.parametrize("name", scenarios("interpreted_loops"))
 def test_long_loops_are_judged_as_on_the_emulator(interpreter, emulator, name):
-    assert emulator("interpreted_loops", name, True) == interpreter("interpreted_loops", name, False)
+    assert emulator("interpreted_loops", name) == interpreter("interpreted_loops", name)
 
 
 @pytest.mark.parametrize("path", sorted(KNOWN_BUGS.glob("compiler/*.py")), ids=lambda path: path.stem)

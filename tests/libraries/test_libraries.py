@@ -18,7 +18,7 @@ from fuzzer.errors import BackendUnavailable
 
 HERE = Path(__file__).parent
 needs_libraries = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ("liger_kernel", "vllm_ascend"))),
+    not all(map(importlib.util.find_spec, ("liger_kernel", "vllm_ascend", "fla"))),
     reason="run `pip install --no-deps -r examples/requirements.txt`",
 )
 
@@ -60,7 +60,7 @@ def test_only_the_launcher_is_on_the_card(tmp_path):
 def test_a_torch_that_is_too_old_is_named(monkeypatch):
     monkeypatch.delattr("torch.utils.backend_registration._setup_privateuseone_for_python_backend")
     with pytest.raises(BackendUnavailable, match=r"need torch 2\.10 or later, and this is 2\."):
-        standin._install_once.__wrapped__()
+        standin._install_once.__wrapped__(False)
 
 
 @needs_libraries
@@ -69,7 +69,7 @@ def test_every_example_runs_its_librarys_ascend_kernels(tmp_path):
     results = json.loads((tmp_path / "out").read_text())
     for name, result in results.items():
         assert result["judged"] and not result["faults"], (name, result)
-        assert result["modules"] and all(any("_ascend." in each for each in some) for some in result["modules"]), name
+        assert result["modules"] and all(any("_ascend" in each for each in some) for some in result["modules"]), name
     assert sum(name.startswith("liger") and result["gradients"] for name, result in results.items()) >= 12
 
 

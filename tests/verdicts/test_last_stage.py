@@ -21,6 +21,56 @@ def tight(x):
     _rows[(1,)](x, out, len(x), BLOCK=32768)
     return out
 """
+AWKWARD = """
+@triton.jit
+def _fold(x, out):
+    i = tl.arange(0, 8)
+    tl.atomic_add(out + (i[:, None] + i[None, :]), tl.load(x + i[:, None] * 8 + i[None, :]))
+
+DIAGONALS = (torch.arange(8)[:, None] + torch.arange(8)).flatten()
+
+@target(
+    reference=lambda x: torch.zeros(15, dtype=x.dtype).index_add(0, DIAGONALS, x),
+    inputs=dict(x=Tensor("64", "int32", low=1, high=9)),
+)
+def overlapping(x):
+    out = x.new_zeros(15)
+    _fold[(1,)](x, out)
+    return out
+
+@triton.jit
+def _divide(x, out, offset):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, (tl.load(x + at) + offset) // 3)
+
+def divided(x, offset):
+    out = torch.empty_like(x)
+    _divide[(len(x) // 1024,)](x, out, offset)
+    return out
+
+@target(reference=lambda x: x // 3, inputs=dict(x=Tensor("20480", "int32", low=0)))
+def never_small(x):
+    return divided(x, 0)
+
+@target(reference=lambda x, n: (x + n) // 3, inputs=dict(n=Int(2, 2**30), x=Tensor("1024", "int32", low=0, high=9)))
+def large_scalar(x, n):
+    return divided(x, n)
+
+@triton.jit
+def _both(x, index, flags):
+    values = tl.load(x + tl.arange(0, 16))
+    tl.store(index, tl.argmin(values, 0))
+    tl.store(flags + tl.arange(0, 16), ((values > 0) == True).to(tl.int32))
+
+@target(
+    reference=lambda x: (x.argmin(0, keepdim=True).int(), (x > 0).int()),
+    inputs=dict(x=Tensor("16", "int32", low=200, high=1000)),
+)
+def two_outputs(x):
+    outputs = x.new_empty(1), torch.empty_like(x)
+    _both[(1,)](x, *outputs)
+    return outputs
+"""
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +81,7 @@ def rules(tmp_path_factory):
         negate("floored", "v % 7", reference="lambda x: torch.remainder(x, 7)"),
         negate("hidden", "v % 7 + tl.where(v < -40, 1, 0)", **TRUNCATED),
         TOO_TIGHT,
+        AWKWARD,
     )
     return project, project.run(cases=60)
 
@@ -49,6 +100,20 @@ def test_a_kernel_that_follows_the_front_ends_rule_fails_by_the_compilers_fault(
 
 def test_a_masked_finding_hides_no_bug_of_the_kernels(rules):
     assert "kernel" in {each["blame"] for each in rules[1].findings("hidden") if not each["masked"]}
+
+
+def test_lanes_of_an_atomic_may_overlap(rules):
+    assert rules[1].target("overlapping")["last_stage"]["reached"] and not rules[1].findings("overlapping")
+
+
+@pytest.mark.parametrize("name", ["never_small", "large_scalar"])
+def test_extremes_get_there_whatever_holds_them(rules, name):
+    assert {each["pass"] for each in rules[1].findings(name)} == {"hfusion-normalize-ops"}
+
+
+def test_a_masked_bug_hides_none_in_another_output(rules):
+    found = {(each["masked"], each["stage"]) for each in rules[1].findings("two_outputs")}
+    assert found == {(True, "front-end"), (False, "later-passes")}
 
 
 def test_a_run_says_how_much_got_to_the_last_stage(rules):

@@ -2,13 +2,14 @@
 
 import shutil
 import subprocess
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import releases, toolchain
 from fuzzer.backends.device.backend import DeviceBackend
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.cases.case import TensorData
@@ -32,8 +33,11 @@ class NpuBackend(DeviceBackend):
 
     def prepare(self) -> None:
         self.api.config.allow_internal_format = False  # A private format such as NZ has no strides to speak of.
-        self.api.matmul.allow_hf32 = self.api.conv.allow_hf32 = False
+        # Some releases of torch_npu start CANN's operator compiler for this. If that is broken, nothing uses hf32.
+        with suppress(RuntimeError):
+            self.api.matmul.allow_hf32 = self.api.conv.allow_hf32 = False
         if hasattr(self.api, "set_op_timeout_ms"):  # Older releases lack it.
+            torch.zeros(1, device=self._device)  # The first use of a stream sets the default again.
             self.api.set_op_timeout_ms(OPERATION_TIMEOUT_MS)
         self._saturates = not self.api.utils.is_support_inf_nan()
 
@@ -48,7 +52,8 @@ class NpuBackend(DeviceBackend):
     @cached_property
     def _compiler_version(self) -> str:
         """It can be upgraded apart from CANN, and triton-ascend's cache key knows of neither."""
-        compiler = shutil.which("bishengir-compile")
+        bundled = toolchain.bundled_later_passes(releases.default())
+        compiler = shutil.which("bishengir-compile", path=bundled / "bin" if bundled else None)
         said = subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout if compiler else ""
         return " ".join(said.split()) or "unknown"
 

@@ -4,26 +4,27 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from fuzzer.backends import registry, toolchain
+from fuzzer.backends import registry, releases, toolchain
 from fuzzer.errors import BackendUnavailable
+from fuzzer.portable import python_command
 
 # Importing torch and starting a driver takes seconds; a wedged card never answers.
 PROBE_SECONDS = 120
 
-_PROBE = """
-import json, sys, torch
+_PROBE = """\
+import json, torch
 if not hasattr(torch, sys.argv[1]):
     __import__(f"torch_{sys.argv[1]}")
 module = getattr(torch, sys.argv[1])
 print("cards", json.dumps([module.get_device_name(index) for index in range(module.device_count())]))
 """
 _CANN_REMEDY = "install CANN and run `source /usr/local/Ascend/ascend-toolkit/set_env.sh`"
+TORCH_NPU_REMEDY = "install npufuzz into the environment in which your kernels already run on the card"
 
 _ON, _OFF = ("1", "true", "on", "yes", "y"), ("0", "false", "off", "no", "n")
 # Under these a run would pass, or fail, without having tested the kernel: (variable, values, effect).
@@ -64,7 +65,7 @@ def cards(backend: str) -> Cards:
         return Cards(why_none=reason)
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", _PROBE, backend],
+            [*python_command(_PROBE), backend],
             env={**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -131,7 +132,7 @@ def missing_software(backend: str) -> list[Lack]:
 def _missing_for_npu() -> list[Lack]:
     lacks = []
     if toolchain.version("torch_npu") is None:
-        lacks.append(Lack("torch_npu is not installed", "run `pip install 'npufuzz[npu]'`"))
+        lacks.append(Lack("torch_npu is not installed", TORCH_NPU_REMEDY))
     return lacks + missing_from_cann()
 
 
@@ -144,6 +145,8 @@ def missing_from_cann() -> list[Lack]:
         for tool in ("bisheng", "bishengir-compile")
         if not (shutil.which(tool) or os.environ.get("TRITON_NPU_COMPILER_PATH"))
     ]
+    if toolchain.bundled_later_passes(releases.default()):
+        lacks = [each for each in lacks if "bishengir-compile" not in each.what]
     return lacks + _missing_compiler("C++", "clang++", "g++")
 
 

@@ -17,7 +17,7 @@ class EmulatorBackend(HostBackend):
         return {
             "device": f"{self.driver.get_arch()} (emulated)",
             "triton-ascend": str(toolchain.version("triton-ascend")),
-            **toolchain.pins_of(self.settings.cann),
+            **({} if toolchain.bundled_later_passes(self.settings.cann) else toolchain.pins_of(self.settings.cann)),
             **{name: str(toolchain.version(name)) for name in ("llvmlite", "torch")},
         }
 

@@ -41,11 +41,12 @@ class Variants:
 
 
 def _is_variant(entry: os.DirEntry[str]) -> bool:
-    """Triton names each by a SHA-256 in base 64."""
-    return len(entry.name) == 43 and entry.is_dir()
+    """Triton names each by a SHA-256 in base 64, or in later releases 32."""
+    return len(entry.name) in (43, 52) and entry.is_dir()
 
 
 def _unload(key: str, function: Any) -> None:
-    for kernels in function.cache.values():
+    by_device = getattr(function, "device_caches", None)
+    for kernels in function.cache.values() if by_device is None else [each[0] for each in by_device.values()]:
         for name in [name for name, kernel in kernels.items() if kernel.hash == key]:
             del kernels[name]

@@ -33,6 +33,7 @@ class CompiledKernel:
     features: list[int] = field(default_factory=list)  # Those that the bytes at the start of the arena stand for.
     host_calls: list[dict[str, Any]] = field(default_factory=list)
     has_barrier: bool = False  # One that waits for all programs.
+    is_plain: bool = True  # As in `LargeGrid.IF_PLAIN`.
     linalg: str = ""  # The front end's output, for the check of limits.
     unsupported: str = ""  # If set, why there is no code.
 

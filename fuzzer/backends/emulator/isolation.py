@@ -10,15 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from triton.backends.ascend import compiler as vendor
 from triton.compiler import ASTSource
+
+from fuzzer.backends import toolchain
 
 _LOG_LINES = 12
 
 
 def install(on_crash: Callable[[str], NoReturn]) -> None:
     """`on_crash` is given a description, and must raise what Triton does not take for a refusal: no `Exception`."""
-    make_ir, make_ttir = ASTSource.make_ir, vendor.make_ttir
+    make_ir = ASTSource.make_ir
 
     def build(source: Any, *arguments: Any) -> Any:
         """A module cannot leave its process, so the fork only shows that building it is safe."""
@@ -26,24 +27,32 @@ def install(on_crash: Callable[[str], NoReturn]) -> None:
         name = source.fn.__name__
         _in_fork(lambda: str(make_ir(source, *arguments)), name, on_crash)
         module = make_ir(source, *arguments)
-        names.append(name)
+        names[:] = [name]
         return module
 
     def optimize(module: Any, metadata: dict[str, Any], options: Any) -> Any:
-        """The next stage takes text. Passes that raise an error are run again, to raise it here."""
-        text = _in_fork(
-            lambda: str(make_ttir(module, metadata, options)), names.pop() if names else "a kernel", on_crash
-        )
-        return text or make_ttir(module, metadata, options)
+        """A next stage that is a program takes text. Passes that raise an error are run again, to raise it here."""
+        text = _in_fork(lambda: str(make_ttir(module, metadata, options)), names[-1], on_crash)
+        return (not front_end.has_passes_in_process and text) or make_ttir(module, metadata, options)
 
-    names: list[str] = []
-    ASTSource.make_ir, vendor.make_ttir = build, optimize
+    def convert(module: Any, *arguments: Any, **options: Any) -> Any:
+        _in_fork(lambda: str(to_linalg(module, *arguments, **options)), names[-1], on_crash)
+        return to_linalg(module, *arguments, **options)
+
+    names, front_end = ["a kernel"], toolchain.front_end()
+    ASTSource.make_ir = build
+    if front_end.is_ascend:
+        from triton.backends.ascend import compiler as vendor
+
+        make_ttir, to_linalg, vendor.make_ttir = vendor.make_ttir, vendor.ttir_to_linalg, optimize
+        vendor.ttir_to_linalg = convert if front_end.has_passes_in_process else to_linalg
 
 
 def _in_fork(step: Callable[[], str], kernel: str, on_crash: Callable[[str], NoReturn]) -> str:
     """The step's result, or nothing if it raised."""
     with tempfile.TemporaryFile() as result, tempfile.TemporaryFile() as log:
-        with warnings.catch_warnings(action="ignore"):  # Of other threads, whose locks the step does not take.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of other threads, whose locks the step does not take.
             pid = os.fork()
         if not pid:
             try:

@@ -1,4 +1,4 @@
-"""Reads MLIR as `--mlir-print-op-generic --mlir-print-local-scope --mlir-print-debuginfo` prints it: an op a line."""
+"""Reads MLIR as `--mlir-print-op-generic --mlir-print-debuginfo` prints it: an op a line."""
 
 import functools
 import math
@@ -10,6 +10,8 @@ from typing import NamedTuple
 DYNAMIC = -(2**63)  # MLIR's mark for a size, offset or stride that an operand gives.
 
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_ALIAS = re.compile(r"^(#\w+) = (?:loc\((.*)\)|(.*))$", re.MULTILINE)
+_USE_OF_ALIAS = re.compile(r"#[a-z]\w*(?=[), \]}])")
 _HEAD = re.compile(r'(?:(.*?) = )?"(\d+)"\((.*?)\)(?:\[(.*?)\])?(.*)')
 _TYPE = r"(?:tensor|memref)<(?:[^<>]|<[^<>]*>)*>|[!\w.]+(?:<[^<>]*>)?"
 
@@ -112,6 +114,19 @@ def _type(text: str) -> Type:
     return Type(match[1], match[3], tuple(DYNAMIC if size == "?" else int(size) for size in match[2].split("x")[:-1]))
 
 
+def _without_aliases(text: str) -> str:
+    aliases = {name: location or other for name, location, other in _ALIAS.findall(text)}
+
+    @functools.cache
+    def meaning(name: str) -> str:
+        return expanded(aliases[name]) if name in aliases else name
+
+    def expanded(part: str) -> str:
+        return _USE_OF_ALIAS.sub(lambda use: meaning(use[0]), part)
+
+    return expanded(_ALIAS.sub("", text)) if aliases else text
+
+
 def _unescape(literal: str) -> str:
     def byte(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].decode()) if len(match[1]) == 2 else match[1]
@@ -128,7 +143,7 @@ class _Parser:
         self.open: list[tuple[Op, str]] = []  # Ops whose regions are being read, with the names of their results.
 
     def parse(self, text: str) -> Op:
-        for line in map(str.strip, _STRING.sub(self.intern, text).splitlines()):
+        for line in map(str.strip, _without_aliases(_STRING.sub(self.intern, text)).splitlines()):
             if line.startswith("^"):
                 self.start_block(line)
             elif line == "}, {":

@@ -1,6 +1,5 @@
-"""Runs kernels in NumPy, with no compiler: the cross-check that decides blame. See docs/backends.md.
+"""Runs a kernel's Triton IR, before any of the compiler's passes: the cross-check that decides blame.
 
-It is Triton's interpreter, patched from outside. `walker` evaluates a kernel's source, `builder` does the operations
-that the language asks for, with `arithmetic`, `conversions` and `tiles`, and `checker` holds each active lane to the
-emulator's rules.
+`compiler` takes the IR from whichever Triton is loaded, as text. `reading`, `inlining` and `origins` prepare it, and
+`lowering` turns it into the emulator's native code, with the emulator's checks. See docs/backends.md.
 """

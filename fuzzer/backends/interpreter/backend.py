@@ -1,47 +1,43 @@
-"""The interpreter as a back end: takes over Triton's launches, and answers what is asked of a driver."""
+"""The `interpreter` back end. Import it once the Triton that it is to use is on the path."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+
+import triton
 
 from fuzzer.backends import socs, toolchain
+from fuzzer.backends.emulator import plugin
+from fuzzer.backends.emulator.machine import Kernel
+from fuzzer.backends.emulator.plugin import Arguments, Grid
 from fuzzer.backends.host import HostBackend, Memory
 from fuzzer.backends.interface import Execution, Settings
-from fuzzer.backends.interpreter.checker import Stop
-from fuzzer.backends.standin import driver, wrappers
+from fuzzer.backends.interpreter import compiler, library
+from fuzzer.errors import Unsupported
+
+
+class _Launcher(plugin.Launcher):
+    def admit(self, kernel: Kernel, execution: Execution) -> None:
+        if kernel.compiled.unsupported:
+            raise Unsupported(kernel.compiled.unsupported)
+
+    def launch(self, kernel: Kernel, grid: Grid, arguments: Arguments, memory: Memory, execution: Execution) -> None:
+        self.driver.machine.launch(kernel, grid, arguments, memory, execution)
 
 
 class InterpreterBackend(HostBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        import triton
-
-        from fuzzer.backends.interpreter import dialect, launch
-
-        def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return launch.run(function, args, kwargs, *(self._checked or (Memory(), Execution())))
-
-        self._checked: tuple[Memory, Execution] | None = None
-        self._distribution = "triton-ascend" if dialect.IS_ASCEND else "triton"
-        triton.JITFunction.run = run
-        stand_in = driver.CardDriver if dialect.IS_ASCEND else driver.GpuDriver
-        triton.runtime.driver.set_active(stand_in(socs.find(settings.soc)))
-        if dialect.IS_ASCEND:
-            from fuzzer.backends.interpreter import library
-
+        chip = socs.find(settings.soc)
+        cache = toolchain.compile_cache(settings.name, chip.name, plugin.LIBRARY, settings.as_gpu, root=settings.cache)
+        plugin.prepare(cache)
+        compiler.install(settings.as_gpu)
+        self.driver = plugin.Driver(chip, cache, _Launcher, settings.as_gpu)
+        triton.runtime.driver.set_active(self.driver)
+        if self.driver.front_end.is_ascend:
             library.install()
-        else:
-            wrappers.pose_as_cuda()
 
     def environment(self) -> dict[str, str]:
-        versions = {name: toolchain.version(name) or "unknown" for name in (self._distribution, "torch", "numpy")}
-        return {"device": "interpreter", **versions}
+        names = (self.driver.front_end.distribution, "llvmlite", "torch")
+        return {"device": "interpreter", **{name: toolchain.version(name) or "unknown" for name in names}}
 
-    @contextlib.contextmanager
-    def checking(self, memory: Memory, execution: Execution) -> Iterator[None]:
-        outer, self._checked = self._checked, (memory, execution)
-        try:
-            with contextlib.suppress(Stop):
-                yield
-        finally:
-            self._checked = outer
+    def checking(self, memory: Memory, execution: Execution) -> AbstractContextManager[None]:
+        return self.driver.checking(memory, execution)

@@ -10,12 +10,15 @@ from fuzzer.backends.socs import Soc
 from fuzzer.backends.standin.allocator import NPU
 from fuzzer.backends.tuners import run_trial
 
+GPU = GPUTarget("cuda", 90, 32)
+
 
 class CardDriver:
-    def __init__(self, soc: Soc) -> None:
+    def __init__(self, soc: Soc, as_gpu: bool) -> None:
+        """`as_gpu` is for a cross-check on launchers that were written for a GPU."""
         self.utils = self
         self._soc = soc
-        self._target = GPUTarget("npu", soc.name, 0)
+        self._target, self._shared = (GPU, soc.ub_bytes) if as_gpu else (GPUTarget("npu", soc.name, 0), 1)
 
     def get_current_target(self) -> GPUTarget:
         return self._target
@@ -42,7 +45,11 @@ class CardDriver:
         return run_trial
 
     def get_device_properties(self, device: object) -> dict[str, int]:
-        return {"max_shared_mem": 1, "num_aicore": self._soc.cube_cores, "num_vectorcore": self._soc.vector_cores}
+        return {
+            "max_shared_mem": self._shared,
+            "num_aicore": self._soc.cube_cores,
+            "num_vectorcore": self._soc.vector_cores,
+        }
 
     def get_arch(self) -> str:
         return self._soc.name
@@ -52,13 +59,3 @@ class CardDriver:
 
     def get_aivector_core_num(self) -> int:
         return self._soc.vector_cores
-
-
-class GpuDriver(CardDriver):
-    """For upstream Triton's interpreter, which gives a cross-check on launchers that were written for a GPU."""
-
-    def get_current_target(self) -> GPUTarget:
-        return GPUTarget("cuda", 90, 32)
-
-    def get_device_properties(self, device: object) -> dict[str, int]:
-        return super().get_device_properties(device) | {"max_shared_mem": self._soc.ub_bytes}

@@ -7,9 +7,10 @@ import struct
 import weakref
 import zlib
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from fuzzer.backends.standin.allocator import CPU, NPU
 

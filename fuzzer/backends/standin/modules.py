@@ -25,7 +25,15 @@ card = SimpleNamespace(soc=None)
 _MEMORY_BYTES = 64 * 2**30
 _MEMORY_COUNTERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 # torch_npu's numbers. The chips after these share one.
-_SOC_VERSIONS = {"910B1": 220, "910B2": 221, "910B3": 223, "910B4": 224, "910_9391": 250, "910_9392": 251}
+_SOC_VERSIONS = {
+    "910B1": 220,
+    "910B2": 221,
+    "910B2C": 222,
+    "910B3": 223,
+    "910B4": 224,
+    "910_9391": 250,
+    "910_9392": 251,
+}
 _SOC_VERSIONS |= {"910_9381": 252, "910_9382": 253, "910_9372": 254, "910_9362": 255}
 _LATER_SOC_VERSION = 260
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"

@@ -1,5 +1,6 @@
 """Describes the function that a frame runs: its parameters, the names that it goes by, and how to import it."""
 
+import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType
@@ -49,8 +50,14 @@ def of_apply(frame: FrameType) -> Known:
     return _known(f"{name}.apply", home.module if home else function.__module__, origin, signature, aliases)
 
 
+def _qualified_name(code: CodeType) -> str:
+    """Python 3.10 keeps it only on the function."""
+    functions = () if hasattr(code, "co_qualname") else filter(inspect.isfunction, gc.get_referrers(code))
+    return next((each.__qualname__ for each in functions), getattr(code, "co_qualname", code.co_name))
+
+
 def of_frame(frame: FrameType) -> Known:
-    code, name = frame.f_code, frame.f_code.co_qualname
+    code, name = frame.f_code, _qualified_name(frame.f_code)
     first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
     outermost, namespace = follow(frame.f_globals, name), frame.f_globals
     found = list(_globals(frame, lambda value: _function_in(value, code) is not None))

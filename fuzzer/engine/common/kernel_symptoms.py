@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import replace
-from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzer.engine.common.messages import LATER, Outcome
 from fuzzer.faults import LAST_STAGE, CompileFailure, Fault, Kind, Stage
 from fuzzer.generator.rendering import KERNEL
 from fuzzer.generator.traits import Traits, mark
+from fuzzer.portable import StrEnum
 
 _CRASH, _REFUSED = CompileFailure.CRASH, CompileFailure.REFUSED
 

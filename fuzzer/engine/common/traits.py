@@ -5,7 +5,6 @@ A wrong value carries no address, so two bugs in one kernel are told apart by wh
 
 import math
 from collections.abc import Callable, Iterator
-from enum import StrEnum
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import DTYPES, NAMES, Array, is_float, widened
 from fuzzer.engine.common.messages import Bucket, Symptom
 from fuzzer.faults import Fault, Kind
+from fuzzer.portable import StrEnum
 
 SHORT_SIZE = 16  # An axis of at most this length is not long.
 VALUE_KINDS = (Kind.MISMATCH, Kind.IMPRECISE)

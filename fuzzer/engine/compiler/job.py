@@ -17,7 +17,7 @@ from fuzzer.engine.common.kernel_symptoms import KernelSymptom, failure_in
 from fuzzer.engine.common.messages import BatchReport, Outcome, Sampling, Tally
 from fuzzer.engine.compiler.dedup import TREE, KernelDeduplicator
 from fuzzer.engine.compiler.reduce import KernelRunner, OutOfTime, Reduction, attempt
-from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup, outside_any_case
+from fuzzer.engine.pool.group import Lost, WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
 from fuzzer.engine.run.job import Job, JobSet
 from fuzzer.engine.run.plan import Plan
@@ -55,7 +55,7 @@ class GeneratedJobSet(JobSet):
         self.lines: Counter[int] = Counter()
         self.totals = {"inputs": 0, "reducing_seconds": 0.0}
 
-    def load(self, worker: Worker, corpus: Corpus) -> str:
+    def load(self, group: WorkerGroup, corpus: Corpus) -> str:
         return "the compiler"
 
     def start(self, recorder: Recorder, plan: Plan) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.generated import Try
+from fuzzer.engine.common.kernel_files import written
 from fuzzer.engine.common.kernel_symptoms import KernelFailure, KernelSymptom, Mark, failure_in
 from fuzzer.engine.common.messages import Address, Outcome
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
@@ -25,7 +26,7 @@ from fuzzer.generator.slicing import outputs, sliced
 from fuzzer.generator.target_file import case_of, target_source
 from fuzzer.generator.traits import Traits
 from fuzzer.generator.tree import Kernel
-from fuzzer.generator.vetting import TARGET, vet, written
+from fuzzer.generator.vetting import TARGET, vet
 
 # Each step that keeps a compiler spinning costs the whole wait, so there is less of both.
 _SPINNING_SECONDS = 1.5
@@ -55,7 +56,8 @@ class KernelRunner(NamedTuple):
 
     def of_source(self, source: str) -> Runner:
         """For a kernel as it is stored."""
-        return Runner(self.group, Address(written(source, self.folder), TARGET), compile_limit(self.group))
+        path = written(source, self.folder, self.group.main.environment())
+        return Runner(self.group, Address(path, TARGET), compile_limit(self.group))
 
 
 def attempt(group: WorkerGroup, request: Try, seconds: float = FRONT_END_SECONDS) -> list[Outcome]:

@@ -1,5 +1,6 @@
 """Assigns blame: runs a failing case at each stage before its back end's own, and names the first that fails."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from fuzzer.backends.interface import LastStage
@@ -8,7 +9,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.engine.common.messages import PICK_SHIFT, Outcome
 from fuzzer.engine.common.traits import VALUE_KINDS, shaken
-from fuzzer.engine.investigation.later_passes import is_masked
+from fuzzer.engine.investigation.later_passes import are_in_two_outputs, is_masked
 from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     KNOWN_HANG_SPEEDUP,
@@ -25,6 +26,7 @@ from fuzzer.versions import differences
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
+_MADE_BY_THE_LANGUAGE = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS, Kind.COMPILE_ERROR)
 _SHAKES = 6
 
 
@@ -52,14 +54,14 @@ def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1, fresh
 
     `fresh` starts each stage in a new process, where the launcher has no state from other cases.
     """
-    found = _first_failing_stage(runner, case, fault, tries, fresh)
+    found = first_failing_stage(runner, case, fault, tries, fresh)
     if not (masked := tries == 1 and is_masked(runner, case, fault, found.blame)):
         return found._replace(masked=masked)
     evidence = f"{found.evidence}; but it passes at the compiler's last stage, so a card would not show it"
     return Attribution(Blame.COMPILER, evidence, Stage.FRONT_END, masked=True)
 
 
-def _first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, fresh: bool) -> Attribution:
+def first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, fresh: bool) -> Attribution:
     backend, passed = runner.group.main.settings.spec, ""
     *earlier, own = backend.stages[: -1 if backend.samples_last_stage and not fault.is_at_last_stage else None]
     # A card's compile is several stages in one.
@@ -71,7 +73,8 @@ def _first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, f
         if seen:
             is_cause = backend.card and stage.blame is Blame.KERNEL and seen.kind in _HIDDEN_CAUSE_KINDS
             evidence = f"{passed}it fails {stage.place} too: {seen.summary}"
-            return Attribution(stage.blame, evidence, stage.stage, seen if is_cause else None)
+            found = Attribution(stage.blame, evidence, stage.stage, seen if is_cause else None)
+            return _with_upstreams_word(found, runner, stage, case, seen, tries)
         if obstacle:
             return Attribution(Blame.UNKNOWN, f"{passed}it could not be cross-checked {stage.place}: {obstacle}")
         passed += f"the same case passes {stage.place}; "
@@ -80,14 +83,44 @@ def _first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, f
                 return doubt
             if fault.kind in BACKGROUND_KINDS:
                 return Attribution(Blame.COMPILER, f"{passed}the compiler refuses it", compile_stage)
-    return Attribution(own.blame, f"{passed}it fails {own.place}", own.stage)
+    found = Attribution(own.blame, f"{passed}it fails {own.place}", own.stage)
+    return _with_upstreams_word(found, runner, own, case, fault, tries)
+
+
+def _with_upstreams_word(
+    found: Attribution, runner: Runner, stage: StageSpec, case: Case, fault: Fault, tries: int
+) -> Attribution:
+    """The vendor's Python layer has made the IR, so a kernel that is right in upstream's is not to blame."""
+    may_be = fault.kind in _MADE_BY_THE_LANGUAGE and not is_near_miss(fault) and tries == 1
+    if stage.blame is not Blame.KERNEL or not (may_be and runner.group.has_vendors_ir):
+        return found
+    upstream = runner.on_upstream()
+
+    def is_right(case: Case, fresh: bool = False) -> bool:
+        try:
+            outcome = upstream.run(case, fresh=fresh, pick_shift=cast(int, fault.details.get(PICK_SHIFT, 0)))
+        except BackendUnavailable:
+            return False
+        return not (outcome.faults or outcome.shadowed or outcome.skipped or outcome.is_idle)
+
+    # New processes show that the two do not merely differ in what the launcher remembers.
+    if not (is_right(case) and is_right(case, True) and _cross_check(runner, stage, case, fault, 1, True).fault):
+        return found
+    if not all(map(is_right, _nearby(runner, case, fault))):
+        return found
+    evidence = f"{found.evidence}; but it passes in upstream Triton's IR, so the vendor's Python layer is wrong"
+    return Attribution(Blame.COMPILER, evidence, stage.stage)
+
+
+def _nearby(runner: Runner, case: Case, fault: Fault) -> Iterator[Case]:
+    """An unstable formula fails or not by how its roundings fall, so one pass does not clear the kernel."""
+    seeds = range(_SHAKES) if fault.kind in VALUE_KINDS and fault.details.get("allowance") else ()
+    return filter(None, (runner.fit(case, Edit(shaken(case, seed))) for seed in seeds))
 
 
 def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fault, passed: str) -> Attribution | None:
-    """An unstable formula fails or not by how its roundings fall, so one pass does not clear the kernel."""
-    for seed in range(_SHAKES) if fault.kind in VALUE_KINDS and fault.details.get("allowance") else ():
-        nearby = runner.fit(case, Edit(shaken(case, seed)))
-        if nearby and (seen := _cross_check(runner, stage, nearby, fault, 1).fault) and seen.kind is fault.kind:
+    for nearby in _nearby(runner, case, fault):
+        if (seen := _cross_check(runner, stage, nearby, fault, 1).fault) and seen.kind is fault.kind:
             evidence = f"with its inputs changed a little, it fails {stage.place} too: {seen.summary}"
             return Attribution(stage.blame, evidence, stage.stage)
     if is_near_miss(fault):
@@ -125,5 +158,7 @@ def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:
     kinds: tuple[Kind, ...] = _WRONG_RESULT_KINDS if fault.kind in _WRONG_RESULT_KINDS else ()
     if on_card and fault.kind not in BACKGROUND_KINDS:
         kinds = (*kinds, *_HIDDEN_CAUSE_KINDS)
-    others = (*outcome.faults, *outcome.shadowed)
+    others = [*outcome.faults, *outcome.shadowed]
+    if fault.is_at_last_stage:  # Another output may have a bug that the later passes repair.
+        others = [other for other in others if not are_in_two_outputs(fault, other)]
     return next((other for other in others if other.kind in kinds or resembles(fault, other)), None)

@@ -35,7 +35,7 @@ from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Stage
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
 _VALUE_TRIES_WITH_EARLIER_CALLS = 12
-_SMALL_ENOUGH_TO_INTERPRET = 1 << 14  # Elements. A larger case is cut down before its first cross-check.
+_SMALL_ENOUGH = 1 << 14  # Elements. A larger case is cut down before its blame, for the last stage is slow.
 _ONLY_AFTER_OTHER_CALLS = (
     "it passes in a new process, so the cause may be state that another target's calls left behind"
 )
@@ -132,11 +132,11 @@ class Investigation:
         if self.fault.kind is Kind.OUT_OF_BOUNDS:
             # A layout is part of its identity, so one that it does not need must go even if time runs out.
             self.case = Shrinker(self.case, self.outline, self.runner.fit, self._fails, lambda: True).shrink_layouts()
-        self._cut_down_for_the_interpreter()
+        self._cut_down()
         if self.probe.is_only_last:
             self.case = clearest_near(self.probe, self.case, self._fails)
         start, first = self.case, self._attribution(self.case)
-        self.probe.renew()  # The interpreter may have taken all of the time.
+        self.probe.renew()  # The cross-checks may have taken all of the time.
         shrinker = self._shrinker(self._fails)
         if self.fault.kind in traits.VALUE_KINDS:
             shrinker.shrink_sizes()
@@ -224,10 +224,10 @@ class Investigation:
         overruns = [fault for fault in outcome.faults if fault.kind in kinds]
         return Investigation(self.runner, self.outline, dense, overruns[0]) if dense and overruns else None
 
-    def _cut_down_for_the_interpreter(self) -> None:
+    def _cut_down(self) -> None:
         def go_on() -> bool:
             # A timeout says something only of a case so small that being slow cannot explain it.
-            is_large = is_timeout(self.fault) or shrinker.case.elements > _SMALL_ENOUGH_TO_INTERPRET
+            is_large = is_timeout(self.fault) or shrinker.case.elements > _SMALL_ENOUGH
             return is_large and self.probe.has_time()
 
         shrinker = Shrinker(

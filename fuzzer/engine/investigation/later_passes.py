@@ -42,6 +42,7 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
         return False
     minor = [each for each in faults if each.details.get("access") == "read" or each.kind is Kind.RACE]
     minor += [each for each in faults if each.kind is Kind.IMPRECISE and blame is Blame.COMPILER]
+    minor += [each for each in faults if are_in_two_outputs(fault, each)]
     if outcome.skipped or any(each not in minor for each in faults):
         return None
     # The pass says nothing if the failure comes and goes, or if the launcher's state has changed meanwhile.
@@ -104,4 +105,10 @@ def _stands_for(fault: Fault, other: Fault) -> bool:
         return fault.is_at_last_stage and other.kind is Kind.RACE
     if fault.kind in (Kind.COMPILE_ERROR, Kind.OUT_OF_BOUNDS):
         return other.kind is fault.kind and other.details.get("access") == fault.details.get("access")
-    return resembles(fault, other) or (other.kind in _WRONG_KINDS and fault.kind in (*_WRONG_KINDS, Kind.IMPRECISE))
+    is_wrong_too = other.kind in _WRONG_KINDS and fault.kind in (*_WRONG_KINDS, Kind.IMPRECISE)
+    return resembles(fault, other) or (is_wrong_too and not are_in_two_outputs(fault, other))
+
+
+def are_in_two_outputs(fault: Fault, other: Fault) -> bool:
+    outputs = {each.details.get("output") for each in (fault, other)}
+    return len(outputs) == 2 and None not in outputs

@@ -7,7 +7,7 @@ from fuzzer.cases.edits import Edit, Outline
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.gradients import may_be_a_consequence, may_come_of
 from fuzzer.engine.common.messages import Outcome, Symptom
-from fuzzer.engine.investigation.blame import assign_blame
+from fuzzer.engine.investigation.blame import first_failing_stage
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.faults import Blame, Fault, Kind
 
@@ -30,7 +30,7 @@ def companions(
         return [Symptom.of(one) in map(Symptom.of, outcome.faults) for outcome in outcomes]
 
     def blames(other: Fault) -> Iterator[Blame]:
-        return (assign_blame(runner, case, other, fresh=fresh).blame for fresh in (False, True))
+        return (first_failing_stage(runner, case, other, 1, fresh).blame for fresh in (False, True))
 
     return [other for other in alike if other is fault or (pattern(other) == pattern(fault) and blame in blames(other))]
 

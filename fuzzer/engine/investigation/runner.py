@@ -29,6 +29,11 @@ class Runner:
         other.last_stage = last_stage
         return other
 
+    def on_upstream(self) -> "Runner":
+        other = self.at(None)
+        other.group = self.group.on_upstream()
+        return other
+
     def where(self, fault: Fault) -> "Runner":
         """One that runs its cases at the stage where that was seen."""
         is_there = fault.is_at_last_stage and self.group.main.settings.spec.samples_last_stage

@@ -9,7 +9,6 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from fuzzer.errors import BackendUnavailable
+from fuzzer.portable import python_command
 
 # Collecting garbage during the imports takes half a second and finds none.
 _START = "import gc; gc.disable(); from fuzzer.engine.worker.main import main; main()"
@@ -48,7 +48,7 @@ class ForkServer:
         self._is_ready = False
         with theirs, (self.folder / "forkserver.log").open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), self._folder.name],
+                [*python_command(_START), str(theirs.fileno()), self._folder.name],
                 env={**os.environ, **_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -1,12 +1,16 @@
 """The workers that one thread of the supervisor drives."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
+from fuzzer.backends import socs
+from fuzzer.backends.front_ends import ASCEND
 from fuzzer.backends.interface import Settings
+from fuzzer.backends.registry import INTERPRETER
 from fuzzer.engine.common.messages import (
     Answer,
     Description,
@@ -49,11 +53,30 @@ class WorkerGroup:
     def __init__(self, make_worker: Callable[[Settings], Worker], settings: Settings, place: str = "") -> None:
         self.main, self.place = make_worker(settings), place  # Its card or node, for messages.
         self._make_worker, self._workers = make_worker, {settings: self.main}
+        self._on_upstream: WorkerGroup | None = None
 
     def worker(self, backend: str = "", cold: bool = False) -> Worker:
         settings = replace(self.main.settings, cold=cold)
         if backend and backend != settings.name:
-            settings = replace(settings, name=backend, upstream=not settings.spec.is_ascend)
+            settings = replace(settings, name=backend, soc=chip_of(self.main), as_gpu=not settings.spec.is_ascend)
+        return self._worker(settings)
+
+    @property
+    def has_vendors_ir(self) -> bool:
+        return ASCEND in self.main.environment()
+
+    def on_upstream(self) -> "WorkerGroup":
+        """A view of this group whose main worker runs upstream Triton's IR."""
+        if self.main.settings.upstream or not self.has_vendors_ir:
+            return self
+        if not self._on_upstream:
+            self._on_upstream = other = copy.copy(self)
+            other.main = self._worker(
+                replace(self.main.settings, name=INTERPRETER.name, soc=chip_of(self.main), upstream=True)
+            )
+        return self._on_upstream
+
+    def _worker(self, settings: Settings) -> Worker:
         if settings not in self._workers:
             self._workers[settings] = self._make_worker(settings)
         return self._workers[settings]
@@ -61,6 +84,12 @@ class WorkerGroup:
     def retire(self) -> None:
         for worker in list(self._workers.values()):
             worker.retire()
+
+
+def chip_of(worker: Worker) -> str:
+    """A launcher may size its work by the chip, so a cross-check must see the card's own."""
+    device = worker.environment().get("device", "") if worker.settings.spec.card else ""
+    return device if device in socs.SOCS else worker.settings.soc
 
 
 def local_group(

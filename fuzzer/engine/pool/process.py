@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from fuzzer.backends import toolchain
+from fuzzer.backends import selection, toolchain
 from fuzzer.backends.interface import Settings
 from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
@@ -135,6 +135,7 @@ class LocalWorker:
     def _start(self) -> Child:
         if self._child is None:
             self._imported.clear()
+            selection.prepare(self.settings)
             while not self.fork_server.is_ready(_POLL_SECONDS):
                 if self.stop.is_set():
                     raise Stopped
@@ -198,7 +199,7 @@ class LocalWorker:
 
     def _time_limit(self, phase: Phase) -> float:
         if phase is Phase.LAUNCHING:
-            return self.limits.case_seconds * self.settings.spec.slowness
+            return self.limits.case_seconds
         if phase in (Phase.DRAWING, Phase.JUDGING):
             return self.limits.case_seconds * _REFERENCE_SLOWNESS
         return _SLOW_SECONDS

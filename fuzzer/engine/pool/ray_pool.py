@@ -15,7 +15,7 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from fuzzer.backends import registry
+from fuzzer.backends import registry, selection
 from fuzzer.backends.interface import Settings
 from fuzzer.engine.common.messages import Answer, Request
 from fuzzer.engine.pool.group import Lost, WorkerGroup
@@ -100,6 +100,13 @@ class RemoteWorker:
 
 
 class _Actor(Host):
+    def prepare(self, settings: Settings, version: str) -> NpufuzzError | None:
+        """Ray can be told not to hide the other cards, and vllm-ascend's manual tells its users to do that."""
+        spec = settings.spec
+        if cards := ray.get_runtime_context().get_accelerator_ids().get(spec.ray_resource):
+            os.environ[spec.visible_cards] = ",".join(cards)
+        return super().prepare(settings, version)
+
     def place(self) -> str:
         context = ray.get_runtime_context()
         cards = [f"{kind} {card}" for kind, cards in context.get_accelerator_ids().items() for card in cards]
@@ -124,7 +131,7 @@ class RayPool(Pool):
         _connect(address)
         if settings.name == registry.AUTO:
             has_cards = ray.cluster_resources().get(registry.NPU.ray_resource)
-            settings = replace(settings, name=(registry.NPU if has_cards else registry.EMULATOR).name)
+            settings = replace(settings, name=registry.NPU.name if has_cards else selection.without_a_card())
         super().__init__(settings, [])
         self._limits, self._stop, self._note, self._workers = limits, stop, note, workers or math.inf
         self._resource = settings.spec.ray_resource

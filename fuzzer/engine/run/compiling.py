@@ -8,6 +8,7 @@ from pathlib import Path
 from fuzzer.backends import releases, selection
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
+from fuzzer.engine.common.kernel_files import written
 from fuzzer.engine.common.messages import Address
 from fuzzer.engine.investigation.later_passes import guilty_pass
 from fuzzer.engine.investigation.runner import Runner
@@ -15,7 +16,6 @@ from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.group import load, local_group
 from fuzzer.errors import TargetError
 from fuzzer.faults import Artifact
-from fuzzer.generator.vetting import written
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile, find_again
 
@@ -27,12 +27,12 @@ def compiled_again(
     release, fault = releases.of(reproducer.environment), reproducer.fault
     settings = Settings(selection.choose("emulator", note, release), reproducer.soc, 0, release)
     with closing(ForkServer()) as server:
-        if finding.file == GENERATED:
-            file = TargetFile(written(reproducer.source, server.folder), GENERATED)
-        else:
-            file = find_again(TargetFile(reproducer.path, finding.file), corpus)
         group = local_group(server, settings, Limits(), threading.Event())
         try:
+            if finding.file == GENERATED:
+                file = TargetFile(written(reproducer.source, server.folder, group.main.environment()), GENERATED)
+            else:
+                file = find_again(TargetFile(reproducer.path, finding.file), corpus)
             if finding.target not in load(group.main, file):
                 raise TargetError(f"{file.label} no longer has a target '{finding.target}'")
             runner = Runner(group, Address(file.path, finding.target))

@@ -10,7 +10,7 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Ending, Finding, LastStageResult, TargetResult
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.messages import BatchReport, Sampling, Tally
-from fuzzer.engine.pool.group import Lost, Worker, WorkerGroup
+from fuzzer.engine.pool.group import Lost, WorkerGroup
 from fuzzer.engine.pool.health import Unhealthy, check_health
 from fuzzer.engine.pool.process import Stopped
 from fuzzer.engine.run.plan import Plan
@@ -159,7 +159,7 @@ class JobSet(ABC):
         self.jobs: list[Job[Any]] = []
 
     @abstractmethod
-    def load(self, worker: Worker, corpus: Corpus) -> str:
+    def load(self, group: WorkerGroup, corpus: Corpus) -> str:
         """Says what will be fuzzed. Any error here ends the run at once, while the user is still looking."""
 
     @abstractmethod
@@ -181,5 +181,5 @@ class JobSet(ABC):
         """Then a run with no job left waits, since what an edit broke or removed another may bring back."""
         return False
 
-    def reload(self, worker: Worker) -> None:  # noqa: B027
-        """Loads what has changed. `worker` is new, and no batch is in flight."""
+    def reload(self, group: WorkerGroup) -> None:  # noqa: B027
+        """Loads what has changed. Its workers are new, and no batch is in flight."""

@@ -6,8 +6,9 @@ from pathlib import Path
 from fuzzer.corpus.records import Ending
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common.messages import Description
-from fuzzer.engine.pool.group import Worker, load
+from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.engine.run.job import JobSet
+from fuzzer.engine.run.newer_language import load_with_either
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.target_job import TargetJob
@@ -25,14 +26,15 @@ class TargetJobSet(JobSet):
         super().__init__()
         self._selections, self._sampled, self._has_reloaded = selections, sampled, False
         self._snapshots: dict[TargetFile, Snapshot] = {}
+        self._lacking: dict[TargetFile, str] = {}
         self._chosen: dict[tuple[str, str], tuple[TargetFile, Description]] = {}
 
-    def load(self, worker: Worker, corpus: Corpus) -> str:
+    def load(self, group: WorkerGroup, corpus: Corpus) -> str:
         labels = corpus.labels()
         self._files = [[told_apart(file, labels) for file in each.files] for each in self._selections]
         self._snapshots = {file: Snapshot(file.path) for files in self._files for file in files}
         for selection, files in zip(self._selections, self._files, strict=True):
-            found = [(file, each) for file in files for each in load(worker, file).values()]
+            found = [(file, each) for file in files for each in self._load(group, file).values()]
             wanted = [(file, each) for file, each in found if selection.name in (None, each.name)]
             if not found:
                 raise TargetError(f"{selection.written}: no target there; decorate a launcher with @target")
@@ -58,15 +60,16 @@ class TargetJobSet(JobSet):
     def is_being_edited(self) -> bool:
         return self._has_reloaded or self.has_changed()
 
-    def reload(self, worker: Worker) -> None:
+    def reload(self, group: WorkerGroup) -> None:
         for file in [file for file, snapshot in self._snapshots.items() if snapshot.is_stale]:
             snapshot = Snapshot(file.path)
             own = [each for each in self.jobs if isinstance(each, TargetJob) and each.source_file == file]
             even = min((each.charge for each in self.jobs if each.wants_a_batch), default=0)
             try:
-                descriptions = load(worker, file)
+                descriptions = self._load(group, file)
                 for job in own:
                     job.renew(snapshot, descriptions.pop(job.name, None), even)
+                    job.lacking = self._lacking[file]
                 for added in descriptions.values():
                     if self._is_selected(file, added.name):
                         self._add(file, snapshot, added, even)
@@ -77,9 +80,14 @@ class TargetJobSet(JobSet):
                 self._note(f"error: {error}. Its targets wait until it is fixed.")
             self._snapshots[file], self._has_reloaded = snapshot, True
 
+    def _load(self, group: WorkerGroup, file: TargetFile) -> dict[str, Description]:
+        descriptions, self._lacking[file] = load_with_either(group, file)
+        return descriptions
+
     def _add(self, file: TargetFile, snapshot: Snapshot, description: Description, charge: float) -> None:
         job = TargetJob(self._recorder, self._plan, file, snapshot, description, peers=len(self._chosen))
         job.charge, job.share = charge, _SAMPLED_SHARE if file.path.parent == self._sampled else 1
+        job.lacking = self._lacking[file]
         self.jobs.append(job)
 
     def _is_selected(self, file: TargetFile, name: str) -> bool:

@@ -62,7 +62,7 @@ class Loop:
             try:
                 check_health(group)
                 device = group.main.environment().get("device")  # Asked here, where another group can step in.
-                subject = self.job_set.load(group.main, self.corpus)
+                subject = self.job_set.load(group, self.corpus)
                 break
             except Lost as loss:
                 self.note(f"warning: {self.pool.lose(group, loss)}")
@@ -154,7 +154,7 @@ class Loop:
             if is_idle and (groups := self.pool.groups):
                 for group in groups:
                     group.retire()
-                self.job_set.reload(groups[0].main)
+                self.job_set.reload(groups[0])
 
     def _sample(self, recorder: Recorder, is_last: bool) -> None:
         jobs = list(self.jobs)

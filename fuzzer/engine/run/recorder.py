@@ -13,7 +13,7 @@ from fuzzer.corpus.records import Finding, Occasion, Reproducer, Sample, source_
 from fuzzer.corpus.runs import MOST_SAMPLES
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.investigation.investigate import Conclusion
-from fuzzer.engine.pool.group import Worker
+from fuzzer.engine.pool.group import Worker, chip_of
 from fuzzer.engine.run.plan import Observer
 
 _SAMPLES_APART = 4 / MOST_SAMPLES  # As a share of the run so far, so that the corpus seldom has to thin them.
@@ -32,7 +32,8 @@ class Recorder:
     def __init__(self, corpus: Corpus, worker: Worker, seed: int, observer: Observer) -> None:
         """Starts a run on this worker's back end."""
         self.corpus, self.settings, self.observer = corpus, worker.settings, observer
-        self.environment = our_versions() | worker.environment()
+        self._versions = our_versions()
+        self.environment = self._versions | worker.environment()
         self.run = corpus.start_run(self.settings.name, seed, self.environment)
         # This run's findings, by file and target: whether each has been announced, or is provisional.
         self._ids: defaultdict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
@@ -45,7 +46,7 @@ class Recorder:
         kind, signature, blame, needs, _ = found.identity
         finding = Finding(
             *(identifier, subject.target, subject.file, kind, blame, found.fault.summary, found.case.elements),
-            *(self.settings.name, signature, sorted(needs), found.evidence, found.conditions),
+            *(worker.settings.name, signature, sorted(needs), found.evidence, found.conditions),
             reruns=found.recurrence.reruns,
             returns=found.recurrence.returns,
             stage=found.stage,
@@ -53,7 +54,7 @@ class Recorder:
             cann=found.cann,
             masked=found.masked,
         )
-        where = (subject.path, subject.source, self.settings.soc, self.environment | worker.environment())
+        where = (subject.path, subject.source, chip_of(worker), self._versions | worker.environment())
         reproducer = Reproducer(found.case, found.fault, *where, found.survey)
         self.corpus.record(self.run, replace(finding, **more), reproducer, replaces)
 

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import decode_source
-from pathlib import Path
 
 from fuzzer.backends import releases, selection
+from fuzzer.backends.front_ends import ASCEND
 from fuzzer.backends.interface import Settings
+from fuzzer.backends.registry import INTERPRETER
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.edits import Edit
@@ -17,6 +18,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.corpus.records import GENERATED, OPEN, Finding, Occasion, Reproducer, Status, source_hash
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.common import traits
+from fuzzer.engine.common.kernel_files import written
 from fuzzer.engine.common.kernel_symptoms import as_failure
 from fuzzer.engine.common.messages import LATER, Address, Description, Symptom
 from fuzzer.engine.investigation.later_passes import is_masked
@@ -35,7 +37,6 @@ from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.run.nearby import failures_near
 from fuzzer.errors import BackendUnavailable, TargetError
 from fuzzer.faults import Blame, Fault, Kind
-from fuzzer.generator.vetting import written
 from fuzzer.limits import Limits
 from fuzzer.targets.locate import TargetFile, find_again
 from fuzzer.versions import TOOLCHAIN, differences, is_upgrade
@@ -90,7 +91,13 @@ def replay(
                 release = cann or releases.of(reproducer.environment)
                 name = choose(name, release)
                 group = local_group(fork_server(), Settings(name, reproducer.soc, device, release), limits, stop)
-                file = _file_of(finding, reproducer, corpus, fork_server().folder, note)
+                if name == finding.backend == INTERPRETER.name and ASCEND not in reproducer.environment:
+                    group = group.on_upstream()
+                if finding.file == GENERATED:
+                    path = written(reproducer.source, fork_server().folder, group.main.environment())
+                    file = TargetFile(path, GENERATED)
+                else:
+                    file = _file_of(finding, reproducer, corpus, note)
                 if not (described := load(group.main, file).get(finding.target)):
                     raise _Outdated(f"{file.label} no longer has a target '{finding.target}'")
                 source = source_hash(decode_source(file.path.read_bytes()))
@@ -114,11 +121,7 @@ def replay(
                     group.retire()
 
 
-def _file_of(
-    finding: Finding, reproducer: Reproducer, corpus: Corpus, scratch: Path, note: Callable[[str], None]
-) -> TargetFile:
-    if finding.file == GENERATED:
-        return TargetFile(written(reproducer.source, scratch), GENERATED)
+def _file_of(finding: Finding, reproducer: Reproducer, corpus: Corpus, note: Callable[[str], None]) -> TargetFile:
     try:
         file = find_again(TargetFile(reproducer.path, finding.file), corpus.path)
     except TargetError as error:

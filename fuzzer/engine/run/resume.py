@@ -65,7 +65,7 @@ class _Resumer:
             dedup.look_for_worse(self.runner, failure.bucket)
         elif failure.fault in seen[1].faults:
             has_new_toolchain = (
-                finding.investigated and finding.backend == self.recorder.settings.name and not is_as_found
+                finding.investigated and finding.backend == self.runner.group.main.settings.name and not is_as_found
             )
             dedup.add_failure(self.runner, failure, None if finding.investigated else finding.id, has_new_toolchain)
             if has_new_toolchain:
@@ -116,8 +116,8 @@ class _Resumer:
         return self.failures[-1]
 
     def _is_as_found(self, finding: Finding, stored: Reproducer) -> bool:
-        is_here = finding.backend == self.recorder.settings.name
-        return is_here and not differences(stored.environment, self.recorder.environment)
+        main = self.runner.group.main
+        return finding.backend == main.settings.name and not differences(stored.environment, main.environment())
 
     def _follow_blame(self, old: Finding, failure: Failure) -> None:
         """The blame is part of the ID, so if another toolchain changes only that, the old ID leads to the new."""

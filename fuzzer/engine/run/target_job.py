@@ -2,12 +2,15 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 
+from fuzzer.backends.front_ends import ASCEND
+from fuzzer.cases.case import Case
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import MOST_KEPT_CASES, Ending
+from fuzzer.corpus.records import MOST_KEPT_CASES, Ending, TargetResult
 from fuzzer.engine.common.messages import Address, AwaitChecks, Batch, BatchReport, Description, Knowledge, Tally
 from fuzzer.engine.common.traits import dtypes_of
 from fuzzer.engine.investigation.reproduce import KNOWN_HANG_SPEEDUP
@@ -17,10 +20,12 @@ from fuzzer.engine.pool.process import Died
 from fuzzer.engine.run.batches import run_batch
 from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.job import Job
+from fuzzer.engine.run.newer_language import what_is_lacking
 from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.resume import resume
 from fuzzer.engine.run.shortfall import is_hopeless, least_cases, shortfall
+from fuzzer.faults import Fault, Kind
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -49,9 +54,11 @@ class TargetJob(Job[BatchReport]):
         self._inherited = recorder.corpus.kept_recipes(file.label, self.name)  # From earlier runs, and not yet rerun.
         self._is_backed_off = False
         self._modules: set[str] = set()
+        self.lacking = ""  # What the front end at hand lacks for it. It then runs on upstream Triton's IR.
         self._begin(snapshot, described)
 
     def _begin(self, snapshot: Snapshot, described: Description) -> None:
+        self._loaded = snapshot, described
         self.outline, self.knowledge = described.outline, Knowledge(described.landmarks)
         self.dedup = Deduplicator(self.recorder, self.source_file, snapshot, described, self._peers)
         self._awaited: defaultdict[WorkerGroup, dict[int, Recipe]] = defaultdict(dict)  # Owed a background check.
@@ -92,9 +99,14 @@ class TargetJob(Job[BatchReport]):
         return super().reserve(min(max(self.tally.attempts, wanted), _LARGEST_BATCH_CASES))
 
     def prepare(self, group: WorkerGroup) -> None:
-        load(group.main, self.source_file)
         with self._lock:
+            if not (self._has_resumed or self.lacking):
+                load(group.main, self.source_file)
+                self.lacking = what_is_lacking(group, self.source_file, self.name, self._stored_refusals(group))
+            load((group := self._own(group)).main, self.source_file)
             if not self._has_resumed:
+                if self.lacking:
+                    self.recorder.observer.note(f"{self.label} is {self._caveat}")
                 for _, fault, case in resume(self.dedup, Runner(group, self.address)):
                     self.tally.cells[dtypes_of(case, self.outline)].count({fault.kind})
                 self._has_resumed = True
@@ -102,6 +114,18 @@ class TargetJob(Job[BatchReport]):
                 self.dedup.finish_interrupted(Runner(group, self.address))
 
     def search(self, group: WorkerGroup, cases: int, seconds: float) -> BatchReport:
+        report = self._search(own := self._own(group), cases, seconds)
+        if lacking := what_is_lacking(own, self.source_file, self.name, (each[1:] for each in report.failures)):
+            with self._lock:
+                if not self.lacking:
+                    self.lacking = lacking
+                    self._begin(*self._loaded)
+        if own is not self._own(group):
+            self.prepare(group)
+            return self._search(self._own(group), cases, seconds)
+        return report
+
+    def _search(self, group: WorkerGroup, cases: int, seconds: float) -> BatchReport:
         with self._lock:
             known = (deepcopy(self.tally), self.knowledge, self.dedup.hits.copy(), self._inherited[:cases])
             symptoms = (self.dedup.transparent, self.dedup.masked)
@@ -117,6 +141,7 @@ class TargetJob(Job[BatchReport]):
 
     def investigate(self, group: WorkerGroup, report: BatchReport, seconds: float) -> None:
         with self._lock:  # Held while its failures are investigated, so that each is only once.
+            group = self._own(group)
             self._back_off(report, seconds)
             self._name_modules(report.tally)
             learnt, knowledge = report.learnt, self.knowledge
@@ -137,7 +162,7 @@ class TargetJob(Job[BatchReport]):
             self.save(self._kept() if learnt.kept else [])
 
     def await_checks(self, group: WorkerGroup, deadline: float) -> None:
-        if self._awaited[group]:
+        if self._awaited[group := self._own(group)]:
             load(group.main, self.source_file)
             with suppress(Died):  # The checks stay owed, and the run says so.
                 report = group.main.ask(AwaitChecks(self.address, self._awaited[group], deadline, self._credit))
@@ -149,6 +174,24 @@ class TargetJob(Job[BatchReport]):
         if is_judged and cut_short is not Ending.FAIL_FAST and (lack := shortfall(self.tally, self.findings())):
             self.fail(lack)
         super().finish(cut_short)
+
+    def result(self) -> TargetResult:
+        result = super().result()
+        return replace(result, advice=[self._caveat, *result.advice]) if self.lacking else result
+
+    @property
+    def _caveat(self) -> str:
+        return f"checked at the triton-ir stage only, since the front end at hand lacks what it needs: {self.lacking}"
+
+    def _own(self, group: WorkerGroup) -> WorkerGroup:
+        return group.on_upstream() if self.lacking else group
+
+    def _stored_refusals(self, group: WorkerGroup) -> Iterator[tuple[Fault, Case]]:
+        """What the front end says of the stored findings that were made without it, or that it refused."""
+        for finding, stored in self.recorder.corpus.known(self.file, self.name):
+            if ASCEND not in stored.environment or finding.kind in (Kind.COMPILE_ERROR, Kind.EXCEPTION):
+                faults = Runner(group, self.address).run(stored.case).faults
+                yield from ((fault, stored.case) for fault in faults)
 
     def _name_modules(self, tally: Tally) -> None:
         """A library's generic kernels may have the same names as its Ascend ones."""

@@ -84,7 +84,9 @@ def first_moved(one: Mapping[str, object], other: Mapping[str, object]) -> Moved
             return Moved(name, [], "there", "missing or of another shape")
         if (moved := _differences(values, rival)).any():
             index = [int(part) for part in np.unravel_index(moved.argmax(), values.shape)]
-            return Moved(name, index, values[*index], rival[*index], Wrong(values.shape, np.flatnonzero(moved)))
+            return Moved(
+                name, index, values[tuple(index)], rival[tuple(index)], Wrong(values.shape, np.flatnonzero(moved))
+            )
     return None
 
 

@@ -233,7 +233,7 @@ class _CaseRun:
     def _changed_inputs(self, execution: Execution) -> list[Fault]:
         faults = []
         for name, index in self.compared.changes(execution):
-            before, after = self.case.tensors[name].values[*index], execution.after[name][*index]
+            before, after = self.case.tensors[name].values[tuple(index)], execution.after[name][tuple(index)]
             summary = f"{name}{index or ''} was {before!s} and is now {after!s}, but {name} is not in writes"
             fault = Fault(Kind.INPUT_MODIFIED, name, summary, details={"input": name, "element": index})
             leads = [lead for lead in execution.leads if lead.details.get("input") == name]

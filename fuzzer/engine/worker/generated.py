@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fuzzer.backends import front_ends, toolchain
 from fuzzer.backends.interface import LastStage, only_when_awaited
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.sources import source_of
@@ -37,7 +38,8 @@ def answer(request: Draw | Try, executor: Executor, folder: Path) -> Drawn | lis
         return draw(request.seed, request.is_ascend, request.avoided)
     # The emulator's compile cache knows a kernel by its file too, so this makes each try a new compile.
     path = folder / f"kernel-{os.getpid()}-{next(_serial)}.py"
-    path.write_text(target_source(request.kernel, request.evaluations[0], with_values=False))
+    source = target_source(request.kernel, request.evaluations[0], with_values=False)
+    path.write_text(front_ends.in_its_names(source, toolchain.front_end()))
     try:
         with only_when_awaited():
             return _run(request, executor, path)

@@ -81,7 +81,7 @@ def check_is_possible(finding: Finding) -> None:
             finding, f"it is not a bug of the Ascend compiler (blame: {finding.blame}, on {finding.backend})"
         )
     original, _ = triaged.bundled_findings().get(notes.original_of(finding) or "", (finding, None))
-    if re.search(rf"^{notes.Label.SOURCE}: `\S+\.py:", original.note, re.M):
+    if finding.stage is Stage.TRITON_IR or re.search(rf"^{notes.Label.SOURCE}: `\S+\.py:", original.note, re.M):
         raise _impossible(finding, "its bug is in Triton's Python layer, before there is any IR")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzer.backends import registry, releases, socs
+from fuzzer.backends import front_ends, registry, releases, socs
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
@@ -71,6 +71,8 @@ def build(
     soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
     if reproducer.fault.is_at_last_stage or _is_refused_by_one_release(finding, reproducer):
         soc.append(f"--npu-cann={releases.of(reproducer.environment)}")
+    if finding.backend == registry.INTERPRETER.name and not front_ends.of(reproducer.environment).is_ascend:
+        soc.append("--npu-upstream")
     device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
     declarations = Declarations(project)
     calls = (*reproducer.case.earlier, reproducer.case)
@@ -133,7 +135,8 @@ def _is_refused_by_one_release(finding: Finding, reproducer: Reproducer) -> bool
 def _source(finding: Finding, reproducer: Reproducer, corpus: Path, current: bool) -> tuple[Path, str, list[str]]:
     if finding.file == GENERATED:  # Its stored source is all that there is of it.
         vet(reproducer.source)
-        return Path("/", GENERATED, "program.py"), reproducer.source, []
+        source = front_ends.in_its_names(reproducer.source, front_ends.of(reproducer.environment))
+        return Path("/", GENERATED, "program.py"), source, []
     is_stored = bool(reproducer.source) and not current
     try:
         path = find_again(TargetFile(reproducer.path, finding.file), corpus).path.resolve()

@@ -25,6 +25,23 @@ def mapped(frame: Frame, result: Type, operands: Sequence[Item], function: Calla
     return Lazy(result.element, result.shape, compute, 1 + max((source.depth for source in sources), default=0))
 
 
+def applied(frame: Frame, op: Op, function: Callable[..., Reg]) -> Item:
+    """The op's result, from a function of one element of each operand."""
+    if op.result.type.kind == "scalar":
+        return function(*map(frame.reg, op.operands))
+    return mapped(frame, op.result.type, [frame.values[each] for each in op.operands], lambda regs, _: function(*regs))
+
+
+def coordinate(frame: Frame, shape: tuple[int, ...], lanes: Lanes, axis: int) -> Reg:
+    do = frame.do
+    flat = do.resize(Reg(str(lanes.start), "i64"), "i32")
+    if lanes.wide:
+        flat = do.binary("add", flat, Reg(LANE_NUMBERS, "i32", True))
+    if len(shape) > 1:
+        flat = do.binary("urem", do.binary("udiv", flat, dense_strides(shape)[axis]), shape[axis])
+    return do.resize(flat, "index")
+
+
 def run_body(
     frame: Frame, body: Block, arguments: Sequence[Reg], index: Callable[[int], Reg] | None = None
 ) -> list[Reg]:
@@ -113,18 +130,9 @@ def structured(frame: Frame, op: Op) -> Item:
     maps = re.findall(r"affine_map<\((.*?)\) -> \((.*?)\)>", op.attributes)
     if len(op.results) != 1 or op.has("reduction") or any(dimensions != used for dimensions, used in maps):
         raise Unsupported(f"the emulator cannot lower this form of {op.name}")
-    shape, do = op.result.type.shape, frame.do
-
-    def coordinate(lanes: Lanes, axis: int) -> Reg:
-        flat = do.resize(Reg(str(lanes.start), "i64"), "i32")
-        if lanes.wide:
-            flat = do.binary("add", flat, Reg(LANE_NUMBERS, "i32", True))
-        if len(shape) > 1:
-            flat = do.binary("urem", do.binary("udiv", flat, dense_strides(shape)[axis]), shape[axis])
-        return do.resize(flat, "index")
 
     def function(regs: list[Reg], lanes: Lanes) -> Reg:
-        return run_body(frame, op.body, regs, lambda axis: coordinate(lanes, axis))[0]
+        return run_body(frame, op.body, regs, lambda axis: coordinate(frame, op.result.type.shape, lanes, axis))[0]
 
     operands = [
         frame.values[operand] if argument.users else constant(0, argument.type.element)
@@ -155,7 +163,7 @@ def _round(frame: Frame, op: Op) -> Item:
 
 
 def _empty(frame: Frame, op: Op) -> Item:
-    return repeated(frame.poison(op.result.type.element), op.result.type.shape)
+    return gathered(frame, op.result.type, [frame.poison(op.result.type.element)])
 
 
 HANDLERS: dict[str, Handler] = {

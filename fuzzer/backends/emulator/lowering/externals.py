@@ -22,27 +22,31 @@ def _call(frame: Frame, op: Op) -> Item | list[Item] | None:
     function = frame.functions[callee]
     if function.regions[0]:
         return flow.inline(frame, function, [shared(frame.values[each]) for each in op.operands], op.results)
+
+    def options(first: int) -> list[int]:
+        return [frame.known(each) for each in op.operands[first:]]
+
     match re.sub(r"_\d+$", "", callee):
         case "triton_cumsum":
-            return reductions.scan(frame, op, "add")
+            return reductions.scan(frame, op, "add", *options(1))
         case "triton_cumprod":
-            return reductions.scan(frame, op, "mul")
+            return reductions.scan(frame, op, "mul", *options(1))
         case "triton_sort":
-            return _sort(frame, op)
+            return sort(frame, op, *options(1))
         case "triton_flip":
-            return _flip(frame, op)
+            return flip(frame, op, *options(1))
         case "triton_gather":
-            return _gather(frame, op)
+            return gather(frame, op, *options(2))
         case "triton_print":
-            _print(frame, op, function)
+            print_values(frame, op, function)
         case "triton_assert":
-            _assert(frame, op, function)
+            check(frame, op, function.string("msg"))
         case name:
             raise Unsupported(f"the emulator has no implementation of {name}")
     return None
 
 
-def _call_host(frame: Frame, name: str, tensors: list[View], **options: object) -> None:
+def call_host(frame: Frame, name: str, tensors: list[View], **options: object) -> None:
     """Has Python do a job on buffers in the arena. See `host_calls`."""
     calls = frame.compiled.host_calls
     calls.append({"name": name, "tensors": [(each.base, each.element, each.shape) for each in tensors], **options})
@@ -50,36 +54,36 @@ def _call_host(frame: Frame, name: str, tensors: list[View], **options: object) 
     frame.code.do(f"call void {callback}(i64 {len(calls) - 1})")
 
 
-def _sort(frame: Frame, op: Op) -> Item:
-    source, axis, descending = op.operands
+def sort(frame: Frame, op: Op, axis: int, descending: int) -> Item:
+    source = op.operands[0]
     element = source.type.element
     # NumPy does not know where bfloat16's NaNs belong.
     work = frame.duplicate(reductions.converted(frame, frame.values[source], "f32" if element == "bf16" else element))
-    _call_host(frame, "sort", [work], axis=frame.known(axis), descending=bool(frame.known(descending)))
+    call_host(frame, "sort", [work], axis=axis, descending=bool(descending))
     return reductions.converted(frame, work, element)
 
 
-def _print(frame: Frame, op: Op, declaration: Op) -> None:
+def print_values(frame: Frame, op: Op, declaration: Op) -> None:
     prefix, hexadecimal = declaration.string("prefix"), declaration.find("hex", r"(\w+)") == "true"
-    _call_host(frame, "print", list(map(frame.dense, op.operands)), prefix=prefix, hex=hexadecimal)
+    call_host(frame, "print", list(map(frame.dense, op.operands)), prefix=prefix, hex=hexadecimal)
 
 
-def _assert(frame: Frame, op: Op, declaration: Op) -> None:
-    conditions, site = frame.dense(op.operands[0]), frame.site("assert", declaration.string("msg"))
+def check(frame: Frame, op: Op, message: str) -> None:
+    conditions, site = frame.dense(op.operands[0]), frame.site("assert", message)
     frame.stop_if(frame.call(control.fails_assertion, site, conditions.base, conditions.count))
 
 
-def _flip(frame: Frame, op: Op) -> View:
+def flip(frame: Frame, op: Op, axis: int) -> View:
     source = frame.dense(op.operands[0])
-    axis, strides = frame.known(op.operands[1]), list(dense_strides(source.shape))
+    strides = list(dense_strides(source.shape))
     last = (source.shape[axis] - 1) * strides[axis]
     strides[axis] *= -1
     return replace(source, offset=last, strides=tuple(strides), owned=False)
 
 
-def _gather(frame: Frame, op: Op) -> View:
+def gather(frame: Frame, op: Op, axis: int) -> View:
     code, do = frame.code, frame.do
-    source, indices, axis = frame.dense(op.operands[0]), frame.dense(op.operands[1]), frame.known(op.operands[2])
+    source, indices = map(frame.dense, op.operands[:2])
     result = frame.allocate(source.element, indices.shape)
     length, inner = indices.shape[axis], math.prod(indices.shape[axis:][1:])
     with code.loop(indices.count // (length * inner)) as row, code.loop(length) as step, code.loop(inner) as column:
@@ -94,19 +98,24 @@ def _gather(frame: Frame, op: Op) -> View:
     return result
 
 
-def _histogram(frame: Frame, op: Op) -> View:
+def histogram(frame: Frame, op: Op, source: View, mask: View | None = None) -> View:
     """Values outside the bins are not counted."""
-    if len(op.operands) != 1:
-        raise Unsupported("the emulator cannot lower a masked histogram")
-    do, source, kind = frame.do, frame.dense(op.operands[0]), op.result.type
+    do, kind = frame.do, op.result.type
     counts = frame.allocate(kind.element, kind.shape)
     frame.assign(counts, constant(0, kind.element))
     with frame.code.loop(source.count) as each:
         value = do.resize(frame.load(source, Lanes(each.index, False)), "i64", signed=False)
-        with frame.code.when(do.compare("ult", value, kind.count).text):
+        is_counted = do.compare("ult", value, kind.count)
+        if mask:
+            is_counted = do.binary("and", is_counted, frame.load(mask, Lanes(each.index, False)))
+        with frame.code.when(is_counted.text):
             place = Lanes(value.text, False)
             frame.store(counts, place, do.binary("add", frame.load(counts, place), 1))
     return counts
 
 
-HANDLERS: dict[str, Handler] = {"func.call": _call, "tt.call": _call, "hfusion.histogram": _histogram}
+HANDLERS: dict[str, Handler] = {
+    "func.call": _call,
+    "tt.call": _call,
+    "hfusion.histogram": lambda frame, op: histogram(frame, op, *map(frame.dense, op.operands)),
+}

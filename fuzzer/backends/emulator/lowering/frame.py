@@ -38,6 +38,9 @@ class Frame:
         self.deadlines: list[Callable[[], None]] = []
         self.flows: list[tuple[set[int], set[int]]] = []  # (to, from) among the views' origins.
         self.written: set[int] = set()
+        # For Triton IR, which has no views: the origins of each access, and what a masked lane with no `other` holds.
+        self.touched: Mapping[Op, set[int]] = {}
+        self.pads_with_poison = False
         self._handler = handler
         self._library = library
         self._sites: dict[object, int] = {}
@@ -221,10 +224,13 @@ class Frame:
             return "the front end loads this mask's discarded lanes too"
         return ""
 
+    def is_in_library(self, place: Location) -> bool:
+        return place.file.startswith(self._library)
+
     def site(self, action: str, message: str = "", origins: set[int] | None = None) -> int:
         """The number of the present op's site. Copies of one op, as from unrolling, share it."""
         # Triton's own library functions are inlined too, and their lines tell the user nothing.
-        places = [place for place in self.op.stack if not place.file.startswith(self._library)]
+        places = [place for place in self.op.stack if not self.is_in_library(place)]
         place = next(iter(places or self.op.stack), Location("", 0, 0))
         key = (place, action, message, frozenset(origins or ()))
         if key not in self._sites:

@@ -3,7 +3,7 @@
 from fuzzer.backends.emulator import mlir
 from fuzzer.backends.emulator.compiled import ENTRY, CompiledKernel
 from fuzzer.backends.emulator.lowering import bfloat, elementwise, externals, flow, memory, reductions, scalars, shapes
-from fuzzer.backends.emulator.lowering.frame import Frame, Handler
+from fuzzer.backends.emulator.lowering.frame import Dispatch, Frame, Handler
 from fuzzer.backends.emulator.lowering.values import Item, Reg, View, is_float
 from fuzzer.backends.emulator.native.assembly import Function, Module
 from fuzzer.errors import Unsupported
@@ -33,13 +33,33 @@ def lower(text: str, library: str) -> tuple[CompiledKernel, str]:
     """The description and LLVM IR of a module in MLIR's generic form. `library` is Triton's own folder."""
     functions = {op.string("sym_name"): op for op in mlir.parse(text).body.ops}
     kernel = next(op for op in functions.values() if op.regions[0] and op.string("sym_visibility") != "private")
-    compiled, module = CompiledKernel(kernel.string("sym_name")), Module()
-    code = Function(module, ENTRY, f"void @{ENTRY}(i64 %state, ptr %arena, ptr %arguments, i64 %x, i64 %y, i64 %z)")
-    code.do("%fields = inttoptr i64 %state to ptr")
-    frame = Frame(code, compiled, _handler, library)
-    frame.op, frame.functions = kernel, functions
+    frame = begin(kernel, _handler, library)
+    frame.functions = functions
     bfloat.widen_chains(kernel)
-    flow.inline(frame, kernel, _arguments(frame, kernel.body.arguments))
+    return finish(frame, kernel, _arguments(frame, kernel.body.arguments))
+
+
+def begin(kernel: mlir.Op, handler: Dispatch, library: str) -> Frame:
+    code = Function(Module(), ENTRY, f"void @{ENTRY}(i64 %state, ptr %arena, ptr %arguments, i64 %x, i64 %y, i64 %z)")
+    code.do("%fields = inttoptr i64 %state to ptr")
+    frame = Frame(code, CompiledKernel(kernel.string("sym_name")), handler, library)
+    frame.op = kernel
+    return frame
+
+
+def argument(frame: Frame, element: str | None) -> Reg:
+    """The next one. Each has 64 bits: an integer, a double or, with no `element`, an address."""
+    code, do, compiled = frame.code, frame.do, frame.compiled
+    word = Reg(code.value(f"load i64, ptr {code.offset('%arguments', len(compiled.parameters), 'i64')}"), "i64")
+    compiled.parameters += "P" if not element else "d" if is_float(element) else "q"
+    if element and is_float(element):
+        return do.round_to(do.cast("bitcast", word, "f64"), element)
+    return do.resize(word, element or "i64")
+
+
+def finish(frame: Frame, kernel: mlir.Op, arguments: list[Item]) -> tuple[CompiledKernel, str]:
+    code, compiled = frame.code, frame.compiled
+    flow.inline(frame, kernel, arguments)
     code.enter("done")
     code.do("ret void")
     code.finish()
@@ -47,7 +67,7 @@ def lower(text: str, library: str) -> tuple[CompiledKernel, str]:
         for target, source in frame.flows:
             target |= source
     compiled.written = sorted(frame.written)
-    return compiled, str(module)
+    return compiled, str(code.module)
 
 
 def _handler(op: mlir.Op) -> Handler:
@@ -59,19 +79,12 @@ def _handler(op: mlir.Op) -> Handler:
 
 
 def _arguments(frame: Frame, parameters: list[mlir.Value]) -> list[Item]:
-    """Each of the kernel's own arguments has 64 bits: an address, an integer or a double."""
-    code, do, compiled = frame.code, frame.do, frame.compiled
     items: list[Item] = [frame.allocate("i8", (0,)) for _ in range(_LEADING)]
-    for position, parameter in enumerate(parameters[_LEADING:-_TRAILING]):
-        element = parameter.type.element
-        word = code.value(f"load i64, ptr {code.offset('%arguments', position, 'i64')}")
+    for parameter in parameters[_LEADING:-_TRAILING]:
+        element, region = parameter.type.element, frame.compiled.parameters.count("P")
         if parameter.type.kind == "memref":
-            region = compiled.parameters.count("P")
-            items.append(View(element, word, 0, (1,), (1,), region, {region}))
-        elif is_float(element):
-            items.append(do.round_to(do.cast("bitcast", Reg(word, "i64"), "f64"), element))
+            items.append(View(element, argument(frame, None).text, 0, (1,), (1,), region, {region}))
         else:
-            items.append(do.resize(Reg(word, "i64"), element))
-        compiled.parameters += "P" if parameter.type.kind == "memref" else "d" if is_float(element) else "q"
+            items.append(argument(frame, element))
     grid = [frame.state(f"grid_{axis}") for axis in "xyz"]
-    return items + [do.resize(Reg(word, "i64"), "i32") for word in (*grid, "%x", "%y", "%z")]
+    return items + [frame.do.resize(Reg(word, "i64"), "i32") for word in (*grid, "%x", "%y", "%z")]

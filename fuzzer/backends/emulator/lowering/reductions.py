@@ -16,10 +16,10 @@ from fuzzer.errors import Unsupported
 
 Combine = Callable[[list[Reg], list[Reg]], list[Reg]]  # (elements, accumulators) -> accumulators
 
-_ROUNDING = {"arith.addf": "fadd", "arith.mulf": "fmul"}
+ROUNDING = {"arith.addf": "fadd", "arith.mulf": "fmul"}
 
 
-def _around(op: Op, axis: int) -> tuple[int, int, int]:
+def around(op: Op, axis: int) -> tuple[int, int, int]:
     """How many elements of the first operand lie before the axis, along it, and after it."""
     shape = op.operands[0].type.shape
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
@@ -52,18 +52,36 @@ def _reduce(frame: Frame, op: Op) -> list[Item]:
     def combine(elements: list[Reg], accumulators: list[Reg]) -> list[Reg]:
         return elementwise.run_body(frame, op.body, [*elements, *accumulators])
 
-    if len(names) == 1 and names[0] in _ROUNDING and inputs[0].type.element in HALVES:
-        wide = [converted(frame, each, "f32") for each in (*sources, *starts)]
-        total = _tree(frame, op, wide[:1], wide[1:], lambda a, b: [frame.do.binary(_ROUNDING[names[0]], *a, *b)])
-        return [converted(frame, total[0], op.result.type.element)]
-    if len(names) == 1 or any(each.name in _ROUNDING for each in op.walk()):
-        return _tree(frame, op, sources, starts, combine)
+    def seeded(number: int) -> Lazy:
+        kind = op.results[number].type
+        return elementwise.mapped(
+            frame, kind, [*totals, *starts], lambda regs, _: combine(regs[:count], regs[count:])[number]
+        )
+
+    if len(names) == 1 and names[0] in ROUNDING and inputs[0].type.element in HALVES:
+        return [wide_total(frame, op, axes[0], names[0], starts[0])]
+    if len(names) == 1 or any(each.name in ROUNDING for each in op.walk()):
+        totals = tree(frame, op, axes[0], sources, combine)
+        return [seeded(number) for number in range(count)]
     return _sequence(frame, op, sources, starts, combine)
 
 
-def _tree(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
+def wide_total(frame: Frame, op: Op, axis: int, name: str, seed: Item | None = None) -> Item:
+    """A sum or product of half-precision floats, which is rounded only once."""
+    do, instruction, kind = frame.do, ROUNDING[name], op.result.type
+    source = converted(frame, frame.values[op.operands[0]], "f32")
+    [total] = tree(frame, op, axis, [source], lambda a, b: [do.binary(instruction, *a, *b)])
+    if seed:
+        operands = [total, converted(frame, seed, "f32")]
+        total = elementwise.mapped(
+            frame, kind._replace(element="f32"), operands, lambda regs, _: do.binary(instruction, *regs)
+        )
+    return converted(frame, total, kind.element)
+
+
+def tree(frame: Frame, op: Op, axis: int, sources: list[Item], combine: Combine) -> list[Lazy]:
     """Folds the far half of the axis onto the near half until one element is left."""
-    code, do, (outer, length, inner) = frame.code, frame.do, _around(op, op.integers("dimensions")[0])
+    code, do, (outer, length, inner) = frame.code, frame.do, around(op, axis)
     work = [frame.duplicate(source) for source in sources]
     with code.loop((length - 1).bit_length()) as level:
         left = level.carry("i64", str(length))
@@ -81,20 +99,12 @@ def _tree(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine
         level.update(left, rest)
     shape = op.result.type.shape
     firsts = [frame.densify(replace(each, sizes=(outer, inner), strides=(length * inner, 1))) for each in work]
-    totals = [replace(frame.lazy(each), shape=shape) for each in firsts]
-
-    def seeded(number: int) -> Lazy:
-        kind, count = Type("tensor", totals[number].element, shape), len(totals)
-        return elementwise.mapped(
-            frame, kind, [*totals, *starts], lambda regs, _: combine(regs[:count], regs[count:])[number]
-        )
-
-    return [seeded(number) for number in range(len(totals))]
+    return [replace(frame.lazy(each), shape=shape) for each in firsts]
 
 
 def _sequence(frame: Frame, op: Op, sources: list[Item], starts: list[Item], combine: Combine) -> list[Item]:
     """In the IR's own order, for combiners such as argmax that never round and that a NaN makes depend on order."""
-    code, (outer, length, inner) = frame.code, _around(op, op.integers("dimensions")[0])
+    code, (outer, length, inner) = frame.code, around(op, op.integers("dimensions")[0])
     inputs = [frame.densify(source) for source in sources]
     seeds = [frame.lazy(start) for start in starts]
     results = [frame.allocate(result.type.element, result.type.shape) for result in op.results]
@@ -116,17 +126,17 @@ def _sequence(frame: Frame, op: Op, sources: list[Item], starts: list[Item], com
     return list(results)
 
 
-def scan(frame: Frame, op: Op, operation: str) -> Item:
+def scan(frame: Frame, op: Op, operation: str, axis: int, reverse: int) -> Item:
     """A cumulative "add" or "mul". Floats accumulate in float64, and each result is rounded once."""
     code, do, kind = frame.code, frame.do, op.result.type
-    outer, length, inner = _around(op, frame.known(op.operands[1]))
-    reverse, floating = bool(frame.known(op.operands[2])), is_float(kind.element)
+    outer, length, inner = around(op, axis)
+    floating = is_float(kind.element)
     # -0.0 is the identity that keeps a leading zero's sign.
     identity = constant(-0.0 if operation == "add" else 1, "f64" if floating else kind.element)
     work = frame.duplicate(converted(frame, frame.values[op.operands[0]], identity.element))
     with code.loop(outer) as row, code.loop(inner) as column:
         start = code.add(code.multiply(row.index, length * inner), column.index)
-        first = code.add(start, reverse * (length - 1) * inner)
+        first = code.add(start, bool(reverse) * (length - 1) * inner)
         with code.loop(length) as step:
             total = identity._replace(text=step.carry(identity.kind, identity.text))
             place = Lanes(code.add(first, code.multiply(step.index, -inner if reverse else inner)), False)
@@ -136,7 +146,7 @@ def scan(frame: Frame, op: Op, operation: str) -> Item:
     return converted(frame, work, kind.element)
 
 
-def _matmul(frame: Frame, op: Op) -> Item:
+def matmul(frame: Frame, op: Op) -> Item:
     """Products and sums are in 32 bits at least, as in the cube unit."""
     code, kind = frame.code, op.result.type
     element = "f64" if kind.element == "f64" else "f32" if is_float(kind.element) else "i32"
@@ -156,4 +166,4 @@ def _matmul(frame: Frame, op: Op) -> Item:
     return converted(frame, result, kind.element)
 
 
-HANDLERS: dict[str, Handler] = {"linalg.reduce": _reduce, "linalg.matmul": _matmul, "linalg.batch_matmul": _matmul}
+HANDLERS: dict[str, Handler] = {"linalg.reduce": _reduce, "linalg.matmul": matmul, "linalg.batch_matmul": matmul}

@@ -23,6 +23,7 @@ _INTRINSICS = {
 _DIVISIONS = {"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"}
 _SHIFTS = {"shli": "shl", "shrsi": "ashr", "shrui": "lshr"}
 _LIBM_NAMES = "log log2 log10 log1p expm1 sin cos tan asin acos atan atan2 sinh cosh tanh erf cbrt"
+_LIBM_NAMES += " asinh acosh atanh erfc hypot exp10 lgamma tgamma"
 _LIBM = {name: name for name in _LIBM_NAMES.split()} | {"remf": "fmod", "powf": "pow", "ilogb": "logb"}
 _COMPOSITES: dict[str, Callable[..., Reg]] = {
     "exp": lambda do, x: do.exponential("exp", x),
@@ -42,6 +43,7 @@ _COMPOSITES: dict[str, Callable[..., Reg]] = {
         x.element,
     ),
 }
+FUNCTIONS = frozenset({*_INSTRUCTIONS, *_INTRINSICS, *_DIVISIONS, *_SHIFTS, *_LIBM, *_COMPOSITES})
 # In the order of MLIR's enumerations.
 _PREDICATES = {
     "cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
@@ -86,6 +88,13 @@ def evaluate(do: Arithmetic, op: Op, operands: list[Reg], result: int = 0) -> Re
 
 
 def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: str) -> Reg:
+    if name in _PREDICATES:
+        return do.compare(_PREDICATES[name][op.integer("predicate")], *operands)
+    return apply(do, name, operands) if name in FUNCTIONS else _convert(do, op, name, operands[0], element)
+
+
+def apply(do: Arithmetic, name: str, operands: list[Reg]) -> Reg:
+    """One of `FUNCTIONS`, on widened operands."""
     if name in _INSTRUCTIONS:
         return do.binary(_INSTRUCTIONS[name], *operands)
     if name in _INTRINSICS:
@@ -96,11 +105,7 @@ def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: st
         return do.shift(_SHIFTS[name], *operands)
     if name in _LIBM:
         return do.libm(_LIBM[name], *operands)
-    if name in _PREDICATES:
-        return do.compare(_PREDICATES[name][op.integer("predicate")], *operands)
-    if name in _COMPOSITES:
-        return _COMPOSITES[name](do, *operands)
-    return _convert(do, op, name, operands[0], element)
+    return _COMPOSITES[name](do, *operands)
 
 
 def _convert(do: Arithmetic, op: Op, name: str, value: Reg, element: str) -> Reg:

@@ -71,7 +71,7 @@ def _insert_slice(frame: Frame, op: Op) -> View:
     return result
 
 
-def _reshape(frame: Frame, op: Op) -> Item:
+def reshape(frame: Frame, op: Op) -> Item:
     source, shape = frame.values[op.operands[0]], op.result.type.shape
     if isinstance(source, Lazy):
         return replace(source, shape=shape)
@@ -88,9 +88,9 @@ def _broadcast(frame: Frame, op: Op) -> Item:
     return replace(source, sizes=shape, strides=spread, owned=False)
 
 
-def _transpose(frame: Frame, op: Op) -> View:
+def transpose(frame: Frame, op: Op, order: list[int]) -> View:
     source = frame.view(op.operands[0])
-    strides = tuple(source.strides[axis] for axis in op.integers("permutation"))
+    strides = tuple(source.strides[axis] for axis in order)
     return replace(source, sizes=op.result.type.shape, strides=strides, owned=False)
 
 
@@ -139,9 +139,9 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("memref.dim", "tensor.dim"), _dimension),
     "tensor.extract_slice": _slice,
     "tensor.insert_slice": _insert_slice,
-    **dict.fromkeys(("tensor.reshape", "tensor.collapse_shape", "tensor.expand_shape"), _reshape),
+    **dict.fromkeys(("tensor.reshape", "tensor.collapse_shape", "tensor.expand_shape"), reshape),
     "tensor.extract": _extract,
     "tensor.insert": _insert,
     "linalg.broadcast": _broadcast,
-    "linalg.transpose": _transpose,
+    "linalg.transpose": lambda frame, op: transpose(frame, op, op.integers("permutation")),
 }

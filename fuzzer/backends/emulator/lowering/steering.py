@@ -68,6 +68,7 @@ def _regions(frame: Frame, op: Op) -> set[int]:
     for inner in op.walk():
         if inner.name in ("func.call", "tt.call") and not scalars.is_elementwise(inner):
             regions.add(BY_ADDRESS)
+        regions |= frame.touched.get(inner, set())
         for view in map(frame.values.get, inner.operands):
             if isinstance(view, View) and view.region is not None:
                 regions |= view.origins or {BY_ADDRESS}

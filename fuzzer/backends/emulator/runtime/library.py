@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from fuzzer.backends.emulator.native import jit, subset
 from fuzzer.backends.emulator.native.assembly import Module
-from fuzzer.backends.emulator.runtime import control, reports, transfers, vectors
+from fuzzer.backends.emulator.runtime import control, lanes, races, reports, transfers, vectors
 
 _ENTRIES: tuple[Callable[..., object], ...] = (
     control.run_grid,
@@ -22,6 +22,8 @@ _ENTRIES: tuple[Callable[..., object], ...] = (
     control.fails_assertion,
     control.mask_shape,
     control.integer_power,
+    lanes.transfer_lanes,
+    races.release,
     reports.report_scratch,
     transfers.transfer,
 )

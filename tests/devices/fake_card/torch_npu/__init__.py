@@ -4,6 +4,7 @@ Tensors are on a real torch device named "npu", and the card's memory is host me
 - A copy to the card keeps only a dense layout, a copy back is contiguous, and float64 becomes float32.
 - A kernel may overrun a tensor within its allocation. Beyond that it faults, which is raised only at the next wait.
 - The fault is raised once. From then on, operations and copies are dropped without a word.
+- The first tensor resets the time limit of operations. Under FAKE_NO_COMPILER, setting `conv.allow_hf32` fails.
 - While a file exists that is named by FAKE_BROKEN and a card's index, that card drops every launch.
 """
 
@@ -26,7 +27,7 @@ FAULT = (
 aten = torch.ops.aten
 # torch imports this to see whether a tensor of a subclass is a DTensor, which would cost each worker seconds.
 torch.distributed.tensor = sys.modules.setdefault("torch.distributed.tensor", SimpleNamespace(DTensor=SimpleNamespace))
-queue = SimpleNamespace(failed=False, reported=False, copied_bytes=0, card=0)
+queue = SimpleNamespace(failed=False, reported=False, copied_bytes=0, card=0, has_stream=False, timeout_ms=0)
 
 
 def synchronize():
@@ -79,6 +80,8 @@ def _copy(target, source):
 
 
 def _empty_strided(size, stride, dtype=None, **options):
+    if not queue.has_stream:  # From CANN 8.3, the first use of a stream sets the default.
+        queue.has_stream, queue.timeout_ms = True, 547_000
     dtype = torch.float32 if dtype in (None, torch.float64) else dtype
     if math.prod(size) * dtype.itemsize > CAPACITY_BYTES:
         raise RuntimeError("NPU out of memory. Tried to allocate too much")
@@ -122,6 +125,11 @@ def set_device(index):
     emulator.launcher_cls = make_launcher
 
 
+class _NeedsTheOperatorCompiler:
+    def __setattr__(self, name, value):
+        raise RuntimeError("AclSetCompileopt failed, error code is 500001")
+
+
 npu = SimpleNamespace(
     is_available=lambda: True,
     is_initialized=lambda: True,
@@ -132,10 +140,11 @@ npu = SimpleNamespace(
     get_device_name=lambda index: "Ascend910B3",
     set_device=set_device,
     synchronize=synchronize,
+    set_op_timeout_ms=lambda limit: setattr(queue, "timeout_ms", limit),
     memory_reserved=lambda: 0,
     config=SimpleNamespace(allow_internal_format=True),
     matmul=SimpleNamespace(allow_hf32=False),
-    conv=SimpleNamespace(allow_hf32=True),
+    conv=_NeedsTheOperatorCompiler() if "FAKE_NO_COMPILER" in os.environ else SimpleNamespace(allow_hf32=True),
     utils=SimpleNamespace(
         get_cann_version=lambda: "8.5.0", is_support_inf_nan=lambda: "FAKE_SATURATES" not in os.environ
     ),
