@@ -30,7 +30,7 @@ WRITTEN = (
 
 def poison_value(byte: int, itemsize: int) -> int:
     """The signed integer whose every byte is this one."""
-    return int.from_bytes(bytes([byte]) * itemsize, signed=True)
+    return int.from_bytes(bytes([byte]) * itemsize, "little", signed=True)
 
 
 def fill(tensor: torch.Tensor, byte: int) -> torch.Tensor:

@@ -73,7 +73,8 @@ def _outline(source: str) -> tuple[tuple[str, ...], dict[str, _Definition]]:
     """The lines as Python counts them, and the top-level definitions by name."""
     lines = tuple(re.split(r"\r\n|\r|\n", source.rstrip()))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             statements = ast.parse(source).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return lines, {}
