@@ -55,9 +55,10 @@ def markdown(overview: Overview, findings: Sequence[Finding]) -> str:
     lines += _table("Targets that could not run", ("Target", "Error"), broken)
     for title, alarming in (("New or regressed", True), ("Known, and advice", False)):
         rows = [
-            (each.id, f"{each.file}::{each.target}", each.kind, each.blame, each.status, each.summary, each.note)
+            (each.id, f"{each.file}::{each.target}", each.kind, each.blame, status, each.summary, each.note)
             for each in findings
             if each.is_alarming == alarming
+            for status in [each.status + ", masked" * each.masked]
         ]
         lines += _table(title, ("ID", "Target", "Kind", "Blame", "Status", "Summary", "Note"), rows)
     return "\n".join(lines) + "\n"

@@ -15,6 +15,7 @@ from fuzzer.corpus.records import Cell, Status
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.reports.inert import printable
+from fuzzer.reports.overview import Overview, markdown
 from fuzzer.reports.site.static import write_report
 
 
@@ -92,6 +93,11 @@ def test_markup_stays_text_in_the_summary(site):
     assert set(tags) == {"h2", "h3", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
     assert (tags.count("strong"), tags.count("td")) == (1, 2 + 5 * 7)
     assert " ".join(printable(MARKUP).split()) in page.text
+
+
+def test_the_summary_says_why_a_new_finding_is_among_the_known(corpus):
+    with closing(Corpus(corpus)) as store:
+        assert "| new, masked |" in markdown(Overview.of(store), [replace(WRONG, masked=True)])
 
 
 def test_a_long_summary_says_what_it_leaves_out(corpus, tmp_path):
