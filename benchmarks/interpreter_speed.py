@@ -2,8 +2,8 @@
 
     python benchmarks/interpreter_speed.py
 
-Both get the same seed, once to fill the compile cache and once more to be timed. Exits 1 unless the interpreter has half
-of the emulator's rate.
+Both get the same seed, once to fill the compile cache and once more to be timed. Exits 1 unless the interpreter has
+half of the emulator's rate.
 """
 
 import argparse
