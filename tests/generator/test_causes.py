@@ -52,6 +52,9 @@ def late(*needs, symptom=KernelSymptom.WRONG_RESULT, guilty="one"):
     [
         (late("op: dot", "dot of a masked load"), late("op: dot", "dot of a masked load", "op: permute"), True),
         (late("op: dot", "dot of a masked load"), late("op: dot", "dot with an accumulator"), False),
+        (late("op: dot", "mask: no lane"), late("op: dot", "dot of a load whose other is not 0"), False),
+        (late("op: dot", "atomic", "op: atomic add"), late("op: dot", "atomic", "op: atomic xor"), True),
+        (late("atomic", "op: atomic add"), late("atomic", "op: atomic xor"), False),
         (late("op: cast", "unsigned"), late("op: cast", "unsigned", "op: >>"), False),
         (late("op: compare", "op: cast", "unsigned"), late("op: compare", "unsigned", "bool", "int64"), True),
         (late("op: +", "op: + (in int8)", "op: cast"), late("op: +", "op: + (in int8)", "bool"), True),

@@ -94,10 +94,13 @@ def _is_one_rewrite(known: Traits, reduced: Traits, may_have_more: bool) -> bool
     both, incidental = own & other, INCIDENTAL | SHAPES
     shared = frozenset(filter(is_operation, both - {operation("cast")}))
     if operation("dot") in shared:
-        incidental |= {*WIDTHS, "float"}
+        # Beside a `dot`, the question is which core runs an atomic, whatever it computes.
+        atomics = [each for each in own | other if "atomic" in both and each.startswith(operation("atomic"))]
+        incidental |= {*WIDTHS, "float", *atomics}
     elif shared:
         incidental |= {*WIDTHS, "bool"}
-    if may_have_more and own - incidental <= other:
+    # If each needs something that the other does not, a fact of the inputs tells two bugs apart.
+    if may_have_more and own - (incidental - FACTS) <= other:
         return True
     # Without an op in common, what is incidental elsewhere is all that there is.
     has_common = bool(both - incidental or details(known & reduced, shared))
