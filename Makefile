@@ -7,15 +7,15 @@ IS_SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 
 IS_311 := import sys; sys.exit(sys.version_info[:2] != (3, 11))
 CANDIDATES := python3.11 "$$HOME"/.pyenv/versions/3.11*/bin/python "$$(uv python find 3.11 2>/dev/null)" python3.10 python3 python python3.12 python3.13
 
-.PHONY: fuzz test lint
+.PHONY: fuzz test test-long lint
 
 fuzz: $(READY)
 	$(VENV)/bin/npufuzz run $(ARGS)
 
 # The tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package.
-test: $(READY) $(LIBRARIES)
+test test-long: $(READY) $(LIBRARIES)
 	$(VENV)/bin/python -m compileall -q fuzzer
-	$(VENV)/bin/pytest -n 3 --dist loadfile $(ARGS)
+	$(VENV)/bin/pytest -n 3 --dist loadfile -m "$(if $(filter test,$@),not )long" $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .

@@ -12,6 +12,16 @@ warm.serve_fork_servers()
 
 # These folders need no Ascend compiler. The others do, and it cannot be installed for every Python.
 _PORTABLE = ("cases", "corpus", "drafting", "interpreter", "oracle", "site", "targets")
+# These run many whole commands, to test what lies around the search.
+_LONG = {
+    *("test_cluster", "test_device_loop", "test_export_runs", "test_getting_started", "test_installing"),
+    *("test_libraries", "test_library_search", "test_long_runs", "test_released_formats", "test_supervision"),
+}
+
+
+def pytest_itemcollected(item):
+    if item.path.stem in _LONG:
+        item.add_marker(pytest.mark.long)
 
 
 def pytest_ignore_collect(collection_path):

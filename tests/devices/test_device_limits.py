@@ -1,6 +1,7 @@
 """The vendor's later passes, on the real front end's output."""
 
 import re
+import sys
 
 import pytest
 from device_harness import counting
@@ -119,6 +120,20 @@ def test_a_compiler_that_uses_up_its_time_is_a_finding(checker, linalg, tmp_path
     (tmp_path / "bishengir-compile").chmod(0o755)
     checker.programs = programs.Programs(tmp_path, cpu_seconds=1)
     assert checker.check(linalg("add", 64), {}).result().signature == "compiler does not finish"
+
+
+def test_retries_for_an_overflow_get_more_than_a_short_limit(checker, linalg, tmp_path):
+    script = f"""#!{sys.executable}
+import time
+print("[NOTE] Ub overflow detected", flush=True)
+while time.process_time() < 1.3:
+    pass
+raise SystemExit("error: ub overflow, requires 16 bits while 8 bits available")
+"""
+    (tmp_path / "bishengir-compile").write_text(script)
+    (tmp_path / "bishengir-compile").chmod(0o755)
+    checker.programs = programs.Programs(tmp_path, cpu_seconds=1)
+    assert checker.check(linalg("add", 64), {}).result().kind == "limit"
 
 
 def test_a_compiler_that_is_cut_short_makes_no_finding_and_is_not_remembered(checker, linalg, tmp_path, monkeypatch):

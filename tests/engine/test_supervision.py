@@ -43,6 +43,23 @@ def test_crashes_hangs_and_exceptions_are_findings_and_the_run_goes_on(tmp_path)
     assert [finding["reproduced"] for finding in replayed.json["findings"]] == [True] * 4
 
 
+def test_the_stacks_of_many_threads_do_not_crowd_out_the_last_words(tmp_path):
+    source = """
+    import os, threading
+
+    @target(reference=lambda x: x, inputs=dict(x=Tensor("1", low=1, high=1)))
+    def aborts(x):
+        for _ in range(40):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        os.write(2, b"the last words")
+        os.abort()
+    """
+    corpus = tmp_path / "corpus.db"
+    finding = fuzz(write(tmp_path / "ops.py", source), corpus, "--shrink-time", 1, cases=1).only("aborts")
+    log = npufuzz("show", finding["id"], "--corpus", corpus, "--artifact", "log").out
+    assert "the last words" in log and len(log) > 8000
+
+
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 1), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_failure_is_stored_before_it_is_shrunk_and_no_process_is_left(tmp_path, how, code):
     file, corpus = write(tmp_path / "ops.py", STALLS_WHILE_SHRINKING), tmp_path / "corpus.db"

@@ -66,7 +66,7 @@ def test_each_bundled_bug_is_small_and_each_duplicate_leads_to_one():
     for finding, reproducer in BUNDLED.values():
         vet(reproducer.source)
         if finding.status is Status.DUPLICATE:
-            assert BUNDLED[finding.duplicate_of][0].status is not Status.DUPLICATE
+            assert triaged.bundled_findings()[finding.duplicate_of][0].status is not Status.DUPLICATE
         elif finding.status is Status.CONFIRMED:
             assert finding.returns < finding.reruns or kernel_and_launch(reproducer.source).count("\n    ") <= 16
 

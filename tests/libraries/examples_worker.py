@@ -39,12 +39,12 @@ def small_case(target):
 def launched_from(launch):
     """The modules that define the kernel. Liger's generic kernels have the same names as some of its Ascend ones."""
     kernels = {name: vars(module).get(launch.kernel) for name, module in list(sys.modules.items())}
-    # A heuristic or an autotuner holds its kernel as `fn`.
-    return [
-        name
-        for name, kernel in kernels.items()
-        if any(getattr(each, "src", "") == launch.source for each in (kernel, getattr(kernel, "fn", None)))
-    ]
+    return [name for name, kernel in kernels.items() if source_of(kernel) == launch.source]
+
+
+def source_of(kernel):
+    """A heuristic or an autotuner holds its kernel as `fn`."""
+    return kernel and (getattr(kernel, "src", None) or source_of(getattr(kernel, "fn", None)))
 
 
 def main(folder, report):

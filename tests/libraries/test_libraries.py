@@ -92,6 +92,7 @@ def test_the_published_bugs_stand(tmp_path):
         "group_norm_normalises_only_1024_pixels": "assert 4096 == 0",
         "swiglu_quant_reads_past_its_cumulative_group_list": "assert 1 == 4",
         "q_rms_overflows_in_float16": "assert 0.0 == 1",
+        "l2norm_backward_overflows_in_float16": "assert 0.015625 == 0",
     }
     output, messages = on_the_emulator(tmp_path, *sorted((ROOT / "reports" / "libraries").glob("*.py")))
     assert messages.keys() == {f"test_{name}" for name in expected}, output

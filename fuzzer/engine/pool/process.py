@@ -211,7 +211,9 @@ class LocalWorker:
     def _death(self, cause: str = "", timed_out: bool = False, out_of_memory: bool = False) -> Died:
         beat, code = self.heartbeat.read(), self.retire()
         cause = cause or (signal.Signals(-code).name if code < 0 else f"exit code {code}")
-        log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0][-8000:]
+        log = self._log.read_text(errors="replace").partition("\nExtension modules:")[0]
+        # The threads' stacks must not crowd out what was said before them, such as a failed assertion.
+        log = "".join(part[-8000:] for part in log.rpartition("Fatal Python error"))
         self._require_room()
         return Died(beat, cause, log, timed_out, out_of_memory, self.heartbeat.recipe())
 

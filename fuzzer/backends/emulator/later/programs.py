@@ -108,13 +108,15 @@ class Programs:
         """None if the compiler was stopped from outside."""
         how = f"--mlir-print-ir-before={_TO_LIBRARY_CALLS}" if self._can_print else "--enable-debug-info=true"
         status, printed = self._run("bishengir-compile", source.text, [*source.flags, how, *_GENERIC])
+        retried = re.search(r"\[NOTE\] (\w+) overflow detected", printed)
         if status == -signal.SIGXCPU:
-            return Output(TOO_SLOW)
+            # Its retries add up to more than a short limit, and are no sign that it spins.
+            is_busy = retried and self.cpu_seconds < CPU_SECONDS
+            return Programs(self._folder).compile(source) if is_busy else Output(TOO_SLOW)
         if -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             return None
         dumps, log = _DUMP.findall(printed), _DUMP.sub("", printed)
         if status == 0 or (status > 0 and _PASSED.search(log)):
-            retried = re.search(r"\[NOTE\] (\w+) overflow detected", log)
             return Output("", retried[1] if retried else "", dumps[-1][1] if dumps else "")
         return Output(
             f"{log}\ndied with <Signals.{signal.Signals(-status).name}>" if status < 0 else log or "no output"
