@@ -1,4 +1,4 @@
-"""A Ray cluster of several nodes on loopback. Each line of input, `add` or `kill N`, gets a line back."""
+"""A Ray cluster of several nodes on loopback. Each line of input, `add`, `add CARDS` or `kill N`, gets a line back."""
 
 import os
 import sys
@@ -23,7 +23,8 @@ def main():
         print("answer", cluster.address, flush=True)
         for words in map(str.split, sys.stdin):
             if words[0] == "add":
-                nodes.append(cluster.add_node(num_cpus=1, **common))
+                resources = {"NPU": int(cards) for cards in words[1:]}
+                nodes.append(cluster.add_node(num_cpus=1, resources=resources, **common))
             else:
                 cluster.remove_node(nodes[int(words[1])], allow_graceful=False)
             print("answer", nodes[-1].node_id[:8], flush=True)

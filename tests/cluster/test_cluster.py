@@ -8,7 +8,8 @@ import tempfile
 
 import loopback_cluster
 import pytest
-from commands import Job, npufuzz, wait_for, write
+from commands import ROOT, Job, npufuzz, wait_for, write
+from device_harness import FAKE_CANN, FAKE_CARD
 
 ENV = {**os.environ, **loopback_cluster.QUIET}
 KERNEL = """
@@ -38,6 +39,20 @@ def sound(x):
     copy[(1,)](x, out, 4, BLOCK=4)
     return out
 """
+ON_A_CARD = """
+import os, pathlib
+
+pathlib.Path({register!r}, os.environ["ASCEND_RT_VISIBLE_DEVICES"]).touch()
+
+@target(reference=lambda x: x, inputs=dict(x=Tensor("4")))
+def copies(x):
+    return x.clone()
+"""
+UNHIDDEN_CARDS = FAKE_CANN | {
+    "PYTHONPATH": os.pathsep.join(map(str, (FAKE_CARD, ROOT))),
+    "ASCEND_RT_VISIBLE_DEVICES": "0,1",
+    "RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES": "1",
+}
 
 
 class Cluster:
@@ -54,11 +69,12 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster():
+def cluster(request):
+    env = ENV | getattr(request, "param", {})
     # Not under tmp_path: a Unix socket's path must be short.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         command = [sys.executable, loopback_cluster.__file__, folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENV) as process:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as process:
             yield Cluster(process)
 
 
@@ -91,6 +107,18 @@ def test_nodes_join_and_die_and_the_run_goes_on(cluster, tmp_path):
 
     generated = npufuzz("compiler", "--cases", 3, "--seed", 1, "--jobs", 1, "--shrink-time", 1, *options, env=ENV)
     assert generated.target("program")["cases"] == 3 and generated.findings("program")
+
+
+@pytest.mark.parametrize("cluster", [UNHIDDEN_CARDS], indirect=True)
+def test_each_worker_has_its_own_card_where_ray_hides_none(cluster, tmp_path):
+    (register := tmp_path / "register").mkdir()
+    file = write(tmp_path / "ops.py", ON_A_CARD.format(register=str(register)))
+    cluster.do("add 2")
+    options = ("--ray", cluster.address, "--backend", "npu", "--corpus", tmp_path / "corpus.db")
+    with Job(tmp_path, "run", file, "--time", "forever", *options, env=ENV) as job:
+        wait_for(lambda: len(",".join(os.listdir(register)).split(",")) > 1, job)
+        job.stop()
+    assert sorted(os.listdir(register)) == ["0", "1"]
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):

@@ -100,12 +100,11 @@ class RemoteWorker:
 
 
 class _Actor(Host):
-    def prepare(self, settings: Settings, version: str) -> NpufuzzError | None:
+    def __init__(self, limits: Limits, spec: registry.BackendSpec) -> None:
         """Ray can be told not to hide the other cards, and vllm-ascend's manual tells its users to do that."""
-        spec = settings.spec
         if cards := ray.get_runtime_context().get_accelerator_ids().get(spec.ray_resource):
-            os.environ[spec.visible_cards] = ",".join(cards)
-        return super().prepare(settings, version)
+            os.environ[spec.visible_cards] = ",".join(cards)  # Before the fork server takes its environment.
+        super().__init__(limits)
 
     def place(self) -> str:
         context = ray.get_runtime_context()
@@ -166,7 +165,7 @@ class RayPool(Pool):
 
     def _start_one(self) -> None:
         options: dict[str, Any] = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **_NEEDS[self._resource]}
-        actor: Any = ray.remote(**options)(_Actor).remote(self._limits)
+        actor: Any = ray.remote(**options)(_Actor).remote(self._limits, self.settings.spec)
         place = actor.place.remote()
         self._starting[actor.prepare.remote(self.settings, metadata.version("npufuzz"))] = (actor, place)
 
