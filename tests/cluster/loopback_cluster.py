@@ -23,7 +23,7 @@ def main():
         print("answer", cluster.address, flush=True)
         for words in map(str.split, sys.stdin):
             if words[0] == "add":
-                resources = {"NPU": int(cards) for cards in words[1:]}
+                resources = {"NPU": int(words[1])} if words[1:] else {}
                 nodes.append(cluster.add_node(num_cpus=1, resources=resources, **common))
             else:
                 cluster.remove_node(nodes[int(words[1])], allow_graceful=False)

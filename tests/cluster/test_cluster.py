@@ -116,9 +116,9 @@ def test_each_worker_has_its_own_card_where_ray_hides_none(cluster, tmp_path):
     cluster.do("add 2")
     options = ("--ray", cluster.address, "--backend", "npu", "--corpus", tmp_path / "corpus.db")
     with Job(tmp_path, "run", file, "--time", "forever", *options, env=ENV) as job:
-        wait_for(lambda: len(",".join(os.listdir(register)).split(",")) > 1, job)
+        wait_for(lambda: sum(len(each.name.split(",")) for each in register.iterdir()) > 1, job)
         job.stop()
-    assert sorted(os.listdir(register)) == ["0", "1"]
+    assert sorted(each.name for each in register.iterdir()) == ["0", "1"]
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):
