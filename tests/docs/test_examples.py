@@ -104,7 +104,7 @@ def test_options_in_prose_and_synopses_exist(page, pytestconfig):
 def test_goals_scripts_and_their_options_exist(words):
     program, first, *rest = words
     if program == "make":
-        assert f"\n{first}:" in (ROOT / "Makefile").read_text()
+        assert first in " ".join(re.findall(r"(?m)^([\w -]+):(?!=)", (ROOT / "Makefile").read_text())).split()
     for word in words:
         assert not word.startswith(("benchmarks/", "kernels/", "tests/")) or (ROOT / word.partition("::")[0]).exists()
     if first.startswith("benchmarks/"):
