@@ -12,6 +12,7 @@ from unittest.mock import Mock
 import pytest
 from typer.testing import CliRunner
 
+from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings
 from fuzzer.cli.app import app
 from fuzzer.drafting import session, watching
@@ -22,7 +23,7 @@ from fuzzer.engine.pool.group import local_group
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import Limits
 
-SETTINGS = Settings("emulator")
+SETTINGS = Settings(selection.without_a_card())
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +169,7 @@ def test_a_reference_that_cannot_run_is_an_error_and_the_file_is_kept(watched):
 
 def test_what_cannot_be_written_down_is_left_to_the_user(watched):
     drafted, text = draft(watched, "with_a_handle", "")
-    assert ["handle, a lock" in drafted.gaps[0], "--reference" in drafted.gaps[1]] == [True, True]
+    assert ["handle, a generator" in drafted.gaps[0], "--reference" in drafted.gaps[1]] == [True, True]
     assert "with_a_handle(x, ...)" in text and not drafted.trial.cases
 
 

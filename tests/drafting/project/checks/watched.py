@@ -1,7 +1,5 @@
 """The tests that `init` watches. It is run under the name test_watched.py."""
 
-import threading
-
 import pytest
 import torch
 import torch_npu  # noqa: F401
@@ -134,7 +132,7 @@ def test_forms():
     x, weight = rand(3, 8, requires_grad=True), rand(8, requires_grad=True)
     scale(x, weight).sum().backward()
     ops.Shifter(2.5)(rand(4)), ops.Shifter.negate(rand(4)), ops.triple(rand(4)), own_launcher(rand(4))
-    ops.with_a_handle(rand(4), threading.Lock()), ops.falls_back(rand(4))
+    ops.with_a_handle(rand(4), (each for each in ())), ops.falls_back(rand(4))
 
     def local(x):
         return launched(x)
