@@ -95,6 +95,20 @@ def the_grid_and_the_options_are_checked():
     assert "multibufer" in fault.summary, fault
 
 
+@triton.jit
+def _narrow_atomics(out, x):
+    i = tl.arange(0, 4)
+    tl.atomic_add(out + i, tl.load(x + i), mask=i < 3)
+    tl.atomic_max(out + 4 + i, tl.load(x + i))
+    tl.atomic_min(out + 8, -3)
+
+
+def atomics_take_8_and_16_bits():
+    for dtype in (torch.int8, torch.int16, torch.float16, torch.bfloat16):
+        got = result_of(_narrow_atomics, -torch.ones(9, dtype=dtype), torch.tensor([-2, 0, 5, 7], dtype=dtype))
+        assert got.tolist() == [-3, -1, 4, -1, -1, 0, 5, 7, -3], dtype
+
+
 @libentry()
 @triton.jit
 def _increment(out, STEP: tl.constexpr):

@@ -29,10 +29,16 @@ def test_ascend_additions(interpreter, name):
         "tiles_are_sorted_flipped_gathered_and_sliced",
         "padding_is_poison_for_those_who_do_not_care",
         "a_cached_entry_launches_again",
+        "atomics_take_8_and_16_bits",
     ],
 )
 def test_upstream_triton_takes_the_ascend_additions(upstream, name):
     upstream("interpreted_ascend", name)
+
+
+@pytest.mark.parametrize("name", scenarios("interpreted_today"))
+def test_upstream_triton_follows_todays_ascend(upstream, name):
+    upstream("interpreted_today", name)
 
 
 @pytest.mark.parametrize("name", scenarios("interpreted_faults"))

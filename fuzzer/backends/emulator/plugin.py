@@ -106,6 +106,8 @@ class Driver(CardDriver):
     def __init__(self, soc: socs.Soc, cache: Path, launcher: type["Launcher"], as_gpu: bool = False) -> None:
         super().__init__(soc, as_gpu)
         self.launcher_cls, self.front_end = functools.partial(launcher, self), toolchain.front_end()
+        if not (as_gpu or self.front_end.is_ascend):  # The IR is upstream's, but the card would be an Ascend.
+            self.front_end = self.front_end._replace(large_grid=LargeGrid.IF_PLAIN)
         # Our own library takes a second to build and is not under test, so even a cold worker takes the user's.
         self.machine = Machine(toolchain.runtime_cache() / f"runtime-{version()}.o")
         self.variants = Variants(cache)

@@ -14,6 +14,8 @@ from fuzzer.backends.interpreter.lowering.kernel import lower
 from fuzzer.backends.standin.driver import GPU
 from fuzzer.backends.standin.options import WithCurrentOptions
 
+_ONLY_FOR_NVIDIA = ("launch_pdl", "maxnreg", "ptx_version")
+
 
 class _Stages(plugin.WithoutHints):
     target: GPUTarget
@@ -38,6 +40,11 @@ class _ForAscend(WithCurrentOptions):
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
         return True
+
+    def parse_options(self, given: dict[str, Any]) -> Any:
+        if foreign := [name for name in _ONLY_FOR_NVIDIA if given.get(name)]:
+            raise KeyError(f"triton-ascend has no launch option {foreign[0]}")
+        return super().parse_options(given | {"num_warps": 4})  # An Ascend takes any number.
 
     def get_codegen_implementation(self, *options: object) -> dict[str, Any]:
         functions = super().get_codegen_implementation(*options)  # type: ignore[misc]

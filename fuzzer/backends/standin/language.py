@@ -21,8 +21,8 @@ FROM_MATH = "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin 
 _NEED_THE_COMPILER = """AffineBinaryOpExpr AffineConstantExpr AffineDimExpr AffineExpr AffineMap AffineSymbolExpr CORE
     EVENT_ID FixpipeDMAMode FixpipeDualDstMode FixpipePreQuantMode FixpipePreReluMode IteratorType MODE PIPE SYNC_HINT
     SYNC_IN_VF SyncEventSlot affine_binary_op_expr affine_constant_expr affine_dim_expr affine_expr affine_map
-    affine_symbol_expr ascend_address_space builtin copy copy_from_ub_to_l1 custom custom_semantic debug_barrier fixpipe
-    int64 is_builtin register_custom_op scatter_ub_to_out scope sub_vec_id sub_vec_num"""
+    affine_symbol_expr ascend_address_space builtin conv1d copy copy_from_ub_to_l1 custom custom_semantic debug_barrier
+    fixpipe int64 is_builtin register_custom_op scatter_ub_to_out scope sub_vec_id sub_vec_num"""
 _BUFFERS = "address_space alloc buffer buffer_type subview to_buffer to_tensor"
 
 

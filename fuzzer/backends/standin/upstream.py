@@ -10,6 +10,7 @@ from typing import Any
 import triton
 import triton.language as tl
 from triton._C.libtriton import ir
+from triton.language.extra import libdevice as upstream_library
 from triton.language.semantic import TritonSemantic
 
 from fuzzer.backends.standin import language
@@ -66,13 +67,16 @@ def get_element(src: Any, indice: Any, _semantic: Any = None) -> Any:
     return _emit(_semantic, "tensor.extract", "", [src, *_plain(indice)], src.dtype)
 
 
-def sort(ptr: Any, dim: Any = -1, descending: Any = False, _semantic: Any = None) -> Any:
-    attributes = f"dim = {_axis(ptr, dim)}, descending = {str(bool(_plain(descending))).lower()}"
-    return _emit(_semantic, "tt.sort", attributes, [ptr], ptr.type)
+def sort(x: Any = None, dim: Any = -1, descending: Any = False, *, ptr: Any = None, _semantic: Any = None) -> Any:
+    """The tile is `x` in `tl`, and `ptr` in the vendor's extension."""
+    tile = ptr if x is None else x
+    attributes = f"dim = {_axis(tile, dim)}, descending = {str(bool(_plain(descending))).lower()}"
+    return _emit(_semantic, "tt.sort", attributes, [tile], tile.type)
 
 
-def flip(ptr: Any, dim: Any = -1, _semantic: Any = None) -> Any:
-    return _emit(_semantic, "tt.flip", f"dim = {_axis(ptr, dim)}", [ptr], ptr.type)
+def flip(x: Any = None, dim: Any = -1, *, ptr: Any = None, _semantic: Any = None) -> Any:
+    tile = ptr if x is None else x
+    return _emit(_semantic, "tt.flip", f"dim = {_axis(tile, dim)}", [tile], tile.type)
 
 
 def _axis(tile: Any, dim: Any) -> int:
@@ -116,6 +120,30 @@ def _through_float32(function: Any, *arguments: Any, _semantic: Any, **options: 
     return _semantic.cast(function(*wide, _semantic=_semantic), half)
 
 
+def _is_narrow(pointer: Any) -> bool:
+    return pointer.type.scalar.is_ptr() and pointer.type.scalar.element_ty.primitive_bitwidth in (8, 16)
+
+
+def _atomic_operands(semantic: Any, check: Any, pointer: Any, value: Any, mask: Any, op: str) -> Any:
+    """An Ascend has atomics of 8 and 16 bits. They are checked as if they were of 32."""
+    if not _is_narrow(pointer):
+        return check(semantic, pointer, value, mask, op)
+    kind = pointer.type.scalar
+    wide = semantic.bitcast(pointer, tl.pointer_type(tl.int32, const=kind.const))
+    mask = check(semantic, wide, value, mask, op)[2]
+    return pointer, semantic.cast(semantic.broadcast_impl_value(value, pointer)[0], kind.element_ty), mask
+
+
+def _atomic_extreme(semantic: Any, op: str, original: Any, pointer: Any, value: Any, mask: Any, *order: Any) -> Any:
+    if not (_is_narrow(pointer) and pointer.type.scalar.element_ty.is_floating()):
+        return original(semantic, pointer, value, mask, *order)
+    operands = semantic.atom_red_typechecking_impl(pointer, value, mask, op)
+    ordering = (semantic._str_to_sem(order[0]), semantic._str_to_scope(order[1]))
+    handles = (each.handle for each in operands)
+    made = semantic.builder.create_atomic_rmw(getattr(ir.ATOMIC_OP, op.upper()), *handles, *ordering)
+    return tl.tensor(made, operands[1].type)
+
+
 def _arange(semantic: Any, arange: Any, start: Any, end: Any, **options: Any) -> Any:
     if not (type(start) is type(end) is int and 0 <= start < end < 2**31):
         return arange(semantic, start, end, **options)
@@ -137,10 +165,17 @@ def install() -> None:
     # Tiles of any size.
     triton._utils.is_power_of_two = lambda size: True
     TritonSemantic.arange = functools.partialmethod(_arange, TritonSemantic.arange)
+    check = TritonSemantic.atom_red_typechecking_impl
+    TritonSemantic.atom_red_typechecking_impl = functools.partialmethod(_atomic_operands, check)
+    for op in ("max", "min"):
+        original = getattr(TritonSemantic, f"atomic_{op}")
+        setattr(TritonSemantic, f"atomic_{op}", functools.partialmethod(_atomic_extreme, op, original))
     for kind in {ir.module, ir.OpState}:
         kind.verify = functools.partialmethod(_verify, kind.verify)
     tl.range.__init__ = functools.partialmethod(_start_range, tl.range.__init__)
     adapt("cast", _cast, tl)
+    adapt("cast", _cast, tl.tensor)
+    adapt("to", _cast, tl.tensor)
     adapt("load", _load, tl)
     adapt("dot", _dot, tl)
     for name in _ALSO_ON_HALVES.split():
@@ -150,11 +185,14 @@ def install() -> None:
     vars(tl).update(
         {name: tl.core.builtin(each) for name, each in ({each.__name__: each for each in own} | hints).items()}
     )
-    library = {name: external(name) for name in _LIBRARY.split()}
+    tl.tensor.sort, tl.tensor.flip = tl.sort, tl.flip
+    library = {name: external(name) for name in _LIBRARY.split()} | {"div_rz": tl.div_rn}  # As the vendor's does.
     vars(tl.math).update({name: library[name] for name in ("atan2", "finitef", "isfinited", "rint", "tanh")})
     vars(tl).update(parallel=tl.range, tanh=library["tanh"])
     register("triton.language.extra.ascend", {})
-    lacking = {name: Lacking(name) for name in (*language.IN_LIBDEVICE.split(), "set_element")}
-    register("triton.language.extra.ascend.libdevice", {**library, **lacking, "flip": tl.flip})
+    # The vendor has the rest of upstream's library only for SIMT kernels.
+    others = {name for name in vars(upstream_library) if name[0] != "_"} - {*language.FROM_MATH.split()}
+    lacking = {name: Lacking(name) for name in (*others, *language.IN_LIBDEVICE.split(), "set_element")}
+    register("triton.language.extra.ascend.libdevice", {**lacking, **library, "flip": tl.flip})
     register("triton.backends.ascend", {})
     register("triton.runtime.libentry", {"libentry": lambda: lambda kernel: kernel})
