@@ -125,6 +125,8 @@ def _front_end_fault(chain: list[BaseException]) -> Fault:
     )
     if _is_stumble(root):
         return fault
+    if _is_unforeseen(root):
+        return replace(fault, details={MAY_BE_NEWER: True})
     fault = fault if _is_vendors_rule(root) else replace(fault, details={MAY_BE_NEWER: True})
     return replace(fault, blame=Blame.KERNEL, evidence="Triton's front end rejects this code", stage=Stage.TRITON_IR)
 
@@ -135,6 +137,12 @@ def _is_stumble(root: BaseException) -> bool:
     frames = _frames(root)
     # The code generator looks up the kernel's own names, so there a missing one is the kernel's slip.
     return isinstance(root, _STUMBLES) and bool(frames) and "/language/" in frames[-1][0].f_code.co_filename
+
+
+def _is_unforeseen(root: BaseException) -> bool:
+    """Whether the language has run out of cases. A later release may have the one that is missing."""
+    last = traceback.extract_tb(root.__traceback__)[-1:]
+    return any("/language/" in each.filename and (each.line or "").startswith("assert False") for each in last)
 
 
 def _is_vendors_rule(root: BaseException) -> bool:

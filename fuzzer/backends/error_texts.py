@@ -110,7 +110,7 @@ def limit_fault(text: str) -> Fault | None:
             "the grid has more than 65535 programs",
             details={"resource": "grid", "available": 65535},
             blame=Blame.KERNEL,
-            evidence="an Ascend launch takes at most 65535 programs",
+            evidence="this triton-ascend launches at most 65535 programs; from 3.2.2 on, a plain kernel may have more",
             # Newer releases leave the check to the card's queue, which then fails.
             fatal=found[0].startswith("coreDim"),
         )

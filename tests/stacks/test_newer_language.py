@@ -70,6 +70,43 @@ def empty_grid(x):
     out = torch.empty_like(x)
     _copy[(len(x),)](x, out)
     return out
+
+@triton.jit
+def _described(x, out):
+    source, result = tl.make_tensor_descriptor(x, [8], [1], [8]), tl.make_tensor_descriptor(out, [8], [1], [8])
+    result.store([0], source.load([0]) + 1)
+
+@target(reference=lambda x: x + 1, inputs=ROW)
+def with_descriptors(x):
+    return launched(_described, x)
+
+@triton.jit
+def _by_version(x, out, LANES: tl.constexpr):
+    at = tl.arange(0, 16)
+    tl.store(out + at, tl.load(x + at, mask=at < LANES), mask=at < 8)
+
+@target(reference=lambda x: x, inputs=ROW)
+def wrong_on_old_triton(x):
+    return launched(_by_version, x, 9 if triton.__version__ < "3.3" else 8)
+
+@triton.jit
+def _set_first(x, out):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.extra.cann.libdevice.set_element(tl.load(x + at), tl.arange(0, 1), tl.load(x + 1)))
+
+@target(reference=lambda x: x, inputs=ROW)
+def wrong_in_the_vendors_language_only(x):
+    return launched(_set_first, x)
+"""
+AS_3_2_2 = """
+import os
+from fuzzer.backends import front_ends, toolchain
+
+if toolchain.front_end().is_ascend:
+    from triton.backends.ascend import compiler
+
+    toolchain.front_end = lambda: front_ends.find(front_ends.ASCEND, "3.2.2")
+    compiler.ttir_to_linalg = lambda *arguments, **options: os.abort()
 """
 
 
@@ -116,6 +153,26 @@ def test_todays_options_names_and_tf32_reach_the_last_stage(run):
 
 def test_a_kernel_that_is_right_in_upstreams_ir_is_not_blamed(run):
     assert {(each["blame"], each["stage"]) for each in run.findings("unsigned_offset")} == {("compiler", "triton-ir")}
+
+
+def test_a_case_that_the_language_had_not_foreseen_is_checked_in_upstreams_ir(run):
+    assert not run.findings("with_descriptors") and run.target("with_descriptors")["cases"] == 24
+
+
+def test_a_pass_in_upstreams_ir_clears_only_the_same_launch(run):
+    finding = run.only("wrong_on_old_triton")
+    assert finding["blame"] == "kernel" and "makes other launches" in finding["evidence"]
+
+
+def test_the_evidence_says_when_upstream_could_not_run_the_case(run):
+    finding = run.only("wrong_in_the_vendors_language_only")
+    assert finding["blame"] == "kernel" and "upstream Triton could not check" in finding["evidence"]
+
+
+def test_an_abort_of_passes_that_run_in_the_process_is_a_compile_error(tmp_path):
+    file = write(tmp_path / "ops.py", KERNELS + AS_3_2_2)
+    finding = fuzz(f"{file}::empty_grid", tmp_path / "corpus.db", "--shrink-time", 1, cases=1).findings("empty_grid")[0]
+    assert (finding["kind"], finding["blame"]) == ("compile-error", "compiler")
 
 
 def test_an_empty_grid_is_refused_as_by_cann(run):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fuzzer.backends.interface import GuiltyPass, LastStage
+from fuzzer.backends.interface import GuiltyPass, LastStage, Launch
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
@@ -95,13 +95,18 @@ class Outcome:
     outputs: int = 0
     judged: int = 0
     worst_ulp: float = 0.0
-    tiles: tuple[int, ...] = ()  # The constexpr integers of its launches.
+    launches: list[Launch] = field(default_factory=list)
     tuner_configs: int = 1  # As in `Execution`.
     artifacts: dict[str, str] = field(default_factory=dict)
     picture: Picture | None = None  # Only when asked for, as is the next.
     guilty: GuiltyPass | None = None
     obstacle: str | None = None  # For a generated kernel: why it did not get to the last stage, or "" if it did.
     wrong: dict[str, Array] = field(default_factory=dict)  # The wrong places of each output. Only at the last stage.
+
+    @property
+    def tiles(self) -> tuple[int, ...]:
+        """The constexpr integers of its launches."""
+        return tuple(value for each in self.launches for value in each.constants.values() if type(value) is int)
 
 
 @dataclass

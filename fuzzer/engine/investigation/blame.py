@@ -27,6 +27,7 @@ _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 _MADE_BY_THE_LANGUAGE = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS, Kind.COMPILE_ERROR)
+_REFUSALS = (Kind.COMPILE_ERROR, Kind.EXCEPTION)
 _SHAKES = 6
 
 
@@ -94,22 +95,38 @@ def _with_upstreams_word(
     may_be = fault.kind in _MADE_BY_THE_LANGUAGE and not is_near_miss(fault) and tries == 1
     if stage.blame is not Blame.KERNEL or not (may_be and runner.group.has_vendors_ir):
         return found
-    upstream = runner.on_upstream()
+    upstream, shift = runner.on_upstream(), cast(int, fault.details.get(PICK_SHIFT, 0))
 
-    def is_right(case: Case, fresh: bool = False) -> bool:
+    def run(case: Case, fresh: bool = False) -> Outcome:
         try:
-            outcome = upstream.run(case, fresh=fresh, pick_shift=cast(int, fault.details.get(PICK_SHIFT, 0)))
-        except BackendUnavailable:
-            return False
+            return upstream.run(case, fresh=fresh, pick_shift=shift)
+        except BackendUnavailable as error:
+            return Outcome(skipped=str(error))
+
+    def unchecked(reason: str) -> Attribution:
+        return found._replace(evidence=f"{found.evidence}; upstream Triton could not check the vendor's IR: {reason}")
+
+    def is_right(outcome: Outcome) -> bool:
         return not (outcome.faults or outcome.shadowed or outcome.skipped or outcome.is_idle)
 
+    if not is_right(theirs := run(case)):
+        refusals = [each.summary for each in theirs.faults if each.kind in _REFUSALS and each.kind is not fault.kind]
+        return unchecked(reason) if (reason := theirs.skipped or next(iter(refusals), "")) else found
+    if not _launches_alike(runner.at(None).run(case, backend=stage.executor, pick_shift=shift), theirs):
+        return unchecked("the launcher makes other launches there")
     # New processes show that the two do not merely differ in what the launcher remembers.
-    if not (is_right(case) and is_right(case, True) and _cross_check(runner, stage, case, fault, 1, True).fault):
+    if not (is_right(run(case, True)) and _cross_check(runner, stage, case, fault, 1, True).fault):
         return found
-    if not all(map(is_right, _nearby(runner, case, fault))):
+    if not all(is_right(run(each)) for each in _nearby(runner, case, fault)):
         return found
     evidence = f"{found.evidence}; but it passes in upstream Triton's IR, so the vendor's Python layer is wrong"
     return Attribution(Blame.COMPILER, evidence, stage.stage)
+
+
+def _launches_alike(failing: Outcome, passing: Outcome) -> bool:
+    """A library may choose its code by Triton's version. Tuners' trials differ in number, and a failure ends early."""
+    made = [(each.source, each.constants) for each in passing.launches]
+    return all((each.source, each.constants) in made for each in failing.launches)
 
 
 def _nearby(runner: Runner, case: Case, fault: Fault) -> Iterator[Case]:

@@ -117,8 +117,7 @@ class _CaseRun:
         execution = self.launch()
         if refusal := self._documented_refusal(execution):
             return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
-        constants = (value for launch in execution.launches for value in launch.constants.values())
-        outcome = Outcome(tiles=tuple(value for value in constants if type(value) is int))
+        outcome = Outcome(launches=execution.launches)
         outcome.tuner_configs = execution.tuner_configs
         outcome.is_idle = not execution.has_launched and not self.case.broken and _has_elements(self.case)
         faults = list(execution.faults)
