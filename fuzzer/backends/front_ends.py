@@ -33,6 +33,8 @@ class FrontEnd(NamedTuple):
     has_passes_in_process: bool = True  # Otherwise `triton-adapter-opt` runs them.
     has_own_later_passes: bool = False  # Its package may hold a `bishengir-compile`, which then comes first.
     loads_thread_limit: bool = False  # The driver's `load_binary` returns a fifth value.
+    needs_pybind11: bool = False  # And does not declare it.
+    imports_every_backend: bool = False  # In its folder, and upstream's do not load against it.
 
     @property
     def is_ascend(self) -> bool:
@@ -59,6 +61,8 @@ _RELEASES = (
         takes_tf32=False,
         has_passes_in_process=False,
         has_own_later_passes=False,
+        needs_pybind11=True,
+        imports_every_backend=True,
     ),
     _3_2_1,
     _3_2_2,

@@ -43,7 +43,7 @@ class Check:
 
 
 def diagnose_installation() -> list[Check]:
-    checks = [_platform(), _package("torch"), _package("llvmlite"), _triton(), _toolchain(), _caches()]
+    checks = [_platform(), _torch(), _package("llvmlite"), _triton(), _toolchain(), _caches()]
     return [*checks, *_ascend(), *_gpu()]
 
 
@@ -59,6 +59,17 @@ def _package(name: str) -> Check:
     if found := toolchain.version(name):
         return Check(name, Status.OK, found)
     return Check(name, Status.PROBLEM, "not installed", f"run `{sys.executable} -m pip install {name}`")
+
+
+def _torch() -> Check:
+    found = _package("torch")
+    if found.status is not Status.OK or Version(found.detail).release >= (2, 10):
+        return found
+    detail = f"{found.detail}, but the emulator and the interpreter need 2.10 or later"
+    if presence.cards("npu").names:
+        remedy = "for a blame, fuzz the same targets with `--backend emulator` in an environment with a newer torch"
+        return Check("torch", Status.WARNING, f"{detail}, so a finding on the card gets no blame", remedy)
+    return Check("torch", Status.PROBLEM, detail, f"run `{sys.executable} -m pip install 'torch>=2.10'`")
 
 
 def _triton() -> Check:

@@ -175,8 +175,10 @@ def is_installed(pins: Mapping[str, str] = PINNED) -> bool:
 
 
 def environment_suffices() -> bool:
-    """Whether the importable Triton is an undamaged triton-ascend. 3.2.0 needs pybind11, and does not say so."""
-    return triton_ascend_problem() is None and (version(ASCEND) != PINNED[ASCEND] or all(map(version, PINNED)))
+    """Whether the importable Triton is an undamaged triton-ascend."""
+    if triton_ascend_problem():
+        return False
+    return not front_ends.find(ASCEND, metadata.version(ASCEND)).needs_pybind11 or bool(version("pybind11"))
 
 
 def version(distribution: str) -> str | None:
@@ -203,8 +205,8 @@ def triton_ascend_problem() -> str | None:
     folder = package_folder("triton")
     if folder is None or not (folder / "backends" / "ascend").is_dir():
         return f"the Triton in {folder} comes before triton-ascend on the path"
-    # 3.2.0 imports every back end in its folder, and upstream's do not load against it.
-    if distribution.version == PINNED["triton-ascend"] and (folder / "backends" / "nvidia" / "compiler.py").exists():
+    has_upstreams = (folder / "backends" / "nvidia" / "compiler.py").exists()
+    if has_upstreams and front_ends.find(ASCEND, distribution.version).imports_every_backend:
         return f"upstream Triton and triton-ascend share {folder}"
     return None
 

@@ -2,10 +2,12 @@
 
 import sys
 
+import device_harness
 import numpy as np
 import pytest
 from device_harness import Worker, counting
 
+from fuzzer.backends import toolchain
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.dtypes import DTYPES, bits
 from fuzzer.errors import Unsupported
@@ -195,6 +197,20 @@ def test_a_saturating_chip_is_not_judged_on_what_it_cannot_compute(worker):
         with pytest.raises(Unsupported, match="saturates"):
             card.execute("largest", {"x": counting(2)})
         assert card.execute("card_state", {}).result["cache"] != worker("npu").execute("card_state", {}).result["cache"]
+
+
+def _compiler_version_with_a_bundled_one(folder):
+    toolchain.bundled_later_passes = lambda cann: folder
+    vars(device_harness._backend).pop("_compiler_version", None)
+    return device_harness._backend.environment()["bishengir-compile"]
+
+
+def test_the_recorded_compiler_is_the_one_in_the_package_if_it_has_one(tmp_path):
+    (compiler := tmp_path / "bin" / "bishengir-compile").parent.mkdir()
+    compiler.write_text("#!/bin/sh\necho the bundled one\n")
+    compiler.chmod(0o755)
+    with Worker("npu") as card:
+        assert card.ask(_compiler_version_with_a_bundled_one, tmp_path) == "the bundled one"
 
 
 def _time_limit_of_operations():

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +17,10 @@ from fuzzer.backends.error_texts import is_out_of_memory
 from fuzzer.backends.front_ends import ASCEND, LargeGrid
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus import triaged
-from fuzzer.engine.pool.group import WorkerGroup
+from fuzzer.engine.pool.forkserver import ForkServer
+from fuzzer.engine.pool.group import WorkerGroup, local_group
+from fuzzer.errors import BackendUnavailable
+from fuzzer.limits import Limits
 
 VLLM_ASCEND = {"torch": "2.10.0", "numpy": "1.26.4", "psutil": "6.0.0"}
 
@@ -112,6 +117,23 @@ def test_doctor_knows_the_pairings(host, triton_ascend, cann, status):
 def test_doctor_compares_torch_npu_with_cann(host, torch_npu, status):
     host("3.2.1", "8.5.0", torch_npu)
     assert health._torch_npu(health.Status.PROBLEM).status == status
+
+
+@pytest.mark.parametrize(("cards", "status"), [((), "problem"), (("Ascend910B3",), "warning")])
+def test_doctor_says_what_an_old_torch_costs(host, monkeypatch, cards, status):
+    host("3.2.2", "9.1.0", "2.9.0.post6")
+    monkeypatch.setattr(health.presence, "cards", lambda backend: SimpleNamespace(names=cards))
+    assert (health._torch().status, "no blame" in health._torch().detail) == (status, bool(cards))
+
+
+def test_the_supervisor_installs_before_it_starts_a_worker(monkeypatch):
+    def refuse(announce):
+        raise BackendUnavailable("asked in this process")
+
+    monkeypatch.setattr(toolchain, "ensure_upstream", refuse)
+    monkeypatch.setattr(selection, "_preparation_problem", selection._preparation_problem.__wrapped__)
+    with closing(ForkServer()) as server, pytest.raises(BackendUnavailable, match="asked in this process"):
+        local_group(server, Settings("interpreter", upstream=True), Limits(), threading.Event()).main.environment()
 
 
 def test_the_environments_own_compiler_is_used_on_any_python(host, monkeypatch):
