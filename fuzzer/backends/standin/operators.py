@@ -1,6 +1,7 @@
 """torch's operators on the `npu` device: the CPU's kernels, run on the same memory. A library's own come first."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -18,6 +19,8 @@ _ON_FIELDS = """as_strided view _reshape_alias unfold view_as_real view_as_compl
 # torch would make each of these from other operators, which is slower, and has no convolution for other devices.
 _WHOLE = "clone zeros ones full zeros_like ones_like full_like convolution convolution_backward"
 _COMPOSITES = ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+# The CPU's kernels say this of calls that a card takes, such as `abs` of bool or a fill with a value out of range.
+_CPU_LIMIT = re.compile(r"not implemented for '|cannot be converted to type .* without overflow")
 _torch: Any = torch._C._VariableFunctions  # `torch`'s own factories are wrapped.
 _libraries: list[torch.library.Library] = []  # A registration ends with its library.
 
@@ -86,7 +89,7 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
             result = call(*host_args, **host_kwargs)
         except RuntimeError as error:
             if "not resizable" not in str(error) or not written:
-                raise
+                _reraise(op, error)
             for holder, key, tensor in written:  # One has to grow, as an empty `out` does. A copy can.
                 holder[key] = on_host(tensor).clone()
                 originals[id(holder[key])] = tensor
@@ -99,6 +102,12 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (tensor.shape, tensor.stride()) != (holder[key].shape, holder[key].stride()):
             allocator.seat(tensor, holder[key])
     return up(result)
+
+
+def _reraise(op: Any, error: RuntimeError) -> NoReturn:
+    if _CPU_LIMIT.search(str(error)) and not allocator.is_for_host():
+        raise Unsupported(f"{op.name()} needs a card for this call: on the CPU, {error}") from None
+    raise error
 
 
 def _refuse_mixture(op: Any, stranger: Tensor) -> NoReturn:
@@ -178,7 +187,10 @@ def _whole(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     if device is None:
         return _run_on_host(op, *args, **kwargs)
     args = tuple(on_host(each) if isinstance(each, Tensor) else each for each in args)
-    made = op(*args, **kwargs | {"device": _host_side(device), "pin_memory": None})
+    try:
+        made = op(*args, **kwargs | {"device": _host_side(device), "pin_memory": None})
+    except RuntimeError as error:
+        _reraise(op, error)
     return deliver(made) if device.type == "npu" else made
 
 
