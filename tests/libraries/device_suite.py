@@ -13,6 +13,8 @@ import torch_npu
 import triton
 import triton.language as tl
 
+from fuzzer.errors import Unsupported
+
 
 @triton.jit
 def store(out, value):
@@ -58,6 +60,13 @@ def test_the_sides_do_not_mix():
         with pytest.raises(RuntimeError, match="same device"):
             mix()
     assert (x * torch.tensor(2.0)).tolist() == [0, 2] and x[torch.tensor([1])].tolist() == [1]
+
+
+def test_what_only_the_cpu_refuses_is_not_the_launchers_error():
+    flags, small = counting(2).bool(), counting(2).to(torch.int8)
+    for call in (flags.abs, lambda: small.fill_(300), lambda: torch.full((1,), 300, dtype=torch.int8, device="npu")):
+        with pytest.raises(Unsupported, match="needs a card"):
+            call()
 
 
 def test_a_kernel_refuses_host_memory():
