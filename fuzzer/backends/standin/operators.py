@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 import torch
@@ -84,12 +85,12 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     for _, _, tensor in written:
         if not (is_npu(tensor) or is_for_host):
             _refuse_mixture(op, tensor)
-    with torch._C._DisableAutocast():
+    with torch._C._DisableAutocast(), _cpu_limits(op):
         try:
             result = call(*host_args, **host_kwargs)
         except RuntimeError as error:
             if "not resizable" not in str(error) or not written:
-                _reraise(op, error)
+                raise
             for holder, key, tensor in written:  # One has to grow, as an empty `out` does. A copy can.
                 holder[key] = on_host(tensor).clone()
                 originals[id(holder[key])] = tensor
@@ -104,10 +105,14 @@ def _run_on_host(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     return up(result)
 
 
-def _reraise(op: Any, error: RuntimeError) -> NoReturn:
-    if _CPU_LIMIT.search(str(error)) and not allocator.is_for_host():
-        raise Unsupported(f"{op.name()} needs a card for this call: on the CPU, {error}") from None
-    raise error
+@contextmanager
+def _cpu_limits(op: Any) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if _CPU_LIMIT.search(str(error)) and not allocator.is_for_host():
+            raise Unsupported(f"{op.name()} needs a card for this call: on the CPU, {error}") from None
+        raise
 
 
 def _refuse_mixture(op: Any, stranger: Tensor) -> NoReturn:
@@ -187,10 +192,8 @@ def _whole(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     if device is None:
         return _run_on_host(op, *args, **kwargs)
     args = tuple(on_host(each) if isinstance(each, Tensor) else each for each in args)
-    try:
+    with _cpu_limits(op):
         made = op(*args, **kwargs | {"device": _host_side(device), "pin_memory": None})
-    except RuntimeError as error:
-        _reraise(op, error)
     return deliver(made) if device.type == "npu" else made
 
 
