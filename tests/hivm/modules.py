@@ -119,6 +119,14 @@ MIXED_KERNEL = _over_tiles(
     """%next = linalg.matmul {input_precison = "ieee"} ins(%x, %y : tensor<16x16xf32>, tensor<16x16xf32>)
         outs(%total : tensor<16x16xf32>) -> tensor<16x16xf32>""",
 )
+# abs(sum of abs(a @ b)). Both kinds of core work in each trip, so the loop is pipelined.
+PIPELINED_KERNEL = _over_tiles(
+    "pipelined",
+    """%dot = linalg.matmul {input_precison = "ieee"} ins(%x, %y : tensor<16x16xf32>, tensor<16x16xf32>)
+        outs(%zeros : tensor<16x16xf32>) -> tensor<16x16xf32>
+    %magnitude = math.absf %dot : tensor<16x16xf32>
+    %next = arith.addf %total, %magnitude : tensor<16x16xf32>""",
+)
 
 _SQUARE, _ROW = "20x20xf32", "20xf32"
 # a @ a + a row, in a size that is no multiple of the cube's 16.

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from modules import BIASED_KERNEL, MIXED_KERNEL, VECTOR_KERNEL, after_each_pass, last_stage, launch
+from modules import BIASED_KERNEL, MIXED_KERNEL, PIPELINED_KERNEL, VECTOR_KERNEL, after_each_pass, last_stage, launch
 
 from fuzzer.faults import Kind
 
@@ -37,6 +37,14 @@ def test_a_kernel_is_right_after_every_pass(name, cann):
     for pass_name, module in [*dumps, ("last", last_stage(linalg, cann))]:
         out, report = run(module)
         assert (out == expected).all() and not report.faults and not report.advice, pass_name
+
+
+def test_a_pipelined_loop_is_right_after_every_pass():
+    dumps = after_each_pass(PIPELINED_KERNEL, "9.1")
+    assert "cv-pipelining" in dict(dumps)
+    for pass_name, module in dumps:
+        out, report = run(module)
+        assert (out == np.abs(A @ B).sum(0)).all() and not report.faults, pass_name
 
 
 def test_a_bias_may_be_narrower_than_the_tile_of_the_product():

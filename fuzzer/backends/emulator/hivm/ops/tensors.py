@@ -99,8 +99,15 @@ def _insert_slice(op: Op, context: Context) -> Run:
 
 @handles("bufferization", "to_tensor")
 def _to_tensor(op: Op, context: Context) -> Run:
-    core = context.core
-    return lambda source: source if source.buffer.space.name == "workspace" else np.array(core.read(op, source))
+    core, is_read_only = context.core, not op.has("writable")
+
+    def run(source: Ref) -> Any:
+        maker = source.buffer.op
+        # A pipelined loop makes this tensor first, and fills the memref afterwards. The workspace has no plan yet.
+        is_filled_later = is_read_only and maker is not None and maker.name == "memref_ext.alloc_workspace"
+        return source if is_filled_later or source.buffer.space.name == "workspace" else np.array(core.read(op, source))
+
+    return run
 
 
 @handles("bufferization", "to_memref")

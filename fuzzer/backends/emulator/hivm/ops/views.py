@@ -65,7 +65,9 @@ def _workspace(op: Op, context: Context) -> Run:
         if not operands[offsets] or len(chip.running) == 1:
             if len(chip.running) > 1:
                 raise refusal("cores that share a workspace which is not planned")
-            return allocate(context.core, shape, element)
+            unplanned = allocate(context.core, shape, element)
+            unplanned.buffer.op = op
+            return unplanned
         start = chip.workspace_start + operands[offsets][0]
         buffer = Buffer(chip.workspace)
         buffer.is_rotated = len(operands[offsets]) > 1
