@@ -42,6 +42,7 @@ def test_a_write_may_reach_another_passed_view_but_not_one_between():
     clean(lambda: copy[(1,)](q, k, 0, 0, 8))
 
 
+@pytest.mark.skipif(not hasattr(torch.UntypedStorage, "_swap_data_ptr_"), reason="this torch cannot move a storage")
 def test_a_tensor_whose_storage_was_freed_has_no_elements():
     freed = torch.zeros(4, device="npu")
     freed.untyped_storage().resize_(0)
