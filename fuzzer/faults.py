@@ -50,6 +50,7 @@ class Artifact(StrEnum):
 LAST_STAGE = "last stage: "
 # Among the details of an error from Triton: a newer release of the language may accept the kernel.
 MAY_BE_NEWER = "may_be_newer"
+RAISED_KINDS = (Kind.COMPILE_ERROR, Kind.EXCEPTION)  # The launcher or the compiler raised an error.
 
 
 class Hang(StrEnum):

@@ -45,6 +45,10 @@ def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
     return list(traceback.walk_tb(error.__traceback__))
 
 
+def _raising_file(error: BaseException) -> str:
+    return next((frame.f_code.co_filename for frame, _ in _frames(error)[-1:]), "")
+
+
 def _from_device(chain: list[BaseException]) -> Fault | None:
     """A card reports late, so the line that happened to hear of it is no site."""
     return next(
@@ -134,9 +138,8 @@ def _front_end_fault(chain: list[BaseException]) -> Fault:
 def _is_stumble(root: BaseException) -> bool:
     if "incompatible function arguments" in str(root):  # Triton called its own C++ wrongly.
         return True
-    frames = _frames(root)
     # The code generator looks up the kernel's own names, so there a missing one is the kernel's slip.
-    return isinstance(root, _STUMBLES) and bool(frames) and "/language/" in frames[-1][0].f_code.co_filename
+    return isinstance(root, _STUMBLES) and "/language/" in _raising_file(root)
 
 
 def _is_unforeseen(root: BaseException) -> bool:
@@ -147,7 +150,7 @@ def _is_unforeseen(root: BaseException) -> bool:
 
 def _is_vendors_rule(root: BaseException) -> bool:
     """Whether the language refuses something on purpose that the card lacks, so that no later release would take it."""
-    file = next((frame.f_code.co_filename for frame, _ in _frames(root)[-1:]), "")
+    file = _raising_file(root)
     return "/language/" in file and ("/triton_patch/" in file or bool(_OF_A_DTYPE.search(str(root))))
 
 

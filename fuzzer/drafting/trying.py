@@ -21,7 +21,7 @@ from fuzzer.engine.pool.group import WorkerGroup, load, outside_any_case
 from fuzzer.engine.pool.process import Died
 from fuzzer.engine.run.shortfall import why_no_case_ran
 from fuzzer.errors import NpufuzzError, TargetError
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import RAISED_KINDS, Fault, Kind
 from fuzzer.targets.locate import TargetFile
 
 _CHECK_SECONDS = 15
@@ -109,7 +109,7 @@ def _refusal(outcome: Outcome) -> str:
 
 
 def _is_on_purpose(fault: Fault) -> bool:
-    is_raised = fault.kind in (Kind.EXCEPTION, Kind.COMPILE_ERROR)
+    is_raised = fault.kind in RAISED_KINDS
     return bool(is_raised and fault.site and _ON_PURPOSE.search(statement_at(fault.site)))
 
 

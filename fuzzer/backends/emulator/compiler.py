@@ -23,10 +23,7 @@ _REMEMBERED_FAILURES = 64
 _failures: dict[str, subprocess.CalledProcessError] = {}
 
 
-class _Compiler(WithCurrentOptions, plugin.WithoutHints, vendor.AscendBackend):  # type: ignore[misc]
-    def hash(self) -> str:
-        return f"{self.target}-{plugin.version()}"
-
+class _Compiler(WithCurrentOptions, plugin.Compiler, vendor.AscendBackend):  # type: ignore[misc]
     def add_stages(self, stages: dict[str, Any], *options: Any) -> None:
         super().add_stages(stages, *options)
         if "ttadapter" not in stages:

@@ -63,10 +63,14 @@ def prepare(cache: Path) -> None:
         vars(import_module("triton.backends.ascend.compiler"))["get_cann_version_file_hash"] = str
 
 
-class WithoutHints:
+class Compiler:
     """For Triton's back end. Hints of divisibility change no result, and without them far fewer variants compile."""
 
+    target: object
     supports_native_tensor_specialization = False
+
+    def hash(self) -> str:
+        return f"{self.target}-{version()}"
 
     def compute_spec_key(self, argument: object, align: bool) -> str:
         return "1" if type(argument) is not bool and isinstance(argument, int) and argument == 1 else "N"

@@ -17,12 +17,8 @@ from fuzzer.backends.standin.options import WithCurrentOptions
 _ONLY_FOR_NVIDIA = ("launch_pdl", "maxnreg", "ptx_version")
 
 
-class _Stages(plugin.WithoutHints):
-    target: GPUTarget
+class _Stages(plugin.Compiler):
     binary_ext: str
-
-    def hash(self) -> str:
-        return f"{self.target}-{plugin.version()}"
 
     def pack_metadata(self, metadata: object) -> tuple[()]:
         return ()

@@ -11,8 +11,7 @@ INLINED = "inlined"
 _TERMINATORS = ("tt.return", "cf.br", "cf.cond_br")
 
 
-def flatten(functions: Mapping[str, Op]) -> Op:
-    kernel = next(op for op in functions.values() if op.regions[0] and op.string("sym_visibility") != "private")
+def flatten(kernel: Op, functions: Mapping[str, Op]) -> Op:
     flat = _Copier(functions, ()).op(kernel, Block())
     _hoist_constants(flat.body)
     _drop_unused(flat, set())

@@ -20,14 +20,13 @@ from fuzzer.engine.investigation.reproduce import (
 )
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.errors import BackendUnavailable
-from fuzzer.faults import Blame, Fault, Kind, Stage
+from fuzzer.faults import RAISED_KINDS, Blame, Fault, Kind, Stage
 from fuzzer.versions import differences
 
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 # What a card shows of a bad access or a race is a wrong result, a fault or a hang, and seldom the thing itself.
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 _MADE_BY_THE_LANGUAGE = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS, Kind.COMPILE_ERROR)
-_REFUSALS = (Kind.COMPILE_ERROR, Kind.EXCEPTION)
 _SHAKES = 6
 
 
@@ -110,7 +109,7 @@ def _with_upstreams_word(
         return not (outcome.faults or outcome.shadowed or outcome.skipped or outcome.is_idle)
 
     if not is_right(theirs := run(case)):
-        refusals = [each.summary for each in theirs.faults if each.kind in _REFUSALS and each.kind is not fault.kind]
+        refusals = [each.summary for each in theirs.faults if each.kind in RAISED_KINDS and each.kind is not fault.kind]
         return unchecked(reason) if (reason := theirs.skipped or next(iter(refusals), "")) else found
     if not _launches_alike(runner.at(None).run(case, backend=stage.executor, pick_shift=shift), theirs):
         return unchecked("the launcher makes other launches there")

@@ -11,7 +11,7 @@ from fuzzer.engine.common.messages import Address, Description
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.errors import BackendUnavailable, TargetError
-from fuzzer.faults import MAY_BE_NEWER, Fault, Kind
+from fuzzer.faults import MAY_BE_NEWER, RAISED_KINDS, Fault
 from fuzzer.targets.locate import TargetFile
 
 
@@ -32,7 +32,7 @@ def what_is_lacking(group: WorkerGroup, file: TargetFile, name: str, failures: I
         with suppress(TargetError, BackendUnavailable):
             if MAY_BE_NEWER in fault.details and name in load(group.on_upstream().main, file):
                 outcome = Runner(group.on_upstream(), Address(file.path, name)).run(case)
-                if not any(each.kind in (Kind.COMPILE_ERROR, Kind.EXCEPTION) for each in outcome.faults):
+                if not any(each.kind in RAISED_KINDS for each in outcome.faults):
                     return fault.summary
     return ""
 

@@ -25,7 +25,7 @@ from fuzzer.engine.run.plan import Plan
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.resume import resume
 from fuzzer.engine.run.shortfall import is_hopeless, least_cases, shortfall
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import RAISED_KINDS, Fault
 from fuzzer.targets.locate import TargetFile
 from fuzzer.targets.neighbours import Snapshot
 
@@ -189,7 +189,7 @@ class TargetJob(Job[BatchReport]):
     def _stored_refusals(self, group: WorkerGroup) -> Iterator[tuple[Fault, Case]]:
         """What the front end says of the stored findings that were made without it, or that it refused."""
         for finding, stored in self.recorder.corpus.known(self.file, self.name):
-            if ASCEND not in stored.environment or finding.kind in (Kind.COMPILE_ERROR, Kind.EXCEPTION):
+            if ASCEND not in stored.environment or finding.kind in RAISED_KINDS:
                 faults = Runner(group, self.address).run(stored.case).faults
                 yield from ((fault, stored.case) for fault in faults)
 

@@ -98,15 +98,16 @@ def gather(frame: Frame, op: Op, axis: int) -> View:
     return result
 
 
-def histogram(frame: Frame, op: Op, source: View, mask: View | None = None) -> View:
+def histogram(frame: Frame, op: Op) -> View:
     """Values outside the bins are not counted."""
+    source, *masks = map(frame.dense, op.operands)
     do, kind = frame.do, op.result.type
     counts = frame.allocate(kind.element, kind.shape)
     frame.assign(counts, constant(0, kind.element))
     with frame.code.loop(source.count) as each:
         value = do.resize(frame.load(source, Lanes(each.index, False)), "i64", signed=False)
         is_counted = do.compare("ult", value, kind.count)
-        if mask:
+        for mask in masks:
             is_counted = do.binary("and", is_counted, frame.load(mask, Lanes(each.index, False)))
         with frame.code.when(is_counted.text):
             place = Lanes(value.text, False)
@@ -117,5 +118,5 @@ def histogram(frame: Frame, op: Op, source: View, mask: View | None = None) -> V
 HANDLERS: dict[str, Handler] = {
     "func.call": _call,
     "tt.call": _call,
-    "hfusion.histogram": lambda frame, op: histogram(frame, op, *map(frame.dense, op.operands)),
+    "hfusion.histogram": histogram,
 }

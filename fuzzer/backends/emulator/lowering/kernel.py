@@ -32,11 +32,15 @@ _LEADING, _TRAILING = 2, 6
 def lower(text: str, library: str) -> tuple[CompiledKernel, str]:
     """The description and LLVM IR of a module in MLIR's generic form. `library` is Triton's own folder."""
     functions = {op.string("sym_name"): op for op in mlir.parse(text).body.ops}
-    kernel = next(op for op in functions.values() if op.regions[0] and op.string("sym_visibility") != "private")
+    kernel = kernel_among(functions)
     frame = begin(kernel, _handler, library)
     frame.functions = functions
     bfloat.widen_chains(kernel)
     return finish(frame, kernel, _arguments(frame, kernel.body.arguments))
+
+
+def kernel_among(functions: dict[str, mlir.Op]) -> mlir.Op:
+    return next(op for op in functions.values() if op.regions[0] and op.string("sym_visibility") != "private")
 
 
 def begin(kernel: mlir.Op, handler: Dispatch, library: str) -> Frame:

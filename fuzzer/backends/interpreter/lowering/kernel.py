@@ -3,7 +3,7 @@
 from fuzzer.backends.emulator.compiled import CompiledKernel
 from fuzzer.backends.emulator.lowering import elementwise, flow, scalars, shapes
 from fuzzer.backends.emulator.lowering.frame import Frame, Handler
-from fuzzer.backends.emulator.lowering.kernel import argument, begin, finish
+from fuzzer.backends.emulator.lowering.kernel import argument, begin, finish, kernel_among
 from fuzzer.backends.emulator.lowering.values import Item, Reg
 from fuzzer.backends.emulator.mlir import Op, Value
 from fuzzer.backends.emulator.runtime.lanes import TAG_SHIFT
@@ -52,7 +52,8 @@ _HANDLERS: dict[str, Handler] = {
 
 def lower(text: str, library: str, pads_with_poison: bool) -> tuple[CompiledKernel, str]:
     """The description and LLVM IR of a module in MLIR's generic form. `library` is Triton's own folder."""
-    kernel = inlining.flatten(reading.read(text))
+    by_name = reading.read(text)
+    kernel = inlining.flatten(kernel_among(by_name), by_name)
     frame, origins = begin(kernel, _handler, library), find_origins(kernel)
     frame.do, frame.pads_with_poison = WithFloat8(frame.code), pads_with_poison
     frame.touched = {op: origins[op.operands[0]] for op in kernel.walk() if op.name in accesses.NAMES}

@@ -50,10 +50,6 @@ def _first(frame: Frame, op: Op) -> Reg:
     return frame.lazy(frame.values[op.operands[0]]).compute(Lanes(0, False))
 
 
-def _histogram(frame: Frame, op: Op) -> Item:
-    return externals.histogram(frame, op, *map(frame.dense, op.operands))
-
-
 def _sort(frame: Frame, op: Op) -> Item:
     return externals.sort(frame, op, op.integer("dim"), bool(op.find("descending", "(true)")))
 
@@ -68,7 +64,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("tt.cat", "tt.join"), _concatenate),
     "tt.split": _split,
     "tt.gather": lambda frame, op: externals.gather(frame, op, op.integer("axis")),
-    "tt.histogram": _histogram,
+    "tt.histogram": externals.histogram,
     **dict.fromkeys(("tt.sort", "ascend.sort"), _sort),
     **dict.fromkeys(("tt.flip", "ascend.flip"), lambda frame, op: externals.flip(frame, op, op.integer("dim"))),
 }
