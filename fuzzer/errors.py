@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+OWN_FAILURE = "npufuzz itself failed; please report this"
+
 
 class NpufuzzError(Exception):
     """The command cannot do its job: exit code 2."""

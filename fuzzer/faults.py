@@ -50,6 +50,7 @@ class Artifact(StrEnum):
 LAST_STAGE = "last stage: "
 # Among the details of an error from Triton: a newer release of the language may accept the kernel.
 MAY_BE_NEWER = "may_be_newer"
+LOST_MASK = "the front end loads this mask's discarded lanes too"  # In the summary of such a read.
 RAISED_KINDS = (Kind.COMPILE_ERROR, Kind.EXCEPTION)  # The launcher or the compiler raised an error.
 
 
@@ -67,6 +68,15 @@ class Manner(StrEnum):
     DTYPE = "dtype"
     STRUCTURE = "structure"
     FORM = "form"  # `compare` cannot take it.
+
+
+class Rival(StrEnum):
+    """What a result with no reference disagrees with: the start of its signature."""
+
+    STAGE = "between stages"
+    LAYOUT = "between layouts"
+    CONFIG = "between configs"
+    TRIALS = "between calls"
 
 
 class CompileFailure(StrEnum):

@@ -15,7 +15,14 @@ _PORTABLE = ("cases", "corpus", "drafting", "interpreter", "oracle", "site", "ta
 # These run many whole commands, to test what lies around the search.
 _LONG = {
     *("test_cluster", "test_device_loop", "test_export_runs", "test_getting_started", "test_installing"),
-    *("test_libraries", "test_library_search", "test_long_runs", "test_released_formats", "test_supervision"),
+    *(
+        "test_aten",
+        "test_libraries",
+        "test_library_search",
+        "test_long_runs",
+        "test_released_formats",
+        "test_supervision",
+    ),
 }
 
 

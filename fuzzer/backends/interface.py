@@ -116,6 +116,7 @@ class Launch:
     source: str  # Of the kernel's own function.
     module: str = ""  # That defines it.
     has_run: bool = True  # False if it raised, which a launcher may catch.
+    floats: tuple[float, ...] = ()  # Among its arguments.
 
 
 @dataclass

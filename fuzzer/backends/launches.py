@@ -160,7 +160,10 @@ def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mappin
         for each in function.params
         if each.is_constexpr
     }
-    return Launch(function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__, has_run)
+    floats = tuple(each for each in (*args, *kwargs.values()) if type(each) is float)
+    return Launch(
+        function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__, has_run, floats
+    )
 
 
 def _whole_numbers(grid: object) -> tuple[int, ...]:

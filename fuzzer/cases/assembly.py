@@ -17,6 +17,7 @@ from fuzzer.cases.describing import describe_input
 from fuzzer.cases.domain import Domain, domain_of
 from fuzzer.cases.storage import NUMPY_DTYPES, lay_out, materialize, share_memory, to_numpy
 from fuzzer.cases.upstream import upstream_forms
+from fuzzer.cases.validity import why_invalid, without_numbers
 from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import DTYPES
 from fuzzer.errors import TargetError
@@ -76,6 +77,8 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
         try:
             assembly.add(name)
         except TargetError as error:
+            if target.is_inferred:
+                raise Rejected(without_numbers(f"input '{name}': {error}")) from None
             raise TargetError(f"input '{name}': {error}") from None
         if assume and all(need in assembly.inputs for need in assume.needs):
             if not assembly.holds(assume, "assume"):
@@ -84,6 +87,8 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
     derived = frozenset(name for name, spec in target.inputs.items() if isinstance(spec, Function))
     broken = tuple(name for name, rule in target.rules.items() if assembly.holds(rule, f"rule '{name}'"))
     unsupported = target.unsupported is not None and assembly.holds(target.unsupported, "unsupported")
+    if target.is_inferred and (reason := why_invalid(target, assembly.inputs, bool(broken))):
+        raise Rejected(reason)
     if target.gradients and not broken:
         assembly.add_upstream()
     return Case(assembly.inputs, seed, derived, broken, unsupported)

@@ -47,6 +47,7 @@ class Tape:
 
     def run_reference(self) -> object:
         """Autograd keeps copies, so that `x.copy_(x.sin())` has a gradient and a write to an alias spoils none."""
+        assert self.target.reference
         self._kept = kept_for_compare(self.target, self.inputs)
         copying = torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved)
         with copying if self.target.overwritten else nullcontext():

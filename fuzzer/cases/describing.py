@@ -2,10 +2,15 @@
 
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.cases.layouts import Arrangement
+from fuzzer.targets.model import FORM
 
 
 def describe_case(case: Case) -> str:
-    return ", ".join(f"{name}={describe_input(value)}" for name, value in case.inputs.items()) or "no inputs"
+    return ", ".join(f"{name}={describe_input(value)}" for name, value in shown_inputs(case).items()) or "no inputs"
+
+
+def shown_inputs(case: Case) -> dict[str, object]:
+    return {name: value for name, value in case.inputs.items() if name != FORM}
 
 
 def describe_input(value: object) -> str:

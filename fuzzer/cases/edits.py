@@ -26,3 +26,4 @@ class Outline:
     choices: dict[str, tuple[object, ...]]  # Their options, made portable.
     dtype_choices: frozenset[str]
     optional: frozenset[str]
+    seen: tuple[dict[str, object], ...] = ()

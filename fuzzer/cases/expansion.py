@@ -141,4 +141,5 @@ class _RecipeSupplier:
         values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), _VALUES, self.recipe.constants)
         arrangement = draw_arrangement(style, spec.layout, shape, may_overlap, seed)
         # Autograd hands over a broadcast after `sum`, a transpose, or a slice after `cat`, but no huge stride.
-        return (replace(arrangement, far=None) if name == UPSTREAM else arrangement).arrange(values)
+        is_near = name == UPSTREAM or self.target.is_inferred
+        return (replace(arrangement, far=None) if is_near else arrangement).arrange(values)

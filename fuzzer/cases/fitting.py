@@ -25,6 +25,7 @@ def outline(target: Target) -> Outline:
         choices,
         dtype_choices=frozenset(spec.dtype for spec in tensors.values() if spec.dtype_is_drawn).intersection(choices),
         optional=frozenset(name for name, spec in tensors.items() if spec.optional),
+        seen=tuple({name: portable(value) for name, value in call.items()} for call in target.seen),
     )
 
 

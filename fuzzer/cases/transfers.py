@@ -54,6 +54,11 @@ def copy_to_host(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone() if tensor.is_cpu else _CopyToHost.apply(tensor)
 
 
+def fixed_gradient(output: torch.Tensor) -> torch.Tensor:
+    """An upstream gradient on the host, where no reference could tell an output's shape beforehand."""
+    return torch.randn(output.shape, generator=torch.Generator().manual_seed(0), device="cpu").to(output.dtype)
+
+
 def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     """Unlike torch's pytree, it sees into subclasses and dataclasses, and keeps whatever holds no tensor as it is."""
     if isinstance(value, torch.Tensor):

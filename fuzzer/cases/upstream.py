@@ -17,12 +17,14 @@ Forms = dict[str, tuple[tuple[int, ...], str]]
 @torch.enable_grad()
 def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> Forms:
     """The shape and dtype of each, by its name. There are none if the reference fails, which the oracle will report."""
+    if not target.reference:
+        return {}
     dtypes = [TORCH_DTYPES[each.values.dtype] for each in inputs.values() if isinstance(each, TensorData)]
     floats = [dtype for dtype in dtypes if dtype in DIFFERENTIABLE]
     for is_widened in (False, True):  # The oracle runs some ops that torch's CPU lacks in half precision.
         copies = host_copies(inputs)
         if is_widened:
-            copies |= {name: each.float() for name, each in copies.items() if _is_narrow(each)}
+            copies |= {name: each.float() for name, each in copies.items() if is_narrow(each)}
         tape = Tape(target, copies)
         if not tape.gradients:
             break
@@ -32,7 +34,7 @@ def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> F
     return {}
 
 
-def _is_narrow(value: object) -> bool:
+def is_narrow(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point() and value.itemsize < 4
 
 

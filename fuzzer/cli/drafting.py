@@ -43,7 +43,7 @@ def init(
             "-r",
             metavar="NAME",
             help="What gives the right answer: naive_softmax, torch.softmax, refs.py::softmax, or a lambda. If not "
-            "given, the function that FILE calls with the same values.",
+            "given, what FILE compares the launcher's result with.",
         ),
     ] = "",
     output: Annotated[
@@ -88,7 +88,7 @@ def init(
         group = pool.groups[0]
         note(f"Running {source}{' with pytest' * job.is_test}")
         try:
-            seen = watching.watch(replace(job, settings=group.main.settings), time, stop)
+            seen = watching.watch(replace(job, settings=group.main.settings), time, stop, note)
             drafted = session.write_draft(job, seen, output, force, group, cases, note)
         except Stopped:
             raise NpufuzzError("interrupted") from None

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -19,11 +20,13 @@ from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFil
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import MIB, Limits
-from fuzzer.reports import documents, terminal
+from fuzzer.reports import documents, libraries, terminal
 from fuzzer.reports.console import console, say
+from fuzzer.wording import listed
 
 if TYPE_CHECKING:
     from fuzzer.backends.interface import Settings
+    from fuzzer.cli.progress import Progress
     from fuzzer.engine.run.job import JobSet
     from fuzzer.engine.run.plan import Plan
 
@@ -32,6 +35,18 @@ def run(
     paths: Annotated[
         list[str] | None,
         typer.Argument(metavar="[PATH[::NAME]]...", help="Target files or folders. Without any, the bundled kernels."),
+    ] = None,
+    aten: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE[:FUNCTION]", help="Fuzz every torch operator that this library overrides."),
+    ] = None,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Fuzz every launcher that this pytest file or folder calls."),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Keep the targets whose names match, as in 'add*,mul'."),
     ] = None,
     backend: options.Backend = AUTO,
     time: options.Time = None,
@@ -52,15 +67,25 @@ def run(
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.interface import Settings
+    from fuzzer.cli.progress import Progress
+    from fuzzer.engine.run.libraries import operators_of
     from fuzzer.engine.run.loading import TargetJobSet
     from fuzzer.engine.run.plan import Plan
-    from fuzzer.targets.locate import select
+    from fuzzer.targets.locate import Only, select, written_folder
 
-    job_set = TargetJobSet(select(paths or []), sampled=None if paths else bundled.OPS)
-    plan = Plan(*options.budget(seed, time, cases), fail_fast)
+    progress, stop, wanted, folder = Progress(log), threading.Event(), Only(only or ()), written_folder(corpus)
+    finders = [operators_of(each, folder, wanted, progress.note) for each in aten or ()]
+    if tests:
+        from fuzzer.drafting.suite import draft_suite
+
+        finders.append(partial(draft_suite, tests, folder, wanted, stop, progress.note))
+    is_bundled = not (paths or finders)
+    selections = select([str(bundled.KERNELS)] if is_bundled else paths or [])
+    job_set = TargetJobSet(selections, bundled.OPS if is_bundled and not only else None, finders, wanted)
+    plan = Plan(*options.budget(seed, time, cases), fail_fast, is_time_given=bool(time))
     settings = Settings(backend, socs.find(soc).name, cann=releases.find(cann))
     limits = Limits(case_memory * MIB, case_time, shrink_time)
-    _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json)
+    _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, progress, stop, as_json)
 
 
 def compiler(
@@ -83,6 +108,7 @@ def compiler(
 ) -> None:
     """Fuzz the compiler with generated kernels, for 60 s by default. Exits 1 on a new or regressed finding."""
     from fuzzer.backends.interface import Settings
+    from fuzzer.cli.progress import Progress
     from fuzzer.engine.compiler.job import GeneratedJobSet
     from fuzzer.engine.run.plan import Plan
 
@@ -93,9 +119,8 @@ def compiler(
         Limits(case_memory * MIB, case_time, shrink_time),
     )
     with tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True) as folder:
-        _fuzz(
-            GeneratedJobSet(Path(folder)), plan, settings, limits, (jobs, indices(devices), ray), corpus, log, as_json
-        )
+        job_set, workers = GeneratedJobSet(Path(folder)), (jobs, indices(devices), ray)
+        _fuzz(job_set, plan, settings, limits, workers, corpus, Progress(log), threading.Event(), as_json)
 
 
 def _fuzz(
@@ -105,14 +130,13 @@ def _fuzz(
     limits: Limits,
     workers: tuple[int | None, list[int], str | None],
     corpus: Path,
-    log: Path | None,
+    progress: "Progress",
+    stop: threading.Event,
     as_json: bool,
 ) -> NoReturn:
-    from fuzzer.cli.progress import Progress
     from fuzzer.engine.pool.opening import open_pool
     from fuzzer.engine.run.loop import Loop
 
-    progress, stop = Progress(log), threading.Event()
     with (
         redirect_stdout(sys.stderr),  # Ray prints there when a node dies.
         closing(Corpus(corpus)) as store,
@@ -128,15 +152,20 @@ def _fuzz(
         documents.emit(asdict(result) | {"findings": findings} | job_set.figures())
     elif has_run:
         terminal.print_run(console(), result.targets, result.findings, corpus, result.cann)
+    for line in libraries.coverage_lines(result.targets, result.not_covered):
+        say(progress.console if as_json or not has_run else console(), line)
     for warning in terminal.warnings(result.targets, result.findings, result.not_reached):
         say(progress.console, f"warning: {warning}", "yellow")
     if errors := [target.error for target in result.targets if target.error]:
         raise NpufuzzError("\n".join(errors))
+    if result.not_covered and not (result.findings or any(target.cases for target in result.targets)):
+        raise NpufuzzError("no target could be fuzzed")
     if not has_run:
         raise NpufuzzError(f"interrupted before any {job_set.unit} had run")
     has_failed = any(finding.is_alarming for finding in result.findings)
     if not has_failed and (short := [job.label for job in loop.jobs if job.lacks_cases]):
-        raise NpufuzzError(f"interrupted before these had enough cases to pass: {', '.join(short)}")
+        ended = "interrupted" if stop.is_set() else "--time ran out"
+        raise NpufuzzError(f"{ended} before these had enough cases to pass: {listed(short)}")
     raise typer.Exit(has_failed)
 
 

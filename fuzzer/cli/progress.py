@@ -75,7 +75,12 @@ def status(loop: Loop) -> str:
     doing = f"; shrinking a failure of {', '.join(busy)}" if busy else ""
     spent = loop.schedule.spent
     rate = cases / spent if spent else 0
-    return f"{spent:.0f}{budget} s: {counted(cases, loop.job_set.unit)}, {rate:,.0f} a second, {findings} found{doing}"
+    found = f"{findings} found"
+    if (searched := sum(bool(job.batches) for job in loop.jobs)) < len(loop.jobs):
+        found += f"; {searched:,} of {len(loop.jobs):,} targets reached"
+    if waiting := sum(bool(job.put_off) for job in loop.jobs):
+        found += f"; failures of {counted(waiting, 'target')} wait to be shrunk"
+    return f"{spent:.0f}{budget} s: {counted(cases, loop.job_set.unit)}, {rate:,.0f} a second, {found}{doing}"
 
 
 def board(loop: Loop) -> RenderableType:

@@ -71,7 +71,7 @@ def bundled_starting_with(prefix: str) -> list[str]:
 def _read(db: Database, clauses: str, *values: object) -> list[Finding]:
     rows = db.rows(f"SELECT * FROM findings {clauses}", *values)
     try:
-        return [Finding.from_json(with_json(row, "needs", "conditions", "cann")) for row in rows]
+        return [Finding.from_json(with_json(row, "needs", "conditions", "cann", "also")) for row in rows]
     except (ValueError, TypeError) as error:
         raise CorpusError(f"a finding in {db.path} is damaged: {error}") from None
 

@@ -64,7 +64,7 @@ class _Merge:
         return number
 
     def _unite_finding(self, their: Row, numbers: dict[int, int]) -> None:
-        identifier = Finding.from_json(with_json(their, "needs", "conditions", "cann")).id
+        identifier = Finding.from_json(with_json(their, "needs", "conditions", "cann", "also")).id
         offered = reproducers.read(self.theirs, identifier)
         (run,) = self.theirs.column("SELECT run_id FROM reproducers WHERE finding_id = ?", identifier)
         own = next(iter(self.ours.rows("SELECT * FROM findings WHERE id = ?", identifier)), None)
@@ -76,6 +76,9 @@ class _Merge:
             path = held.path if os.path.isfile(held.path) else offered.path  # noqa: PTH113 (Path's may raise)
             reproducers.write(self.ours, numbers.get(run), identifier, replace(offered, path=path))
         self._unite_hits(own, their)
+        for row in self.theirs.rows("SELECT * FROM sharers WHERE finding_id = ?", identifier):
+            self.ours.insert("sharers", row, "IGNORE")
+        succession.list_sharers(self.ours, identifier)
         for row in history.rows(self.theirs, identifier):
             self.ours.insert("history", row, "IGNORE")
         history.settle(self.ours, identifier)
@@ -139,7 +142,7 @@ def _rank(finding: Row, reproducer: Reproducer) -> tuple[object, ...]:
 
 def _description(finding: Row) -> Row:
     """The columns that go with the reproducer."""
-    return {name: value for name, value in finding.items() if name not in ("id", *_TRIAGE, *_TALLY)}
+    return {name: value for name, value in finding.items() if name not in ("id", "also", *_TRIAGE, *_TALLY)}
 
 
 def _progress(db: Database, run: int) -> tuple[object, ...]:

@@ -38,6 +38,7 @@ _CONVERTED = {
     "conditions": "json(conditions)",
     "investigated": "json(iif(investigated, 'true', 'false'))",
     "cann": "json(cann)",
+    "also": "json(also)",
     "masked": "json(iif(masked, 'true', 'false'))",
 }
 _COLUMNS = (field.name.removeprefix("guilty_") for field in fields(Finding))
@@ -45,6 +46,7 @@ _MEMBERS = (f"'{column}', {_CONVERTED.get(column, column)}" for column in _COLUM
 AS_JSON = f"json_object({', '.join(_MEMBERS)})"
 
 
+_OF_TARGET = "? IN (target, file, file || '::' || target) OR also != '[]' AND instr(also, json_quote(?))"
 _FILTERED = {"masked": "iif(masked, 'yes', 'no')"}
 
 
@@ -68,10 +70,10 @@ class Query:
                 conditions.append(f"{_FILTERED.get(column, column)} IN ({', '.join('?' * len(wanted))})")
                 values += wanted
         if self.target:
-            conditions.append(" OR ".join(["? IN (target, file, file || '::' || target)"] * len(self.target)))
-            values += self.target
+            conditions.append(" OR ".join([_OF_TARGET] * len(self.target)))
+            values += [each for each in self.target for _ in range(2)]
         if self.text:
-            searched = ("id", "file || '::' || target", "summary", "note", "conditions")
+            searched = ("id", "file || '::' || target", "summary", "note", "conditions", "also")
             conditions.append(" OR ".join(rf"{column} LIKE ? ESCAPE '\'" for column in searched))
             values += ["%" + re.sub(r"[\\%_]", r"\\\g<0>", self.text) + "%"] * len(searched)
         return " AND ".join(f"({condition})" for condition in conditions), list(map(storable, values))

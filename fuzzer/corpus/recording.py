@@ -13,7 +13,7 @@ from fuzzer.corpus.history import Entry
 from fuzzer.corpus.records import DECIDED, Finding, Occasion, Reproducer, Status
 from fuzzer.errors import CorpusError
 
-_KEPT_WITH_A_NEW_REPRODUCER = ("id", "status", "note", "duplicate_of", "hits")
+_KEPT_WITH_A_NEW_REPRODUCER = ("id", "status", "note", "duplicate_of", "hits", "also")
 
 
 def record(db: Database, run: int | None, finding: Finding, reproducer: Reproducer) -> None:

@@ -71,6 +71,8 @@ class Finding:
     guilty_pass: str | None = None  # "pass" in JSON and in SQL.
     cann: list[str] = field(default_factory=list)  # For one of the compiler's: the releases whose last stage shows it.
     masked: bool = False  # The front end's output shows it, and the last stage of the latest run's release does not.
+    cause: str = ""  # In a library: what other targets' failures must have in common with it to be the same bug.
+    also: list[str] = field(default_factory=list)  # The names of those that do.
 
     @property
     def is_failure(self) -> bool:
@@ -234,6 +236,7 @@ class TargetResult:
     oversized: int = 0  # Of the rejected cases, those over the memory limit.
     last_stage: LastStageResult = field(default_factory=LastStageResult)
     advice: list[str] = field(default_factory=list)  # From the later passes.
+    has_reference: bool = True
 
 
 def source_hash(source: str) -> str:

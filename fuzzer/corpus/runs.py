@@ -57,5 +57,6 @@ def results(db: Database, run: int | None) -> tuple[Row, list[TargetResult]]:
         del fields["run_id"]
         fields["dtypes"] = {dtype: Cell(**cell) for dtype, cell in fields["dtypes"].items()}
         fields["last_stage"] = LastStageResult(**fields["last_stage"])
+        fields["has_reference"] = bool(fields["has_reference"])
         targets.append(TargetResult(**fields))
     return with_json(runs[0], "environment"), targets

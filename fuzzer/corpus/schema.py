@@ -25,6 +25,7 @@ _LISTING_INDEX = """CREATE INDEX findings_worst_first ON findings ({first}
     'needs', json(needs), 'evidence', evidence, 'conditions', json(conditions), 'investigated',
     json(iif(investigated, 'true', 'false')), 'status', status, 'note', note, 'hits', hits, 'duplicate_of',
     duplicate_of, 'reruns', reruns, 'returns', returns{more}))"""
+_STAGES = ", 'stage', stage, 'pass', pass, 'cann', json(cann), 'masked', json(iif(masked, 'true', 'false'))"
 
 
 @migrations(name="0001_runs_findings_and_reproducers")
@@ -107,16 +108,31 @@ def _second(db: Database) -> None:
             SELECT strftime('%s', max(at)) FROM history WHERE finding_id = reproducers.finding_id AND history.decided
             AND status IN ('confirmed', 'wontfix', 'duplicate')), 0)""",
         "DROP INDEX findings_worst_first",
-        _LISTING_INDEX.format(
-            first="masked,",
-            more=", 'stage', stage, 'pass', pass, 'cann', json(cann), 'masked', json(iif(masked, 'true', 'false'))",
-        ),
+        _LISTING_INDEX.format(first="masked,", more=_STAGES),
         "PRAGMA user_version = 2",
     ):
         db.execute(statement)
     # Early releases stored these bundled bugs with needs that explain other bugs' failures too.
     for identifier, needs in json.loads(Path(__file__).with_name("needs_0002.json").read_text()).items():
         db.execute("UPDATE findings SET needs = ? WHERE id = ?", [json.dumps(needs), identifier])
+
+
+@migrations(name="0003_shared_causes")
+def _third(db: Database) -> None:
+    for statement in (
+        "ALTER TABLE run_targets ADD COLUMN has_reference INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE findings ADD COLUMN cause TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE findings ADD COLUMN also TEXT NOT NULL DEFAULT '[]'",
+        """CREATE TABLE sharers (
+            finding_id TEXT NOT NULL REFERENCES findings(id) ON DELETE CASCADE, file TEXT NOT NULL,
+            target TEXT NOT NULL, path TEXT NOT NULL, inputs TEXT NOT NULL, elements TEXT NOT NULL, fault TEXT NOT NULL,
+            PRIMARY KEY (finding_id, file, target))""",
+        "CREATE INDEX findings_by_cause ON findings (cause) WHERE cause != ''",
+        "DROP INDEX findings_worst_first",
+        _LISTING_INDEX.format(first="masked,", more=f"{_STAGES}, 'cause', cause, 'also', json(also)"),
+        "PRAGMA user_version = 3",
+    ):
+        db.execute(statement)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

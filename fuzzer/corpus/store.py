@@ -19,6 +19,7 @@ from fuzzer.errors import CorpusError
 
 if TYPE_CHECKING:
     from fuzzer.corpus.merging import Merged
+    from fuzzer.corpus.sharers import Sharer
     from fuzzer.corpus.triaged import Saved
 
 DEFAULT_PATH = Path("corpus/corpus.db")
@@ -115,6 +116,29 @@ class Corpus:
         finding, reproducer = self.look_up(identifier)
         with self._db.reading():
             return recording.save(self._db, finding, reproducer, folder)
+
+    def successor(self, identifier: str) -> str | None:
+        """The ID that a finding has now."""
+        sql = "SELECT id FROM findings WHERE id = ?1 UNION ALL SELECT successor FROM successors WHERE id = ?1"
+        return next(iter(self._db.column(sql, identifier)), None)
+
+    def sharers(self, identifier: str) -> list["Sharer"]:
+        from fuzzer.corpus import sharers
+
+        return sharers.read(self._db, identifier)
+
+    def add_sharer(self, identifier: str, sharer: "Sharer") -> None:
+        from fuzzer.corpus import sharers
+
+        with self._db.writing():
+            if current := self.successor(identifier):
+                sharers.add(self._db, current, sharer)
+
+    def remove_sharer(self, identifier: str, file: str, target: str) -> None:
+        from fuzzer.corpus import sharers
+
+        with self._db.writing():
+            sharers.remove(self._db, identifier, file, target)
 
     def set_profile(self, identifier: str, profile: Mapping[str, str]) -> None:
         with self._db.writing():

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fuzzer.drafting.records import Call, Callee, Job, Observation, Opaque, dotted, leaves, tensors
+from fuzzer.drafting.observations import Comparison, Observation
+from fuzzer.drafting.records import Call, Callee, Job, Opaque, dotted, leaves, tensors
 from fuzzer.errors import NpufuzzError, suggestion
 from fuzzer.wording import counted
 
@@ -15,10 +16,33 @@ Calls = dict[Callee, list[Call]]
 @dataclass
 class Subject:
     launcher: Callee
+    name: str  # Of its target.
     calls: list[Call]
+    comparisons: list[Comparison]
     reference: Callee | None = None
     references_calls: list[Call] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
+    is_reference_given: bool = False
+    is_to_be_read: bool = False  # Somebody will read the draft before it runs, and can mend it.
+
+
+def target_name(launcher: Callee) -> str:
+    words = [word for word in launcher.name.split(".") if word not in ("apply", "forward", "__call__")]
+    return (words or [launcher.name])[-1]
+
+
+def subject_of(launcher: Callee, seen: Observation, name: str) -> Subject:
+    everything = _by_callee(seen.calls)
+    valid = _valid(everything[launcher])
+    calls = list(filter(can_be_written, valid)) or valid
+    serials = {call.serial for call in calls}
+    subject = Subject(launcher, name, calls, [each for each in seen.comparisons if each.serial in serials])
+    if refused := len(everything[launcher]) - len(valid):
+        subject.guesses.append(f"{counted(refused, 'call')} raised, and so had inputs that are not valid.")
+    if reference := _likely_reference(subject, everything):
+        subject.reference = reference
+        subject.references_calls = [call for call in everything[reference] if call.outcome == "returned"]
+    return subject
 
 
 def choose(job: Job, seen: Observation) -> Subject:
@@ -28,12 +52,13 @@ def choose(job: Job, seen: Observation) -> Subject:
         launcher = _named(job.launcher, launching, everything) if job.launcher else _only_launcher(launching)
         if launcher.origin is None:
             raise NpufuzzError(f"{launcher.name} is defined inside a function, so no target file can import it")
-        subject = Subject(launcher, _valid(everything[launcher]))
+        subject = subject_of(launcher, seen, f"fuzz_{target_name(launcher).strip('_')}")
+        subject.is_to_be_read = True
         if not job.launcher:
-            subject.guesses.append(f"The launcher is {launcher.name}, the outermost function that launched a kernel.")
-        if refused := len(everything[launcher]) - len(subject.calls):
-            subject.guesses.append(f"{counted(refused, 'call')} raised, and so had inputs that are not valid.")
-        _add_reference(subject, job, seen, everything)
+            guess = f"The launcher is {launcher.name}, the outermost function that launched a kernel."
+            subject.guesses.insert(0, guess)
+        if job.reference:
+            _add_reference(subject, job, seen, everything)
     except NpufuzzError as error:
         said = f"\nIn {job.path.name}, {seen.trouble}" * bool(seen.trouble)
         said += f". Its output ends:\n{textwrap.indent(seen.output, '  ')}" * bool(said and seen.output)
@@ -81,16 +106,20 @@ def _candidates(launching: Calls) -> Calls:
         for callee, calls in launching.items()
         if _can_be_called(calls)
         and not callee.name.rpartition(".")[2].startswith("test")
-        and any(_has_output(call) and backward.isdisjoint(call.within) for call in calls)
+        and any(has_output(call) and not call.compares and backward.isdisjoint(call.within) for call in calls)
     }
 
 
 def _can_be_called(calls: Sequence[Call]) -> bool:
-    given = (value for call in calls for name, value in call.arguments.items() if name not in call.defaulted)
-    return bool(calls[0].callee.origin) and not any(isinstance(leaf, Opaque) for each in given for leaf in leaves(each))
+    return all(map(can_be_written, calls))
 
 
-def _has_output(call: Call) -> bool:
+def can_be_written(call: Call) -> bool:
+    given = (value for name, value in call.arguments.items() if name not in call.defaulted)
+    return bool(call.callee.origin) and not any(isinstance(leaf, Opaque) for each in given for leaf in leaves(each))
+
+
+def has_output(call: Call) -> bool:
     return call.outcome != "returned" or call.result is not None or bool(call.changed)
 
 
@@ -100,24 +129,22 @@ def _outermost(candidates: Calls) -> list[Callee]:
 
 
 def _valid(calls: list[Call]) -> list[Call]:
-    """Tests pass bad arguments on purpose. But if all calls raise, the fault is likely the kernel's."""
-    return [call for call in calls if call.outcome != "raised"] or [call for call in calls if call.launched]
+    """Tests pass bad arguments on purpose. But one that fails its test, or every call, is likely the kernel's fault."""
+    meant = [call for call in calls if call.outcome != "raised" or (call.launched and call.failed_its_test)]
+    meant = [call for call in meant if call.outcome == "returned" or (call.launches and not call.is_unsupported)]
+    return meant or [call for call in calls if call.launched]
 
 
 def _add_reference(subject: Subject, job: Job, seen: Observation, everything: Calls) -> None:
-    if job.reference and not seen.reference:
+    if not (reference := seen.reference):
         names = [callee.name for callee, calls in everything.items() if callee.origin and not calls[0].launched]
         raise NpufuzzError(f"cannot find the reference '{job.reference}'{suggestion(dotted(job.reference), names)}")
-    subject.reference = reference = seen.reference or _likely_reference(subject, everything)
-    if reference is None:
-        return
+    subject.reference, subject.is_reference_given = reference, True
     calls = [call for call in seen.calls if call.callee.origin == reference.origin]
     launches = any(call.launched and call.outcome == "returned" for call in calls)
     if launches or reference.origin == subject.launcher.origin:
         raise NpufuzzError(f"the reference, {reference.name}, launches a Triton kernel: name one that needs only torch")
     subject.references_calls = [call for call in calls if call.outcome == "returned"]
-    if not job.reference:
-        subject.guesses.append(f"The reference is {reference.name}, which got the same values and launched no kernel.")
 
 
 def _likely_reference(subject: Subject, everything: Calls) -> Callee | None:
@@ -127,10 +154,11 @@ def _likely_reference(subject: Subject, everything: Calls) -> Callee | None:
     inside = {call.serial for call in subject.calls}
 
     def resembles(call: Call) -> bool:
-        is_apart = not call.launched and inside.isdisjoint(call.within)
+        if call.launched or call.compares or not inside.isdisjoint(call.within):
+            return False
         given = {tensor.digest for tensor in call.tensors}
         is_copy = not call.changed and all(tensor.digest in given for tensor in tensors(call.result))
-        return is_apart and not is_copy and bool(given & inputs and shapes & _output_shapes(call))
+        return not is_copy and bool(given & inputs and shapes & _output_shapes(call))
 
     similar = _by_callee(call for calls in everything.values() for call in calls if resembles(call))
     found = _outermost({callee: calls for callee, calls in similar.items() if _can_be_called(calls)})

@@ -1,8 +1,8 @@
-"""What the watcher is asked to do, and what it saw. All of it is plain data."""
+"""What the watcher is asked to do, and the calls that it saw. All of it is plain data."""
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,9 @@ class Job:
     launcher: str  # As the user named it, or empty. So is the next.
     reference: str
     settings: Settings
+    others: tuple[str, ...] = ()  # More files, folders and node IDs for pytest.
+    done: frozenset[str] = frozenset()  # The stages that an earlier watcher began, before it died.
+    first_serial: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,20 +59,23 @@ class Elements:
     highest: tuple[float, ...] = ()
     specials: tuple[str, ...] = ()  # Of "nan", "inf" and "-inf".
     total: int = 0  # This and the next are known of integers only.
-    are_distinct: bool = False
+    are_distinct: bool = False  # But for negative ones, which mark padding.
     steps: tuple[float, float] | None = None  # The least and greatest, if it is one row that never falls.
+    values: tuple[int, ...] | None = None  # Of a small tensor of integers.
+    forms: frozenset[str] = frozenset()  # What all its rows had in common, as "probabilities".
 
 
 @dataclass(frozen=True)
 class TensorSeen:
     shape: tuple[int, ...]
     dtype: str
-    layout: str  # The narrowest of the specs' three that holds it.
     strides: tuple[int, ...]
     address: int
-    digest: int  # Of its values, whatever their precision.
+    storage: int
+    digest: int  # Of a sample of its values, whatever their precision.
     elements: Elements
     requires_grad: bool = False
+    is_on_host: bool = False
 
     @property
     def view(self) -> tuple[object, ...]:
@@ -115,6 +121,7 @@ class Callee:
     parameters: tuple[Parameter, ...]
     aliases: frozenset[str] = frozenset()
     folders: tuple[Path, ...] = ()  # That the run had put on the import path, and imported from.
+    is_in_tests: bool = False
 
     def closeness(self, written: str) -> int:
         """How surely that name means this function: 0 if not at all."""
@@ -132,6 +139,53 @@ def dotted(written: str) -> str:
 
 
 @dataclass(frozen=True)
+class Number:
+    """An integer argument of a kernel."""
+
+    name: str
+    value: int
+    is_constant: bool
+    is_bound: bool  # The kernel masks or loops up to it.
+    divisors: frozenset[int]  # That the kernel divides it by.
+    is_masked: bool  # It is the width of an `arange` that the kernel compares with something else.
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A tensor argument of a kernel."""
+
+    storage: int
+    shape: tuple[int, ...]
+    steers: bool  # What is loaded from it goes into an address, a mask or a loop.
+    scatters: bool  # Into the address of a store.
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    within: tuple[int, ...]  # As for a call.
+    grid: tuple[int, ...]
+    numbers: tuple[Number, ...]
+    pointers: tuple[Pointer, ...]
+    has_dot: bool
+
+
+@dataclass(frozen=True)
+class SetUp:
+    """A call that the tests make for its effect on the library."""
+
+    function: Origin
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    set_up: tuple[SetUp, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()  # Of the environment.
+    default_device: str = ""
+
+
+@dataclass(frozen=True)
 class Call:
     serial: int
     callee: Callee
@@ -139,27 +193,25 @@ class Call:
     defaulted: frozenset[str] = frozenset()
     within: tuple[int, ...] = ()  # The serials of the recorded calls around it.
     top_lines: tuple[tuple[Path, int], ...] = ()  # The top-level statements that led to it.
+    surroundings: Surroundings = Surroundings()
     # The rest is filled in when it ends. One that never did has killed the watcher, as only a kernel would.
     outcome: str = "unfinished"  # Or "returned" or "raised".
     launched: bool = True
     changed: frozenset[tuple[object, ...]] = frozenset()  # The views of the tensors that it changed.
     result: Any = None
+    error: str = ""
+    is_unsupported: bool = False
+    was_run: bool = True  # False if a launch was only recorded.
+    compares: bool = False  # It is a check, and no launcher.
+    literals: frozenset[int] = frozenset()  # In the code that it ran.
+    # These two are joined to it afterwards.
+    launches: tuple[Launch, ...] = ()
+    failed_its_test: bool = False  # Nothing caught what it raised.
 
     @property
     def tensors(self) -> list[TensorSeen]:
         return [tensor for value in self.arguments.values() for tensor in tensors(value)]
 
-
-@dataclass(frozen=True)
-class Ending:
-    """How the script or the tests ended."""
-
-    trouble: str  # Empty if all went well.
-
-
-@dataclass
-class Observation:
-    calls: list[Call] = field(default_factory=list)
-    reference: Callee | None = None  # The one that the job names, if it was found.
-    trouble: str = ""
-    output: str = ""  # The end of what the run printed.
+    @property
+    def results(self) -> list[TensorSeen]:
+        return tensors(self.result)

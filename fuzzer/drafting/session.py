@@ -1,16 +1,19 @@
 """One `npufuzz init`, from the command line's words to a file that has been tried."""
 
 import ast
-import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzer.backends.interface import Settings
 from fuzzer.drafting import trying
-from fuzzer.drafting.choosing import Subject, choose
-from fuzzer.drafting.inference.draft import Draft, Feedback, infer, target_name
-from fuzzer.drafting.records import Job, Observation, dotted
+from fuzzer.drafting.choosing import choose
+from fuzzer.drafting.inference.draft import infer
+from fuzzer.drafting.inference.feedback import Feedback
+from fuzzer.drafting.observations import Observation
+from fuzzer.drafting.records import Job, dotted
+from fuzzer.drafting.settling import Settling
 from fuzzer.drafting.writing import render
 from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.errors import NpufuzzError
@@ -92,28 +95,16 @@ def write_draft(
     trouble = seen.trouble and f" ({seen.trouble})"
     note(f"Saw {counted(len(subject.calls), 'call')} of {subject.launcher.name}{trouble}")
     draft = infer(subject, Feedback())
-    output = output or Path(f"{target_name(subject.launcher)}.py")
+    output = output or Path(f"{draft.name}.py")
     require_free(output, force, [job.path, *(origin.file for origin in draft.sheet.imports)])
     output.parent.mkdir(parents=True, exist_ok=True)
     folder, is_tried = output.parent.resolve(), cases and not draft.sheet.gaps
     if is_tried:
         note("Trying the draft")
-        draft = _revised(draft, subject, job, folder, group)
-    text, written = render(draft, subject, job.path, folder), TargetFile(output.resolve(), output.name)
+        with ExitStack() as files:
+            draft = Settling(subject, folder, group, files).draft(narrows=True)
+    text, written = render(draft, subject, folder), TargetFile(output.resolve(), output.name)
     with output.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
     trial = trying.check(group, written, draft.name, cases) if is_tried else trying.Trial()
     return Drafted(output, draft.name, draft.calls, draft.sheet.all_guesses(), draft.sheet.gaps, trial)
-
-
-def _revised(draft: Draft, subject: Subject, job: Job, folder: Path, group: WorkerGroup) -> Draft:
-    def probe(draft: Draft) -> Feedback:
-        # Beside the output, where its imports mean the same.
-        with tempfile.NamedTemporaryFile(dir=folder, prefix="npufuzz_draft_", suffix=".py", buffering=0) as file:
-            file.write(render(draft, subject, job.path, folder).encode())
-            return trying.probe(group, TargetFile(Path(file.name), "the draft"), draft)
-
-    feedback = probe(draft)
-    if len((tied := infer(subject, Feedback(stuck=feedback.stuck))).free) < len(draft.free):
-        feedback = replace(probe(tied), stuck=feedback.stuck)
-    return infer(subject, feedback)

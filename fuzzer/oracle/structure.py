@@ -47,7 +47,7 @@ def _walk(name: str, got: object, expected: object, widened: Collection[torch.dt
         if ours.shape != theirs.shape:
             yield _fault(name, Manner.SHAPE, str(list(ours.shape)), str(list(theirs.shape)))
         elif typed and not _may_stand_for(ours.dtype, theirs.dtype, widened):
-            yield _fault(name, Manner.DTYPE, *(str(side.dtype).removeprefix("torch.") for side in (ours, theirs)))
+            yield wrong_dtype(name, ours.dtype, theirs.dtype)
         elif ours.is_complex() and theirs.is_complex():
             yield Pair(name, torch.view_as_real(ours.resolve_conj()), torch.view_as_real(theirs.resolve_conj()))
         else:
@@ -93,6 +93,10 @@ def _describe(result: object) -> str:
     if isinstance(result, Tensor | np.ndarray):
         return "a tensor"
     return repr(result)
+
+
+def wrong_dtype(name: str, got: torch.dtype, expected: torch.dtype) -> Fault:
+    return _fault(name, Manner.DTYPE, *(str(side).removeprefix("torch.") for side in (got, expected)))
 
 
 def _fault(name: str, manner: Manner, got: str, expected: str, **more: object) -> Fault:

@@ -88,7 +88,7 @@ class Tracer(TorchDispatchMode):
             return self._write(call, traits.written)
         try:
             result = call.native() if traits.blind else self._evaluate(call)
-        except (RuntimeError, TypeError, ValueError, IndexError):
+        except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, ArithmeticError):
             # Either the reference is wrong or the rule does not know this form of the op.
             result = opaque.opaque(call)
         result = self._publish(result, call)
@@ -146,8 +146,9 @@ class Tracer(TorchDispatchMode):
         if pure is None or not (in_place or all(name in call.kwargs for name in written)):
             return opaque.overwriting(call, targets)
         kwargs = {name: value for name, value in call.kwargs.items() if name not in written}
+        args = call.args[::-1] if call.name == "polygamma_" else call.args
         with call.spelling_out():
-            results = [call.args[1]] if call.name == "copy_" else tensors_in(pure(*call.args, **kwargs))
+            results = [args[1]] if call.name == "copy_" else tensors_in(pure(*args, **kwargs))
             results = [result.to(target.dtype) for result, target in zip(results, targets, strict=True)]
         for target, result in zip(targets, results, strict=True):
             shadows.write(target if in_place or target.shape == result.shape else target.resize_(result.shape), result)

@@ -1,6 +1,6 @@
 """The support map: for each target and dtype, what became of a run's cases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -15,8 +15,8 @@ PASSES, IMPRECISE, WRONG, REFUSED, UNRUNNABLE = "passes", "imprecise", "wrong", 
 _STYLES = {PASSES: "green", IMPRECISE: "yellow", WRONG: "red", REFUSED: "yellow", UNRUNNABLE: "dim"}
 LEGEND = (
     "A number is the worst error measured, in ulp, of a dtype that passes. imprecise: a case lost digits that torch "
-    "keeps. wrong: a case failed. refused: by the compiler. not runnable: on this back end. Empty: no case of that "
-    "dtype ran."
+    "keeps. wrong: a case failed. refused: by the compiler or the library. not runnable: on this back end. Empty: no "
+    "case of that dtype ran."
 )
 
 
@@ -43,12 +43,13 @@ def document(run: Mapping[str, Any], targets: Sequence[TargetResult]) -> dict[st
 
 
 def print_map(out: Console, run: Mapping[str, Any], targets: Sequence[TargetResult]) -> None:
-    dtypes = columns(targets)
-    rows = [
-        [f"{target.file}::{target.name}", *(text(*_entry(target.dtypes.get(dtype))) for dtype in dtypes)]
-        for target in targets
-    ]
     say(out, _title(run), "bold")
+    print_cells(out, targets, lambda target: f"{target.file}::{target.name}")
+
+
+def print_cells(out: Console, targets: Sequence[TargetResult], name: Callable[[TargetResult], str]) -> None:
+    dtypes = columns(targets)
+    rows = [[name(target), *(text(*_entry(target.dtypes.get(dtype))) for dtype in dtypes)] for target in targets]
     out.print(table(["target", *dtypes], rows))
     say(out, LEGEND)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,8 @@ from fuzzer.faults import Artifact, Kind
 from fuzzer.generator.vetting import kernel_and_launch
 from fuzzer.reports.console import one_line, say, table, text
 from fuzzer.reports.inert import printable
-from fuzzer.wording import counted, moment, versions
+from fuzzer.targets.locate import library_of
+from fuzzer.wording import counted, listed, moment, versions
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
 _ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
-_MOST_DUPLICATES = 20
+_MOST_ALSO = 6
 _LABEL_WIDTH = 11
 _NARROWEST_TABLE = 140
 
@@ -33,8 +34,12 @@ def command(name: str, finding: Finding, corpus: Path) -> str:
     return shlex.join(["npufuzz", name, finding.id, *(["--corpus", str(corpus)] if corpus != DEFAULT_PATH else [])])
 
 
+def place_of(finding: Finding) -> str:
+    return f"{finding.file}::{finding.target}" + f" (also {listed(finding.also, _MOST_ALSO)})" * bool(finding.also)
+
+
 def headline(finding: Finding) -> str:
-    place = f"{finding.file}::{finding.target}"
+    place = place_of(finding)
     standing = f"{_status(finding)}, blame: {finding.blame}"
     return one_line(f"{finding.id} {finding.kind} in {place} ({standing}): {finding.summary}")
 
@@ -50,9 +55,10 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
             say(out, f"{headline(finding)} [{counted(finding.hits, 'hit')}]", style_of(finding))
         return
     rows = [("id", "target", "kind", "blame", "status", "hits", "summary")] + [
-        (each.id, f"{each.file}::{each.target}", each.kind, each.blame, status, f"{each.hits:,}", each.summary)
+        (each.id, f"{each.file}::{each.target}", each.kind, each.blame, status, f"{each.hits:,}", summary)
         for each in findings
         for status in [each.status + ", masked" * each.masked]
+        for summary in [each.summary + f" (also in {listed(each.also, _MOST_ALSO)})" * bool(each.also)]
     ]
     cells = [[printable(one_line(cell)) for cell in row] for row in rows]
     *widths, hits_width, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
@@ -70,19 +76,25 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
 def print_run(
     out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path, cann: str | None = None
 ) -> None:
+    if found := [each for each in targets if library_of(each.file)]:
+        from fuzzer.reports import support  # It needs NumPy, which `list` and `triage` start without.
+
+        support.print_cells(out, found, lambda each: each.name)
     rows = [
         (
             f"{each.file}::{each.name}",
             f"{each.cases:,}",
             f"{each.elements:,}",
-            f"{each.judged:.1%}",
+            f"{each.judged:.1%}" if each.has_reference else "no reference",
             each.seconds,
             each.ended_by,
             ", ".join(each.kernels) or "none",
         )
         for each in targets
+        if not library_of(each.file)
     ]
-    out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by", "kernels launched"), rows))
+    if rows:
+        out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by", "kernels launched"), rows))
     say(out)
     for line in last_stage_lines(targets, cann):
         say(out, one_line(line))
@@ -106,18 +118,28 @@ def last_stage_lines(targets: Sequence[TargetResult], cann: str | None) -> Itera
         reasons = sum((Counter(each.skipped) for each in results if each.reached < each.variants), Counter[str]())
         why = "".join(f" The commonest obstacle: {reason}." for reason, _ in reasons.most_common(1))
         yield f"At the last stage{f' of CANN {cann}' if cann else ''}: {share}, in {counted(cases, 'case')}.{why}"
-    for target in targets:
+    for target in (each for each in targets if not library_of(each.file)):
         yield from (f"advice: {target.file}::{target.name}: {advice}" for advice in target.advice)
+    if advised := [each.name for each in targets if each.advice and library_of(each.file)]:
+        yield f"advice: --json has some for {listed(advised)}"
 
 
 def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_reached: Sequence[str]) -> Iterator[str]:
     """What keeps a run from meaning as much as its count of cases suggests."""
     failing = {(finding.file, finding.target) for finding in findings if finding.is_failure}
+    skipping = defaultdict(list)  # In a library, the targets by reason.
     for target in targets:
-        for warning in () if target.error else _warnings(target, (target.file, target.name) in failing):
+        for reason in target.skipped if library_of(target.file) else ():
+            skipping[reason].append(target.name)
+        for warning in (
+            () if target.error or library_of(target.file) else _warnings(target, (target.file, target.name) in failing)
+        ):
             yield f"{target.file}::{target.name}: {warning}"
+    yield from (f"some cases of {listed(names)} were not judged: {reason}" for reason, names in skipping.items())
+    if waiting := sum(not each.investigated for each in findings if library_of(each.file)):
+        yield f"time ran out before {counted(waiting, 'finding')} could be shrunk: another run goes on with them"
     if unchecked := [target for target in targets if target.unchecked and target.ended_by != Ending.FAIL_FAST]:
-        count, names = sum(target.unchecked for target in unchecked), ", ".join(target.name for target in unchecked)
+        count, names = sum(target.unchecked for target in unchecked), listed([target.name for target in unchecked])
         yield f"{counted(count, 'compiled variant')} of {names} went unchecked against the chip's limits"
     if not_reached:
         yield f"not reached, and so not tested: {', '.join(each.rpartition('::')[2] for each in not_reached)}"
@@ -131,7 +153,7 @@ def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
             yield f"{count:,} drawn cases do not count: {reason}"
     if 0 < target.oversized <= 10 * target.cases:
         yield f"{target.oversized:,} drawn cases were not run: their tensors need more than --case-memory allows"
-    if has_findings or not target.cases:
+    if has_findings or not (target.cases and target.has_reference):
         return
     if target.judged < (_WELL_JUDGED if target.cases >= _ENOUGH_CASES else _WELL_JUDGED / 2):
         yield (
@@ -172,7 +194,8 @@ def print_finding(
         "hit rate": hit_rate(finding),
         "status": f"{_status(finding)}, {counted(finding.hits, 'hit')}",
         "note": finding.note,
-        "duplicates": _some_of(duplicates),
+        "also in": ", ".join(finding.also),
+        "duplicates": listed([each.id for each in duplicates]),
         "found on": f"{finding.backend} ({environment.get('device', '')})",
         "versions": versions(environment),
         "kept": fault.artifacts and f"{', '.join(fault.artifacts)} (print one with --artifact NAME)",
@@ -213,11 +236,6 @@ def hit_rate(finding: Finding) -> str:
 def _status(finding: Finding) -> str:
     status = f"{finding.status} of {finding.duplicate_of}" if finding.duplicate_of else finding.status
     return status + ", masked" * finding.masked
-
-
-def _some_of(findings: Sequence[Finding]) -> str:
-    rest = len(findings) - _MOST_DUPLICATES
-    return ", ".join(each.id for each in findings[:_MOST_DUPLICATES]) + f" and {rest:,} more" * (rest > 0)
 
 
 def _print_section(out: Console, title: str, lines: Iterator[str]) -> None:

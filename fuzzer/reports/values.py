@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzer.cases import encoding
 from fuzzer.cases.case import Case, TensorData
-from fuzzer.cases.describing import describe_input
+from fuzzer.cases.describing import describe_input, shown_inputs
 from fuzzer.dtypes import Array, bits, is_float, widened
 
 _VALUES_SHOWN, _RUNS_SHOWN = 64, 8
@@ -17,7 +17,7 @@ _MOST_VALUES = 4096  # Of one tensor, in JSON. The corpus has them all.
 
 
 def as_json(case: Case) -> dict[str, Any]:
-    inputs = {name: encoding.to_json(value) for name, value in case.inputs.items()}
+    inputs = {name: encoding.to_json(value) for name, value in shown_inputs(case).items()}
     for name, tensor in case.tensors.items():
         if tensor.values.size <= _MOST_VALUES:
             inputs[name]["values"] = _numbers(tensor.values)
@@ -25,7 +25,7 @@ def as_json(case: Case) -> dict[str, Any]:
 
 
 def as_lines(case: Case) -> Iterator[str]:
-    for name, value in case.inputs.items():
+    for name, value in shown_inputs(case).items():
         yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
         if isinstance(value, TensorData) and value.values.size:
             yield textwrap.indent(_shown(value.values), "    ")

@@ -13,6 +13,7 @@ from fuzzer.targets.specs import Spec
 
 # The global in which a file's targets gather.
 DECLARED = "__npufuzz_targets__"
+FOUND = "__npufuzz_found__"  # In a file that npufuzz has written: its targets, by name.
 TOLERANCES = ("auto", "strict", "exact", "vendor")
 
 Launcher = TypeVar("Launcher", bound=Callable[..., object])
@@ -31,6 +32,7 @@ def target(
     rejects: Callable[..., object] | Mapping[str, Callable[..., object]] | None = None,
     unsupported: Callable[..., object] | None = None,
     tolerance: str | Mapping[str, float] = "auto",
+    seen: Iterable[Mapping[str, object]] = (),
     **misspelt: object,
 ) -> Callable[[Launcher], Launcher]:
     """Marks a launcher for fuzzing against `reference`, over `inputs`. The launcher stays callable as it was.
@@ -40,12 +42,13 @@ def target(
     tensors are compared too, for a drawn upstream gradient whose bounds and layout `upstream` may set. `compare` maps
     each side's `result` to what is compared. Cases for which `assume` is false are not run. Where a rule of `rejects`
     is true the launcher must raise, and nowhere else. Where `unsupported` is true the compiler may refuse the kernel.
-    See docs/targets.md.
+    With no `reference`, it gets the checks that need none. `seen` lists calls that are known to be valid, for specs
+    that are a guess. See docs/targets.md.
     """
 
     def read(launcher: Launcher) -> Target:
         refuse_misspelt(misspelt, target)
-        if reference is None or not isinstance(inputs, Mapping):
+        if not isinstance(inputs, Mapping):
             raise TargetError("write @target(reference=..., inputs=dict(...))")
         drawn, notes = read_inputs(inputs)
         functions = {
@@ -64,7 +67,9 @@ def target(
         named_rules = rejects if isinstance(rejects, Mapping) else {} if rejects is None else {"rejects": rejects}
         rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
         variables = _tensor_names(gradients, "gradients", drawn)
-        sides = {role: functions[role] for role in ("the launcher", "the reference")}
+        sides: dict[str, Function] = {
+            role: functions[role] for role in ("the launcher", "the reference") if role in functions
+        }
         check_variables(variables, drawn, sides)
         implied = read_upstream(upstream, drawn, has_gradients=bool(variables))
         users: list[Input] = [*functions.values(), *rules.values(), *drawn.values(), *implied.values()]
@@ -76,7 +81,7 @@ def target(
         notes += [note for role, side in sides.items() for note in _not_given(role, side, written, drawn)]
         return Target(
             functions["the launcher"],
-            functions["the reference"],
+            functions.get("the reference"),
             drawn | implied,
             written,
             overwritten,
@@ -87,6 +92,7 @@ def target(
             _tolerance(tolerance),
             tuple(notes),
             variables,
+            _seen(seen, drawn),
         )
 
     def declare(launcher: Launcher) -> Launcher:
@@ -97,7 +103,7 @@ def target(
         return launcher
 
     if callable(reference) and inputs is None and not misspelt:
-        raise TargetError("write @target(reference=..., inputs=dict(...)): both are needed")
+        raise TargetError("write @target(reference=..., inputs=dict(...)): the inputs are needed")
     return declare
 
 
@@ -137,6 +143,15 @@ def _tensor_names(written: Iterable[str], keyword: str, inputs: Mapping[str, Inp
         if name not in tensors:
             raise TargetError(f"{keyword} names {name!r}, which is no tensor in inputs{suggestion(name, tensors)}")
     return tuple(dict.fromkeys(names))
+
+
+def _seen(written: object, inputs: Mapping[str, Input]) -> tuple[Mapping[str, object], ...]:
+    if not (isinstance(written, list | tuple) and all(isinstance(call, Mapping) for call in written)):
+        raise TargetError("seen takes a list of calls, as in seen=[dict(M=4, N=128)]")
+    numbers = [name for name, spec in inputs.items() if not isinstance(spec, TensorInput | Function)]
+    for name in (name for call in written for name in call if name not in numbers):
+        raise TargetError(f"seen names {name!r}, which is no number or Choice in inputs{suggestion(name, numbers)}")
+    return tuple(written)
 
 
 def _tolerance(written: object) -> str | Mapping[str, float]:

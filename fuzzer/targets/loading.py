@@ -6,11 +6,12 @@ import sys
 import sysconfig
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 from fuzzer.errors import TargetError
-from fuzzer.targets.declare import DECLARED
+from fuzzer.targets.declare import DECLARED, FOUND
 from fuzzer.targets.locate import import_folders, package_parent
 from fuzzer.targets.model import Target
 from fuzzer.targets.neighbours import imports_from
@@ -19,7 +20,9 @@ _LIBRARIES = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
 
 
 class Loader:
-    def __init__(self) -> None:
+    def __init__(self, find_others: Callable[[ModuleType], dict[str, Target]] = lambda module: {}) -> None:
+        """`find_others` is asked about a file that declares no target."""
+        self._find_others = find_others
         self._files: dict[Path, dict[str, Target]] = {}
         self._base_path = list(sys.path)
         self._base_modules = set(sys.modules)
@@ -31,7 +34,8 @@ class Loader:
         """The file's targets by name. Until the next call, imports resolve as they do for that file."""
         self._enter(path.parent)
         if path not in self._files:
-            self._files[path] = _named_targets(_import_or_explain(path))
+            module = _import_or_explain(path)
+            self._files[path] = _named_targets(module) or self._find_others(module)
             _pin_sources()
         return self._files[path]
 
@@ -110,6 +114,8 @@ def _uses_its_package(path: Path, top: str) -> bool:
 
 def _named_targets(module: ModuleType) -> dict[str, Target]:
     """By their functions' names; targets that one factory made go by the names that the file gave them."""
+    if isinstance(found := vars(module).get(FOUND), dict):
+        return found
     declared: list[Target] = vars(module).get(DECLARED, [])
     own_names = [getattr(target.launcher.function, "__name__", "<lambda>") for target in declared]
     counts = Counter(own_names)

@@ -1,12 +1,14 @@
 """Turns the paths on a command line into files, and names each file by its place in its project."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fuzzer import bundled
-from fuzzer.errors import TargetError
+from fuzzer.errors import TargetError, suggestion
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 # Importing these would run a program.
@@ -28,9 +30,51 @@ class Selection:
     name: str | None
 
 
+class Only:
+    """The patterns of `--only`. It is asked about each name that a run finds."""
+
+    def __init__(self, written: Sequence[str] = ()) -> None:
+        self._patterns = [part.strip() for each in written for part in each.split(",") if part.strip()]
+        if written and not self._patterns:
+            raise TargetError("--only needs a pattern, such as 'softmax*'")
+        self._asked: dict[str, None] = {}
+
+    def __call__(self, name: str) -> bool:
+        self._asked[name] = None
+        return not self._patterns or any(fnmatchcase(name, pattern) for pattern in self._patterns)
+
+    def require_matches(self) -> None:
+        """A misspelt pattern must not leave its target untested in a run that passes."""
+        for pattern in self._patterns:
+            if not any(fnmatchcase(name, pattern) for name in self._asked):
+                raise TargetError(f"--only: no target matches '{pattern}'{suggestion(pattern, self._asked)[:400]}")
+
+
+EVERYTHING = Only()
+
+
+def library_label(kind: str, name: str) -> str:
+    """For a file that npufuzz writes itself, under `--aten` or `--tests`."""
+    return f"<{kind} {name}>"
+
+
+def library_of(label: str) -> tuple[str, str] | None:
+    """The kind and the name in such a label."""
+    found = re.fullmatch(r"<(aten|tests) (.+)>", label)
+    return (found[1], found[2]) if found else None
+
+
+def written_folder(corpus: Path) -> Path:
+    """Where those files are kept. It is hidden, so that a run of the folder around it passes over them."""
+    return corpus.absolute().with_name(f".{corpus.stem}-targets")
+
+
+def is_written(file: Path) -> bool:
+    return file.parent.match(".*-targets")
+
+
 def select(arguments: Sequence[str]) -> list[Selection]:
-    """With no arguments, the bundled kernels."""
-    wanted = [(text, *_split(text)) for text in arguments or [str(bundled.KERNELS)]]
+    wanted = [(text, *path_and_name(text)) for text in arguments]
     # Files outside any project are named from the folder that holds them all.
     loose = [path if path.is_dir() else path.parent for _, path, _ in wanted if not project_root(path)]
     fallback = Path(os.path.commonpath(loose or [Path("/")]))
@@ -77,6 +121,10 @@ def import_folders(folder: Path) -> tuple[Path, Path, Path]:
 
 def find_again(file: TargetFile, corpus: Path) -> TargetFile:
     """Where a stored finding's file is now. A project that was copied with its corpus means its own copy."""
+    if library := library_of(file.label):
+        for path in filter(Path.is_file, (written_folder(corpus) / file.path.name, file.path)):
+            return TargetFile(path, file.label)
+        raise TargetError(f"{file.label}: its target file has gone; `npufuzz run --{library[0]}` writes it again")
     here, home = Path.cwd(), project_root(corpus.resolve())
     copies = [home / file.label] if home and (project_root(file.path) or not file.path.exists()) else []
     for path in (*copies, file.path, *(root / file.label for root in (project_root(here) or here, here, bundled.ROOT))):
@@ -85,7 +133,7 @@ def find_again(file: TargetFile, corpus: Path) -> TargetFile:
     raise TargetError(f"{file.label}: no such file (it was at {file.path})")
 
 
-def _split(argument: str) -> tuple[Path, str | None]:
+def path_and_name(argument: str) -> tuple[Path, str | None]:
     text, separator, name = argument.partition("::")
     path = Path(text).expanduser().resolve()
     if not text or not path.exists():

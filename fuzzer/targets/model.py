@@ -1,14 +1,17 @@
 """A target once it has been checked: the form in which the rest of npufuzz reads it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from fuzzer.targets.expressions import Expression, Size
 
 # The key in a target's inputs of the spec that its upstream gradients share. No parameter can have such a name.
 UPSTREAM = "upstream()"
+# The input in which a case of an operator says what form of call it is. It is not shown to people.
+FORM = "form()"
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,19 @@ class UpstreamInput(TensorInput):
 Input = NumberInput | ChoiceInput | BatchInput | LayoutInput | TensorInput | Function
 
 
+class Forms(Protocol):
+    """The forms in which an operator can be called. Each has specs of its own, and is known by a text."""
+
+    def seeds(self) -> Sequence[Mapping[str, Any]]:
+        """Valid calls, the plainest first: each has its form under FORM, its sizes, and its dtypes under "T"."""
+
+    def target(self, form: str) -> "Target": ...
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     launcher: Function
-    reference: Function
+    reference: Function | None
     inputs: dict[str, Input]  # Each after all that it needs, and numbers as early as they can be.
     writes: tuple[str, ...]
     scratch: tuple[str, ...]
@@ -97,9 +109,22 @@ class Target:
     tolerance: str | Mapping[str, float]
     notes: tuple[str, ...]  # What the run should say about how it read the declaration.
     gradients: tuple[str, ...] = ()
-    samples: tuple[
-        Mapping[str, object], ...
-    ] = ()  # If there are any, its cases are these, and not drawn from `inputs`.
+    seen: tuple[Mapping[str, object], ...] = ()  # Calls that are known to be valid.
+    forms: Forms | None = None  # If it has any, each case is one of theirs.
+    # A library's version of one of torch's operators. It need launch no kernel, and may refuse a dtype.
+    is_operator: bool = False
+    is_model: bool = False  # Of a KernelBench file, whose own sizes are the first of `seen`.
+    torchs_own: Function | None = None  # Of one form, even if its result is no reference, as a random one is not.
+    only_backward: bool = False  # Its forward pass is another target's.
+    around: Callable[[], AbstractContextManager[object]] = nullcontext  # Both passes of the launcher.
+
+    @property
+    def is_inferred(self) -> bool:
+        """Its specs are a guess, so only the reference can say whether a case is valid."""
+        return bool(self.seen) or self.is_operator
+
+    def for_inputs(self, inputs: Mapping[str, object]) -> "Target":
+        return self.forms.target(str(inputs[FORM])) if self.forms else self
 
     @cached_property
     def sizes(self) -> frozenset[str]:

@@ -64,8 +64,8 @@ DRAFTS = {
         "",
         'T=Choice("float32", "float16")',
         'x=Tensor("*batch M N", "T", low=-10, high=10)',
-        'bias=Tensor("N", "T", low=-10, high=10, optional=True)',
-        "scale=Choice(0.5, 2.0)",
+        "options=Choice((0.5, True), (2.0, False))",
+        "drawn_bias if with_bias else None",
         "BLOCK=Choice(64)",
         "return plain_bias_add(scale, bias, x, wide=True)",
         "2 calls raised",
@@ -74,11 +74,14 @@ DRAFTS = {
     "shop.ops.flat_pick": ("lambda x, rows: x.flatten(0, 1) + rows[:, None]", 'rows=Tensor("B*M"'),
     "shop/ops.py::padded": (
         "lambda x, edges: x + edges[1:]",
-        'edges=Tensor("N+1", "float32", low=0.01, high=1)',
+        'edges=Tensor("N+1", "float32", low=0.01, high=0.999)',
         "count=Derived(lambda x: x.numel())",
         "triton.next_power_of_2(N)",
     ),
-    "grouped": ("lambda x, weight, groups: x.view(len(x), groups, -1).flip(1).flatten(1) * weight", "groups * K"),
+    "grouped": (
+        "lambda x, weight, groups: x.view(len(x), groups, -1).flip(1).flatten(1) * weight",
+        "groups * N_by_groups",
+    ),
     "pick_labels": (
         "lambda x, y: x.gather(1, y.clamp(min=0)[:, None])[:, 0] * (y >= 0)",
         'target=Tensor("M", "int64", low=0, high="N-1", also=("ignore_index",))',
@@ -110,16 +113,16 @@ DRAFTS = {
     "Shifter.negate": ("lambda x: -x", "return Shifter.negate(x)"),
     "triple": ("lambda x: 3 * x", "from shop.ops import triple"),
     "normalised": ("torch.softmax", "return decorated(x)", "return torch.softmax(x, 0)"),
-    "with_statistics": ("lambda x: x - x.mean(1, keepdim=True)", "with_statistics(x)[0]", "may have any strides"),
+    "with_statistics": ("lambda x: x - x.mean(1, keepdim=True)", "with_statistics(x)[0]", "may be transposed"),
     "row_maxima": ("lambda x: F.pad(x, (0, 0)).max(1)", ".max(1))[0]", "were seen: M from 1 to 64, N from 1 to 64"),
-    "wide_sums": ("", "plain_sums(x.float(), None if bias is None else bias.float())"),
+    "wide_sums": ("", "plain_sums(x.float(), None if bias is None else bias.float())", "optional=True"),
     "masked": (
         "lambda logits, keep, additive: logits * keep + additive",
         "low=-10, high=10, also=(-1000000000.0,)",
         "low=1, high=1, also=(0.0,)",
         'low=0, high=0, also=(float("-inf"),)',
     ),
-    "embed": ("lambda table, ids: table[ids]", 'high="min(N-1,M-1)"', "M=Int(1, 256)"),
+    "embed": ("lambda table, ids: table[ids]", 'high="min(N-1,M-1)"', 'M=Int("max(1,K)", 256)'),
     "narrow_picks": (
         "lambda table, ids, rows, expert_idx, slots, codes: "
         "table[torch.stack([ids, rows, expert_idx, slots]).long()].sum(0) + codes",
@@ -132,8 +135,7 @@ DRAFTS = {
     "flagged": (
         "lambda x, bias, negate: (x if bias is None else x + bias) * math.pow(-1, negate)",
         "has_bias=Derived(lambda bias: bias is not None)",
-        "Any combination of negate, bias is valid",
-        "does not depend on inplace,",
+        "options=Choice((True, True), (False, False))",
     ),
     "head": ("lambda x, zeros: x + zeros", "argument k is a size of x", "other values than 0", "keeps each size of 1"),
     "own_launcher": ("lambda x: x + 2", 'Path(__file__).parent / "checks"', "from test_watched import own_launcher"),
@@ -164,12 +166,12 @@ def test_an_input_that_the_backward_pass_overwrites_is_named_and_not_excused(wat
 
 def test_a_reference_that_cannot_run_is_an_error_and_the_file_is_kept(watched):
     drafted, _ = draft(watched, "triple", "lambda x: x.no_such_method()", Path("broken.py"))
-    assert "the reference raised AttributeError" in drafted.trial.error
+    assert "the reference raises AttributeError" in drafted.trial.error
 
 
 def test_what_cannot_be_written_down_is_left_to_the_user(watched):
     drafted, text = draft(watched, "with_a_handle", "")
-    assert ["handle, a generator" in drafted.gaps[0], "--reference" in drafted.gaps[1]] == [True, True]
+    assert len(drafted.gaps) == 1 and "handle, a generator" in drafted.gaps[0] and "reference=" not in text
     assert "with_a_handle(x, ...)" in text and not drafted.trial.cases
 
 

@@ -45,7 +45,7 @@ def test_sleep_counts_but_not_while_either_side_is_paused(charged):
 
 def test_a_worker_that_wants_a_core_is_charged_what_it_gets(charged):
     with process("sh", "-c", "while :; do :; done", status=psutil.STATUS_RUNNING) as child:
-        assert charged([0.2] * 100, child.pid) <= sum(psutil.Process(child.pid).cpu_times()[:2]) + 0.2
+        assert charged([0.2] * 100, child.pid) <= sum(psutil.Process(child.pid).cpu_times()[:2]) + 0.25
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from commands import ROOT, fuzz, write
+from commands import ROOT, fuzz, npufuzz, write
 from export_support import export, store
 
 from fuzzer.backends import standin
@@ -91,10 +92,28 @@ def test_the_published_bugs_stand(tmp_path):
         "llama4_rope_takes_a_wrong_row_stride_for_one_token": "4 of 8 gradients are wrong",
         "group_norm_normalises_only_1024_pixels": "assert 4096 == 0",
         "swiglu_quant_reads_past_its_cumulative_group_list": "assert 1 == 4",
+        "mhc_pre_computes_only_one_row_for_each_core": "assert 24 == 0",
+        "relu_squared_does_not_fit_for_wide_rows": "UB overflow",
+        "rope_siso_does_not_fit_for_many_heads": "UB overflow",
         "q_rms_overflows_in_float16": "assert 0.0 == 1",
         "l2norm_backward_overflows_in_float16": "assert 0.015625 == 0",
     }
-    output, messages = on_the_emulator(tmp_path, *sorted((ROOT / "reports" / "libraries").glob("*.py")))
+    installed = ("fla", "flag_gems", "liger_kernel", "vllm_ascend")  # sgl-kernel-npu needs a checkout of its source.
+    files = [ROOT / "reports" / "libraries" / f"{each}_bugs.py" for each in installed]
+    output, messages = on_the_emulator(tmp_path, *files)
+    # The FlagGems report is of a later release than the one that is installed, which has only some of its bugs.
+    gems = {name: messages.pop(name) for name in list(messages) if name.startswith("test_flag_gems")}
+    assert len(gems) >= 45 and not [name for name, message in gems.items() if "control:" in message], output
     assert messages.keys() == {f"test_{name}" for name in expected}, output
     for name, words in expected.items():
         assert words in messages[f"test_{name}"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("flag_gems"), reason="flag-gems is not installed")
+def test_flag_gems_is_fuzzed_with_no_target_written(tmp_path):
+    options = ("--only", "relu,neg", "--cases", 40, "--seed", 1, "--jobs", 1, "--backend", "interpreter", "--json")
+    env = {**os.environ, "FLAGGEMS_CACHE_DIR": str(tmp_path / "cache")}
+    done = npufuzz("run", "--aten", "flag_gems:enable", *options, "--corpus", tmp_path / "corpus.db", env=env)
+    assert done.only("relu")["summary"].endswith("is 0.0, expected nan")
+    assert (done.findings("neg"), done.target("neg")["cases"]) == ([], 40)
+    assert done.target("neg")["kernels"]

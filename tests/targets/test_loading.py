@@ -95,7 +95,7 @@ def test_files_as_editors_save_them(tmp_path, saved):
         ("import pytest; pytest.importorskip('a_card')", "Skipped: could not import 'a_card'"),
         (COPY + COPY, "two targets are named 'copy'"),
         (COPY.replace("copy(x)", "copy(xx)"), "target 'copy': the launcher takes 'xx', .* did you mean 'x'"),
-        ("@target\ndef copy(x): ...", "both are needed"),
+        ("@target\ndef copy(x): ...", "the inputs are needed"),
     ],
 )
 def test_a_broken_file_is_explained(tmp_path, source, said):
@@ -132,6 +132,5 @@ def test_a_project_copied_with_its_corpus_replays_its_own_file(tmp_path):
     assert find_again(stored, tmp_path / "elsewhere.db").path == original
 
 
-def test_no_path_means_the_bundled_kernels():
-    assert "kernels/argmax.py" in labels()
-    assert labels() == labels(bundled.KERNELS)
+def test_the_bundled_kernels_are_labelled_from_the_project():
+    assert "kernels/argmax.py" in labels(bundled.KERNELS)

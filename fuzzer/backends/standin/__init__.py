@@ -2,8 +2,8 @@
 
 `npu` is a real torch device, served from Python: `allocator` is its memory, `operators` and `autocast` its kernels, and
 `wrappers` what torch has no hook for. `modules` is torch_npu. `cann` and `driver` describe the chip, `language` has
-Triton's newer names, `upstream` the vendor's for upstream Triton, and
-`detection` answers those who ask a third party whether there is a card.
+Triton's newer names, `upstream` the vendor's for upstream Triton, `native` stands in for a package's own native
+library, and `detection` answers those who ask a third party whether there is a card.
 """
 
 import functools
@@ -14,7 +14,7 @@ import torch
 from torch.utils import backend_registration
 
 from fuzzer.backends import socs, toolchain
-from fuzzer.backends.standin import allocator, autocast, cann, detection, language, modules, operators, wrappers
+from fuzzer.backends.standin import allocator, autocast, cann, detection, language, modules, native, operators, wrappers
 from fuzzer.backends.tuners import run_trial
 from fuzzer.errors import BackendUnavailable
 
@@ -61,3 +61,4 @@ def _install_once(as_gpu: bool) -> None:
     # A tuner written by hand would store the host's timings as the card's.
     vars(testing)["do_bench"] = run_trial
     detection.install()
+    native.install()

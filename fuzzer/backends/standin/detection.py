@@ -1,4 +1,4 @@
-"""Says yes to libraries that ask `transformers` whether there is an NPU, where that is not installed.
+"""Says yes to libraries that ask Triton whether there is an NPU, or `transformers`, where that is not installed.
 
 liger-kernel takes the failed import for a no, and silently runs its generic kernels. Only `transformers.utils` is
 provided, which `from transformers.utils import ...` finds without its parent. `import transformers` still fails, so
@@ -6,6 +6,7 @@ nothing takes the library for installed. The real one says yes by itself, as it 
 """
 
 import sys
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
@@ -25,6 +26,9 @@ class _MakingWay:
 
 
 def install() -> None:
+    for name, backend in import_module("triton.backends").backends.items():
+        if name in ("ascend", "huawei"):  # vLLM turns Triton off unless one driver is active.
+            backend.driver.is_active = staticmethod(lambda: True)
     if find_spec("transformers") is None:
         register(_UTILS, {"is_torch_npu_available": lambda check_device=False: True})
         sys.meta_path.insert(0, _MakingWay)

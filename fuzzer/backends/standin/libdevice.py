@@ -13,12 +13,13 @@ def external(name: str) -> Any:
 
     def function(*arguments: Any, _builder: Any = None, _semantic: Any = None, **named: Any) -> Any:
         context = {"_semantic": _semantic} if _semantic else {"_builder": _builder}
-        operands = [tl.core.to_tensor(each, **context) for each in (*arguments, *named.values())]
+        given = (*arguments, *named.values())
+        operands = [tl.core.to_tensor(each, **context) for each in given]
         floats = [each.dtype for each in operands if each.dtype.is_floating()]
         if not floats and name != "pow":
             raise ValueError(f"{name} takes floats, not {operands[0].dtype}")
-        tiles = [each.dtype for each in operands if each.shape and each.dtype in floats]
-        dtype = max(tiles or floats or [operands[0].dtype], key=lambda each: each.primitive_bitwidth)
+        typed = [each.dtype for each in given if isinstance(each, tl.tensor) and each.dtype in floats]  # No literal.
+        dtype = max(typed or floats or [operands[0].dtype], key=lambda each: each.primitive_bitwidth)
         operands = [each.to(dtype, **context) for each in operands]
         meaning = (f"__hmf_{name if floats else 'powi'}", tl.int1 if name in _TESTS else dtype)
         return tl.core.extern_elementwise("", "", operands, {(dtype,) * len(operands): meaning}, True, **context)

@@ -80,12 +80,22 @@ class Stream(torch.Stream):
     synchronize = wait_event = wait_stream = _nothing
 
 
+class NPUGraph:
+    """Libraries name it in annotations."""
+
+    def __init__(self, *args: object, **options: object) -> None:
+        raise Unsupported("capturing a graph needs a card")
+
+
 def _core_counts(device: object = None) -> dict[str, int]:
     return {"cube_core_num": card.soc.cube_cores, "vector_core_num": card.soc.vector_cores}
 
 
 def _properties(device: object = None) -> SimpleNamespace:
-    return SimpleNamespace(name=card.soc.name, total_memory=_MEMORY_BYTES, **_core_counts())
+    """torch_npu has CUDA's fields too, and leaves them empty."""
+    of_cuda = "major minor is_multi_gpu_board is_integrated multi_processor_count max_threads_per_multi_processor"
+    empty = dict.fromkeys([*of_cuda.split(), "warp_size", "regs_per_multiprocessor", "gcnArchName"])
+    return SimpleNamespace(name=card.soc.name, total_memory=_MEMORY_BYTES, **_core_counts(), **empty)
 
 
 def _needs_card(name: str) -> Callable[..., NoReturn]:
@@ -157,7 +167,9 @@ def install() -> None:
         "is_available": lambda: True,
         "is_initialized": lambda: True,
         "Event": Event,
+        "ExternalEvent": Event,
         "Stream": Stream,
+        "NPUGraph": NPUGraph,
         "_is_in_bad_fork": lambda: False,
         "get_amp_supported_dtype": lambda: [torch.float16, torch.bfloat16, torch.float32],
         "get_device_limit": _core_counts,
@@ -195,6 +207,11 @@ def install() -> None:
         },
         "torch_npu.contrib": {},
         "torch_npu.profiler": {"__getattr__": _missing_from_profiler},
+        "torch_npu.profiler.dynamic_profile": {name: _needs_card(f"profiler.{name}") for name in ("init", "step")},
+        "torch_npu._C": {"_NPUTaskGroupHandle": NPUGraph},
+        "torch_npu.op_plugin": {},
+        "torch_npu.op_plugin.atb": {},
+        "torch_npu.op_plugin.atb._atb_ops": {"_register_atb_extensions": _nothing},
     }
     for name, members in table.items():
         register(name, members)

@@ -146,6 +146,8 @@ def _to_copy(tensor: Tensor, dtype: Any = None, device: Any = None, memory_forma
 
 
 def _copy(target: Tensor, source: Tensor | float, non_blocking: bool = False) -> Tensor:
+    if isinstance(source, Tensor) and source.untyped_storage() is target.untyped_storage():
+        source = on_host(source).clone()  # Between views that overlap, the CPU would read what it has just written.
     on_host(target).copy_(on_host(source) if isinstance(source, Tensor) else source)  # type: ignore[arg-type]
     return target
 

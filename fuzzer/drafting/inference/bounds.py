@@ -10,8 +10,9 @@ from fuzzer.drafting.inference.segments import LENGTHS
 from fuzzer.drafting.inference.sheet import literal
 from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, series_of, varies
 from fuzzer.drafting.records import Elements
+from fuzzer.dtype_names import FLOATS
 
-_INDICES = re.compile(r"ind|idx|ids?$|label|target|pos|slot|perm|table|offs|start", re.IGNORECASE)
+INDICES = re.compile(r"ind|idx|ids?$|label|target|pos|slot|perm|table|offs|start", re.IGNORECASE)
 _SURELY_INDICES = re.compile(r"index|indices|idx|(^|_)ids?$|label", re.IGNORECASE)
 _SORTED = re.compile(r"sorted|bound|edges|bins|offs|start", re.IGNORECASE)
 _IGNORED = re.compile("ignore|pad", re.IGNORECASE)
@@ -19,6 +20,7 @@ _IGNORED = re.compile("ignore|pad", re.IGNORECASE)
 _LOG_RARE = math.log(0.002)
 # Masked logits are filled with this or less, and it is so many times larger than the others.
 _FILL, _FILL_RATIO = -1e4, 100
+_NEARLY_ONE = 0.999
 
 
 @dataclass
@@ -27,6 +29,21 @@ class Bounds:
     remark: str = ""
     guess: str = ""
     limit: Size | None = None  # The size that it indexes.
+    within: list[Size] = field(default_factory=list)  # Those that it may index, the likeliest first.
+    is_length: bool = False
+    ignored: str = ""  # The label that marks what is ignored.
+
+
+def holds_integers(column: Column) -> bool:
+    dtypes = {tensor.dtype for tensor in column.tensors.values()}
+    return bool(dtypes) and dtypes != {"bool"} and not any(each in FLOATS for each in dtypes)
+
+
+def is_constant(column: Column) -> bool:
+    """Floats that all had one value, in every call."""
+    seen = [tensor.elements for tensor in column.tensors.values()]
+    values = {value for each in seen for value in (*each.lowest, *each.specials)}
+    return len(values) == 1 and any(each.count > 1 and each.lowest for each in seen) and not holds_integers(column)
 
 
 def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bounds:
@@ -39,22 +56,28 @@ def of_integers(column: Column, shapes: Shapes, options: Sequence[Column]) -> Bo
     least, most = int(min(min(values) for values in ordinary.values() if values)), max(tops.values())
     bounds = Bounds({"low": str(least), "high": str(most)}, f"seen: {least} to {most}")
     if least >= 0 and (limits := _limits(column, tops, shapes, options)) and _may_index(column, seen, tops, limits[0]):
+        filled = [e for e in limits if _chance(seen, tops, e, _holds_lengths(column, tops, e)) > _LOG_RARE]
+        # Its own length is a limit only where another tensor has that many rows.
+        shared = [each for each in filled if len(set(each.users)) > 1 or each not in shapes.of[column]]
+        limits = list(dict.fromkeys([*shared[:1], *limits]))
         size, is_length = limits[0], _holds_lengths(column, tops, limits[0])
-        filled = [each for each in limits if _chance(seen, tops, each, is_length) > _LOG_RARE]
         # Unless the values followed a size as it changed, they may index any of these, and so stay within them all.
         candidates = filled if size in filled and varies(size.series) else limits
         others = [each for each in candidates[1:] if each not in shapes.of[column]]
         within = [str(each) + "-1" * (not _holds_lengths(column, tops, each)) for each in (size, *others)]
+        bounds.is_length = is_length
+        if size in filled or size not in shapes.of[column] or INDICES.search(column.name):
+            bounds.within = [size, *others]
         if size in filled:
             low = int(least > 0 and (is_length or _would_have_hit_zero(seen, size)))
             top = f"min({','.join(within)})" if others else within[0]
             bounds.keywords = {"low": str(low), "high": literal(top)}
             bounds.guess, bounds.limit = f"{column.name} goes up to {top}, which it stayed within.", size
-        elif size not in shapes.of[column] or _INDICES.search(column.name):
+        elif size not in shapes.of[column] or INDICES.search(column.name):
             bounds.keywords = {"low": str(min(least, 1)), "high": literal(f"min({most},{','.join(within)})")}
             bounds.guess = f"{column.name} stays within the range seen, and within {' and '.join(within)}."
     if spelling:
-        bounds.keywords["also"] = f"({spelling},)"
+        bounds.keywords["also"], bounds.ignored = f"({spelling},)", spelling.strip('"')
         bounds.guess = f"{bounds.guess} In {column.name}, {spelling} marks what is ignored.".strip()
     return bounds
 
@@ -106,9 +129,10 @@ def _limits(column: Column, tops: dict[int, int], shapes: Shapes, options: Seque
     return sorted(fitting, key=looseness)
 
 
-def of_floats(column: Column, is_written: bool) -> Bounds:
+def of_floats(column: Column, is_written: bool, is_kept: bool, is_narrow: bool) -> Bounds:
+    """A constant one `is_kept` as it was. The range `is_narrow` where a tolerance suits only the values seen."""
     seen, name = [tensor.elements for tensor in column.tensors.values()], column.name
-    fills = {each.lowest[0] for each in seen if _is_filled(each)}
+    fills = {each.lowest[0] for each in seen if is_filled(each)}
     if not (values := {value for each in seen for value in (*each.lowest, *each.highest)} - fills):
         return Bounds(remark="never filled")
     # Of fills that went with their dtypes, the greatest fits them all.
@@ -118,17 +142,24 @@ def of_floats(column: Column, is_written: bool) -> Bounds:
         low, high, guess = 1.0, 1.0, f"{name} holds only 0 and 1, as in every call."
     elif values == {0} and (is_written or apart):
         low, high, guess = 0.0, 0.0, f"{name} must start as zeros, as it did in every call." * (not apart)
+    elif is_kept and least == most:
+        low, high, guess = least, most, f"{name} holds only {least:g}, which the reference may take for granted."
     else:
         low, high, guess = _widened(name, least, most)
+        if is_narrow and least < most:
+            low, high = (
+                max(low, min(float(f"{least:.2g}"), 0) if least < 0 else low),
+                min(high, float(f"{most:.2g}") if most > 0 else high),
+            )
     if apart:
-        guess += f" {name} may hold {' or '.join(map(_number, apart))} anywhere, even in a whole row."
+        guess += f" {name} may hold {' or '.join(map(_number, apart))} anywhere."
     keywords = {"low": _number(low), "high": _number(high)}
     if also := [0.0] * (values == {0, 1}) + apart:
         keywords["also"] = literal(tuple(also))
     return Bounds(keywords, f"seen: {least:.3g}" + f" to {most:.3g}" * (least < most), guess.strip())
 
 
-def _is_filled(seen: Elements) -> bool:
+def is_filled(seen: Elements) -> bool:
     return len(seen.lowest) > 1 and seen.lowest[0] <= min(_FILL, -_FILL_RATIO * max(-seen.lowest[1], seen.highest[0]))
 
 
@@ -141,13 +172,15 @@ def _widened(name: str, least: float, most: float) -> tuple[float, float, str]:
     if least < 0 < most:
         return -reach, reach, ""
     near = min(abs(least), abs(most))
-    near = 10.0 ** math.floor(math.log10(near)) if near > reach / 100 else 0.0
+    near = 10.0 ** math.floor(math.log10(near)) if near else 0.0
     guess = f"{name} keeps one sign{' and stays away from 0' * bool(near)}, as in every call."
+    if least >= 0 and most < reach == 1:  # As `torch.rand` and a sigmoid never give 1.
+        reach = max(_NEARLY_ONE, near)
     return (near, reach, guess) if least >= 0 else (-reach, -near, guess)
 
 
 def _number(value: float) -> str:
-    return f"{value or 0:g}"
+    return f"{value or 0:g}" if not math.isfinite(value) or float(f"{value:g}") == value else repr(value)
 
 
 def is_sorted(column: Column) -> bool:

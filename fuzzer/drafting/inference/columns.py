@@ -8,7 +8,7 @@ from keyword import iskeyword
 from typing import Any
 
 from fuzzer.drafting.inference.sheet import Sheet, literal, sequence
-from fuzzer.drafting.records import Call, Group, Origin, TensorSeen
+from fuzzer.drafting.records import Call, Group, Origin, TensorSeen, tensors
 
 
 @dataclass(eq=False)
@@ -22,6 +22,11 @@ class Column:
     def tensors(self) -> dict[int, TensorSeen]:
         """By call."""
         return {index: value for index, value in enumerate(self.values) if isinstance(value, TensorSeen)}
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether it holds tensors of integers that are wide enough to be indices."""
+        return bool(self.tensors) and all(each.dtype.endswith(("int32", "int64")) for each in self.tensors.values())
 
     @property
     def is_whole(self) -> bool:
@@ -53,7 +58,31 @@ Node = Column | Branch
 def alike(calls: Sequence[Call]) -> list[Call]:
     """Those whose arguments are built as most are: one target cannot take tuples of two lengths."""
     kept = _agreeing({index: Group("dict", tuple(call.arguments.items())) for index, call in enumerate(calls)})
-    return [calls[index] for index in sorted(kept)]
+    return _of_like_ranks([calls[index] for index in sorted(kept)])
+
+
+def _of_like_ranks(calls: list[Call]) -> list[Call]:
+    """Ranks may differ only by leading sizes that the tensors share."""
+
+    def ranks_of(call: Call) -> dict[object, int]:
+        return {
+            (name, at): len(each.shape)
+            for name, value in call.arguments.items()
+            for at, each in enumerate(tensors(value))
+        }
+
+    def is_like(own: dict[object, int], usual: dict[object, int]) -> bool:
+        return len({rank - usual[key] for key, rank in own.items() if key in usual} - {0}) <= 1
+
+    ranks = list(map(ranks_of, calls))
+    usual = dict(Counter(tuple(each.items()) for each in ranks).most_common(1)[0][0])
+    kept = [(call, own) for call, own in zip(calls, ranks, strict=True) if is_like(own, usual)]
+    moving = [frozenset(key for key, rank in own.items() if usual.get(key, rank) != rank) for _, own in kept]
+    first = next(iter(usual), None)  # Where only later tensors change their rank, they are broadcast.
+    commonest = next((keys for keys, _ in Counter(moving).most_common() if first in keys), frozenset())
+    return [
+        call for (call, own), keys in zip(kept, moving, strict=True) if keys in (frozenset(), commonest & own.keys())
+    ]
 
 
 def _agreeing(values: dict[int, Any]) -> set[int]:
@@ -80,7 +109,10 @@ def lay_out(calls: Sequence[Call], sheet: Sheet) -> dict[str, Node]:
     def node(preferred: str, values: list[Any], is_defaulted: bool) -> Node:
         if not isinstance(values[0], Group):
             name = sheet.name(preferred)
-            return Column(name, values, is_defaulted, name)
+            seen = [each for each in values if isinstance(each, TensorSeen)]
+            on_host = f"{name}.cpu()" if len(seen) == len(values) else f"(None if {name} is None else {name}.cpu())"
+            is_on_host = seen and all(each.is_on_host for each in seen)
+            return Column(name, values, is_defaulted, on_host if is_on_host else name)
         maker = sheet.imported(values[0].maker) if isinstance(values[0].maker, Origin) else values[0].maker
         children = {}
         for key, _ in values[0].items:

@@ -1,11 +1,11 @@
 """What the launcher does besides returning: the inputs that it changes, and those that it gives gradients for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fuzzer.drafting.inference.columns import Column
 from fuzzer.drafting.inference.pairing import Pairing
 from fuzzer.drafting.inference.sheet import Entry, Sheet, literal, sequence
-from fuzzer.drafting.records import Call, tensors
+from fuzzer.drafting.records import Call, Group, Opaque, TensorSeen, tensors
 
 
 def changed_columns(columns: Sequence[Column], calls: Sequence[Call]) -> list[Column]:
@@ -18,6 +18,15 @@ def changed_columns(columns: Sequence[Column], calls: Sequence[Call]) -> list[Co
     for aliases in sorted(filter(None, events), key=len):
         changed |= {aliases[-1]} if changed.isdisjoint(aliases) else set()
     return [each for each in columns if each in changed]
+
+
+def paths(result: object, path: str = "") -> Iterator[str]:
+    """To each tensor in it. That of a value which the oracle cannot take ends in a question mark."""
+    if isinstance(result, Group):
+        for key, item in result.items:
+            yield from paths(item, path + (f"[{key!r}]" if isinstance(result.maker, str) else f".{key}"))
+    elif isinstance(result, TensorSeen | Opaque):
+        yield path + "?" * isinstance(result, Opaque)
 
 
 def add_gradients(columns: Sequence[Column], calls: Sequence[Call], sheet: Sheet) -> None:

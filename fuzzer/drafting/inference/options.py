@@ -1,33 +1,32 @@
 """The arguments that are no tensors. Each is worked out from the sizes, or else is a Choice of what was seen."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 from fuzzer.drafting.inference import relations
 from fuzzer.drafting.inference.columns import Column
+from fuzzer.drafting.inference.combinations import Combinations
 from fuzzer.drafting.inference.segments import Lengths
-from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal, seen
-from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, agree, series_of, varies
+from fuzzer.drafting.inference.sheet import Entry, Sheet, derived, literal
+from fuzzer.drafting.inference.sizes import SETTING, TILE, Shapes, Size, agree, series_of, varies
 from fuzzer.drafting.inference.tensors import Dtypes
 from fuzzer.drafting.records import Device, Dtype, Opaque, Origin
 
-_MOST_OPTIONS = 8  # More numbers than these make a range.
-_COUNT = re.compile("^(top_?)?k$", re.IGNORECASE)
-
 
 class Options:
-    def __init__(self, sheet: Sheet, shapes: Shapes, lengths: Sequence[Lengths]) -> None:
-        self._sheet, self._shapes, self._lengths = sheet, shapes, lengths
+    def __init__(self, sheet: Sheet, shapes: Shapes, lengths: Sequence[Lengths], table: Combinations) -> None:
+        self._sheet, self._shapes, self._lengths, self._table = sheet, shapes, lengths, table
         self._always = [each for each in shapes.of if None not in each.values]
         self.entries: dict[str, Entry] = {}
+        self.formulas: list[Size] = []  # The arguments that are arithmetic on sizes.
 
     def formula(self, column: Column) -> str:
         """The code that gives it from the sizes, if any does."""
         if column.is_defaulted or None in column.values:
             return ""
-        found = [*self._strides(column), *self._formulas(column)] if column.is_whole else self._shapes_like(column)
-        return next(iter(found), "")
+        if column.is_whole:
+            return next(iter([*self._strides(column), *self._formulas(column)]), "")
+        return next(iter([*self._shapes_like(column), *self._scales(column)]), "")
 
     def follow_sizes(self, column: Column) -> bool:
         """Whether it does. Then it has its spec."""
@@ -38,6 +37,8 @@ class Options:
             self._sheet.guesses.append(guess)
         elif code:
             self.entries[column.name] = Entry(derived(code), guess=guess)
+            if column.is_whole and "." not in code and not code.isidentifier():
+                self.formulas.append(Size(column.name, series_of(column), text=code))
         return bool(code)
 
     def _strides(self, column: Column) -> Iterator[str]:
@@ -67,6 +68,14 @@ class Options:
             free = [size for size in sizes if not size.text]
             yield from relations.products(series, free)
             yield from relations.lines(series, free)
+
+    def _scales(self, column: Column) -> Iterator[str]:
+        """As attention's is, which a reference may work out for itself."""
+        if "scale" in column.name and all(type(each) is float for each in column.values):
+            for size in (words[-1] for words in self._shapes.of.values() if words and isinstance(words[-1], Size)):
+                lengths = [size.series.get(index, 0) for index in range(len(column.values))]
+                if all(n >= 8 and math.isclose(v, n**-0.5) for v, n in zip(column.values, lengths, strict=True)):
+                    yield f"({size}) ** -0.5" if size.text else f"{size} ** -0.5"
 
     def _shapes_like(self, column: Column) -> Iterator[str]:
         """As `normalized_shape` is."""
@@ -98,7 +107,8 @@ class Options:
             guess = f"{column.name} says whether there is a {tensor.name}, as in every call."
             self.entries[column.name] = Entry(derived(f"{tensor.name} is not None"), guess=guess)
         else:
-            self.entries[column.name] = self._plain(column, options)
+            remark = "its default" if column.is_defaulted else "no other was seen" if len(options) == 1 else ""
+            self._table.add(column.name, column.values, remark)
 
     def _flagged_by(self, flag: Column) -> Column | None:
         """As `bias` is by `has_bias`."""
@@ -112,20 +122,5 @@ class Options:
             column.spelling = spellings[0]
             return
         keys = [literal(each.removeprefix("torch.")) for each in spellings]
-        self.entries[column.name] = Entry(f"Choice({', '.join(keys)})")
+        self._table.add(column.name, [self._sheet.code_for(each).removeprefix("torch.") for each in column.values])
         column.spelling = f"{{{', '.join(map('{}: {}'.format, keys, spellings))}}}[{column.name}]"
-
-    def _plain(self, column: Column, options: list[object]) -> Entry:
-        numbers = [each for each in options if isinstance(each, int | float) and math.isfinite(each)]
-        if len(numbers) == len(options):
-            options = [*sorted(numbers, key=abs)]
-        if column.is_whole and _COUNT.search(column.name) and len(numbers) == len(options):
-            series = series_of(column)
-            limits = [each for each in self._shapes.sizes if all(each.series.get(i, 0) >= k for i, k in series.items())]
-            if limits:
-                spec = f"Int(1, {literal(f'min({max(numbers)},{limits[-1]})')})"
-                return Entry(spec, seen(numbers), f"{column.name} is at most {limits[-1]}.")
-        if len(numbers) == len(options) > _MOST_OPTIONS and not TILE.search(column.name):
-            return Entry(f"{'Int' if column.is_whole else 'Float'}({min(numbers)}, {max(numbers)})", "as seen")
-        remark = "its default" if column.is_defaulted else "no other was seen" if len(options) == 1 else ""
-        return Entry(f"Choice({', '.join(map(literal, options))})", remark)

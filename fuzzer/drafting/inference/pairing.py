@@ -79,7 +79,7 @@ def _values(call: Call) -> set[object]:
 def _comparable(value: object) -> object:
     if isinstance(value, Group):
         return [_comparable(item) for _, item in value.items]
-    return ("tensor", value.digest) if isinstance(value, TensorSeen) else repr(value)
+    return ("tensor", value.shape, value.digest) if isinstance(value, TensorSeen) else repr(value)
 
 
 def _with_its_values(parameter: Parameter, nodes: list[Node], matches: list[tuple[int, Call]]) -> list[Node]:

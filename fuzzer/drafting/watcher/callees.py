@@ -13,6 +13,7 @@ from fuzzer.drafting.watcher.origins import (
     Namespace,
     added_folders,
     follow,
+    is_of_tests,
     layers,
     origin_in,
     own_origin,
@@ -82,7 +83,9 @@ def of_frame(frame: FrameType) -> Known:
 def _known(
     name: str, module: str, origin: Origin | None, signature: inspect.Signature, aliases: Iterable[str]
 ) -> Known:
-    return Known(Callee(name, module, origin, parameters_of(signature), frozenset(aliases), added_folders()), signature)
+    is_in_tests = is_of_tests(str(origin.file)) if origin else False
+    callee = Callee(name, module, origin, parameters_of(signature), frozenset(aliases), added_folders(), is_in_tests)
+    return Known(callee, signature)
 
 
 def _globals(frame: FrameType, is_wanted: Callable[[Any], bool]) -> Iterator[tuple[Namespace, str]]:

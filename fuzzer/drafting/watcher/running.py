@@ -1,84 +1,73 @@
 """Runs a script as `python FILE` does, or tests as `python -m pytest` does. Each returns what went wrong."""
 
+import re
 import sys
 import tempfile
 import traceback
-from collections import Counter
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+from fuzzer.drafting.observations import Stage
 from fuzzer.drafting.records import Job
+from fuzzer.drafting.watcher import pacing, rewriting
+from fuzzer.drafting.watcher.origins import named_tests
+from fuzzer.drafting.watcher.tracing import Tracer
 from fuzzer.errors import Unsupported
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.locate import package_parent
-from fuzzer.wording import counted
 
-# What `addopts` may ask for, and would take the tests out of this process, end them early, or displace the tracer.
-_OVERRIDDEN = {
-    "npu_emulator": False,
-    "npu_fuzz": False,
-    "numprocesses": 0,
-    "dist": "no",
-    "forked": False,
-    "no_cov": True,
-    "maxfail": 0,
-    "usepdb": False,
-}
+_HAS_MAIN = re.compile(rb"(?m)^if __name__ == .__main__.:(?![\s\S]*(?:pytest|unittest)\.main)")
 
 
-def run_script(job: Job, namespaces: list[dict[str, Any]]) -> str:
+def run_script(job: Job, tracer: Tracer) -> str:
+    named_tests.add(job.path)
+    pacing.seed()
+    return _run_as_main(job.path, job.arguments, tracer, None)
+
+
+def _run_as_main(path: Path, arguments: tuple[str, ...], tracer: Tracer, pace: pacing.Pace | None) -> str:
     module = sys.modules["__main__"] = ModuleType("__main__")
-    module.__file__ = str(job.path)
-    root = package_parent(job.path.parent)
-    module.__package__ = ".".join(job.path.parent.relative_to(root).parts)  # As `python -m` would have it.
-    sys.argv[:] = [str(job.path), *job.arguments]
-    sys.path.insert(0, str(job.path.parent))
+    module.__file__ = str(path)
+    root = package_parent(path.parent)
+    module.__package__ = ".".join(path.parent.relative_to(root).parts)  # As `python -m` would have it.
+    sys.argv[:] = [str(path), *arguments]
+    sys.path.insert(0, str(path.parent))
     sys.path += [str(root), str(Path.cwd())]
-    namespaces.append(vars(module))
+    tracer.references.namespaces.append(vars(module))
     try:
-        exec(compile(job.path.read_bytes(), job.path, "exec", dont_inherit=True), vars(module))
+        with pace.running(str(path)) if pace else nullcontext(), tracer.tracing(path.name):
+            exec(rewriting.compiled(path.read_bytes(), str(path), is_script=True), vars(module))
     except SystemExit as error:
         return f"the script exited with {error.code!r}" if error.code else ""
-    except (Exception, Unsupported) as error:
+    except (Exception, Unsupported, pacing.OutOfTime) as error:
         traceback.print_exc()
         return f"the script stopped with {describe_error(error)}"
     return ""
 
 
-def run_tests(job: Job, namespaces: list[dict[str, Any]]) -> str:
+def run_tests(job: Job, tracer: Tracer) -> str:
     if not find_spec("pytest"):
         return "pytest is not installed"
     import pytest
 
-    outcomes: Counter[str] = Counter()
+    from fuzzer.drafting.watcher.plugin import Plugin
 
-    class Plugin:
-        @pytest.hookimpl(wrapper=True, tryfirst=True)
-        def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Any:
-            vars(early_config.known_args_namespace).update(_OVERRIDDEN)
-            return (yield)
-
-        @pytest.hookimpl(wrapper=True, tryfirst=True)
-        def pytest_cmdline_main(self, config: pytest.Config) -> Any:
-            vars(config.option).update(_OVERRIDDEN)
-            return (yield)
-
-        def pytest_collection_finish(self, session: pytest.Session) -> None:
-            modules = {item.module for item in session.items if isinstance(item, pytest.Function)}
-            namespaces.extend(map(vars, modules))
-
-        def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-            outcomes[report.outcome] += report.when == "call" or not report.passed
-
+    paths, plugin = [f"{job.path}{job.node}", *job.others], Plugin(job, tracer)
+    named_tests.update(Path(each.partition("::")[0]) for each in paths)
     sys.path.insert(0, str(Path.cwd()))
+    rewriting.install()
+    pacing.seed()
     with tempfile.TemporaryDirectory() as cache:  # The user's own keeps its list of the tests that last failed.
-        options = ["-q", "--tb=short", "-rfEs", "-o", f"cache_dir={cache}", *job.arguments]
-        code = pytest.main([f"{job.path}{job.node}", *options], plugins=[Plugin()])
+        options = ["-q", "--tb=short", "-rfEs", "--assert=plain", "--continue-on-collection-errors"]
+        code = pytest.main([*paths, *options, "-o", f"cache_dir={cache}", *job.arguments], plugins=[plugin])
+    # Some files leave it to their main block to give the tests their arguments.
+    for path in plugin.idle_files if not (job.node or job.arguments) else ():
+        if f"{path} as a script" not in job.done and _HAS_MAIN.search(path.read_bytes()):
+            tracer.record(Stage(f"{path} as a script", (plugin.functions, plugin.functions)))
+            _run_as_main(path, (), tracer, plugin.pace)
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        return (
-            "pytest found no test" if code == pytest.ExitCode.NO_TESTS_COLLECTED else "pytest could not run the tests"
-        )
-    said = " and ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("failed", "skipped") if outcomes[outcome])
-    return said and f"of {counted(outcomes.total(), 'test')}, {said}"
+        is_empty = code == pytest.ExitCode.NO_TESTS_COLLECTED
+        return "" if is_empty and job.done else "pytest found no test" if is_empty else "pytest could not run the tests"
+    return plugin.trouble

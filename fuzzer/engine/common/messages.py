@@ -22,12 +22,16 @@ LATER = "later"  # Among the details of a shadowed fault, if it is only that a f
 PICK_SHIFT = "pick shift"  # Among a fault's details, as in `Execution`: another stage may refuse no config.
 BY_GUESS = "by guess"  # Among the details of a fault at the last stage, if it takes an unlikely answer to get it.
 FELL_BACK = "the launcher launched no Triton kernel, as when it falls back to torch"
+NO_CREDIT = -math.inf  # Nothing at all is to run at the last stage.
+SLOW_COMPILE = "a compile was slow, and was put off so that other targets could go first"
+REFUSED_CALL = "the launcher refuses them on purpose"
 
 
 class Request(Generic[Answer]):
     """Its type names that of its answer."""
 
-    compile_seconds: float | None = None  # In place of the supervisor's own limit.
+    compile_seconds: float | None = None  # In place of the supervisor's own limit. So is the next.
+    wait_seconds: float | None = None  # For the later passes and the last stage.
 
     @property
     def file(self) -> Path | None:
@@ -35,7 +39,11 @@ class Request(Generic[Answer]):
         return getattr(getattr(self, "target", self), "path", None)
 
     def with_file(self: Any, path: Path) -> Any:
-        return replace(self, target=self.target._replace(path=path)) if hasattr(self, "target") else Load(path)
+        return (
+            replace(self, target=self.target._replace(path=path))
+            if hasattr(self, "target")
+            else replace(self, path=path)
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,10 @@ class GlobalState(Request[str]):
     """Imports the file, and answers with all that has been changed for the whole process, or "" if nothing has."""
 
     path: Path
+
+
+class BecomeParent(Request[None]):
+    """From now on the worker only forks others, which start with all that it has imported."""
 
 
 class Address(NamedTuple):
@@ -90,6 +102,9 @@ class Outcome:
     refused: bool = False  # It was skipped since the compiler refuses it, as the vendor says it will.
     is_unsupported: bool = False  # It was skipped since the back end cannot run it.
     reference_error: str = ""  # It was skipped since the reference raised this.
+    spoils_worker: bool = False
+    lacks_reference: bool = False
+    results: dict[str, Array] = field(default_factory=dict)  # Its outputs, if it lacks one and they are asked for.
     is_idle: bool = False  # The launcher was given work, and launched no kernel.
     caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0
@@ -115,6 +130,7 @@ class Tally:
     elements: int = 0
     outputs: int = 0
     judged: int = 0
+    unreferenced: int = 0  # Of the cases, those that had no reference.
     rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
     oversized: int = 0  # Of those, the ones over the memory limit.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.
@@ -195,6 +211,7 @@ class BatchReport:
     failures: list[Failure] = field(default_factory=list)
     earlier_calls: list[Recipe] = field(default_factory=list)  # Some of what the worker ran before its last failure.
     inherited_used: int = 0
+    to_compare: list[Recipe] = field(default_factory=list)  # Cases with no reference, to run at an earlier stage too.
     # By their seeds: the cases whose kernels have newly gone for a background check, and those that are back.
     awaited: dict[int, Recipe] = field(default_factory=dict)
     answered: set[int] = field(default_factory=set)
@@ -204,6 +221,14 @@ class BatchReport:
 @dataclass(frozen=True)
 class Load(Request[list[Description]]):
     path: Path
+
+
+@dataclass(frozen=True)
+class FindSeeds(Request[dict[str, str]]):
+    """Gathers the valid calls of these operators. Answered with why not, for each that has none."""
+
+    path: Path
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -221,6 +246,8 @@ class Batch(Request[BatchReport]):
     transparent: frozenset[Symptom] = frozenset()  # These shadow nothing.
     masked: frozenset[Symptom] = frozenset()  # Only the last stage can judge a case that shows one of these.
     credit: float = 1.0  # The CPU seconds that the last stage has in hand.
+    compile_seconds: float | None = None
+    wait_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -268,4 +295,7 @@ class Run(Request[Outcome]):
     artifacts: bool = False
     picture: bool = False  # Of where the output is wrong.
     pick_shift: int = 0
+    results: bool = False
+    first_stage: dict[str, Array] | None = None  # The outputs there, which a case with no reference must agree with.
     compile_seconds: float | None = None
+    wait_seconds: float | None = None

@@ -57,7 +57,9 @@ def traits_of(case: Case, outline: Outline) -> frozenset[str]:
 def dtypes_of(case: Case, outline: Outline) -> str:
     """The case's column in the support map: its chosen dtypes, or else its first tensor's."""
     chosen = [str(dtype_name(case.inputs[name])) for name in outline.choices if name in outline.dtype_choices]
-    return ", ".join(chosen or [NAMES[tensor.values.dtype] for tensor in case.tensors.values()][:1])
+    dtypes = [tensor.values.dtype for tensor in case.tensors.values()]
+    floats = list(filter(is_float, dtypes)) if outline.seen else []  # A draft may begin with positions or labels.
+    return ", ".join(chosen or [NAMES[dtype] for dtype in (floats or dtypes)[:1]])
 
 
 def layout_traits(case: Case) -> frozenset[str]:

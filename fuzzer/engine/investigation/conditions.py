@@ -1,12 +1,14 @@
 """Says what a shrunk case's failure turns on, by running its neighbours."""
 
+import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_layout
-from fuzzer.cases.edits import Edit
+from fuzzer.cases.edits import Edit, Outline
 from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import widened
 from fuzzer.engine.common.traits import drawn_tensors, has_non_finite, integers
@@ -20,6 +22,22 @@ def conditions(shrinker: Shrinker, probe: Probe) -> list[str]:
     """The shrinker has already tried to do without each size, layout and special value that is left."""
     case = shrinker.case
     return [*_options(shrinker, probe), *_sizes(shrinker, probe), *_tensors(case, shrinker.outline.optional)]
+
+
+def unlike_seen(case: Case, outline: Outline) -> list[str]:
+    """How the case differs from the nearest call that is known to be valid."""
+
+    def differences(call: dict[str, object]) -> tuple[float, list[str]]:
+        pairs = {name: (case.inputs[name], old) for name, old in call.items() if name in case.inputs}
+        changed = {name: pair for name, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
+        sizes = (pair for pair in changed.values() if all(isinstance(each, int) for each in pair))
+        distance = sum(abs(math.log1p(abs(cast(int, new))) - math.log1p(abs(cast(int, old)))) for new, old in sizes)
+        return len(changed) + distance, [f"{name}={new!r} (there {old!r})" for name, (new, old) in changed.items()]
+
+    if not outline.seen:
+        return []
+    said = ", ".join(min(map(differences, outline.seen))[1]) or "its values alone"
+    return [f"differs from the nearest recorded call in {said}"]
 
 
 def _options(shrinker: Shrinker, probe: Probe) -> Iterator[str]:

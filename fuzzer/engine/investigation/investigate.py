@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fuzzer.backends.interface import GuiltyPass
+from fuzzer.backends.interface import GuiltyPass, Launch
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import fingerprint
@@ -13,7 +13,7 @@ from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
-from fuzzer.engine.investigation.conditions import conditions
+from fuzzer.engine.investigation.conditions import conditions, unlike_seen
 from fuzzer.engine.investigation.earlier import shrink_earlier_calls, with_earlier_calls
 from fuzzer.engine.investigation.later_passes import guilty_pass, releases_showing
 from fuzzer.engine.investigation.related import cause_nearby, companions
@@ -35,6 +35,7 @@ from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Stage
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
 _VALUE_TRIES_WITH_EARLIER_CALLS = 12
+_BRIEF_SHARE = 0.2  # Of the time for shrinking.
 _SMALL_ENOUGH = 1 << 14  # Elements. A larger case is cut down before its blame, for the last stage is slow.
 _ONLY_AFTER_OTHER_CALLS = (
     "it passes in a new process, so the cause may be state that another target's calls left behind"
@@ -76,6 +77,8 @@ class Conclusion:
     guilty_pass: str | None = None
     cann: list[str] = field(default_factory=list)
     masked: bool = False
+    launches: Sequence[Launch] = ()
+    is_shared: bool = False  # Another target's finding stands for it.
 
 
 class Investigation:
@@ -87,11 +90,13 @@ class Investigation:
         fault: Fault,
         shadowed_too: bool = False,
         history: Sequence[Recipe] = (),
+        is_brief: bool = False,
     ) -> None:
-        """`history` is what the worker had run before."""
+        """`history` is what the worker had run before. A brief one has no cold rerun and no survey."""
+        self._is_brief = is_brief
         self.runner, self.outline, self.case, self.fault = runner.where(fault), outline, case, fault
         self.seen_first, self._history, self._may_need_earlier = case, history, not (case.earlier or is_timeout(fault))
-        self.probe = Probe(runner, fault, shadowed_too)
+        self.probe = Probe(runner, fault, shadowed_too, _BRIEF_SHARE if is_brief else 1)
         self.needs: frozenset[str] = frozenset()
         self.recurrence = Recurrence()
         self._guilty: dict[bytes, GuiltyPass | None] = {}  # By the case's fingerprint.
@@ -112,7 +117,10 @@ class Investigation:
         is_due, self._may_need_earlier = self._may_need_earlier, False
         if not (is_due and (case := with_earlier_calls(self.probe, self.seen_first, self._history))):
             return None
-        return Investigation(self.runner, self.outline, case, self.fault, self.probe.shadowed_too).conclude(is_known)
+        return self._of(case, self.fault, self.probe.shadowed_too).conclude(is_known)
+
+    def _of(self, case: Case, fault: Fault, shadowed_too: bool = False) -> "Investigation":
+        return Investigation(self.runner, self.outline, case, fault, shadowed_too, is_brief=self._is_brief)
 
     def _conclude_flaky(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         if conclusion := self._conclude_with_earlier_calls(is_known):
@@ -135,6 +143,10 @@ class Investigation:
         self._cut_down()
         if self.probe.is_only_last:
             self.case = clearest_near(self.probe, self.case, self._fails)
+        if self._is_brief:
+            (shrinker := self._shrinker(self._fails)).shrink()
+            is_shrunk = self.probe.has_time()
+            return self._finish(shrinker, self._attribution(shrinker.case), is_shrunk, is_known, is_last_try)
         start, first = self.case, self._attribution(self.case)
         self.probe.renew()  # The cross-checks may have taken all of the time.
         shrinker = self._shrinker(self._fails)
@@ -159,7 +171,17 @@ class Investigation:
             self.probe.renew()
             shrinker = self._shrinker(lambda case: self._fails(case) and self._is_like(case, first))
             last = self._attribution(shrinker.shrink())
-        attribution, is_shrunk = first if last.blame is Blame.UNKNOWN else last, self.probe.has_time()
+        attribution = first if last.blame is Blame.UNKNOWN else last
+        return self._finish(shrinker, attribution, self.probe.has_time(), is_known, is_last_try)
+
+    def _finish(
+        self,
+        shrinker: Shrinker,
+        attribution: Attribution,
+        is_shrunk: bool,
+        is_known: Callable[[Identity], bool],
+        is_last_try: bool,
+    ) -> Conclusion | None:
         self.probe.renew()
         if seen := self.probe.observe(shrinker.case, in_full=True):
             return self._conclusion(shrinker, attribution, *seen, is_shrunk, is_known)
@@ -209,7 +231,7 @@ class Investigation:
         symptom = Symptom.of(cause[1])
         if is_known(identity := Identity(*symptom, Blame.KERNEL, frozenset())):
             return Conclusion(identity, *cause, symptoms=frozenset([symptom]))
-        return Investigation(self.runner, self.outline, *cause).conclude(is_known)
+        return self._of(*cause).conclude(is_known)
 
     def _masked_by_layout(self) -> "Investigation | None":
         """A stride of 0 keeps an overrun inside its tensor. Laid out densely, the same case shows it for what it is."""
@@ -222,7 +244,7 @@ class Investigation:
         # A card shows an overrun as a result that moves with the poison beside the tensor.
         kinds = (Kind.UNINITIALIZED, *[Kind.OUT_OF_BOUNDS] * bool(outcome.shadowed))
         overruns = [fault for fault in outcome.faults if fault.kind in kinds]
-        return Investigation(self.runner, self.outline, dense, overruns[0]) if dense and overruns else None
+        return self._of(dense, overruns[0]) if dense and overruns else None
 
     def _cut_down(self) -> None:
         def go_on() -> bool:
@@ -316,7 +338,7 @@ class Investigation:
             self.probe.renew()
             case, said = shrink_earlier_calls(self.probe, self.outline, case), [*said, "needs an earlier call"]
             fault = seen[0] if (seen := self.probe.observe(case)) else fault
-        elif fault.kind is not Kind.IMPRECISE and not self.recurrence.is_cold:
+        elif fault.kind is not Kind.IMPRECISE and not (self.recurrence.is_cold or self._is_brief):
             if not self.probe.has_passed_cold and self.probe.observe_cold(case, 1):
                 self.recurrence.count(True)
             elif conclusion := self._conclude_with_earlier_calls(is_known):
@@ -327,14 +349,16 @@ class Investigation:
                     attribution = Attribution(Blame.UNKNOWN, _ONLY_AFTER_OTHER_CALLS)
                     identity = identity._replace(blame=Blame.UNKNOWN)
         self.probe.renew()
-        is_costly = self.probe.is_cold or fault.fatal or case.earlier
+        is_costly = self.probe.is_cold or fault.fatal or case.earlier or self._is_brief
         around = Survey() if is_costly else survey(self.probe, self.outline, case, self.seen_first)
         rate = self.recurrence
-        said += [f"with it, {other.summary}" for other in others] + rate.remarks()
+        said += [f"with it, {other.summary}" for other in others] + rate.remarks() + unlike_seen(case, self.outline)
         keeps_texts = attribution.blame is not Blame.KERNEL or rate.returns < rate.reruns
         blame, evidence, stage, _, masked = attribution
         guilty = self._guilty_pass(case, fault, attribution) if blame is Blame.COMPILER else None
         cann, remarks = releases_showing(self.runner, case, fault, blame, stage)
         texts = {**(outcome.artifacts if keeps_texts else {}), **fault.artifacts, **(guilty.texts if guilty else {})}
         found = (identity, case, self._marked(replace(fault, artifacts=texts)), evidence, said + remarks, symptoms)
-        return Conclusion(*found, True, is_shadowed, rate, around, stage, guilty and guilty.name, cann, bool(masked))
+        return Conclusion(
+            *found, True, is_shadowed, rate, around, stage, guilty and guilty.name, cann, bool(masked), outcome.launches
+        )

@@ -1,5 +1,6 @@
 """What the compiler's later passes say of a failure: whether they mask it, which releases show it, and which pass."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -59,6 +60,9 @@ def releases_showing(runner: Runner, case: Case, fault: Fault, blame: Blame, sta
         return Releases(list(RELEASES), [])
     found, unknown = [], []
     for release in RELEASES:
+        if math.isfinite(runner.deadline) and release != runner.group.main.settings.cann:
+            unknown.append(f"not tried under CANN {release}")
+            continue
         outcome = _run(runner.at(LastStage(release)), case, fault, wait=is_refusal)
         if any(_stands_for(fault, other) for other in (*outcome.faults, *outcome.shadowed)):
             found.append(release)

@@ -49,7 +49,7 @@ def resembles(one: Fault, other: Fault) -> bool:
 
 
 class Probe:
-    def __init__(self, runner: Runner, fault: Fault, shadowed_too: bool) -> None:
+    def __init__(self, runner: Runner, fault: Fault, shadowed_too: bool, time_share: float = 1) -> None:
         self.runner, self.symptom, self.shadowed_too = runner.where(fault), Symptom.of(fault), shadowed_too
         limits = runner.group.main.limits
         self.timeout = limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
@@ -58,11 +58,12 @@ class Probe:
         self.has_passed_cold = False
         self.is_only_last = False  # Whether a case that is wrong in the front end's output counts as another bug's.
         self._answers: dict[bytes, bool] = {}
+        self._seconds = time_share * limits.shrink_seconds
         self.renew()
 
     def renew(self, tries: int = 0) -> None:
         """Starts the time budget anew. With more tries for each case, the answers so far no longer hold."""
-        self._deadline = time.monotonic() + self.runner.group.main.limits.shrink_seconds
+        self._deadline = time.monotonic() + self._seconds
         if tries:
             self.tries, self._answers = tries, {}
 

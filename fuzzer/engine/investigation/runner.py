@@ -1,17 +1,27 @@
 """Runs chosen cases of one target, whatever they do to their worker."""
 
 import copy
+import math
+import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from fuzzer.backends.interface import LastStage
+from fuzzer.backends.registry import INTERPRETER
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.recipe import Recipe
+from fuzzer.dtypes import Array
 from fuzzer.engine.common.messages import Address, DrawSmall, Expand, Fit, Outcome, Request, Run, Symptom
 from fuzzer.engine.pool.group import Worker, WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
-from fuzzer.errors import ReferenceRaised, TargetError
+from fuzzer.errors import BackendUnavailable, ReferenceRaised, TargetError
 from fuzzer.faults import Fault
+
+
+class OutOfTime(Exception):
+    pass
 
 
 class Runner:
@@ -22,6 +32,8 @@ class Runner:
         self._always_fresh = always_fresh
         self._unused: set[Worker] = set()  # Those known to have called no launcher since they started.
         self.last_stage: LastStage | None = None
+        self.wait_seconds: float | None = None
+        self.deadline = math.inf  # On the monotonic clock. Past it, `run` raises OutOfTime.
 
     def at(self, last_stage: LastStage | None) -> "Runner":
         """One that runs its cases at the last stage, or with None as the search does."""
@@ -78,24 +90,41 @@ class Runner:
 
         A target that turns out broken on this case only makes it skipped: a finding must not be lost over that.
         """
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
         worker = self.group.worker(backend, cold)
         if (fresh := fresh or self._always_fresh or bool(case.earlier)) and worker not in self._unused:
             worker.retire()
         self._unused.discard(worker)
         asked = (wait, self.last_stage, to_clear, name_pass, artifacts)
         request = Run(self.target, case, *asked, pick_shift=pick_shift, compile_seconds=self.compile_seconds)
+        request = request if wait else replace(request, wait_seconds=self.wait_seconds)
         if self.last_stage and (problem := worker.install(self.last_stage.cann or worker.settings.cann)):
             return Outcome(skipped=problem)
         try:
             try:
                 outcome = worker.ask(request, timeout)
+                if outcome.lacks_reference and (results := self._first_stage(worker, request, outcome)):
+                    outcome = worker.ask(replace(request, first_stage=results), timeout)
             except Died as death:
                 outcome = death.outcome()
         except TargetError as error:
             outcome = Outcome(
                 skipped=str(error), reference_error=error.reason if isinstance(error, ReferenceRaised) else ""
             )
-        if fresh or any(fault.fatal for fault in outcome.faults):
+        if fresh or outcome.spoils_worker or any(fault.fatal for fault in outcome.faults):
             worker.retire()
             self._unused.add(worker)
         return outcome
+
+    def _first_stage(self, worker: Worker, request: Run, outcome: Outcome) -> dict[str, Array]:
+        """The results there stand in for the reference that a case lacks."""
+        if worker.settings.name == INTERPRETER.name or (outcome.faults and not self.last_stage):
+            return {}
+        asked = Run(self.target, request.case, pick_shift=request.pick_shift, results=True)
+        with suppress(Died, TargetError, BackendUnavailable):
+            there = self.group.worker(INTERPRETER.name).ask(asked)
+            # A library may choose other kernels there, which need not give the same answer.
+            is_alike = {each.source for each in there.launches} == {each.source for each in outcome.launches}
+            return there.results if is_alike and not there.faults else {}
+        return {}

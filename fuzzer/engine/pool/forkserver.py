@@ -39,31 +39,11 @@ class Child:
     lifeline: socket.socket
 
 
-class ForkServer:
-    def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True)
-        self.folder = Path(self._folder.name)
-        self._lock = threading.Lock()
-        self._connection, theirs = Pipe()
-        self._is_ready = False
-        with theirs, (self.folder / "forkserver.log").open("wb") as log:
-            self._process = subprocess.Popen(
-                [*python_command(_START), str(theirs.fileno()), self._folder.name],
-                env={**os.environ, **_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+class Parent:
+    """A process that forks workers."""
 
-    def is_ready(self, seconds: float) -> bool:
-        """Waits that long for its imports. One that has died is ready too, and `fork` says why."""
-        with self._lock, contextlib.suppress(EOFError, OSError):
-            if not self._is_ready and self._connection.poll(seconds):
-                self._is_ready = True
-                self._connection.recv()
-        return self._is_ready
+    def __init__(self, connection: Connection, pid: int) -> None:
+        self._connection, self._pid, self._lock = connection, pid, threading.Lock()
 
     def fork(self, log: Path) -> Child:
         """A new worker, whose standard output and error go to `log`."""
@@ -77,19 +57,53 @@ class ForkServer:
         with child.connection, child.lifeline:
             return self._ask(child.pid)
 
+    def _ask(self, request: Path | int, *descriptors: int) -> int:
+        with self._lock:
+            try:
+                self._connection.send(request)
+                for descriptor in descriptors:
+                    reduction.send_handle(self._connection, descriptor, self._pid)
+                return int(self._connection.recv())
+            except (EOFError, OSError):
+                raise BackendUnavailable(
+                    f"cannot start a worker: {self._last_words() or 'its parent process died'}"
+                ) from None
+
+    def _last_words(self) -> str:
+        return ""
+
+
+class ForkServer(Parent):
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True)
+        self.folder = Path(self._folder.name)
+        connection, theirs = Pipe()
+        self._is_ready = False
+        with theirs, (self.folder / "forkserver.log").open("wb") as log:
+            self._process = subprocess.Popen(
+                [*python_command(_START), str(theirs.fileno()), self._folder.name],
+                env={**os.environ, **_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.folder / "hypothesis")},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        super().__init__(connection, self._process.pid)
+
+    def is_ready(self, seconds: float) -> bool:
+        """Waits that long for its imports. One that has died is ready too, and `fork` says why."""
+        with self._lock, contextlib.suppress(EOFError, OSError):
+            if not self._is_ready and self._connection.poll(seconds):
+                self._is_ready = True
+                self._connection.recv()
+        return self._is_ready
+
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
         self._connection.close()
         self._folder.cleanup()
 
-    def _ask(self, request: Path | int, *descriptors: int) -> int:
-        with self._lock:
-            try:
-                self._connection.send(request)
-                for descriptor in descriptors:
-                    reduction.send_handle(self._connection, descriptor, self._process.pid)
-                return int(self._connection.recv())
-            except (EOFError, OSError):
-                said = (self.folder / "forkserver.log").read_text(errors="replace").strip().rpartition("\n")[2]
-                raise BackendUnavailable(f"cannot start a worker: {said or 'its parent process died'}") from None
+    def _last_words(self) -> str:
+        return (self.folder / "forkserver.log").read_text(errors="replace").strip().rpartition("\n")[2]

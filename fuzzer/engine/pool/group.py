@@ -46,6 +46,9 @@ class Worker(Protocol):
 
     def retire(self) -> object: ...
 
+    def close(self) -> object:
+        """Also ends what it keeps to start again quickly."""
+
 
 class WorkerGroup:
     """One thread's workers: one for its back end, and one for each other setting under which it cross-checks."""
@@ -83,7 +86,7 @@ class WorkerGroup:
 
     def retire(self) -> None:
         for worker in list(self._workers.values()):
-            worker.retire()
+            worker.close()
 
 
 def chip_of(worker: Worker) -> str:

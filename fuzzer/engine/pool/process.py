@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -18,13 +18,15 @@ from fuzzer.backends.interface import Settings
 from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
-from fuzzer.engine.common.messages import Answer, GlobalState, Outcome, Request
+from fuzzer.engine.common.messages import Answer, BecomeParent, GlobalState, Outcome, Request
 from fuzzer.engine.pool.clock import PhaseClock
-from fuzzer.engine.pool.forkserver import Child, ForkServer
+from fuzzer.engine.pool.forkserver import Child, ForkServer, Parent
 from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
 from fuzzer.faults import Blame, CompileFailure, Fault, Hang, Kind
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.loading import is_users_file
+from fuzzer.targets.locate import is_written
+from fuzzer.targets.neighbours import Snapshot
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 300  # For importing, compiling and the compiler's own checks, which are slow on a busy machine.
@@ -80,6 +82,23 @@ class Died(Exception):
         return Outcome([fault])
 
 
+class _Template(NamedTuple):
+    """A worker that has imported a library and called none of it. That takes seconds, so the next are its forks.
+
+    A card's runtime does not survive a fork.
+    """
+
+    process: Child
+    parent: Parent
+    file: Path
+    snapshot: Snapshot
+
+
+def _are_of_one_suite(*files: Path) -> bool:
+    """The drafts of `--tests` share a process as their tests did, or each would import the library again."""
+    return all(is_written(file) and not file.name.startswith("aten-") for file in files)
+
+
 class LocalWorker:
     """Starts on first use, and again on the first use after a death."""
 
@@ -94,6 +113,8 @@ class LocalWorker:
         self._environment: dict[str, str] = {}
         self._states: dict[Path, str] = {}  # By file, the `GlobalState` that it leaves.
         self._imported: list[Path] = []  # By this process.
+        self._is_used = False  # Whether this process has done more than import.
+        self._template: _Template | None = None
 
     def environment(self) -> dict[str, str]:
         if not self._environment:
@@ -102,7 +123,11 @@ class LocalWorker:
 
     def ask(self, request: Request[Answer], timeout: float | None = None) -> Answer:
         """`timeout` overrides the launcher's time limit."""
-        limits = {Phase.LAUNCHING: timeout, Phase.COMPILING: request.compile_seconds}
+        limits = {
+            Phase.LAUNCHING: timeout,
+            Phase.COMPILING: request.compile_seconds,
+            Phase.WAITING: request.wait_seconds,
+        }
         answer: Answer
         try:
             answer = self._exchange(self._start_for(request.file), request, limits)
@@ -118,22 +143,52 @@ class LocalWorker:
 
     def retire(self) -> int:
         child, self._child = self._child, None
+        if child and self._template:
+            with suppress(BackendUnavailable):  # Then the child has gone with its lifeline.
+                return self._template.parent.end(child)
+            return -signal.SIGKILL
         return self.fork_server.end(child) if child else 0
+
+    def close(self) -> None:
+        self.retire()
+        template, self._template = self._template, None
+        if template:
+            self.fork_server.end(template.process)
 
     def _start_for(self, file: Path | None) -> Child:
         """A file that changes torch's defaults or operators gets a process to itself."""
         if file is None or file.is_relative_to(Path(__file__).parent):
             return self._start()
-        if self._imported and (state := self._states[self._imported[-1]]) and self._states.get(file) != state:
+        state = self._states[self._imported[-1]] if self._imported else ""
+        if state and self._states.get(file) != state and not _are_of_one_suite(file, self._imported[-1]):
             self.retire()
+        if self._child is None and (template := self._template):
+            is_fit = is_written(file) and (file == template.file or not self._states[template.file])
+            if not (is_fit or _are_of_one_suite(file, template.file)) or template.snapshot.is_stale:
+                self.close()
         child = self._start()
         if file not in self._imported:
+            snapshot = Snapshot(file) if is_written(file) else None
             self._states[file] = self._exchange(child, GlobalState(file), {})
             self._imported.append(file)
+            if snapshot and not (self._template or self._is_used or self.settings.cold or self.settings.spec.card):
+                self._exchange(child, BecomeParent(), {})
+                self._template, self._child = (
+                    _Template(child, Parent(child.connection, child.pid), file, snapshot),
+                    None,
+                )
+                return self._start()
         return child
 
     def _start(self) -> Child:
+        if self._child is None and self._template:
+            self._log.write_bytes(b"")
+            try:
+                self._child, self._imported = self._template.parent.fork(self._log), [self._template.file]
+            except BackendUnavailable:  # It has been killed.
+                self.close()
         if self._child is None:
+            self._is_used = False
             self._imported.clear()
             selection.prepare(self.settings)
             while not self.fork_server.is_ready(_POLL_SECONDS):
@@ -162,6 +217,7 @@ class LocalWorker:
             raise Stopped
         self.heartbeat.enter(Phase.LOADING)
         self.heartbeat.count(0, 0)
+        self._is_used |= isinstance(message, Request) and not isinstance(message, GlobalState)
         try:
             child.connection.send(message)
             while not child.connection.poll(_POLL_SECONDS):

@@ -98,6 +98,10 @@ class RemoteWorker:
         self._loaded.clear()
         self.link.actor.retire.remote(self.settings)
 
+    def close(self) -> None:
+        """The actor's worker notices by itself that a file has changed."""
+        self.retire()
+
 
 class _Actor(Host):
     def __init__(self, limits: Limits, spec: registry.BackendSpec) -> None:

@@ -46,6 +46,7 @@ class Deduplicator:
         self._insisted: set[Bucket] = set()  # To be investigated even if a finding explains or shadows them.
         self._history: list[Recipe] = []
         self._audit_seconds = 0.0
+        self.is_brief = False  # Whether to leave out what a finding can do without.
 
     @property
     def is_investigating(self) -> bool:
@@ -75,7 +76,7 @@ class Deduplicator:
     def profile(self, runner: Runner, identifier: str) -> None:
         """Records a finding's profile before any decision, since `triage` runs nothing."""
         finding = self.corpus.finding(identifier)
-        if finding and finding.status not in DECIDED and finding.kind is not Kind.IMPRECISE:
+        if finding and finding.status not in DECIDED and finding.kind is not Kind.IMPRECISE and not self.is_brief:
             recorded = Profiler(runner, self.outline, self.corpus.reproducer(identifier)).record({})
             if not self._snapshot.is_stale:
                 self.corpus.set_profile(identifier, recorded)
@@ -107,7 +108,9 @@ class Deduplicator:
             return None
         identifier = finding_id(*self.subject[:2], *bucket.symptom, fingerprint(case).hex())
         as_seen = Conclusion(Identity(*bucket.symptom, fault.blame, frozenset()), case, fault, fault.evidence)
-        self.recorder.store_provisionally(self.subject, identifier, as_seen, runner.group.main)
+        self.recorder.store_provisionally(
+            self.subject, identifier, as_seen, runner.group.main, cause=self._cause(as_seen)
+        )
         self._provisional[identifier] = failure
         return identifier
 
@@ -129,7 +132,7 @@ class Deduplicator:
         if is_due and bucket.symptom not in self._set_aside:
             started = time.monotonic()
             shadowed_too = bool(self.transparent) or bucket in self._insisted
-            investigation = Investigation(runner, self.outline, case, fault, shadowed_too, self._history)
+            investigation = Investigation(runner, self.outline, case, fault, shadowed_too, self._history, self.is_brief)
             conclusion = investigation.conclude(self.known.is_known)
             if owner:
                 self._audit_seconds += time.monotonic() - started
@@ -142,7 +145,7 @@ class Deduplicator:
             owner = self.known.owner(bucket)
             self.recorder.discard(self.subject, provisional, owner.id if owner else None)
             self._provisional.pop(provisional, None)
-        if not owner and fault.kind is Kind.IMPRECISE:
+        if not owner and fault.kind is Kind.IMPRECISE and not self.is_brief:
             self.look_for_worse(runner, bucket)
 
     def look_for_worse(self, runner: Runner, bucket: Bucket) -> None:
@@ -167,13 +170,18 @@ class Deduplicator:
             return
         known = self.known.entries.get(identity) or self.known.stronger(conclusion)
         entry = known or self.known.add(self._free_id(identity), conclusion)
-        if conclusion.is_complete and entry.identity == identity:
-            self.recorder.store(self.subject, entry.id, conclusion, runner.group.main, provisional)
+        if conclusion.is_complete and entry.identity == identity and not entry.conclusion.is_shared:
+            cause = self._cause(conclusion)
+            self.recorder.store(self.subject, entry.id, conclusion, runner.group.main, provisional, cause=cause)
         self.known.assign(bucket, entry, conclusion.symptoms)
         if not known:
             self.recorder.announce(self.subject, entry.id, hits=0)  # They are counted once its batch is settled.
             self.profile(runner, entry.id)
         self._absorb_weaker_findings()
+
+    def _cause(self, conclusion: Conclusion) -> str:
+        """Targets that somebody wrote share no finding."""
+        return ""
 
     def _free_id(self, identity: Identity) -> str:
         identifier = identity.finding_id(*self.subject[:2])
@@ -184,7 +192,7 @@ class Deduplicator:
     def _absorb_weaker_findings(self) -> None:
         for entry in list(self.known.entries.values()):
             stronger, finding = self.known.stronger(entry.conclusion), self.corpus.finding(entry.id)
-            if stronger and finding and finding.status is Status.NEW:
+            if stronger and finding and finding.status is Status.NEW and not entry.conclusion.is_shared:
                 self.known.absorb(entry, stronger)
                 self.recorder.add_hits(self.subject, {stronger.id: finding.hits})
                 self.recorder.discard(self.subject, entry.id, stronger.id)

@@ -1,5 +1,6 @@
 """What the loop runs. A job is the search of one target, or of the generated kernels."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ class Job(ABC, Generic[Report]):
         self.tally, self.seconds, self.batches, self.coverage, self.unchecked = Tally(), 0.0, 0, 0, 0
         self.sampling, self.ended_by = Sampling(), ""
         self.error: str | None = None
+        self.overtime = math.inf  # For how long past the budget it may get what it is owed.
+        self.not_covered = ""  # In a library, what would otherwise be its error.
         self.share = 1.0  # Of the time that a job gets as a rule. One with less gets no case once time is up.
         self.charge = 0.0  # The time that it has had, discounted by what that yielded.
         self._cases_left, self._cards_broken, self._lock = plan.cases, 0, threading.RLock()
@@ -57,6 +60,19 @@ class Job(ABC, Generic[Report]):
     def is_occupied(self) -> bool:
         """Whether a second group would only wait for the first."""
         return False
+
+    @property
+    def is_unsearched(self) -> bool:
+        """Whether it should go before any investigation that has been put off."""
+        return False
+
+    @property
+    def put_off(self) -> tuple[int, ...] | None:
+        """The rank of its most urgent investigation that waits for a turn, the least first."""
+        return None
+
+    def investigate_one(self, group: WorkerGroup) -> None:
+        """That one."""
 
     @property
     def wants_a_batch(self) -> bool:
@@ -121,7 +137,8 @@ class Job(ABC, Generic[Report]):
             yield
         except TargetError as error:
             self.fail(str(error))
-            self.recorder.observer.note(f"error: {self.error}")
+            if self.error:
+                self.recorder.observer.note(f"error: {self.error}")
 
     def fail(self, error: str) -> None:
         self.error, self.ended_by = f"{self.file}: target '{self.name}': {error}", Ending.ERROR
@@ -146,7 +163,8 @@ class Job(ABC, Generic[Report]):
             ),
             *(self.ended_by, self.error, tally.oversized),
             LastStageResult(len(sampling.variants), len(sampling.reached), sampling.cases, dict(sampling.obstacles)),
-            [f"{advice} (first with {case})" for advice, case in list(sampling.advice.items())[:_MOST_ADVICE]],
+            [advice + f" (first with {case})" * bool(case) for advice, case in sampling.advice.items()][:_MOST_ADVICE],
+            not 0 < tally.cases == tally.unreferenced,
         )
 
 
@@ -157,6 +175,7 @@ class JobSet(ABC):
 
     def __init__(self) -> None:
         self.jobs: list[Job[Any]] = []
+        self.not_covered: dict[str, str] = {}  # Of a library: why, by the name of what could not be fuzzed.
 
     @abstractmethod
     def load(self, group: WorkerGroup, corpus: Corpus) -> str:

@@ -36,12 +36,14 @@ class Loop:
     def run(self) -> RunResult:
         with suppress(Stopped):
             self._search(self._start())
-        findings = sorted((finding for job in self.jobs for finding in job.findings()), key=lambda each: each.masked)
+        distinct = {finding.id: finding for job in self.jobs for finding in job.findings()}
+        findings = sorted(distinct.values(), key=lambda each: each.masked)
         results = [job.result() for job in self.jobs if job.batches]
         not_reached = [job.label for job in self.jobs if not job.batches]
         settings = self.pool.settings
         cann = settings.cann if settings.spec.samples_last_stage else None
-        return RunResult(settings.name, self.plan.seed, results, findings, not_reached, cann)
+        not_covered = self.job_set.not_covered | {job.name: job.not_covered for job in self.jobs if job.not_covered}
+        return RunResult(settings.name, self.plan.seed, results, findings, not_reached, cann, not_covered)
 
     def found(self, finding: Finding) -> None:
         self.schedule.has_failed |= self.plan.fail_fast and finding.is_alarming
@@ -128,7 +130,13 @@ class Loop:
         return group in self.pool.groups
 
     def _run_batch(self, group: WorkerGroup, slot: Slot, is_first: bool) -> None:
-        job, cases, seconds = slot
+        job, cases, seconds, is_investigation = slot
+        if is_investigation:
+            started = time.monotonic()
+            with self.schedule.clock.running():
+                job.investigate_one(group)
+            self.schedule.investigated += time.monotonic() - started
+            return
         try:
             if is_first:
                 check_health(group)

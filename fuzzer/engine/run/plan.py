@@ -1,7 +1,7 @@
 """What a run is asked to do, and what it gives back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from fuzzer.corpus.records import Finding, TargetResult
@@ -13,6 +13,7 @@ class Plan:
     seconds: float = math.inf  # Of search, for all jobs together.
     cases: float = math.inf  # For each job.
     fail_fast: bool = False
+    is_time_given: bool = True  # False where `seconds` is only the default.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class RunResult:
     findings: list[Finding]
     not_reached: list[str]  # As FILE::NAME. They are not among the targets.
     cann: str | None = None  # The release whose last stage it ran.
+    not_covered: dict[str, str] = field(default_factory=dict)  # Why, by name.
 
 
 class Observer(Protocol):

@@ -9,12 +9,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fuzzer.cases.case import Case
 from fuzzer.corpus.records import Finding, Occasion, Reproducer, Sample, source_hash
 from fuzzer.corpus.runs import MOST_SAMPLES
+from fuzzer.corpus.sharers import Sharer
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.investigation.investigate import Conclusion
 from fuzzer.engine.pool.group import Worker, chip_of
 from fuzzer.engine.run.plan import Observer
+from fuzzer.faults import Fault
 
 _SAMPLES_APART = 4 / MOST_SAMPLES  # As a share of the run so far, so that the corpus seldom has to thin them.
 
@@ -82,8 +85,20 @@ class Recorder:
             self.alarmed |= {subject[:2]} if finding.is_alarming else set()
             self.observer.found(finding)
 
+    def share(self, subject: Subject, finding: Finding, case: Case, fault: Fault) -> None:
+        """The subject has met the bug of another target's finding."""
+        self.corpus.add_sharer(finding.id, Sharer(*subject[:3], case, fault))
+        self.alarmed |= {subject[:2]} if finding.is_alarming else set()
+        if finding.investigated and not self.has_met(finding):
+            self.announce(subject, finding.id, hits=0)
+        self._ids[subject[:2]].setdefault(finding.id, False)
+
+    def has_met(self, finding: Finding) -> bool:
+        return any(finding.id in ids for ids in list(self._ids.values()))
+
     def findings(self, file: str, target: str) -> list[Finding]:
-        return list(filter(None, map(self.corpus.finding, list(self._ids[file, target]))))
+        current = dict.fromkeys(filter(None, map(self.corpus.successor, list(self._ids[file, target]))))
+        return list(filter(None, map(self.corpus.finding, current)))
 
     def count(self, file: str, target: str) -> int:
         return sum(list(self._ids[file, target].values()))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import decode_source
@@ -26,6 +26,7 @@ from fuzzer.engine.investigation.reproduce import (
     BACKGROUND_KINDS,
     COLD,
     STOPPING_KINDS,
+    Probe,
     Recurrence,
     resembles,
     see_again,
@@ -105,6 +106,8 @@ def replay(
                 limit = compile_limit(group) if finding.file == GENERATED else None
                 runner = Runner(group, Address(file.path, finding.target), limit).where(reproducer.fault)
                 replayed = replay_case(runner, finding, reproducer)
+                if not (replayed.reproduced or replayed.is_hidden):
+                    replayed = _with_sharers(runner, corpus, replayed)
                 if replayed.is_gone and finding.file != GENERATED and finding.status is not Status.WONTFIX:
                     replayed = _search_nearby(runner, described, corpus, replayed, reproducer)
                 check_health(group)
@@ -129,6 +132,21 @@ def _file_of(finding: Finding, reproducer: Reproducer, corpus: Corpus, note: Cal
     if file.path != reproducer.path:
         note(f"Replaying {finding.id} against {file.path}")
     return file
+
+
+def _with_sharers(runner: Runner, corpus: Corpus, passed: Replayed) -> Replayed:
+    """A shared finding is there for as long as any of its targets shows it."""
+    for file, target, path, case, fault in corpus.sharers(passed.finding.id):
+        with suppress(TargetError):  # That target has gone.
+            own = Runner(runner.group, Address(find_again(TargetFile(path, file), corpus.path).path, target))
+            if seen := Probe(own, fault, shadowed_too=True).observe(case):
+                return Replayed(
+                    passed.finding,
+                    passed.backend,
+                    True,
+                    f"{passed.remark}, but {target} still fails: {seen[0].summary}",
+                )
+    return passed
 
 
 def _with_status(corpus: Corpus, replayed: Replayed, occasion: Occasion) -> Replayed:

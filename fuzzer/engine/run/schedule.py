@@ -22,6 +22,7 @@ class Clock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._runners, self._before, self._since = 0, 0.0, 0.0
+        self.thread_seconds = 0.0  # Of all threads together, in the spells that have ended.
 
     @property
     def seconds(self) -> float:
@@ -33,10 +34,12 @@ class Clock:
         with self._lock:
             self._since = self._since if self._runners else time.monotonic()
             self._runners += 1
+        started = time.monotonic()
         try:
             yield
         finally:
             with self._lock:
+                self.thread_seconds += time.monotonic() - started
                 self._runners -= 1
                 self._before += 0 if self._runners else time.monotonic() - self._since
 
@@ -45,6 +48,7 @@ class Slot(NamedTuple):
     job: Job[Any]
     cases: int
     seconds: float
+    is_investigation: bool = False
 
 
 class Schedule:
@@ -52,6 +56,7 @@ class Schedule:
         self.plan, self.job_set, self.jobs, self.stop, self.clock = plan, job_set, job_set.jobs, stop, Clock()
         self.has_failed = False  # Under --fail-fast.
         self._in_flight: Counter[Job[Any]] = Counter()
+        self.investigated = self._searched = 0.0  # The second is the time that the first round took.
         self._is_paused = self._is_over = False
         self._changed = threading.Condition()
 
@@ -109,8 +114,17 @@ class Schedule:
     def _choose(self) -> Slot | None:
         plan, left = self.plan, self.plan.seconds - self.spent
         free = [each for each in self.jobs if not (self._in_flight[each] and each.is_occupied)]
+        free = [each for each in free if -left < each.overtime]
+        if unsearched := [each for each in free if each.is_unsearched]:
+            job = min(unsearched, key=lambda each: (each.batches, each.name))
+            return Slot(job, job.reserve(), _BATCH_SECONDS if math.isfinite(plan.seconds) else math.inf)
         owed = [each for each in free if each.is_owed_a_batch]
         waiting = owed or [each for each in free if each.wants_a_batch and left > 0]
+        self._searched = self._searched or self.clock.thread_seconds
+        # Once every target has been searched, investigations get about twice the time of further search.
+        is_their_turn = not waiting or 1.5 * self.investigated <= self.clock.thread_seconds - self._searched
+        if is_their_turn and (put_off := [each for each in free if each.put_off]):
+            return Slot(min(put_off, key=lambda each: (each.put_off, each.name)), 0, 0, is_investigation=True)
         if not waiting:
             return None
         if math.isinf(plan.seconds) and math.isfinite(plan.cases):

@@ -10,6 +10,7 @@ from fuzzer.faults import Kind
 # Each target that the user names gets these, however short --time is: a bug in a fifth of the cases then shows 99 times
 # in 100.
 LEAST_CASES = 24
+NARROW_ITS_SPECS = "; narrow its specs to what can be"
 _MOST_OWED_CONFIGS = 256
 _HOPELESS_SKIPS = 48
 _HOPELESS_REFUSALS = 4  # In dtypes already refused, which the planner tries again only for want of another.
@@ -50,8 +51,8 @@ def shortfall(tally: Tally, findings: Sequence[Finding]) -> str:
     )
     if (skipped := tally.skipped + excused).total() > tally.cases:
         why = skipped.most_common(1)[0][0]
-        return f"only {tally.cases:,} of {tally.attempts:,} cases were tested: {why}; narrow its specs to what can be"
-    if not (tally.judged or any(finding.kind is not Kind.IMPRECISE for finding in findings)):
+        return f"only {tally.cases:,} of {tally.attempts:,} cases were tested: {why}{NARROW_ITS_SPECS}"
+    if not (tally.judged or tally.unreferenced or any(finding.kind is not Kind.IMPRECISE for finding in findings)):
         return f"`rejects` forbids all {tally.cases:,} of its cases, so no kernel was tested: give it more cases"
     return ""
 

@@ -11,13 +11,13 @@ from fuzzer.backends.front_ends import ASCEND
 from fuzzer.cases.case import Case
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import MOST_KEPT_CASES, Ending, TargetResult
-from fuzzer.engine.common.messages import Address, AwaitChecks, Batch, BatchReport, Description, Knowledge, Tally
+from fuzzer.engine.common.messages import Address, AwaitChecks, Batch, BatchReport, Description, Knowledge
 from fuzzer.engine.common.traits import dtypes_of
 from fuzzer.engine.investigation.reproduce import KNOWN_HANG_SPEEDUP
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup, load
 from fuzzer.engine.pool.process import Died
-from fuzzer.engine.run.batches import run_batch
+from fuzzer.engine.run.batches import compare_stages, run_batch
 from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.job import Job
 from fuzzer.engine.run.newer_language import what_is_lacking
@@ -60,10 +60,13 @@ class TargetJob(Job[BatchReport]):
     def _begin(self, snapshot: Snapshot, described: Description) -> None:
         self._loaded = snapshot, described
         self.outline, self.knowledge = described.outline, Knowledge(described.landmarks)
-        self.dedup = Deduplicator(self.recorder, self.source_file, snapshot, described, self._peers)
+        self.dedup = self._deduplicator(snapshot, described)
         self._awaited: defaultdict[WorkerGroup, dict[int, Recipe]] = defaultdict(dict)  # Owed a background check.
         self.unchecked = self.coverage = 0
         self._has_resumed, self._losses = False, 0  # The losses are of workers, in a row.
+
+    def _deduplicator(self, snapshot: Snapshot, described: Description) -> Deduplicator:
+        return Deduplicator(self.recorder, self.source_file, snapshot, described, self._peers)
 
     def renew(self, snapshot: Snapshot, described: Description | None, charge: float) -> None:
         """Starts on the file's new source, with the cases that were kept for the old."""
@@ -90,6 +93,11 @@ class TargetJob(Job[BatchReport]):
     @property
     def is_owed_a_batch(self) -> bool:
         return super().is_owed_a_batch or (not self.ended_by and self.dedup.has_work_left)
+
+    @property
+    def compile_seconds(self) -> float | None:
+        """In place of the usual limit. A compile that takes longer is then no finding."""
+        return None
 
     @property
     def _credit(self) -> float:
@@ -129,12 +137,23 @@ class TargetJob(Job[BatchReport]):
         with self._lock:
             known = (deepcopy(self.tally), self.knowledge, self.dedup.hits.copy(), self._inherited[:cases])
             symptoms = (self.dedup.transparent, self.dedup.masked)
-            batch = Batch(self.address, self._rng.getrandbits(64), cases, seconds, *known, *symptoms, self._credit)
+            batch = Batch(
+                self.address,
+                self._rng.getrandbits(64),
+                cases,
+                seconds,
+                *known,
+                *symptoms,
+                self._credit,
+                *[self.compile_seconds] * 2,
+            )
             del self._inherited[:cases]  # Or every group would run the same ones.
             timeout = group.main.limits.case_seconds / KNOWN_HANG_SPEEDUP if self.dedup.has_timed_out else None
         report = BatchReport()
         try:
             report = run_batch(group.main, batch, self.outline, timeout)
+            if report.tally.unreferenced and not report.fatal:
+                compare_stages(Runner(group, self.address), report, self.outline)
         finally:
             self._inherited[:0] = batch.inherited[report.inherited_used :]
         return report
@@ -143,7 +162,7 @@ class TargetJob(Job[BatchReport]):
         with self._lock:  # Held while its failures are investigated, so that each is only once.
             group = self._own(group)
             self._back_off(report, seconds)
-            self._name_modules(report.tally)
+            self._name_modules(report.tally.modules)
             learnt, knowledge = report.learnt, self.knowledge
             self.charge += seconds / (_NOVELTY_BONUS if len(learnt.kept) > learnt.variants else 1)
             if learnt.kept:
@@ -170,7 +189,7 @@ class TargetJob(Job[BatchReport]):
                 self.investigate(group, report, 0)
 
     def finish(self, cut_short: Ending | None) -> None:
-        is_judged = self.share == 1 and not (self.error or (cut_short and self.lacks_cases))
+        is_judged = self.share == 1 and not (self.error or self.not_covered or (cut_short and self.lacks_cases))
         if is_judged and cut_short is not Ending.FAIL_FAST and (lack := shortfall(self.tally, self.findings())):
             self.fail(lack)
         super().finish(cut_short)
@@ -193,9 +212,9 @@ class TargetJob(Job[BatchReport]):
                 faults = Runner(group, self.address).run(stored.case).faults
                 yield from ((fault, stored.case) for fault in faults)
 
-    def _name_modules(self, tally: Tally) -> None:
+    def _name_modules(self, modules: set[str]) -> None:
         """A library's generic kernels may have the same names as its Ascend ones."""
-        for module in sorted(tally.modules - self._modules):
+        for module in sorted(modules - self._modules):
             self._modules.add(module)
             if "." in module and not module.endswith(f".{self.address.path.stem}"):
                 self.recorder.observer.note(f"{self.label} launches kernels from {module}")

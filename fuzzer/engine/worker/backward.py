@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from fuzzer.cases.autograd import Tape
 from fuzzer.cases.case import span, upstream_name
-from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
+from fuzzer.cases.transfers import copy_to_host, fixed_gradient, map_tensors, own_operators
 from fuzzer.engine.common.gradients import Backward
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
@@ -30,7 +30,9 @@ def through_launcher(target: Target, inputs: dict[str, Any]) -> Passes:
     # Taken now, since a backward kernel may use a saved output as its scratch.
     kept = map_tensors(lambda tensor: copy_to_host(tensor.data), result)
     try:
-        outputs = _seedable(tape.outputs(result), inputs)
+        if not target.reference:
+            tape.inputs |= {upstream_name(name): fixed_gradient(each) for name, each in tape.outputs(result).items()}
+        outputs = _seedable(tape.outputs(result), tape.inputs)
     except TargetError:  # From `compare`, which will raise again where that is dealt with.
         outputs = {}
     given = [each for name, each in inputs.items() if isinstance(each, Tensor) and name not in target.overwritten]

@@ -77,8 +77,8 @@ class Moved(NamedTuple):
 
 
 def first_moved(one: Mapping[str, object], other: Mapping[str, object]) -> Moved | None:
-    others = {name: values for key, value in other.items() for name, values in _arrays(key, value)}
-    for name, values in (leaf for key, value in one.items() for leaf in _arrays(key, value)):
+    others = arrays_of(other)
+    for name, values in arrays_of(one).items():
         rival = others.get(name)
         if rival is None or (rival.shape, rival.dtype) != (values.shape, values.dtype):
             return Moved(name, [], "there", "missing or of another shape")
@@ -88,6 +88,10 @@ def first_moved(one: Mapping[str, object], other: Mapping[str, object]) -> Moved
                 name, index, values[tuple(index)], rival[tuple(index)], Wrong(values.shape, np.flatnonzero(moved))
             )
     return None
+
+
+def arrays_of(outputs: Mapping[str, object]) -> dict[str, Array]:
+    return dict(leaf for key, value in outputs.items() for leaf in _arrays(key, value))
 
 
 def _arrays(name: str, value: object) -> Iterator[tuple[str, Array]]:
@@ -109,7 +113,7 @@ def _differences(one: Array, other: Array) -> Array:
 
 
 def as_of_first_item(fault: Fault, target: Target) -> Fault:
-    if not re.match(r"result.*\[[1-9]\d*\]", signature := fault.signature):
+    if not re.match(r"result.*\[[1-9]\d*\]", signature := fault.signature) or not target.reference:
         return fault
     for name in _varying_in(target):
         if index := re.match(rf"{re.escape(name)}\[(\d+)\]", signature):

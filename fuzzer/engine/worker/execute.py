@@ -9,21 +9,29 @@ from typing import Any
 
 import torch
 
-from fuzzer.backends.interface import Backend, Call, Execution, LastStage
+from fuzzer.backends.interface import Backend, Call, Execution, LastStage, only_when_awaited
 from fuzzer.backends.launches import reference_running
 from fuzzer.backends.poison import POISONS
+from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case, gradient_name
 from fuzzer.cases.describing import describe_case
-from fuzzer.cases.fitting import outline
+from fuzzer.cases.edits import Edit
+from fuzzer.cases.fitting import fit, outline
+from fuzzer.cases.validity import without_numbers
 from fuzzer.corpus.records import Picture
 from fuzzer.engine.common import gradients
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import LATER, PICK_SHIFT, VARIES, Outcome, Symptom
+from fuzzer.engine.common.messages import LATER, PICK_SHIFT, REFUSED_CALL, VARIES, Outcome, Symptom
 from fuzzer.engine.common.traits import dtypes_of, integers
-from fuzzer.engine.worker.checks import as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
+from fuzzer.engine.worker.agreement import Results
+from fuzzer.engine.worker.checks import arrays_of, as_of_first_item, fault_of_good_call, faults_of_bad_call, first_moved
 from fuzzer.engine.worker.outputs import ComparedOutputs, conform
+from fuzzer.engine.worker.refusals import is_about_the_dtype, lacks_backward, may_refuse_dtype, refusal_of_call
+from fuzzer.engine.worker.unreferenced import disagreement
 from fuzzer.errors import ReferenceRaised, TargetError, Unsupported
 from fuzzer.faults import Blame, Fault, Kind, Manner
+from fuzzer.libraries.forms import DTYPES
+from fuzzer.limits import Limits
 from fuzzer.oracle.gradients import judge_with_gradients
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.picture import draw
@@ -38,12 +46,15 @@ PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODI
 # The vendor documents that A2 and A3 load no unsigned type, no float64 and no 8-bit float.
 _LACKED = re.compile("uint|float64|float8")
 _ABOUT_TYPES = re.compile(r"support|dtype|\b(?:uint|fp|float|f)(?:8|16|32|64)")
+_FORWARD_FAILS = "the forward operator fails, which is a finding of its own"
+_NO_BACKWARD = "the library's operator has no backward pass, so its inputs get no gradient"
 _AFTER_TUNING = ", in a second call, when the autotuner has its winner and runs no trials"
 
 
 class Executor:
     def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
         self.backend, self.heartbeat = backend, heartbeat
+        self.is_spoilt = False  # By a fatal fault in any launch, even one that was made only to compare with.
 
     def run(
         self,
@@ -53,29 +64,41 @@ class Executor:
         picture: bool = False,
         pick_shift: int = 0,
         last_stage: LastStage | None = None,
+        first_stage: Results | None = None,
     ) -> tuple[Outcome, Execution]:
         """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
         case_run = partial(_CaseRun, self, target, last_stage)
         try:
             for call in case.earlier:
                 case_run(call).launch()
-            attempt = case_run(case, measure)
+            attempt = case_run(case, measure, earlier=first_stage)
             if pick_shift:
                 attempt.call = replace(attempt.call, tuner_pick=attempt.call.tuner_pick + pick_shift)
             outcome, execution = attempt.run()
             shifted = {PICK_SHIFT: execution.pick_shift} if execution.pick_shift else {}
             if execution.winners and not (_fails(outcome) or outcome.skipped):
                 # Trials leave their results in the outputs, which hides what the winner alone fails to write.
-                later = case_run(case, winners=execution.winners)
+                later = case_run(case, winners=execution.winners, earlier=outcome.results)
                 if _fails((again := later.run())[0]):
                     again[0].tuner_configs = outcome.tuner_configs
                     attempt, (outcome, execution) = later, again
                     outcome.faults = [replace(each, summary=each.summary + _AFTER_TUNING) for each in outcome.faults]
-            if target.gradients and gradients.may_hide_forward(case, outcome):
+            if (
+                attempt.target.only_backward
+                and not self.is_spoilt
+                and outcome.faults
+                and _fails(case_run(gradients.without_upstream(case)).run()[0])
+            ):
+                return Outcome(skipped=_FORWARD_FAILS), execution
+            if gradients.may_hide_forward(case, outcome):
                 alone, _ = case_run(gradients.without_upstream(case)).run()
                 gradients.add_forward_faults(outcome, alone)
         except Unsupported as reason:
             return Outcome(skipped=f"unsupported: {reason}", is_unsupported=True), Execution()
+        except ReferenceRaised as error:
+            if not (target.is_inferred and error.reason):
+                raise
+            return Outcome(skipped=without_numbers(f"under the oracle, {error.reason}")), Execution()
         if shifted:
             outcome.faults = [replace(each, details=each.details | shifted) for each in outcome.faults]
         if last_stage:
@@ -94,9 +117,12 @@ class _CaseRun:
         case: Case,
         measure: bool = False,
         winners: Mapping[object, object] | None = None,
+        earlier: Results | None = None,
     ) -> None:
-        self.backend, self.heartbeat, self.target, self.case = executor.backend, executor.heartbeat, target, case
-        self.measure, self.compared = measure, ComparedOutputs(target, case)
+        self.backend, self.heartbeat, self.case, self.earlier = executor.backend, executor.heartbeat, case, earlier
+        self._executor = executor
+        self.target = target.for_inputs(case.inputs)
+        self.measure, self.compared = measure, ComparedOutputs(self.target, case)
         self.varies = False  # Whether two runs of the launcher, alike in every way, gave different results.
         self.wrong: dict[str, Wrong] = {}  # By output.
         # Two poisons take turns, since either is the right answer to some unwritten output.
@@ -115,17 +141,24 @@ class _CaseRun:
 
     def run(self) -> tuple[Outcome, Execution]:
         execution = self.launch()
-        if refusal := self._documented_refusal(execution):
+        if refusal := self._documented_refusal(execution) or self._refusal_of_dtype(execution):
             return Outcome(skipped=refusal.summary, refused=True), replace(execution, deferred=[])
-        outcome = Outcome(launches=execution.launches)
+        if refusal := refusal_of_call(self.target, self.case, execution.faults):
+            return Outcome(
+                skipped=f"{REFUSED_CALL}: {refusal.site.text if refusal.site else refusal.kind}"
+            ), Execution()
+        if self.target.is_operator and not self.target.only_backward and lacks_backward(execution):
+            return Outcome(skipped=_NO_BACKWARD), execution
+        outcome = Outcome(launches=execution.launches, lacks_reference=not self.target.reference)
         outcome.tuner_configs = execution.tuner_configs
-        outcome.is_idle = not execution.has_launched and not self.case.broken and _has_elements(self.case)
+        is_excused = self.case.broken or self.target.is_operator
+        outcome.is_idle = not (execution.has_launched or is_excused) and _has_elements(self.case)
         faults = list(execution.faults)
         if self.case.broken:
             outcome.faults = faults_of_bad_call(self.case, execution)
             return outcome, replace(execution, deferred=[])
         if not execution.completed or any(fault.fatal for fault in faults):
-            if any(fault.kind is Kind.EXCEPTION for fault in faults):
+            if self.target.reference and any(fault.kind is Kind.EXCEPTION for fault in faults):
                 self._judge({})  # If the reference raises too, the fault is in the specs and not in the kernel.
             outcome.faults = list(map(fault_of_good_call, faults)) if self.target.rules else faults
             return outcome, execution
@@ -134,13 +167,20 @@ class _CaseRun:
         try:
             got = self.compared.of_launcher(execution)
         except TargetError as error:
+            if not self.target.reference:
+                raise
             self._judge({})  # It is the target's error if `compare` cannot take the reference's result either.
             outcome.faults = [
                 *faults,
                 Fault(Kind.MISMATCH, f"result: {Manner.FORM}", f"on the launcher's result, {error}"),
             ]
             return outcome, execution
+        if not self.target.reference:
+            return self._without_reference(outcome, execution, got, faults), execution
         verdict = self._judge(got)
+        if self.target.is_operator:
+            others = (fault for fault in verdict.faults if fault.manner is not Manner.DTYPE)
+            verdict.faults[:] = [*self.compared.other_dtypes(), *others]
         outcome.outputs, outcome.judged, self.wrong = verdict.elements, verdict.judged, verdict.wrong
         if self.measure and not verdict.faults:
             with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
@@ -163,6 +203,38 @@ class _CaseRun:
             outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
             outcome.caveats = gradients.caveats(self.case, self.compared.passes.seen)
         return outcome, execution
+
+    def _without_reference(self, outcome: Outcome, execution: Execution, got: Outputs, faults: list[Fault]) -> Outcome:
+        outcome.results = arrays_of(got)
+        poisoned = self._dependence_on_poison(execution, got, is_wrong=True)
+        found = None
+        if not (poisoned or self.varies):
+            found = disagreement(self.case, self.call, execution, outcome.results, self._results_of, self.earlier)
+        if found:
+            self.wrong = {str(found[0].details.get("output")): found[1]}
+        outcome.faults, outcome.shadowed = _rank([*faults, *poisoned, *(found[:1] if found else ())], bool(poisoned))
+        return outcome
+
+    def _results_of(self, case: Case, call: Call) -> Results:
+        compared = ComparedOutputs(self.target, case)
+        with only_when_awaited(), suppress(TargetError):
+            if (
+                execution := self._execute(replace(call, launcher=compared.launch, inputs=case.inputs), case)
+            ).completed:
+                return arrays_of(compared.of_launcher(execution))
+        return {}
+
+    def _refusal_of_dtype(self, execution: Execution) -> Fault | None:
+        """A library's operator need not take every dtype that torch's does. Another dtype shows if that is all."""
+        refusal = next(filter(may_refuse_dtype, execution.faults), None) if self.target.is_operator else None
+        for dtype in DTYPES if refusal and not self.case.broken else ():
+            with suppress(Rejected), only_when_awaited():
+                other = fit(self.target, self.case, Edit({"T": dtype}), Limits.case_bytes)
+                if dtype != self.case.inputs["T"]:
+                    call = replace(self.call, launcher=ComparedOutputs(self.target, other).launch, inputs=other.inputs)
+                    if refusal and is_about_the_dtype(refusal, self._execute(call).faults):
+                        return refusal
+        return None
 
     def _values_behind(self, verdict: Verdict, got: Outputs) -> list[Fault]:
         """The wrong values of outputs that have the wrong dtype or shape, once that is put right."""
@@ -187,7 +259,9 @@ class _CaseRun:
         return Picture(output, list(wrong.shape), sizes, *draw(wrong), sorted(set(outcome.tiles)))
 
     def _documented_refusal(self, execution: Execution) -> Fault | None:
-        if not (self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))):
+        if self.target.is_operator or not (
+            self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))
+        ):
             return None
         self.heartbeat.enter(Phase.WAITING)
         faults = filter(None, [*execution.faults, *(check.result() for check in execution.deferred)])
@@ -199,10 +273,11 @@ class _CaseRun:
             return False
         return self.case.unsupported or fault.blame is Blame.UNKNOWN or bool(_ABOUT_TYPES.search(fault.summary))
 
-    def _execute(self, call: Call) -> Execution:
+    def _execute(self, call: Call, case: Case | None = None) -> Execution:
         self.heartbeat.enter(Phase.LAUNCHING)
-        torch.default_generator.manual_seed(self.case.seed)
+        torch.default_generator.manual_seed((case or self.case).seed)
         execution = self.backend.execute(call)
+        self._executor.is_spoilt |= any(fault.fatal for fault in execution.faults)
         self.heartbeat.enter(Phase.JUDGING)
         return execution
 
@@ -211,10 +286,12 @@ class _CaseRun:
         return Question(self.compared.host_inputs, self._references_outputs, got, self.target.tolerance, variables)
 
     def _judge(self, got: Outputs) -> Verdict:
+        reference = self.target.reference
+        assert reference
         try:
             with reference_running():
                 verdict = (judge_with_gradients if self.target.gradients else judge)(self._question(got))
-                self.backend.repeat_on_device(lambda: self.target.reference(self.compared.host_inputs()))
+                self.backend.repeat_on_device(lambda: reference(self.compared.host_inputs()))
                 return verdict
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure

@@ -3,15 +3,12 @@
 import itertools
 import linecache
 import os
-import random
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fuzzer.backends import front_ends, toolchain
 from fuzzer.backends.interface import LastStage, only_when_awaited
-from fuzzer.cases.numbers import Landmarks
-from fuzzer.cases.sources import source_of
 from fuzzer.cases.storage import to_torch
 from fuzzer.engine.common.generated import Draw, Try
 from fuzzer.engine.common.heartbeat import Phase
@@ -24,7 +21,6 @@ from fuzzer.faults import Kind
 from fuzzer.generator.drawing import Drawn, draw
 from fuzzer.generator.evaluation import Evaluation
 from fuzzer.generator.target_file import case_of, target_source
-from fuzzer.limits import Limits
 from fuzzer.targets.declare import DECLARED
 from fuzzer.targets.model import Function
 
@@ -51,10 +47,9 @@ def answer(request: Draw | Try, executor: Executor, folder: Path) -> Drawn | lis
 def _run(request: Try, executor: Executor, path: Path) -> list[Outcome]:
     scope: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
     exec(compile(path.read_text(), path, "exec"), scope)  # Not imported, or the worker would keep every one.
-    target = replace(scope[DECLARED][0], samples=tuple(case_of(each.arguments).inputs for each in request.evaluations))
-    source, outcomes, runs = source_of(target, Limits.case_bytes), [], []
-    for evaluation, recipe in zip(request.evaluations, source.recipes(random.Random(0), 0), strict=False):
-        judged, case = replace(target, reference=_reference(evaluation)), source.draw(recipe, Landmarks()).case
+    target, outcomes, runs = scope[DECLARED][0], [], []
+    for evaluation in request.evaluations:
+        judged, case = replace(target, reference=_reference(evaluation)), case_of(evaluation.arguments)
         outcome, execution = executor.run(judged, case)
         runs.append(LastStageRun(executor, judged, case, _LAST_STAGE))
         failure = failure_in(outcome)

@@ -14,10 +14,10 @@ def snapshot() -> set[str]:
     return settings | variables | {name for name in torch.library._impls if _overrides_on_a_card(name)}
 
 
-def changes(before: set[str], file: Path) -> str:
+def changes(before: set[str], file: Path, has_operators: bool) -> str:
     """Two files can share a process if theirs are equal. Operators are a file's own, whatever their names."""
     changed = sorted(snapshot() - before)
-    return " ".join([*changed, *[str(file)] * any(map(_overrides_on_a_card, changed))])
+    return " ".join([*changed, *[str(file)] * (has_operators or any(map(_overrides_on_a_card, changed)))])
 
 
 def _overrides_on_a_card(name: str) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,9 @@ _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 
 
 class LastStageRun:
-    def __init__(self, executor: Executor, target: Target, case: Case, asked: LastStage, pick_shift: int = 0) -> None:
-        self._heartbeat, self._run = executor.heartbeat, partial(executor.run, target, case, pick_shift=pick_shift)
+    def __init__(self, executor: Executor, target: Target, case: Case, asked: LastStage, **options: Any) -> None:
+        """`options` are those of `Executor.run`."""
+        self._heartbeat, self._run = executor.heartbeat, partial(executor.run, target, case, **options)
         self._asked = replace(asked, fill=_FILLS[case.seed % 2])
         self._steps = 0
 

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from fuzzer.engine.worker.service import serve
+from fuzzer.engine.worker.service import Service, serve
 
 _DYING_SECONDS = 0.4
 
@@ -22,10 +22,11 @@ _DYING_SECONDS = 0.4
 def main() -> None:
     gc.freeze()  # Or each worker's first collection copies all the pages that it shares with the fork server.
     gc.enable()
-    _fork_workers(Connection(int(sys.argv[1])), sys.argv[2])
+    _fork_workers(Connection(int(sys.argv[1])), None)
+    shutil.rmtree(sys.argv[2], ignore_errors=True)  # The supervisor was killed before it could.
 
 
-def _fork_workers(supervisor: Connection, folder: str) -> None:
+def _fork_workers(supervisor: Connection, service: Service | None) -> None:
     """A path asks for a new worker that logs there, and a process ID for that worker's end."""
     dying: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):
@@ -41,12 +42,11 @@ def _fork_workers(supervisor: Connection, folder: str) -> None:
             connection, lifeline = reduction.recv_handle(supervisor), reduction.recv_handle(supervisor)
             if not (pid := os.fork()):
                 supervisor.close()
-                _become_worker(request, connection, lifeline)
+                _become_worker(request, connection, lifeline, service)
             os.setpgid(pid, pid)
             os.close(connection)
             os.close(lifeline)
             supervisor.send(pid)
-    shutil.rmtree(folder, ignore_errors=True)  # The supervisor was killed before it could.
 
 
 def _exit_code(pid: int, dying: set[int]) -> int:
@@ -61,7 +61,7 @@ def _exit_code(pid: int, dying: set[int]) -> int:
     return -signal.SIGKILL
 
 
-def _become_worker(log: Path, connection: int, lifeline: int) -> NoReturn:
+def _become_worker(log: Path, connection: int, lifeline: int, service: Service | None) -> NoReturn:
     try:
         os.setpgid(0, 0)
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
@@ -70,7 +70,9 @@ def _become_worker(log: Path, connection: int, lifeline: int) -> NoReturn:
         with log.open("ab") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())
             os.dup2(file.fileno(), sys.stderr.fileno())
-        serve(Connection(connection))
+        service = serve(supervisor := Connection(connection), service)
+        gc.freeze()
+        _fork_workers(supervisor, service)
     except BaseException:
         traceback.print_exc()
     finally:

@@ -19,7 +19,7 @@ from fuzzer.dtypes import Array, bits
 from fuzzer.engine.worker.backward import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
 from fuzzer.faults import Fault, Manner
-from fuzzer.oracle.structure import narrowed
+from fuzzer.oracle.structure import narrowed, wrong_dtype
 from fuzzer.oracle.verdict import Outputs
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.model import Target
@@ -48,7 +48,8 @@ class ComparedOutputs:
         return host_copies(self.case.inputs)
 
     def launch(self, inputs: dict[str, Any]) -> object:
-        return through_launcher(self.target, inputs) if self.target.gradients else self.target.launcher(inputs)
+        with self.target.around():
+            return through_launcher(self.target, inputs) if self.target.gradients else self.target.launcher(inputs)
 
     def of_launcher(self, execution: Execution) -> Outputs:
         wanted = [*self._compared, *(self.target.compare.needs if self.target.compare else ())]
@@ -60,6 +61,7 @@ class ComparedOutputs:
         return self._outputs(self._launchers_result, {**self.case.inputs, **after}, self.passes.gradients)
 
     def of_reference(self, inputs: dict[str, Any]) -> Outputs:
+        assert self.target.reference
         scratch = {name: inputs[name].clone() for name in self._scratch_views}
         kept = kept_for_compare(self.target, inputs)
         try:
@@ -101,6 +103,14 @@ class ComparedOutputs:
             return None
         return tree_map_only(torch.Tensor, lambda leaf: inputs[str(source(leaf))], returned)
 
+    def other_dtypes(self) -> list[Fault]:
+        """An operator's result must have torch's very dtype, where the oracle lets a kernel choose some widths."""
+        assert self.target.reference
+        theirs = dict(named_tensors("result", self.target.reference(self.host_inputs())))
+        ours = named_tensors("result", self._launchers_result)
+        pairs = ((name, each.dtype, theirs[name].dtype) for name, each in ours if name in theirs)
+        return [wrong_dtype(name, got, expected) for name, got, expected in pairs if got is not expected]
+
     def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
         """The first changed element of each input that must stay as it was."""
         for name, data in self.case.tensors.items():
@@ -135,7 +145,7 @@ class ComparedOutputs:
             "returned" if "result" in self._compared else "result": result,
             **{name: inputs[name] for name in self._compared},
         }
-        for name, gradient in gradients.items() if self._upstream else ():
+        for name, gradient in gradients.items() if self._upstream or not self.target.reference else ():
             outputs[gradient_name(name)] = self._zeros_like(name) if gradient is None else gradient.to_dense()
         return outputs
 

@@ -16,7 +16,7 @@ from fuzzer.cases.fitting import outline
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import FELL_BACK, Batch, BatchReport
+from fuzzer.engine.common.messages import FELL_BACK, REFUSED_CALL, Batch, BatchReport
 from fuzzer.engine.common.traits import dtypes_of
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
@@ -58,9 +58,10 @@ class Planner:
                     first = self._valid(self.source.vary(None, self.rng))
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
-                variants, fallbacks = self.report.learnt.variants, self._fallbacks
+                variants, fallbacks, cases = self.report.learnt.variants, self._fallbacks, self.report.tally.cases
                 yield drawn
-                if self._fallbacks == fallbacks:
+                # What kept one call of an operator from counting would keep its variations too.
+                if self._fallbacks == fallbacks and not (self.target.is_operator and self.report.tally.cases == cases):
                     yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
 
     @property
@@ -69,7 +70,9 @@ class Planner:
 
     @property
     def _fallbacks(self) -> int:
-        return self.batch.so_far.skipped[FELL_BACK] + self.report.tally.skipped[FELL_BACK]
+        tallies = (self.batch.so_far, self.report.tally)
+        refusals = (count for each in tallies for why, count in each.untested.items() if why.startswith(REFUSED_CALL))
+        return sum(each.skipped[FELL_BACK] for each in tallies) + sum(refusals)
 
     def _recipes(self) -> Iterator[Recipe]:
         fresh, kept = self.source.recipes(self.rng, self._attempts), self.batch.knowledge.kept

@@ -20,7 +20,7 @@ from fuzzer.cases.describing import describe_case
 from fuzzer.cases.recipe import Recipe
 from fuzzer.dtypes import Array, is_float, widened
 from fuzzer.engine.common.heartbeat import Phase
-from fuzzer.engine.common.messages import Outcome, Sampling
+from fuzzer.engine.common.messages import NO_CREDIT, Outcome, Sampling
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.last_stage import GUESSED, REFUSED, LastStageRun
 from fuzzer.targets.model import Target
@@ -81,11 +81,11 @@ class Sampler:
             self._extras.append(candidate)
 
     def run(self, report: Sampling, credit: float) -> Iterator[tuple[Case, Outcome, Execution, bool]]:
-        """Yields the cases that fail, each with its `has_bad_read`. A variant's first case needs no credit."""
+        """Yields the cases that fail, each with its `has_bad_read`. A variant's first case may run on debt."""
         deadline = time.monotonic() + _WAIT_SECONDS
         for candidate in self._in_order():
             is_first = not candidate.variants <= self.done
-            if not is_first and report.seconds >= credit:
+            if credit == NO_CREDIT or (not is_first and report.seconds >= credit):
                 break
             self._executor.heartbeat.enter(Phase.WAITING)
             if wait(candidate.checks, max(0, deadline - time.monotonic())).not_done:

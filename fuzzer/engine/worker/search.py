@@ -20,7 +20,17 @@ from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
-from fuzzer.engine.common.messages import FELL_BACK, LATER, Batch, BatchReport, Bucket, Failure, Outcome, Symptom
+from fuzzer.engine.common.messages import (
+    FELL_BACK,
+    LATER,
+    REFUSED_CALL,
+    Batch,
+    BatchReport,
+    Bucket,
+    Failure,
+    Outcome,
+    Symptom,
+)
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
 from fuzzer.engine.worker import last_stage
 from fuzzer.engine.worker.execute import Executor
@@ -37,6 +47,7 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 # Measuring an error in ulp runs the reference again, so after a dtype's first cases only some get it.
 _ALWAYS_MEASURED = 32
 _MEASURED_ONE_IN = 32
+_COMPARED_ONE_IN = 16  # With the first stage, where there is no reference. So is each case that reaches something new.
 _NOTHING_JUDGED = (
     "no wrong value would have shown in the result: bound the inputs that drown it in overflow or rounding"
 )
@@ -183,7 +194,10 @@ class _BatchRun:
             elif check.advice and check.advice not in self.report.sampling.advice:
                 self.report.sampling.advice[check.advice] = describe_case(case)
         self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], execution.has_launched)
+        kept = len(self.learnt.kept)
         self._learn(recipe, dtypes, outcome, execution)
+        is_due = len(self.learnt.kept) > kept or self.tally.cases % _COMPARED_ONE_IN == 0
+        self.report.to_compare += [recipe] * (is_due and bool(outcome.results) and not outcome.faults)
         faults = outcome.faults
         if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
             faults = [*faults, *(each for each in outcome.shadowed if LATER not in each.details)]
@@ -193,7 +207,7 @@ class _BatchRun:
         # When a background check finishes is a matter of timing, so it must not move the batch's end.
         for fault in late.values():
             hit(fault, outcome, execution.artifacts)
-        self.report.fatal = any(fault.fatal for fault in faults)
+        self.report.fatal = self.search.executor.is_spoilt
         return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
 
     def _offer(self, case: Case, recipe: Recipe, outcome: Outcome, execution: Execution, faults: list[Fault]) -> None:
@@ -213,15 +227,20 @@ class _BatchRun:
             tally.refused[dtypes, outcome.skipped] += 1
             cell.refused, cell.unrunnable = cell.refused + outcome.refused, cell.unrunnable + (not outcome.refused)
             return
+        if outcome.skipped.startswith(REFUSED_CALL):
+            tally.untested[outcome.skipped] += 1
+            return
         if skipped := outcome.skipped or FELL_BACK * (outcome.is_idle and not has_failed):
             tally.skipped[skipped] += 1
             cell.unrunnable += 1
             return
         tally.outputs, tally.judged = tally.outputs + outcome.outputs, tally.judged + outcome.judged
         tally.caveats |= outcome.caveats
-        if not (has_failed or case.broken or (has_launched and outcome.judged)):
-            tally.untested[_NOTHING_JUDGED if has_launched and outcome.outputs else _NO_OUTPUT] += 1
+        has_run = has_launched or self.target.is_operator
+        if not (has_failed or case.broken or (has_run and (outcome.judged or outcome.results))):
+            tally.untested[_NOTHING_JUDGED if has_run and outcome.outputs else _NO_OUTPUT] += 1
             return
+        tally.unreferenced += outcome.lacks_reference
         tally.cases, tally.elements = tally.cases + 1, tally.elements + case.elements
         self.search.heartbeat.count(tally.cases, tally.elements)
         if kinds or not case.broken:

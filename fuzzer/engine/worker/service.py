@@ -25,9 +25,11 @@ from fuzzer.engine.common.messages import (
     Address,
     AwaitChecks,
     Batch,
+    BecomeParent,
     Description,
     DrawSmall,
     Expand,
+    FindSeeds,
     Fit,
     GlobalState,
     Load,
@@ -39,8 +41,10 @@ from fuzzer.engine.common.messages import (
 from fuzzer.engine.worker import generated, global_state, last_stage
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.last_stage import LastStageRun
-from fuzzer.engine.worker.search import Search
-from fuzzer.errors import BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.engine.worker.search import RestartPolicy, Search
+from fuzzer.errors import OWN_FAILURE, BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.libraries import seeds
+from fuzzer.libraries.kernelbench.target import targets_in
 from fuzzer.limits import Limits
 from fuzzer.targets.loading import Loader, describe_error
 from fuzzer.targets.model import Target
@@ -58,7 +62,7 @@ class Service:
         self.search = Search(self.executor, self.heartbeat, limits)
         sys.meta_path.insert(0, self.heartbeat)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.
-        self.loader, self._clean_state = Loader(), global_state.snapshot()
+        self.loader, self._clean_state = Loader(targets_in), global_state.snapshot()
         self._folder = heartbeat_file.parent
         self._described: dict[Path, list[Description]] = {}
 
@@ -69,8 +73,11 @@ class Service:
                     self._described[path] = self._describe(path)
                 return self._described[path]
             case GlobalState(path):
-                self.loader.load(path)
-                return global_state.changes(self._clean_state, path)
+                has_operators = any(each.is_operator for each in self.loader.load(path).values())
+                return global_state.changes(self._clean_state, path, has_operators)
+            case FindSeeds(path, names):
+                seeds.gather(names)
+                return {name: seeds.why_none(name) for name in names if not _has_seeds(self.loader.load(path)[name])}
             case Batch(address):
                 return self.search.run_batch(self._target(address), request)
             case AwaitChecks(address, awaited, deadline, credit):
@@ -110,24 +117,33 @@ class Service:
             case = source_of(target, self.limits.case_bytes).fit(case, Edit())
         except Rejected as reason:
             return Outcome(skipped=str(reason))
+        options: dict[str, Any] = {"pick_shift": request.pick_shift, "first_stage": request.first_stage}
         with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
             if request.last_stage:
-                last = LastStageRun(self.executor, target, case, request.last_stage, request.pick_shift)
+                last = LastStageRun(self.executor, target, case, request.last_stage, **options)
                 outcome, execution = last.clear() if request.to_clear else last.run(request.picture)
                 if request.name_pass and request.name_pass in map(Symptom.of, (*outcome.faults, *outcome.shadowed)):
                     outcome.guilty = last.guilty_pass(request.name_pass, execution)
             else:
-                outcome, execution = self.executor.run(target, case, False, request.picture, request.pick_shift)
+                outcome, execution = self.executor.run(target, case, False, request.picture, **options)
         if request.wait:
             self.heartbeat.enter(Phase.WAITING)
             outcome.faults += filter(None, (check.result() for check in execution.deferred))
             outcome.guilty = last_stage.refusing_pass(execution) if request.name_pass else None
         if request.artifacts:
             outcome.artifacts = last_stage.texts(execution)
-        return outcome
+        outcome.spoils_worker = self.executor.is_spoilt
+        return outcome if request.results else replace(outcome, results={})
 
     def _on_pause(self, phase: Phase, has_begun: bool) -> None:
         self.heartbeat.enter(phase if has_begun else Phase.LAUNCHING)
+
+
+def _has_seeds(target: Target) -> bool:
+    try:
+        return bool(target.forms and target.forms.seeds())
+    except TargetError:
+        return False
 
 
 def _or_reason(make: Callable[[], Case]) -> Case | str:
@@ -137,12 +153,15 @@ def _or_reason(make: Callable[[], Case]) -> Case | str:
         return str(reason)
 
 
-def serve(supervisor: Connection) -> None:
-    """Answers the set-up message with the back end's environment, and then each request in turn."""
+def serve(supervisor: Connection, service: Service | None) -> Service:
+    """Answers the set-up message with the back end's environment, and then each request, until it is to fork."""
     faulthandler.enable()
-    service = None
+    if service:
+        service.search.restart = RestartPolicy()
     while True:
         message = supervisor.recv()
+        if service and isinstance(message, BecomeParent):
+            return service
         answer: object
         try:
             if service is None:
@@ -156,5 +175,5 @@ def serve(supervisor: Connection) -> None:
             answer = TargetError("an input or a result is nested too deeply to be compared")
         except Exception:  # One target's trouble must not end the others.
             error_type = TargetError if service else NpufuzzError
-            answer = error_type(f"npufuzz itself failed; please report this:\n{traceback.format_exc()}")
+            answer = error_type(f"{OWN_FAILURE}:\n{traceback.format_exc()}")
         supervisor.send(answer)

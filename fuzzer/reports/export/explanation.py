@@ -23,6 +23,7 @@ def facts(finding: Finding, reproducer: Reproducer) -> dict[str, str]:
     site = reproducer.fault.site
     entries = {
         "Finding": f"{finding.id}, {finding.kind} in {finding.file}::{finding.target}",
+        "Also in": ", ".join(finding.also),
         "Symptom": finding.summary,
         "Line": f"{site.text} (in {site.function})" if site else "",
         "Conditions": "; ".join(finding.conditions) if finding.investigated else "the case has not been shrunk",

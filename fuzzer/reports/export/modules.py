@@ -15,7 +15,10 @@ from fuzzer.targets.locate import import_folders
 _PACKAGE = Path(__file__).resolve().parents[2]
 STANDALONE = Path(__file__).resolve().with_name("standalone")
 # Workers use these too.
-_SHARED = [_PACKAGE / name for name in ("layout.py", "backends/poison.py", "cases/transfers.py")]
+_SHARED = [
+    _PACKAGE / f"{name}.py"
+    for name in ("layout", "backends/poison", "cases/transfers", "libraries/kernelbench/running", "libraries/overrides")
+]
 
 
 class Import(NamedTuple):

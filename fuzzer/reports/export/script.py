@@ -10,11 +10,12 @@ from pathlib import Path
 
 from fuzzer.backends import front_ends, registry, releases, socs
 from fuzzer.cases.case import Case, is_gradient, is_upstream
+from fuzzer.cases.describing import shown_inputs
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
-from fuzzer.faults import Kind, Manner, Stage
+from fuzzer.faults import Kind, Manner, Rival, Stage
 from fuzzer.generator.vetting import vet
-from fuzzer.reports.export import explanation
+from fuzzer.reports.export import explanation, found
 from fuzzer.reports.export.declaration import Declaration, Declarations
 from fuzzer.reports.export.flattening import Flattening
 from fuzzer.reports.export.literals import NotPlainData, literal
@@ -22,7 +23,8 @@ from fuzzer.reports.export.modules import STANDALONE, Module, Project, Symbol, r
 from fuzzer.reports.export.places import Places
 from fuzzer.reports.export.selection import Selection
 from fuzzer.reports.inert import printable
-from fuzzer.targets.locate import TargetFile, find_again
+from fuzzer.targets.locate import TargetFile, find_again, library_of
+from fuzzer.targets.model import FORM
 
 _TEST_IMPORTS = """
 import torch
@@ -66,6 +68,9 @@ def build(
 ) -> Script:
     """With `current`, from the target's file as it is now. `folder` is where the export will be kept, if known."""
     path, source, provenance = _source(finding, reproducer, corpus, current)
+    name = found.LAUNCHER if FORM in reproducer.case.inputs else finding.target
+    if name != finding.target:
+        source = found.with_its_target(source, path, finding.file, finding.target, reproducer.case)
     project = Project(path, source)
     device = project.read(STANDALONE / "device.py")
     soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
@@ -76,8 +81,8 @@ def build(
     device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
     declarations = Declarations(project)
     calls = (*reproducer.case.earlier, reproducer.case)
-    inputs = [{name: _input(name, call) for name in call.inputs} for call in calls]
-    declaration = declarations.find(finding.target, needs_specs=any(None in each.values() for each in inputs))
+    inputs = [{each: _input(each, call) for each in shown_inputs(call)} for call in calls]
+    declaration = declarations.find(name, needs_specs=any(None in each.values() for each in inputs))
 
     # A first pass shows what the target's code needs, and so what its test must do.
     test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=False)
@@ -87,14 +92,18 @@ def build(
         each for each in selection.unused_imports if not (each.level or project.imported_module(project.main, each))
     ]
     libraries = list(dict.fromkeys([*libraries, *(each.library for each in effects if each.library != "torch_npu")]))
-    if libraries or any("autotune" in each.text for each in selection.uses if not each.module.is_ours):
+    if (
+        libraries
+        or library_of(finding.file)
+        or any("autotune" in each.text for each in selection.uses if not each.module.is_ours)
+    ):
         test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=True)
         selection = Selection(project, declarations, [*declaration.statements, *test.statements])
 
     seen = {device}
     subject = selection.modules_under(project.main, seen)
-    for name in declaration.names:  # A reference may be a neighbour's, and used nowhere else.
-        if isinstance(symbol := project.resolve(project.main, name), Symbol) and isinstance(symbol.owner, Module):
+    for used in declaration.names:  # A reference may be a neighbour's, and used nowhere else.
+        if isinstance(symbol := project.resolve(project.main, used), Symbol) and isinstance(symbol.owner, Module):
             subject += selection.modules_under(symbol.owner, seen)
     subject += [module for each in selection.registrars for module in selection.modules_under(each, seen)]
     support = selection.modules_under(test, seen)[:-1]
@@ -179,7 +188,7 @@ def _add_test(
         steps.append(f"made = declared({', '.join([literal(finding.target), *aliases.values()])})")
         arguments = ["**made.keywords"]
     else:
-        given = {"launcher": finding.target, **declaration.keywords}
+        given = {"launcher": declaration.names[0], **declaration.keywords}
         arguments = [f"{keyword}={aliases.get(text, text)}" for keyword, text in given.items()]
     needed = {name: text for name, text in inputs[-1].items() if _is_needed(name, reproducer)}
     arguments += [f"inputs={_listed(needed)}", f"seed={literal(case.seed)}", *_demands(finding, reproducer)]
@@ -228,6 +237,9 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
         yield "fills=POISONS"
     elif reproducer.case.seed % 2:
         yield "fills=POISONS[1:2]"
+    for rival in (Rival.LAYOUT, Rival.CONFIG, Rival.TRIALS):
+        if fault.signature.startswith(rival):
+            yield f"rival={literal(rival.split()[-1])}"
     try:
         if fault.manner is Manner.DTYPE:
             yield f"wrong_dtype={literal((details['output'], details['got']))}"

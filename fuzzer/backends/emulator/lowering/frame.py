@@ -17,6 +17,7 @@ from fuzzer.backends.emulator.runtime import records, transfers
 from fuzzer.backends.emulator.runtime.records import LANES, LOCAL, Move, State
 from fuzzer.cases.case import dense_strides
 from fuzzer.errors import Unsupported
+from fuzzer.faults import LOST_MASK
 
 Handler = Callable[["Frame", Op], Item | Sequence[Item] | None]
 Dispatch = Callable[[Op], Handler]
@@ -221,7 +222,7 @@ class Frame:
         op = self.op
         loads = mode in (records.READ, records.PEEK) and op.name in ("memref.copy", "memref.load")
         if loads and any(each.name == "arith.select" and each.stack == op.stack for each in op.block.ops):
-            return "the front end loads this mask's discarded lanes too"
+            return LOST_MASK
         return ""
 
     def is_in_library(self, place: Location) -> bool:

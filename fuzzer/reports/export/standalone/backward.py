@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators
+from fuzzer.cases.transfers import copy_to_host, fixed_gradient, map_tensors, own_operators
 from fuzzer.reports.export.standalone.inputs import call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import leaves
 from fuzzer.reports.export.standalone.running import Trial
@@ -69,7 +69,10 @@ class GradientTrial(Trial):
         return [name for name in self.inputs if name.startswith("upstream(")]
 
     def compared(self) -> list[str]:
-        return [*super().compared(), *(f"{name}.grad" for name in self.variables() if self.upstream())]
+        return [
+            *super().compared(),
+            *(f"{name}.grad" for name in self.variables() if self.upstream() or not self.reference),
+        ]
 
     def check_unchanged(self, before: dict[str, Any], after: dict[str, Any], exempt: list[str]) -> None:
         super().check_unchanged(before, after, [*exempt, *self.upstream()])
@@ -91,8 +94,10 @@ class GradientTrial(Trial):
             arguments = map_tensors(copy_to_host, {**inputs, "result": result})
             compared = call_by_name(self.compare, arguments)
         outputs |= leaves("result", compared, detached=False)
-        shapes = {name: getattr(inputs.get(f"upstream({name})"), "shape", None) for name in outputs}
         live = {name: each for name, each in outputs.items() if getattr(each, "requires_grad", False)}
+        if not self.reference:
+            inputs |= {f"upstream({name})": fixed_gradient(each) for name, each in live.items()}
+        shapes = {name: getattr(inputs.get(f"upstream({name})"), "shape", None) for name in outputs}
         return result, {name: each for name, each in live.items() if each.shape == shapes[name]}
 
     def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ KEPT_OPTIONS = ("compare", "writes", "scratch", "gradients", "tolerance")
 DECLARED: list[SimpleNamespace] = []
 
 
-def target(reference: Any, inputs: Any, **options: Any) -> Callable[[Any], Any]:
+def target(reference: Any = None, inputs: Any = None, **options: Any) -> Callable[[Any], Any]:
     def declare(launcher: Any) -> Any:
         kept = {name: value for name, value in options.items() if name in KEPT_OPTIONS}
         DECLARED.append(SimpleNamespace(inputs=inputs, keywords=dict(kept, launcher=launcher, reference=reference)))

@@ -40,6 +40,7 @@ def pick_config(pick: int) -> Iterator[None]:
     """Makes each autotuner choose the config that it chose then: all that compile tie, and that one comes first.
 
     A library's tuner would store those timings, so Triton's own code takes over from it, with a cache in memory.
+    With -1, each takes its first config, whatever it has chosen before.
     """
     tritons_run, picks = triton.runtime.Autotuner.run, dict[int, int]()
 
@@ -49,6 +50,10 @@ def pick_config(pick: int) -> Iterator[None]:
 
     def run(tuner: Any, own_run: Any, /, *args: Any, **kwargs: Any) -> Any:
         nonlocal pick
+        if pick < 0:
+            tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+            with mock.patch.object(tuner, "configs", list(type(tuner).prune_configs(tuner, kwargs))[:1]):
+                return tritons_run(tuner, *args, **kwargs)
 
         def stop(arguments: Any) -> None:
             raise _AboutToTime(*type(tuner).prune_configs(tuner, arguments))

@@ -1,6 +1,7 @@
 """Runs the launcher and the reference on one case."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,9 +33,9 @@ def require(right: torch.Tensor, name: str, got: torch.Tensor, other: torch.Tens
 
 class Trial(NamedTuple):
     launcher: Callable[..., Any]
-    reference: Callable[..., Any]
     inputs: dict[str, Any]
     seed: int
+    reference: Any = None
     compare: Callable[..., Any] | None = None
     writes: Any = ()
     scratch: Any = ()
@@ -44,6 +45,7 @@ class Trial(NamedTuple):
     memory: type[Memory] = Memory
     runs: int = 1
     wrong: WrongElement | None = None
+    rival: str = ""  # With no reference, the other run that it must agree with: "layouts", "configs" or "calls".
     wrong_dtype: tuple[str, str] | None = None
     earlier: tuple[tuple[int, dict[str, Any]], ...] = ()  # The seeds and inputs of the calls that must come first.
     tuning: Callable[[int], Any] = contextlib.nullcontext
@@ -65,12 +67,40 @@ class Trial(NamedTuple):
             after = on_host(inputs | views)
             self.check_unchanged(before, after, [*self.compared(), *self.named(self.scratch)])
             got = self.outputs(result, after)
-            self.check_outputs(got, result, before, after)
             first = first or got
+            if self.reference:
+                self.check_outputs(got, result, before, after)
+            elif self.rival:
+                self.check_agreement(got, first if self.rival == "calls" else self.rivals_outputs(fill))
+            elif self.wrong:
+                self.wrong.check(got[self.wrong.output], None, 0.0)
             for name, each in got.items():
                 if len(self.fills) > 1 and torch.is_tensor(each):
                     still = torch.isclose(each.double(), first[name].double(), 1 / 64, 0, equal_nan=True)
                     require(still, name, each, first[name], "but with other bytes in unwritten memory it was")
+
+    def rivals_outputs(self, fill: int) -> dict[str, Any]:
+        bases = {each.base for each in self.inputs.values() if isinstance(each, ViewOf)}
+        stored = {name: each for name, each in self.inputs.items() if isinstance(each, Stored) and name not in bases}
+        other = self._replace(tuning=lambda pick: self.tuning(-1))
+        if self.rival == "layouts":
+            dense = {name: each._replace(strides=None, offset=0) for name, each in stored.items()}
+            other = self._replace(inputs=self.inputs | dense)
+        memory = self.memory(fill)
+        inputs = make_inputs(other.inputs, memory.place, DEVICE)
+        return other.outputs(other.launch(inputs, memory), on_host(inputs))
+
+    def check_agreement(self, got: dict[str, Any], other: dict[str, Any]) -> None:
+        coarse = coarse_allowance([each for each in other.values() if torch.is_tensor(each)])
+        for name, ours in ((name, each) for name, each in got.items() if torch.is_tensor(each)):
+            assert (ours.shape, ours.dtype) == (other[name].shape, other[name].dtype), f"{name} has another form"
+            right = plausible(ours, [other[name]], coarse)
+            if self.wrong and self.wrong.output == name:
+                theirs = other[name][self.wrong.place].item()
+                self.wrong._replace(expected=theirs, was=math.nan if theirs == theirs else 0).check(
+                    ours, other[name], 0.0
+                )
+            require(right, name, ours, other[name], f"but between {self.rival} it is also")
 
     def call_earlier(self, fill: int) -> None:
         for seed, stored in self.earlier:

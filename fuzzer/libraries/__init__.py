@@ -1,0 +1,1 @@
+"""Targets that nobody wrote: of the torch operators that a library overrides, and of KernelBench files."""

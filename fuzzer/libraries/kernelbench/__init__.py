@@ -1,0 +1,1 @@
+"""Files in KernelBench's form: `Model`, `ModelNew`, `get_inputs` and `get_init_inputs`."""
