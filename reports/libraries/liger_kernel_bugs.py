@@ -192,3 +192,20 @@ def test_group_norm_normalises_only_1024_pixels():
 
     assert wrong_pixels(32 * 32) == 0, "control"
     assert wrong_pixels(64 * 64) == 0
+
+
+def test_mhc_pre_computes_only_one_row_for_each_core():
+    def wrong_rows(rows):
+        x, mix = noise(1, rows, 2, 32), noise(1, rows, 2)
+        got = ops.LigerMHCPreFunction.apply(x.npu(), mix.npu()).cpu()
+        return int((~torch.isclose(got, (x * mix[..., None]).sum(-2), atol=1e-3)).any(-1).sum())
+
+    with control():
+        assert wrong_rows(get_npu_core_count()) == 0
+    assert wrong_rows(get_npu_core_count() + 24) == 0
+
+
+def test_relu_squared_does_not_fit_for_wide_rows():
+    with control():
+        ops.LigerReLUSquaredFunction.apply(noise(2, 4096).npu())
+    ops.LigerReLUSquaredFunction.apply(noise(2, 13322).npu())

@@ -32,3 +32,15 @@ def test_q_rms_overflows_in_float16():
 
     assert first_result(16.0) == 1, "control"
     assert first_result(32.0) == 1
+
+
+def test_rope_siso_does_not_fit_for_many_heads():
+    def rotate(heads):
+        query, angles = (torch.ones(shape).bfloat16().npu() for shape in ((1, heads, 128), (1, 32)))
+        import_op("rope").rope_forward_triton_siso(query, angles, angles, rope_dim=64, is_neox_style=False)
+
+    try:
+        rotate(heads=64)
+    except Exception as error:
+        raise AssertionError("control") from error
+    rotate(heads=128)
