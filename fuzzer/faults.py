@@ -48,6 +48,8 @@ class Artifact(StrEnum):
 
 # Starts the signature of a fault that was seen at the compiler's last stage, and must be looked for there.
 LAST_STAGE = "last stage: "
+# Starts that of a fault that only a second backward pass over the same graph shows.
+SECOND_PASS = "second backward pass: "
 # Among the details of an error from Triton: a newer release of the language may accept the kernel.
 MAY_BE_NEWER = "may_be_newer"
 LOST_MASK = "the front end loads this mask's discarded lanes too"  # In the summary of such a read.
@@ -68,6 +70,7 @@ class Manner(StrEnum):
     DTYPE = "dtype"
     STRUCTURE = "structure"
     FORM = "form"  # `compare` cannot take it.
+    SAMPLE = "sample"  # It is no sample of the reference's distribution.
 
 
 class Rival(StrEnum):
@@ -77,6 +80,7 @@ class Rival(StrEnum):
     LAYOUT = "between layouts"
     CONFIG = "between configs"
     TRIALS = "between calls"
+    PASSES = "between backward passes"
 
 
 class CompileFailure(StrEnum):

@@ -12,6 +12,11 @@ class Limits:
     shrink_seconds: float = 20.0  # For one finding.
 
     @property
+    def judged_elements(self) -> int:
+        """In one tensor of a large case. By default it is enough for 65,536 tiles of 1,024."""
+        return self.case_bytes // 3
+
+    @property
     def worker_bytes(self) -> int:
         """Torch and the compiler, and the oracle's float64 copies of a largest case."""
         return 2048 * MIB + 24 * self.case_bytes

@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,8 +14,10 @@ from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.interface import Call, Execution, Settings
 from fuzzer.backends.launches import recording
 from fuzzer.backends.standin import allocator, generators
+from fuzzer.backends.standin.huge import LauncherBudget
 from fuzzer.backends.views import View as View
 from fuzzer.backends.views import covering, is_backed
+from fuzzer.cases.budget import OutOfReach
 from fuzzer.cases.case import Alias, TensorData
 from fuzzer.cases.storage import TORCH_DTYPES, image_of, to_numpy
 from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors
@@ -134,8 +136,11 @@ class HostBackend(ABC):
             default_device(),
         ):
             try:
-                execution.result = call.launcher(inputs)
+                with LauncherBudget(execution) if call.is_large else nullcontext():
+                    execution.result = call.launcher(inputs)
                 execution.completed = True
+            except OutOfReach as reason:
+                execution.leave_out(str(reason))
             except (Exception, SystemExit) as error:
                 if isinstance(error, AttributeError) and getattr(error.obj, "__name__", "").startswith("torch_npu"):
                     raise Unsupported(f"without a card, there is no torch_npu attribute '{error.name}'") from None

@@ -102,10 +102,20 @@ class Call:
     # An `Execution.winners`, to make this a later call, in which the tuners have chosen and run no trials.
     winners: Mapping[object, object] = field(default_factory=dict)
     last_stage: LastStage | None = None
+    is_large: bool = False  # Then it runs within `cases.budget`, and work beyond that is left out.
+    traced: int | None = None  # Without a card: has the kernels note their decisions, with so many operands kept.
 
 
 # For launches that are made outside any case, as a test's or a script's are.
 NO_CALL = Call(lambda inputs: None, {})
+
+
+class Decision(NamedTuple):
+    """An op whose result jumps, or ceases to be finite, at some value of its operand."""
+
+    variant: int
+    number: int
+    jumps_at: str  # "zero", "whole", "half", or the narrower float type that it rounds to.
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,7 @@ class Launch:
     module: str = ""  # That defines it.
     has_run: bool = True  # False if it raised, which a launcher may catch.
     floats: tuple[float, ...] = ()  # Among its arguments.
+    extents: tuple[int, ...] = ()  # For a large call: the number of elements of each tensor among them.
 
 
 @dataclass
@@ -150,12 +161,22 @@ class Execution:
     steps: int = 0  # As in `LastStage`.
     guesses: dict[str, int] = field(default_factory=dict)  # The open questions met, with their numbers of answers.
     advice: set[str] = field(default_factory=set)
+    out_of_reach: str = ""  # Why some of a large call's work was left out.
+    sure_faults: int = 0  # Then only so many of the faults came before that, and the rest may be its effect.
+    spent: int = 0  # Of a large call's budget for kernels.
+    # For a traced call, by kernel and place in it: the operands, and on which sides of zero any of them fell.
+    decisions: dict[Decision, Array] = field(default_factory=dict)
+    sides: set[tuple[Decision, int]] = field(default_factory=set)
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
 
     @property
     def has_launched(self) -> bool:
         return any(launch.has_run for launch in self.launches)
+
+    def leave_out(self, reason: str) -> None:
+        if not self.out_of_reach:
+            self.out_of_reach, self.sure_faults = reason, len(self.faults)
 
     def report(self, fault: Fault) -> None:
         """Adds it to the faults or to the leads, unless its like is there."""
@@ -165,6 +186,8 @@ class Execution:
 
 
 class Backend(Protocol):
+    settings: Settings
+
     def environment(self) -> dict[str, str]:
         """The device under "device", and the version of each piece of the toolchain under its name."""
 

@@ -5,13 +5,14 @@ The hooks are the few methods that triton-ascend and upstream Triton from 3.2 on
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from fuzzer.backends import cache_keys, tuners, validity
-from fuzzer.backends.interface import Call, Execution, LastStage, Launch, Settings
+from fuzzer.backends.interface import NO_CALL, Call, Execution, LastStage, Launch, Settings
 from fuzzer.errors import BackendUnavailable, TargetError
 
 
@@ -19,7 +20,7 @@ from fuzzer.errors import BackendUnavailable, TargetError
 class _Recording:
     settings: Settings
     execution: Execution
-    last_stage: LastStage | None
+    call: Call
     kernels: list[Any] = field(default_factory=list)  # The CompiledKernels launched, each once.
 
 
@@ -31,7 +32,7 @@ _refused: list[list[str]] = []  # While a reference runs: the kernels that it ha
 def recording(call: Call, settings: Settings, execution: Execution) -> Iterator[list[Any]]:
     """Adds the launches made within the block to `execution`. Yields the list of compiled kernels, which fills too."""
     instrument()
-    current = _Recording(settings, execution, call.last_stage)
+    current = _Recording(settings, execution, call)
     execution.artifacts = functools.partial(_compiler_texts, current.kernels)
     execution.winners.update(call.winners)
     _active.append(current)
@@ -70,7 +71,11 @@ def time_limit() -> float:
 
 def last_stage() -> LastStage | None:
     """What the running call has asked for."""
-    return _active[-1].last_stage if _active else None
+    return running_call().last_stage
+
+
+def running_call() -> Call:
+    return _active[-1].call if _active else NO_CALL
 
 
 @functools.cache
@@ -161,9 +166,10 @@ def _describe(function: Any, grid: object, args: tuple[Any, ...], kwargs: Mappin
         if each.is_constexpr
     }
     floats = tuple(each for each in (*args, *kwargs.values()) if type(each) is float)
-    return Launch(
-        function.__name__, _whole_numbers(grid), constants, function.src, function.fn.__module__, has_run, floats
-    )
+    given = (*args, *kwargs.values()) if running_call().is_large else ()
+    extents = tuple(math.prod(each.shape) for each in given if hasattr(each, "data_ptr") and hasattr(each, "shape"))
+    module = function.fn.__module__
+    return Launch(function.__name__, _whole_numbers(grid), constants, function.src, module, has_run, floats, extents)
 
 
 def _whole_numbers(grid: object) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import math
 import operator
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -23,6 +23,7 @@ from fuzzer.dtypes import DTYPES
 from fuzzer.errors import TargetError
 from fuzzer.layout import Layout
 from fuzzer.limits import MIB
+from fuzzer.steps import MOST_STEPS, STEPS
 from fuzzer.targets.expressions import Expression
 from fuzzer.targets.gradients import DIFFERENTIABLE_NAMES
 from fuzzer.targets.loading import describe_error
@@ -70,8 +71,10 @@ class Supplier(Protocol):
     ) -> TensorData | None: ...
 
 
-def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
-    assembly = _Assembly(target, supplier, seed)
+def assemble(target: Target, supplier: Supplier, seed: int, is_large: bool = False) -> Case:
+    if target.with_steps:
+        target = target.with_steps(supplier.integer(STEPS, 1, MOST_STEPS))
+    assembly = _Assembly(target, supplier, seed, is_large)
     assume = target.assume
     for name in target.inputs:
         try:
@@ -91,7 +94,20 @@ def assemble(target: Target, supplier: Supplier, seed: int) -> Case:
         raise Rejected(reason)
     if target.gradients and not broken:
         assembly.add_upstream()
-    return Case(assembly.inputs, seed, derived, broken, unsupported)
+    return Case(assembly.inputs, seed, derived, broken, unsupported, is_large=is_large)
+
+
+def derive_again(
+    target: Target, inputs: dict[str, Any], names: Collection[str], supplier: Supplier, seed: int
+) -> dict[str, Any]:
+    """The inputs, with these `Derived` ones computed under another seed."""
+    assembly = _Assembly(target, supplier, seed, False)
+    for name, value in inputs.items():
+        if name in names:
+            assembly.add(name)
+        else:
+            assembly.inputs[name] = value
+    return assembly.inputs
 
 
 def seed_libraries(seed: int) -> None:
@@ -114,8 +130,8 @@ def _writes_to(arguments: dict[str, Any]) -> int:
 
 
 class _Assembly:
-    def __init__(self, target: Target, supplier: Supplier, seed: int) -> None:
-        self.target, self.supplier, self.seed = target, supplier, seed
+    def __init__(self, target: Target, supplier: Supplier, seed: int, is_large: bool) -> None:
+        self.target, self.supplier, self.seed, self.is_large = target, supplier, seed, is_large
         self.inputs: dict[str, Any] = {}
         self.numbers: dict[str, Any] = {}  # What expressions see.
         self.forms: dict[str, tuple[Shape, str]] = {}  # The shape and dtype of each tensor that is settled.
@@ -138,14 +154,14 @@ class _Assembly:
             case Function():
                 value = self._derive(spec)
         self.inputs[name] = value
-        self.numbers[name] = value.values.item() if isinstance(value, TensorData) and value.values.size == 1 else value
+        self.numbers[name] = value.values.item() if isinstance(value, TensorData) and value.size == 1 else value
 
     def add_upstream(self) -> None:
         spec = self.target.inputs[UPSTREAM]
         assert isinstance(spec, UpstreamInput)
         for name in self.target.gradients:
             self._check_variable(name)
-        for name, (shape, dtype) in upstream_forms(self.target, self.inputs, self.seed).items():
+        for name, (shape, dtype) in upstream_forms(self.target, self.inputs, self.seed, self.is_large).items():
             self.supplier.weigh(0, math.prod(shape) * DTYPES[dtype].itemsize)
             domain = self._domain(name, spec, shape, dtype)
             self.inputs[name] = self.supplier.tensor(name, spec, shape, domain, may_overlap=True)

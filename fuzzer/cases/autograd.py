@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.cases.copies import kept_for_compare
+from fuzzer.cases.sides import call_reference
 from fuzzer.cases.transfers import copy_to_host, map_tensors
 from fuzzer.errors import TargetError
 from fuzzer.targets.gradients import DIFFERENTIABLE_NAMES
@@ -47,11 +48,10 @@ class Tape:
 
     def run_reference(self) -> object:
         """Autograd keeps copies, so that `x.copy_(x.sin())` has a gradient and a write to an alias spoils none."""
-        assert self.target.reference
         self._kept = kept_for_compare(self.target, self.inputs)
         copying = torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved)
         with copying if self.target.overwritten else nullcontext():
-            return self.target.reference(self.inputs)
+            return call_reference(self.target, self.inputs)
 
     def outputs(self, result: object) -> dict[str, Tensor]:
         """By name, the compared tensors that a gradient can flow back from. One may go by two names."""

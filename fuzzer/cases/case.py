@@ -1,11 +1,15 @@
 """One set of inputs for a target, as plain data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fuzzer.dtypes import Array
+
+# Where the outputs' shapes are not known beforehand: a few values, which each upstream gradient repeats.
+EVERY_UPSTREAM = "upstream(every output)"
 
 
 def upstream_name(output: str) -> str:
@@ -48,6 +52,11 @@ class TensorData:
     values: Array  # Row-major whatever the layout; repeated along an axis of stride 0.
     strides: tuple[int, ...]
     offset: int = 0
+    repeated_to: tuple[int, ...] | None = None  # The shape of a large dense tensor, whose `values` are one period.
+
+    @classmethod
+    def periodic(cls, period: Array, shape: tuple[int, ...]) -> "TensorData":
+        return cls(period, dense_strides(shape), 0, shape)
 
     @classmethod
     def dense(cls, values: Array) -> "TensorData":
@@ -55,7 +64,15 @@ class TensorData:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.values.shape
+        return self.repeated_to or self.values.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.values.itemsize
 
     @property
     def is_dense(self) -> bool:
@@ -86,6 +103,8 @@ class Case:
     unsupported: bool = False
     # The calls that come before it in a new process, for a launcher that keeps state. Their results are not judged.
     earlier: tuple["Case", ...] = ()
+    # It was aimed at sizes beyond the search's. It runs within a budget, and a slow run is no finding.
+    is_large: bool = False
 
     @property
     def tensors(self) -> dict[str, TensorData]:
@@ -93,4 +112,4 @@ class Case:
 
     @property
     def elements(self) -> int:
-        return sum(tensor.values.size for name, tensor in self.tensors.items() if not is_upstream(name))
+        return sum(tensor.size for name, tensor in self.tensors.items() if not is_upstream(name))

@@ -15,7 +15,7 @@ def host_copies(inputs: Mapping[str, object]) -> dict[str, Any]:
     bases = {value.base for value in inputs.values() if isinstance(value, Alias)}
 
     def place(name: str, data: TensorData) -> torch.Tensor:
-        return lay_out(data) if name in bases else to_torch(data.values.copy())
+        return lay_out(data) if name in bases or data.repeated_to else to_torch(data.values.copy())
 
     return materialize(inputs, place)
 

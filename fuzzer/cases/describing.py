@@ -16,7 +16,7 @@ def shown_inputs(case: Case) -> dict[str, object]:
 def describe_input(value: object) -> str:
     match value:
         case TensorData(values, strides, offset):
-            form = f"{values.dtype.name}{list(values.shape)}"
+            form = f"{values.dtype.name}{list(value.shape)}"
             return form if value.is_dense else f"{form} with strides {strides} and offset {offset}"
         case Alias(base, dtype, shape, strides, offset):
             return f"{dtype}{list(shape)}, a view of {base} with strides {strides} and offset {offset}"

@@ -1,7 +1,10 @@
 """A proposed change to a case, and what the supervisor must know of a target to propose one."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+TOO_LARGE = "too large: "  # Starts the reason why a large case that may be valid cannot be made.
 
 
 class Cut(NamedTuple):
@@ -17,6 +20,7 @@ class Edit:
 
     inputs: dict[str, object] = field(default_factory=dict)
     cut: Cut | None = None  # Without one, an axis loses its end.
+    refill: bool = False  # Whether every tensor gets plain values anew.
 
 
 @dataclass(frozen=True)
@@ -27,3 +31,11 @@ class Outline:
     dtype_choices: frozenset[str]
     optional: frozenset[str]
     seen: tuple[dict[str, object], ...] = ()
+    sizes: frozenset[str] = frozenset()  # The inputs that a shape depends on.
+    highs: dict[str, int] = field(default_factory=dict)  # The most that each `Int` can be, where that can be told.
+    most_elements: int = 0  # In the inputs, with those.
+    is_inferred: bool = False
+
+    def choices_among(self, inputs: Collection[str]) -> dict[str, tuple[object, ...]]:
+        """A case has only those of the steps that it takes."""
+        return {name: options for name, options in self.choices.items() if name in inputs}

@@ -44,6 +44,7 @@ def encode(case: Case, prefix: str = "") -> tuple[dict[str, Any], dict[str, byte
     """A JSON description, and each tensor's elements in row-major order, little-endian."""
     inputs = {name: to_json(value) for name, value in case.inputs.items()}
     description: dict[str, Any] = {"inputs": inputs, "seed": case.seed, "derived": sorted(case.derived)}
+    description |= {"large": True} if case.is_large else {}
     elements = {prefix + name: tensor.values.tobytes() for name, tensor in case.tensors.items()}
     for index, call in enumerate(case.earlier):
         described, more = encode(call, f"{index}:")
@@ -56,7 +57,13 @@ def decode(description: dict[str, Any], elements: dict[str, bytes], prefix: str 
     described = description["inputs"].items()
     inputs = {name: _from_json(value, elements.get(prefix + name, b"")) for name, value in described}
     earlier = (decode(call, elements, f"{index}:") for index, call in enumerate(description.get("earlier", ())))
-    return Case(inputs, description["seed"], frozenset(description["derived"]), earlier=tuple(earlier))
+    return Case(
+        inputs,
+        description["seed"],
+        frozenset(description["derived"]),
+        earlier=tuple(earlier),
+        is_large=bool(description.get("large")),
+    )
 
 
 def fingerprint(case: Case) -> bytes:
@@ -68,7 +75,8 @@ def to_json(value: object) -> Any:
     """A portable value, less a tensor's elements. JSON has no NaN or infinity, so they are tagged."""
     match value:
         case TensorData(values, strides, offset):
-            return {"dtype": values.dtype.name, "shape": values.shape, "strides": strides, "offset": offset}
+            period = {"period": values.size} if value.repeated_to else {}
+            return {"dtype": values.dtype.name, "shape": value.shape, "strides": strides, "offset": offset, **period}
         case Alias():
             return asdict(value)
         case Layout():
@@ -86,6 +94,8 @@ def _from_json(value: Any, elements: bytes) -> Any:
     match value:
         case {"base": base, "dtype": dtype, "shape": shape, "strides": strides, "offset": offset}:
             return Alias(base, dtype, tuple(shape), tuple(strides), offset)
+        case {"dtype": dtype, "shape": shape, "period": period}:
+            return TensorData.periodic(np.frombuffer(elements, DTYPES[dtype]).reshape(period).copy(), tuple(shape))
         case {"dtype": dtype, "shape": shape, "strides": strides, "offset": offset}:
             return TensorData(np.frombuffer(elements, DTYPES[dtype]).reshape(shape).copy(), tuple(strides), offset)
         case {"layout": parts}:

@@ -3,11 +3,11 @@
 import math
 import random
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fuzzer.cases.assembly import Oversized, Shape, assemble
+from fuzzer.cases.assembly import Oversized, Rejected, Shape, assemble
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.domain import Domain
 from fuzzer.cases.layouts import draw_arrangement
@@ -15,12 +15,15 @@ from fuzzer.cases.numbers import Landmarks, pick_float, pick_integer
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.values import fill
 from fuzzer.layout import Layout, draw_layout
+from fuzzer.steps import STEPS, split_step
 from fuzzer.targets.model import UPSTREAM, LayoutInput, Target, TensorInput, UpstreamInput
 
 # One size keeps the length that was picked for it while the case stays within this many budgets.
 _LONG_AXIS_ALLOWANCE = 8
 _SHORT = 4  # Sizes are cut to this before the long axis gives way, so that it is seldom alone.
 
+# A step's integer, such as a slot, is one that an earlier step had about this often, however wide its range.
+_RETURNS_ONE_IN = 2
 # Making a generator costs as much as filling a small tensor, so each seed takes its own stretch of one long stream.
 _STREAM = np.random.PCG64DXSM(0)
 _VALUES, _ORIGIN = np.random.Generator(_STREAM), _STREAM.state
@@ -39,6 +42,11 @@ def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: in
         try:
             case = assemble(target, supplier, recipe.seed)
         except _Resized:
+            supplier.restart()
+        except Rejected:  # A sequence ends before a step that is not valid, or few would be long.
+            if (steps := cast(int, supplier.numbers.get(STEPS, 1))) == 1:
+                raise
+            supplier.recipe = recipe = replace(recipe, settled={**recipe.settled, STEPS: steps - 1})
             supplier.restart()
         else:
             is_settled = recipe.settled == supplier.numbers
@@ -72,13 +80,19 @@ class _RecipeSupplier:
         if isinstance(settled := self.recipe.settled.get(name), int):
             value = min(max(settled, low), high)
         else:
-            earlier = [number for number in self.numbers.values() if isinstance(number, int)]
+            (aim, seed), earlier = self.recipe.pick(name), self.numbers
+            if split_step(name)[0] > 1 and name not in self.target.sizes and seed % _RETURNS_ONE_IN == 0:
+                aim, earlier = "same", {key: n for key, n in earlier.items() if self._is_a_steps_own(key)}
             high = max(low, min(high, self.caps.get(name, high)))
-            value = pick_integer(*self.recipe.pick(name), low, high, self.landmarks, earlier)
+            numbers = [number for number in earlier.values() if isinstance(number, int)]
+            value = pick_integer(aim, seed, low, high, self.landmarks, numbers)
             if name in self.target.sizes:
                 self.free[name] = _FreeSize(value, max(low, 1))
         self.numbers[name] = value
         return value
+
+    def _is_a_steps_own(self, one: str) -> bool:
+        return bool(split_step(one)[0]) and one not in self.target.sizes
 
     def real(self, name: str, low: float, high: float) -> float:
         value = self.recipe.settled.get(name)
@@ -139,6 +153,9 @@ class _RecipeSupplier:
         if spec.optional and seed % 4 == 0:
             return None
         values = fill(shape, domain, self.recipe.patterns.get(name, "ordinary"), _VALUES, self.recipe.constants)
+        if name in self.recipe.planted and values.size:
+            place, value = self.recipe.planted[name]
+            values.flat[place % values.size] = domain.nearest(np.array(value))
         arrangement = draw_arrangement(style, spec.layout, shape, may_overlap, seed)
         # Autograd hands over a broadcast after `sum`, a transpose, or a slice after `cat`, but no huge stride.
         is_near = name == UPSTREAM or self.target.is_inferred

@@ -70,6 +70,11 @@ class Arrangement:
                 yield replace(self, gaps=(*self.gaps[:axis], min(gap, self.gaps[axis]), *self.gaps[axis + 1 :]))
 
 
+def with_values(data: TensorData, values: Array) -> TensorData:
+    """In the same layout."""
+    return replace(data, values=values) if data.repeated_to else Arrangement.of(data).arrange(values)
+
+
 def _far_stride(size: int) -> int:
     return -(-WRAP // (size - 1))
 

@@ -21,6 +21,8 @@ class Recipe:
     # Numbers and batch sizes already worked out from their picks, so that the case no longer depends on landmarks.
     settled: dict[str, Any] = field(default_factory=dict)
     constants: tuple[float, ...] = ()  # From the target's source, for values to aim at.
+    planted: dict[str, Any] = field(default_factory=dict)  # By tensor, one element's row-major place and its value.
+    is_moved: bool = False  # To a decision point of its kernels.
 
     def pick(self, name: str) -> Pick:
         """A kept recipe may be older than its target's inputs."""

@@ -8,6 +8,7 @@ from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.layouts import Arrangement
 from fuzzer.dtypes import Array, widened
 from fuzzer.layout import Layout
+from fuzzer.steps import STEPS
 
 # Nobody reads further than this, and weighing digits is slow.
 _VALUES_READ = 4096
@@ -15,19 +16,22 @@ _NON_FINITE_COST = 2000  # Above the cost of any finite number.
 
 
 def simplicity(case: Case, choices: Mapping[str, tuple[object, ...]] | None = None) -> tuple[object, ...]:
-    """Lower is simpler: fewer elements and smaller sizes, then plainer layouts, earlier `choices` and plainer values.
+    """Lower is simpler: fewer steps and elements, smaller sizes, plainer layouts, earlier `choices`, plainer values.
 
     A reader has to take in every element, then has to picture each layout, and only then looks at digits.
     """
-    drawn = [value for name, value in case.inputs.items() if name not in (*case.derived, *(choices or ()))]
+    choices = {name: options for name, options in (choices or {}).items() if name in case.inputs}
+    drawn = [value for name, value in case.inputs.items() if name not in (*case.derived, *choices)]
     tensors = [each for each in drawn if isinstance(each, TensorData)]
     return (
+        case.inputs.get(STEPS, 0),
         case.elements,
         sum(abs(each) if isinstance(each, int) else len(each) for each in drawn if isinstance(each, int | tuple)),
         [(each.size, each.span, len(repr(each))) for each in drawn if isinstance(each, Layout)],
         np.sum([(0, 0), *map(_layout_cost, tensors)], axis=0).tolist(),
-        [list(map(repr, options)).index(repr(case.inputs[name])) for name, options in (choices or {}).items()],
+        [list(map(repr, options)).index(repr(case.inputs[name])) for name, options in choices.items()],
         np.sum([(0, 0, 0), *(value_cost(tensor.values) for tensor in tensors)], axis=0).tolist(),
+        sum(tensor.values.size for tensor in tensors if tensor.repeated_to),
         [(len(repr(each)), abs(each)) for each in drawn if isinstance(each, float)],
     )
 

@@ -1,7 +1,6 @@
 """Lays a case's tensors out in host memory as torch tensors. Huge strides reserve addresses, not memory."""
 
 import functools
-import mmap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from fuzzer.cases.case import Alias, TensorData, span
+from fuzzer.cases.periodic import repeated, untouched_pages
 from fuzzer.cases.transfers import set_default_device_aside
 from fuzzer.dtypes import DTYPES, Array
 
@@ -17,7 +17,6 @@ NUMPY_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items(
 _IN_BOTH = frozenset(torch_dtype for dtype, torch_dtype in TORCH_DTYPES.items() if dtype.isbuiltin == 1)
 _SAME_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
-_MAP_NORESERVE = 0x4000  # Linux's value, which Python names only from 3.13 on.
 # A layout whose gaps exceed this is left to the kernel's untouched zero pages instead of being filled.
 MOST_FILLED_GAP_BYTES = 1 << 22
 # `torch.empty` may be wrapped.
@@ -46,16 +45,12 @@ def to_torch(values: Array) -> torch.Tensor:
     )
 
 
-def untouched_pages(size: int) -> mmap.mmap:
-    """Zeroed address space, which takes memory only where it is touched."""
-    pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
-    pages.madvise(mmap.MADV_NOHUGEPAGE)
-    return pages
-
-
 def image_of(data: TensorData, gap_byte: int = 0) -> tuple[torch.Tensor, Array]:
     """Fresh bytes with the values at exactly these strides and this offset, and the values as a view of them."""
     values = data.values
+    if data.repeated_to:
+        memory = repeated(values, data.size)
+        return torch.from_numpy(memory), memory.view(values.dtype).reshape(data.shape)
     size = (data.offset + span(data.shape, data.strides)) * values.itemsize
     is_sparse = size - values.nbytes > MOST_FILLED_GAP_BYTES
     flat = torch.frombuffer(untouched_pages(size), dtype=torch.uint8) if is_sparse else _empty_bytes(size)
@@ -68,6 +63,10 @@ def image_of(data: TensorData, gap_byte: int = 0) -> tuple[torch.Tensor, Array]:
     view: Array = np.ndarray(data.shape, values.dtype, memory, data.offset * values.itemsize, strides)
     view[...] = values
     return flat, view
+
+
+def all_values(data: TensorData) -> Array:
+    return image_of(data)[1] if data.repeated_to else data.values
 
 
 def lay_out(data: TensorData, gap_byte: int = 0) -> torch.Tensor:

@@ -59,6 +59,15 @@ def fixed_gradient(output: torch.Tensor) -> torch.Tensor:
     return torch.randn(output.shape, generator=torch.Generator().manual_seed(0), device="cpu").to(output.dtype)
 
 
+def spread_over(output: torch.Tensor, period: torch.Tensor) -> torch.Tensor:
+    """An upstream gradient on the host that repeats these values. It is broadcast, or has gaps, if they do."""
+    values = copy_to_host(period)
+    if not period.stride(0):
+        return values[0].expand(output.shape)
+    spread = values.repeat(output.numel() // len(values) + 1)[: output.numel()].view(output.shape)
+    return spread if period.stride(0) == 1 else torch.stack([spread, spread], -1)[..., 0]
+
+
 def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     """Unlike torch's pytree, it sees into subclasses and dataclasses, and keeps whatever holds no tensor as it is."""
     if isinstance(value, torch.Tensor):

@@ -6,21 +6,25 @@ from contextlib import suppress
 import torch
 
 from fuzzer.cases.autograd import DIFFERENTIABLE, Tape
-from fuzzer.cases.case import TensorData, upstream_name
+from fuzzer.cases.case import EVERY_UPSTREAM, TensorData, upstream_name
 from fuzzer.cases.copies import host_copies
+from fuzzer.cases.sides import NoResult
 from fuzzer.cases.storage import NUMPY_DTYPES, TORCH_DTYPES
 from fuzzer.targets.model import Target
 
 Forms = dict[str, tuple[tuple[int, ...], str]]
+_PERIOD = 61  # A prime, so that few rows repeat.
 
 
 @torch.enable_grad()
-def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> Forms:
+def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int, is_large: bool) -> Forms:
     """The shape and dtype of each, by its name. There are none if the reference fails, which the oracle will report."""
-    if not target.reference:
+    if not (target.reference or is_large):
         return {}
     dtypes = [TORCH_DTYPES[each.values.dtype] for each in inputs.values() if isinstance(each, TensorData)]
     floats = [dtype for dtype in dtypes if dtype in DIFFERENTIABLE]
+    if is_large:
+        return _for_every_output(floats) if floats else {}
     for is_widened in (False, True):  # The oracle runs some ops that torch's CPU lacks in half precision.
         copies = host_copies(inputs)
         if is_widened:
@@ -30,8 +34,15 @@ def upstream_forms(target: Target, inputs: Mapping[str, object], seed: int) -> F
             break
         torch.default_generator.manual_seed(seed)
         with suppress(Exception, SystemExit):
-            return _forms(tape.outputs(tape.run_reference()), floats, target.writes)
+            try:
+                return _forms(tape.outputs(tape.run_reference()), floats, target.writes)
+            except NoResult:
+                return _for_every_output(floats)
     return {}
+
+
+def _for_every_output(floats: list[torch.dtype]) -> Forms:
+    return {EVERY_UPSTREAM: ((_PERIOD,), NUMPY_DTYPES[min(floats, key=lambda each: each.itemsize)].name)}
 
 
 def is_narrow(value: object) -> bool:

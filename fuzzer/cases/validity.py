@@ -1,7 +1,8 @@
 """Where a target's specs are only a guess, the reference says which cases are valid."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from fuzzer.cases.case import TensorData
 from fuzzer.cases.copies import host_copies
+from fuzzer.cases.sides import NoResult, call_reference
 from fuzzer.cases.storage import lay_out, materialize
 from fuzzer.cases.upstream import is_narrow
 from fuzzer.targets.loading import describe_error
@@ -18,11 +20,12 @@ from fuzzer.targets.model import Function, Target
 def why_invalid(target: Target, inputs: Mapping[str, object], is_broken: bool) -> str:
     if target.torchs_own:
         return _why_torch_refuses(target.torchs_own, inputs, is_broken)
-    if is_broken or not target.reference or not (reason := _call(target.reference, host_copies(inputs))[1]):
+    reference = partial(call_reference, target)
+    if is_broken or not target.reference or not (reason := _call(reference, host_copies(inputs))[1]):
         return ""
     # The oracle runs some ops that torch's CPU lacks in half precision.
     widened = {name: each.float() if is_narrow(each) else each for name, each in host_copies(inputs).items()}
-    return _call(target.reference, widened)[1] and reason
+    return _call(reference, widened)[1] and reason
 
 
 def without_numbers(reason: str) -> str:
@@ -41,10 +44,12 @@ def _why_torch_refuses(operator: Function, inputs: Mapping[str, object], is_brok
     return "" if is_same else "torch itself does not take this layout"
 
 
-def _call(function: Function, inputs: Mapping[str, object]) -> tuple[Any, str]:
+def _call(function: Callable[[Mapping[str, object]], Any], inputs: Mapping[str, object]) -> tuple[Any, str]:
     torch.default_generator.manual_seed(0)
     try:
         return function(inputs), ""
+    except NoResult:
+        return None, ""
     except Exception as error:
         return None, without_numbers(f"the reference raises {describe_error(error, with_place=False)}")
 

@@ -228,3 +228,13 @@ def fill(
     if rng.random() < (0.35 if domain.extra else 0.1):
         _plant_specials(values, canvas)
     return values.reshape(shape)
+
+
+def plain_values(count: int, domain: Domain, is_index: bool, rng: np.random.Generator) -> Array:
+    """For a large case: small whole numbers, whose long sums are exact and do not cancel. Indices reach the end."""
+    canvas = Canvas(1, count, domain, rng, ())
+    if is_index or domain.high - domain.low < 2:
+        values = _uniform(canvas).ravel()
+        values[::16] = domain.nearest(np.array(domain.high, domain.dtype)) if is_index else values[0]
+        return values
+    return canvas.around_zero(np.rint(canvas.noise() + 0.5)).ravel()

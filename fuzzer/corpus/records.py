@@ -237,6 +237,7 @@ class TargetResult:
     last_stage: LastStageResult = field(default_factory=LastStageResult)
     advice: list[str] = field(default_factory=list)  # From the later passes.
     has_reference: bool = True
+    out_of_reach: list[str] = field(default_factory=list)  # The parts of its domain that were not tested in full.
 
 
 def source_hash(source: str) -> str:

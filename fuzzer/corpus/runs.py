@@ -53,7 +53,7 @@ def results(db: Database, run: int | None) -> tuple[Row, list[TargetResult]]:
         raise CorpusError(f"there is no run {run}" if run is not None else "there is no run yet: see `npufuzz run`")
     targets = []
     for row in db.rows("SELECT * FROM run_targets WHERE run_id = ? ORDER BY file, name", runs[0]["id"]):
-        fields = with_json(row, "rejected", "skipped", "kernels", "dtypes", "last_stage", "advice")
+        fields = with_json(row, "rejected", "skipped", "kernels", "dtypes", "last_stage", "advice", "out_of_reach")
         del fields["run_id"]
         fields["dtypes"] = {dtype: Cell(**cell) for dtype, cell in fields["dtypes"].items()}
         fields["last_stage"] = LastStageResult(**fields["last_stage"])

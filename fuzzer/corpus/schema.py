@@ -121,6 +121,7 @@ def _second(db: Database) -> None:
 def _third(db: Database) -> None:
     for statement in (
         "ALTER TABLE run_targets ADD COLUMN has_reference INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE run_targets ADD COLUMN out_of_reach TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE findings ADD COLUMN cause TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE findings ADD COLUMN also TEXT NOT NULL DEFAULT '[]'",
         """CREATE TABLE sharers (

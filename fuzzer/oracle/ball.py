@@ -66,7 +66,8 @@ class Ball:
         error = np.asarray(np.minimum(sizes, into.underflow))
         error += sizes * into.unit
         if exact_in is not None:
-            error[(fits(self.value, exact_in) & ~self.doubtful()).numpy()] = 0.0
+            is_kept = (sizes >= into.underflow) | (sizes == 0)  # A device may flush the others.
+            error[(fits(self.value, exact_in) & ~self.doubtful()).numpy() & is_kept] = 0.0
         if carried is not None:
             error += carried
         if not self.peak + _greatest(error) < into.largest:

@@ -1,13 +1,15 @@
 """The verdict on one case. docs/oracle.md says how it is reached."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from fuzzer.faults import Kind
+from fuzzer.oracle.ball import largest
 from fuzzer.oracle.call import tensors_in
 from fuzzer.oracle.comparison import Expectation, Places, count_judged, describe, flat, still_wrong, wrong_places
-from fuzzer.oracle.evaluation import Evaluation, evaluate_firmly, run_natively, with_floats
+from fuzzer.oracle.evaluation import Evaluation, evaluate, evaluate_firmly, run_natively, with_floats
 from fuzzer.oracle.lost_digits import beyond_low_digits
 from fuzzer.oracle.precision import Rigour
 from fuzzer.oracle.stated import judge_stated
@@ -40,6 +42,8 @@ def _judge_derived(question: Question) -> Verdict:
         runs.append(evaluate_firmly(flushed))
         wrong = still_wrong(wrong, runs[-1].outputs)
     gross = wrong if question.tolerance == "strict" or not wrong else beyond_low_digits(wrong, runs)
+    if not gross and (beyond := _beyond_a_pole(first)):
+        first, wrong, gross = beyond[0], beyond[1], beyond[1]
     worst = {name: Wrong(first.outputs[name][0].shape, gross.get(name, places)) for name, places in wrong.items()}
     faults = [
         describe(Kind.MISMATCH if name in gross else Kind.IMPRECISE, name, *first.outputs[name], each.places)
@@ -54,6 +58,28 @@ def _unlike_torch(wrong: Places, run: Evaluation) -> Places:
     """What the reference itself returns is never wrong, even where torch overflows or loses digits inside an op."""
     own = [item for item in run_natively(run.question, run.trace.widened) or () if isinstance(item, Pair)]
     return still_wrong(wrong, {pair.name: (pair.got, Expectation(pair.expected)) for pair in own})
+
+
+def _beyond_a_pole(run: Evaluation) -> tuple[Evaluation, Places] | None:
+    """Beside a pole, as for the logarithm of the float below 1, a rounding could give anything. But if the steps that
+    lead there are exact, nothing excuses NaN or an infinity.
+    """
+    suspects = {}
+    for name, (got, expected) in run.outputs.items():
+        if (
+            got.is_floating_point()
+            and expected.allowance is not None
+            and not math.isfinite(largest(expected.allowance))
+        ):
+            ours, value = flat(got), flat(expected.centre)
+            is_odd = ~np.isfinite(ours) & (ours != value) & ~np.isnan(value) & ~np.isfinite(flat(expected.allowance))
+            suspects |= {name: np.flatnonzero(is_odd)} if is_odd.any() else {}
+    if not suspects or run.trace.precision.sharp or run.question.blurred or _with_subnormals_flushed(run):
+        return None
+    sharp = evaluate(run.question, Rigour.SHARP)
+    wrong = still_wrong({name: at for name, at in suspects.items() if name in sharp.outputs}, sharp.outputs)
+    wrong = wrong and _unlike_torch(wrong, sharp)
+    return (sharp, wrong) if wrong else None
 
 
 def _with_subnormals_flushed(run: Evaluation) -> Question | None:

@@ -44,6 +44,7 @@ def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> d
     return {
         **finding.to_json(),
         "inputs": values.as_json(reproducer.case),
+        "steps": values.steps_as_json(reproducer.case),
         "earlier": list(map(values.as_json, reproducer.case.earlier)),
         "site": fault["site"],
         "details": fault["details"],

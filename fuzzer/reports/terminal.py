@@ -136,6 +136,11 @@ def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_r
         ):
             yield f"{target.file}::{target.name}: {warning}"
     yield from (f"some cases of {listed(names)} were not judged: {reason}" for reason, names in skipping.items())
+    beyond = defaultdict(list)
+    for target in (each for each in targets if not (each.error or each.ended_by == Ending.FAIL_FAST)):
+        for part in target.out_of_reach:
+            beyond[part].append(target.name)
+    yield from (f"out of reach for {listed(names)}: {part}" for part, names in beyond.items())
     if waiting := sum(not each.investigated for each in findings if library_of(each.file)):
         yield f"time ran out before {counted(waiting, 'finding')} could be shrunk: another run goes on with them"
     if unchecked := [target for target in targets if target.unchecked and target.ended_by != Ending.FAIL_FAST]:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,27 +11,53 @@ from fuzzer.cases import encoding
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.describing import describe_input, shown_inputs
 from fuzzer.dtypes import Array, bits, is_float, widened
+from fuzzer.steps import STEPS, split_step, without_steps
 
 _VALUES_SHOWN, _RUNS_SHOWN = 64, 8
 _MOST_VALUES = 4096  # Of one tensor, in JSON. The corpus has them all.
 
 
 def as_json(case: Case) -> dict[str, Any]:
-    inputs = {name: encoding.to_json(value) for name, value in shown_inputs(case).items()}
-    for name, tensor in case.tensors.items():
-        if tensor.values.size <= _MOST_VALUES:
-            inputs[name]["values"] = _numbers(tensor.values)
-    return inputs
+    return _json(_by_step(case)[0])
+
+
+def steps_as_json(case: Case) -> list[dict[str, Any]]:
+    return list(map(_json, _by_step(case)[1:]))
+
+
+def _by_step(case: Case) -> list[dict[str, object]]:
+    """The inputs of the whole case, and then those of each step, by the names that the target gave them."""
+    steps: list[dict[str, object]] = [{} for _ in range(1 + cast(int, case.inputs.get(STEPS, 0)))]
+    for name, value in shown_inputs(case).items():
+        number, own_name = split_step(name)
+        steps[number] |= {own_name: value} if name != STEPS else {}
+    return steps
+
+
+def _json(inputs: dict[str, object]) -> dict[str, Any]:
+    written = {name: encoding.to_json(value) for name, value in inputs.items()}
+    for name, tensor in inputs.items():
+        if isinstance(tensor, TensorData) and tensor.values.size <= _MOST_VALUES:
+            written[name]["values"] = _numbers(tensor.values)
+    return written
 
 
 def as_lines(case: Case) -> Iterator[str]:
-    for name, value in shown_inputs(case).items():
-        yield f"{name} = {describe_input(value)}{' (derived)' * (name in case.derived)}"
-        if isinstance(value, TensorData) and value.values.size:
-            yield textwrap.indent(_shown(value.values), "    ")
+    derived, (shared, *steps) = set(map(without_steps, case.derived)), _by_step(case)
+    yield from _lines(shared, derived)
+    for number, step in enumerate(steps, 1):
+        yield f"step {number} of {len(steps)}:"
+        yield from (textwrap.indent(line, "  ") for line in _lines(step, derived))
     for number, call in enumerate(case.earlier, 1):
         yield f"after earlier call {number} of {len(case.earlier)}, in a new process:"
         yield from (textwrap.indent(line, "  ") for line in as_lines(call))
+
+
+def _lines(inputs: dict[str, object], derived: set[str]) -> Iterator[str]:
+    for name, value in inputs.items():
+        yield f"{name} = {describe_input(value)}{' (derived)' * (name in derived)}"
+        if isinstance(value, TensorData) and value.values.size:
+            yield textwrap.indent(_shown(value.values) + ", over and over" * bool(value.repeated_to), "    ")
 
 
 def runs(flat: Array) -> tuple[Array, Array]:

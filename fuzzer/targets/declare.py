@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fuzzer.errors import TargetError, suggestion
+from fuzzer.steps import RESULT
 from fuzzer.targets.gradients import check_variables, read_upstream
 from fuzzer.targets.inputs import bind, read_inputs, refuse_misspelt
 from fuzzer.targets.model import Function, Input, Target, TensorInput
+from fuzzer.targets.sequences import as_sequence, read_steps
 from fuzzer.targets.specs import Spec
 
 # The global in which a file's targets gather.
@@ -23,6 +25,7 @@ def target(
     reference: Callable[..., object] | None = None,
     inputs: Mapping[str, Spec] | None = None,
     *,
+    steps: Mapping[str, Spec] | None = None,
     writes: Iterable[str] = (),
     scratch: Iterable[str] = (),
     gradients: Iterable[str] = (),
@@ -43,7 +46,9 @@ def target(
     each side's `result` to what is compared. Cases for which `assume` is false are not run. Where a rule of `rejects`
     is true the launcher must raise, and nowhere else. Where `unsupported` is true the compiler may refuse the kernel.
     With no `reference`, it gets the checks that need none. `seen` lists calls that are known to be valid, for specs
-    that are a guess. See docs/targets.md.
+    that are a guess. With `steps`, the launcher and the reference each return a function, which is called up to eight
+    times with those inputs. A reference may take the launcher's `result`, and may return a distribution.
+    See docs/targets.md.
     """
 
     def read(launcher: Launcher) -> Target:
@@ -51,8 +56,11 @@ def target(
         if not isinstance(inputs, Mapping):
             raise TargetError("write @target(reference=..., inputs=dict(...))")
         drawn, notes = read_inputs(inputs)
+        local, notes = ({}, notes) if steps is None else read_steps(steps, inputs, drawn)
+        shared, drawn = drawn, drawn | local
+        in_scope = {"the reference": {*shared, "result"}, "compare": {*drawn, "result"}, "assume": {*drawn}}
         functions = {
-            role: bind(function, role, {*drawn, "result"} if role == "compare" else drawn)
+            role: bind(function, role, in_scope.get(role, shared))
             for role, function in [
                 ("the launcher", launcher),
                 ("the reference", reference),
@@ -65,23 +73,30 @@ def target(
         if compare is not None and "result" not in functions["compare"].needs:
             raise TargetError("compare must take a parameter named 'result'")
         named_rules = rejects if isinstance(rejects, Mapping) else {} if rejects is None else {"rejects": rejects}
-        rules = {str(name): bind(rule, f"rule '{name}'", drawn) for name, rule in named_rules.items()}
+        rules = {str(name): bind(rule, f"rule '{name}'", shared) for name, rule in named_rules.items()}
         variables = _tensor_names(gradients, "gradients", drawn)
         sides: dict[str, Function] = {
             role: functions[role] for role in ("the launcher", "the reference") if role in functions
         }
+        if steps is not None:  # What their functions take is known only when they run.
+            sides = {}
         check_variables(variables, drawn, sides)
-        implied = read_upstream(upstream, drawn, has_gradients=bool(variables))
+        implied = read_upstream(upstream, shared, has_gradients=bool(variables))
         users: list[Input] = [*functions.values(), *rules.values(), *drawn.values(), *implied.values()]
         used = {name for user in users for name in user.needs}
-        notes += [_unused(name, functions) for name in drawn if name not in used]
+        notes += [_unused(name, functions) for name in drawn if name not in used and steps is None]
         written, overwritten = _tensor_names(writes, "writes", drawn), _tensor_names(scratch, "scratch", drawn)
         for name in set(written) & set(overwritten):
             raise TargetError(f"input '{name}' is in both writes and scratch")
         notes += [note for role, side in sides.items() for note in _not_given(role, side, written, drawn)]
-        return Target(
+        own_reference = functions.get("the reference")
+        if own_reference and "result" in own_reference.needs and "result" not in shared:
+            if steps is not None:
+                raise TargetError("with steps, it is the function that the reference returns that may take 'result'")
+            own_reference = own_reference.renamed({"result": RESULT})
+        made = Target(
             functions["the launcher"],
-            functions.get("the reference"),
+            own_reference,
             drawn | implied,
             written,
             overwritten,
@@ -92,8 +107,9 @@ def target(
             _tolerance(tolerance),
             tuple(notes),
             variables,
-            _seen(seen, drawn),
+            _seen(seen, shared),
         )
+        return made if steps is None else as_sequence(made, list(local))
 
     def declare(launcher: Launcher) -> Launcher:
         try:

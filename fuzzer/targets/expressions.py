@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType
 from typing import Any
 
@@ -31,6 +31,10 @@ class Expression:
 
     def __call__(self, values: Mapping[str, object]) -> Any:
         return eval(self._code, _GLOBALS, values)
+
+    def renamed(self, names: Mapping[str, str]) -> "Expression":
+        code = self._code.replace(co_names=tuple(names.get(name, name) for name in self._code.co_names))
+        return replace(self, names=frozenset(names.get(name, name) for name in self.names), _code=code)
 
 
 @dataclass(frozen=True)

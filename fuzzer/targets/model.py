@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+from fuzzer.steps import STEPS
 from fuzzer.targets.expressions import Expression, Size
 
 # The key in a target's inputs of the spec that its upstream gradients share. No parameter can have such a name.
@@ -23,6 +24,11 @@ class Function:
 
     def __call__(self, values: Mapping[str, object]) -> Any:
         return self.function(**{name: values[name] for name in self.needs})
+
+    def renamed(self, names: Mapping[str, str]) -> "Function":
+        """One that takes the same inputs by other names."""
+        new = {name: names.get(name, name) for name in self.needs}
+        return Function(lambda **values: self.function(**{old: values[new[old]] for old in new}), tuple(new.values()))
 
 
 @dataclass(frozen=True)
@@ -117,13 +123,16 @@ class Target:
     torchs_own: Function | None = None  # Of one form, even if its result is no reference, as a random one is not.
     only_backward: bool = False  # Its forward pass is another target's.
     around: Callable[[], AbstractContextManager[object]] = nullcontext  # Both passes of the launcher.
+    with_steps: Callable[[int], "Target"] | None = None  # For a sequence of calls: the target with so many.
 
     @property
     def is_inferred(self) -> bool:
         """Its specs are a guess, so only the reference can say whether a case is valid."""
         return bool(self.seen) or self.is_operator
 
-    def for_inputs(self, inputs: Mapping[str, object]) -> "Target":
+    def for_inputs(self, inputs: Mapping[str, Any]) -> "Target":
+        if self.with_steps:
+            return self.with_steps(inputs[STEPS])
         return self.forms.target(str(inputs[FORM])) if self.forms else self
 
     @cached_property

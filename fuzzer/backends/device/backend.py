@@ -10,12 +10,14 @@ from typing import Any
 import torch
 
 from fuzzer.backends import launches, poison, toolchain
-from fuzzer.backends.device.buffers import InputBuffer
+from fuzzer.backends.device.buffers import HugeBuffer, InputBuffer
 from fuzzer.backends.device.guards import Guards
 from fuzzer.backends.diagnosis import diagnose
 from fuzzer.backends.error_texts import is_out_of_memory
 from fuzzer.backends.interface import Call, Execution, Settings
+from fuzzer.cases.budget import exceeds_budget, is_huge
 from fuzzer.cases.case import Alias, TensorData
+from fuzzer.cases.storage import all_values
 from fuzzer.cases.transfers import default_device, map_tensors
 from fuzzer.errors import BackendUnavailable, Unsupported
 from fuzzer.faults import Fault, Kind
@@ -97,7 +99,8 @@ class DeviceBackend(ABC):
         self._beacon = torch.zeros(1, dtype=torch.int32, device=self._device)
 
     def _run(self, call: Call, execution: Execution) -> None:
-        buffers = [self._upload(name, data, call) for name, data in call.inputs.items() if isinstance(data, TensorData)]
+        tensors = {name: data for name, data in call.inputs.items() if isinstance(data, TensorData)}
+        buffers = [self._upload(name, data, call) for name, data in tensors.items()]
         views = {name: view for buffer in buffers for name, view in buffer.views().items()}
         others = {name: each for name, each in call.inputs.items() if name not in views}
         inputs = {**call.inputs, **map_tensors(lambda tensor: tensor.to(self._device), others), **views}
@@ -115,16 +118,21 @@ class DeviceBackend(ABC):
         if not self._queue_is_alive():
             execution.faults.append(_SILENT_QUEUE)
             return
-        execution.result = map_tensors(lambda tensor: tensor.detach().cpu(), result)
+        execution.result = map_tensors(
+            lambda tensor: tensor.detach() if is_huge(tensor) else tensor.detach().cpu(), result
+        )
         for buffer in buffers:
             values, fault = buffer.download()
             execution.after |= values
             execution.faults += filter(None, [fault])
         execution.faults += guards.stray_writes()
 
-    def _upload(self, name: str, data: TensorData, call: Call) -> InputBuffer:
+    def _upload(self, name: str, data: TensorData, call: Call) -> InputBuffer | HugeBuffer:
         self.admit(name, data)
         aliases = {key: each for key, each in call.inputs.items() if isinstance(each, Alias) and each.base == name}
+        if exceeds_budget(data.size):
+            return HugeBuffer(name, data, aliases, self._device)
+        data = TensorData.dense(all_values(data)) if data.repeated_to else data
         return InputBuffer(name, data, aliases, call.poison, self._device)
 
     def _launch(self, call: Call, inputs: dict[str, Any], execution: Execution) -> object:

@@ -12,7 +12,7 @@ import torch
 
 from fuzzer.backends import poison
 from fuzzer.cases.case import Alias, TensorData, span
-from fuzzer.cases.storage import TORCH_DTYPES
+from fuzzer.cases.storage import TORCH_DTYPES, as_integers, to_torch
 from fuzzer.dtypes import DTYPES, Array
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind
@@ -50,7 +50,18 @@ class _Layout(NamedTuple):
         return np.asarray(self.start + sum(index * stride for index, stride in axes) * self.dtype.itemsize)
 
 
-class InputBuffer:
+class _Buffer:
+    _flat: torch.Tensor
+    _layouts: dict[str, _Layout]
+
+    def views(self) -> dict[str, torch.Tensor]:
+        return {
+            name: _view(self._flat, TORCH_DTYPES[layout.dtype], layout.shape, layout.strides, layout.start)
+            for name, layout in self._layouts.items()
+        }
+
+
+class InputBuffer(_Buffer):
     """One drawn tensor and its aliases. The host keeps an image: the buffer's used pieces, end to end."""
 
     def __init__(self, name: str, data: TensorData, aliases: dict[str, Alias], byte: int, device: torch.device) -> None:
@@ -69,12 +80,6 @@ class InputBuffer:
         elements[where] = data.values
         for on_card, on_host in self._pairs(image):
             on_card.copy_(on_host)
-
-    def views(self) -> dict[str, torch.Tensor]:
-        return {
-            name: _view(self._flat, TORCH_DTYPES[layout.dtype], layout.shape, layout.strides, layout.start)
-            for name, layout in self._layouts.items()
-        }
 
     def download(self) -> tuple[dict[str, Array], Fault | None]:
         """The values of the tensor and its aliases now, and the fault if any other byte has changed."""
@@ -111,6 +116,18 @@ class InputBuffer:
         places = layout.places()
         piece = np.searchsorted(self._starts, places, side="right") - 1
         return image.view(layout.dtype), (places - self._starts[piece] + self._image_starts[piece]) // itemsize
+
+
+class HugeBuffer(_Buffer):
+    """A periodic tensor that is made on the card, and never copied back. It has no bands."""
+
+    def __init__(self, name: str, data: TensorData, aliases: dict[str, Alias], device: torch.device) -> None:
+        period = to_torch(data.values.copy())
+        self._flat = as_integers(period).to(device).repeat(-(-data.size // len(period))).view(period.dtype)
+        self._layouts = {name: _Layout.of(data, 0)} | {key: _Layout.of(each, 0) for key, each in aliases.items()}
+
+    def download(self) -> tuple[dict[str, Array], Fault | None]:
+        return {}, None
 
 
 class FreshBuffer:

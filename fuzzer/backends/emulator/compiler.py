@@ -12,7 +12,6 @@ from triton.backends.ascend.utils import _get_triton_adapter_opt_path
 
 from fuzzer.backends import toolchain
 from fuzzer.backends.emulator import plugin
-from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.standin.options import WithCurrentOptions
 from fuzzer.backends.validity import printed_by
 from fuzzer.errors import Unsupported
@@ -70,10 +69,10 @@ def _adapt(stage: Any, texts: dict[str, str], module: object, metadata: dict[str
 def _emit(texts: dict[str, str], linalg: str, metadata: dict[str, Any]) -> bytes:
     vendor._parse_linalg_metadata(linalg, metadata)
 
-    def lowered() -> Any:
-        return lower(texts.get("generic") or _generic_form(linalg), plugin.LIBRARY)
+    def generic() -> str:
+        return texts.get("generic") or _generic_form(linalg)
 
-    return plugin.binary(metadata["kernel_name"], lowered, texts.get("ttir", ""), linalg)
+    return plugin.binary(metadata["kernel_name"], generic, plugin.Launcher.lower, texts.get("ttir", ""), linalg)
 
 
 def _generic_form(linalg: str) -> str:

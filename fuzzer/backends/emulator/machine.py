@@ -1,6 +1,7 @@
 """Launches loaded kernels: lays out their arguments, runs the grid natively, and reads what the checks found."""
 
 import ctypes
+import functools
 import itertools
 import math
 import struct
@@ -19,10 +20,12 @@ from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.native import jit, subset
 from fuzzer.backends.emulator.runtime import control, library, races, records
 from fuzzer.backends.emulator.runtime.records import CHECKS, REPORT_BYTES, Check, Outcome
+from fuzzer.backends.emulator.traces import Traces
 from fuzzer.backends.host import Memory, pointer
 from fuzzer.backends.interface import Execution
 from fuzzer.backends.sites import CAST_POINTER
 from fuzzer.backends.standin import allocator
+from fuzzer.cases.budget import OutOfReach, exceeds_budget
 from fuzzer.errors import Unsupported
 from fuzzer.faults import Fault, Kind
 
@@ -30,6 +33,10 @@ _Report = records.Report.structure()
 _NATIVE_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _EACH_BYTE = 0x0101010101010101
 _WORD_MASK = 2**64 - 1
+# For a large call, in units of fuel. A launch's budget lasts about a second.
+_LAUNCH_BUDGET, _CALL_BUDGET, _LAUNCH_COST = 1 << 31, 3 << 31, 1 << 20
+_MOST_EDGES = 32
+_TOO_MUCH = "its kernels would take too long, so only the programs at the edges of a grid ran"
 
 
 class Stopped(BaseException):
@@ -46,6 +53,7 @@ class Kernel:
             self.entry = self._library.address(ENTRY)
         self.arguments = struct.Struct(self.compiled.parameters.replace("q", "Q"))
         self.has_hung = False
+        self.traced: Kernel | None = None  # A copy that notes its decisions, once one is needed.
 
 
 class Machine:
@@ -63,7 +71,7 @@ class Machine:
             reports=self._reports.address,
             callback=ctypes.cast(self._callback, ctypes.c_void_p).value,
         )
-        self._lock = threading.Lock()
+        self._lock, self._traces = threading.Lock(), Traces()
         self._running: CompiledKernel
 
     def launch(
@@ -75,13 +83,46 @@ class Machine:
         execution: Execution,
     ) -> None:
         """Runs the grid on the named arguments, and adds faults, leads and coverage to `execution`."""
-        compiled, programs = kernel.compiled, math.prod(grid)
+        programs = math.prod(grid)
+        if not launches.running_call().is_large:
+            self._run(kernel, grid, range(programs), 0, arguments, memory, execution)
+            return
+        execution.spent += _LAUNCH_COST
+        if execution.spent > _CALL_BUDGET:
+            raise OutOfReach(_TOO_MUCH)
+        known, run = len(execution.faults), functools.partial(self._run, kernel, grid)
+        if programs <= races.MOST_PROGRAMS and run(range(programs), _LAUNCH_BUDGET, arguments, memory, execution):
+            return
+        # Where programs hand work to each other, one that runs alone may do what it never would.
+        for program in () if kernel.compiled.synchronises else _at_the_edges(grid):
+            if len(execution.faults) > known or (left := min(_CALL_BUDGET - execution.spent, _LAUNCH_BUDGET)) <= 0:
+                break
+            before = execution.spent
+            run(range(program, program + 1), left, arguments, memory, execution)
+            if execution.spent - before > _LAUNCH_BUDGET // _MOST_EDGES:
+                break
+        execution.leave_out(_TOO_MUCH)
+
+    def _run(
+        self,
+        kernel: Kernel,
+        grid: tuple[int, int, int],
+        chosen: range,
+        budget: int,
+        arguments: Sequence[tuple[str, Any]],
+        memory: Memory,
+        execution: Execution,
+    ) -> bool:
+        """False if it ran out of budget."""
+        compiled, programs = kernel.compiled, len(chosen)
         if programs > races.MOST_PROGRAMS:
             raise Unsupported(f"the emulator runs at most {races.MOST_PROGRAMS:,} programs in a launch")
         if compiled.has_barrier and programs > 1:
             raise Unsupported(f"the programs of {compiled.name} meet at a barrier, and the emulator runs them in turn")
         words, pointers = bind(compiled, arguments, memory)
         written = range(len(pointers)) if records.BY_ADDRESS in compiled.written else compiled.written
+        if budget:  # Finding races in a huge tensor would take more memory than the tensor does.
+            written = [each for each in written if not exceeds_budget(math.prod(pointers[each].bounds.readable.shape))]
         packed = kernel.arguments.pack(*words)
         with self._lock:
             state, table, marks = self._state, self._regions, len(compiled.features)
@@ -95,6 +136,10 @@ class Machine:
             state.regions, state.region_count = state.arguments + len(packed), len(pointers)
             state.kernel, state.synchronises, state.last_stamps = kernel.entry, compiled.synchronises, table.last_stamps
             state.grid_x, state.grid_y, state.grid_z = grid
+            state.first_program, state.program_count = chosen.start, programs
+            state.budget, state.program_cost = budget, compiled.cost
+            if compiled.decisions:
+                self._traces.start(state, compiled, launches.running_call().traced or 0)
             state.period = control.SHORT_PERIOD if kernel.has_hung else control.PERIOD
             state.time_limit = int(1000 * min(launches.time_limit(), 1e6))
             state.poison = memory.poison * _EACH_BYTE
@@ -107,7 +152,10 @@ class Machine:
             table.trim()
             execution.coverage.add(compiled.variant)
             execution.coverage.update(itertools.compress(compiled.features, self._arena.memory[:marks]))
+            if compiled.decisions:
+                self._traces.read(state, compiled, execution)
             outcome = state.outcome
+            execution.spent += state.spent
         if outcome == Outcome.CONCURRENT:
             raise Unsupported(f"a program of {compiled.name} waits for a later one, and the emulator runs them in turn")
         for fault in found:
@@ -116,6 +164,7 @@ class Machine:
             execution.report(fault)
         if outcome == Outcome.STOPPED:
             raise Stopped
+        return bool(outcome != Outcome.OVER_BUDGET)
 
     def _take_reports(
         self, compiled: CompiledKernel, pointers: list[Pointer], grid: tuple[int, int, int]
@@ -141,6 +190,13 @@ class Machine:
         state = self._state
         program = faults.position(state.program, (state.grid_x, state.grid_y, state.grid_z))
         host_calls.perform(self._running.host_calls[number], self._arena.memory, program)
+
+
+def _at_the_edges(grid: tuple[int, int, int]) -> list[int]:
+    """The corners, from the last, and then some programs between, whose addresses may come from the data."""
+    corners = itertools.product(*((size - 1, 0) for size in reversed(grid)))
+    between = (math.prod(grid) * step // _MOST_EDGES for step in reversed(range(_MOST_EDGES)))
+    return list(dict.fromkeys([*((z * grid[1] + y) * grid[0] + x for z, y, x in corners), *between]))[:_MOST_EDGES]
 
 
 def bind(

@@ -1,5 +1,6 @@
 """What the emulator and the interpreter both give Triton in place of a card: a driver, a launcher and a binary."""
 
+import base64
 import functools
 import hashlib
 import math
@@ -18,9 +19,11 @@ from typing import Any
 import triton
 from triton.runtime.cache import get_cache_manager
 
-from fuzzer.backends import error_texts, socs, toolchain
+from fuzzer.backends import error_texts, launches, socs, toolchain
 from fuzzer.backends.emulator.caches import Variants
 from fuzzer.backends.emulator.compiled import CompiledKernel, pack
+from fuzzer.backends.emulator.lowering import decisions
+from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.emulator.native import jit
 from fuzzer.backends.front_ends import MOST_PROGRAMS, LargeGrid
@@ -31,6 +34,7 @@ from fuzzer.errors import Unsupported
 
 Grid = tuple[int, int, int]
 Arguments = Sequence[tuple[str, Any]]
+Lower = Callable[[str], tuple[CompiledKernel, str]]  # From MLIR's generic form to LLVM IR.
 
 LIBRARY = str(Path(triton.__file__).parent) + os.sep
 _NOT_PLAIN = re.compile(r"tt\.atomic_|tt\.elementwise_inline_asm|isVolatile = true|cacheModifier =")
@@ -93,10 +97,11 @@ def generic_form(module: Any) -> str:
     return str(module)
 
 
-def binary(name: str, lower: Callable[[], tuple[CompiledKernel, str]], ttir: str, linalg: str = "") -> bytes:
+def binary(name: str, generic: Callable[[], str], lower: Lower, ttir: str, linalg: str = "") -> bytes:
     """What cannot be lowered gets a binary too, which says why, so that it is not compiled again."""
     try:
-        compiled, assembly = lower()
+        compiled, assembly = lower(text := generic())
+        compiled.generic = base64.b64encode(zlib.compress(text.encode())).decode()
         compiled.variant = zlib.crc32(f"{compiled.name} {assembly}".encode())
         object_code = jit.assemble(assembly)
     except (Unsupported, Exception) as error:  # Triton would report a fault of ours as its own.
@@ -104,6 +109,19 @@ def binary(name: str, lower: Callable[[], tuple[CompiledKernel, str]], ttir: str
         compiled, object_code = CompiledKernel(name, unsupported=reason), b""
     compiled.linalg, compiled.is_plain = linalg, not (_NOT_PLAIN.search(ttir) or "sync_block_lock" in linalg)
     return pack(compiled, object_code)
+
+
+def _traced(kernel: Kernel, lower: Lower) -> Kernel:
+    if not kernel.traced:
+        with launches.compiling(), decisions.tracing() as noted:
+            compiled, assembly = lower(zlib.decompress(base64.b64decode(kernel.compiled.generic)).decode())
+            compiled.variant, compiled.linalg, compiled.decisions = (
+                kernel.compiled.variant,
+                kernel.compiled.linalg,
+                noted,
+            )
+            kernel.traced = Kernel(pack(compiled, jit.assemble(assembly))) if noted else kernel
+    return kernel.traced
 
 
 class Driver(CardDriver):
@@ -149,6 +167,10 @@ class Launcher(ABC):
         os.utime(get_cache_manager(metadata.hash).cache_dir)  # What is in use is pruned last.
         driver.variants.use(self._hash, self._function)
 
+    @staticmethod
+    def lower(text: str) -> tuple[CompiledKernel, str]:
+        return lower(text, LIBRARY)
+
     @abstractmethod
     def admit(self, kernel: Kernel, execution: Execution) -> None:
         """Raises if it cannot be launched."""
@@ -166,6 +188,8 @@ class Launcher(ABC):
         self.admit(kernel, execution)
         self._check_grid(kernel.compiled, grid)
         arguments = [each for named, value in zip(self._kinds, values, strict=True) for each in _passed(*named, value)]
+        if launches.running_call().traced is not None:
+            kernel = _traced(kernel, self.lower)
         driver.before_launch()
         if on_enter:
             on_enter(description)

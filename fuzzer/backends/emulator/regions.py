@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fuzzer.backends.emulator.runtime.records import Region
 from fuzzer.backends.host import Bounds, View
-from fuzzer.cases.storage import untouched_pages
+from fuzzer.cases.periodic import untouched_pages
 
 _REGION = struct.Struct(f"{len(Region.__annotations__)}q")
 _STAMP_BYTES = 4

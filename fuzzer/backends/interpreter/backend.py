@@ -15,6 +15,8 @@ from fuzzer.errors import Unsupported
 
 
 class _Launcher(plugin.Launcher):
+    lower = staticmethod(compiler.lower_ir)
+
     def admit(self, kernel: Kernel, execution: Execution) -> None:
         if kernel.compiled.unsupported:
             raise Unsupported(kernel.compiled.unsupported)

@@ -1,6 +1,5 @@
 """A back end for Triton whose only stage after the kernel's IR is the interpreter's lowering."""
 
-import functools
 import re
 from importlib import import_module
 from typing import Any
@@ -10,6 +9,7 @@ from triton.backends.compiler import GPUTarget
 
 from fuzzer.backends import toolchain
 from fuzzer.backends.emulator import plugin
+from fuzzer.backends.emulator.compiled import CompiledKernel
 from fuzzer.backends.interpreter.lowering.kernel import lower
 from fuzzer.backends.standin.driver import GPU
 from fuzzer.backends.standin.options import WithCurrentOptions
@@ -61,5 +61,8 @@ def _emit(module: Any, metadata: dict[str, Any]) -> bytes:
     ttir, generic = str(module), plugin.generic_form(module)
     name = re.findall(r'tt\.func public @"?([^"(]+)|sym_name = "([^"]+)"', ttir)[0]
     metadata.update(name="".join(name), shared=0)
-    lowered = functools.partial(lower, generic, plugin.LIBRARY, toolchain.front_end().has_care_padding)
-    return plugin.binary(metadata["name"], lowered, ttir)
+    return plugin.binary(metadata["name"], lambda: generic, lower_ir, ttir)
+
+
+def lower_ir(text: str) -> tuple[CompiledKernel, str]:
+    return lower(text, plugin.LIBRARY, toolchain.front_end().has_care_padding)

@@ -15,7 +15,8 @@ from typing import Any, cast
 import torch
 
 from fuzzer.backends import poison
-from fuzzer.cases.storage import MOST_FILLED_GAP_BYTES, untouched_pages
+from fuzzer.cases.periodic import untouched_pages
+from fuzzer.cases.storage import MOST_FILLED_GAP_BYTES
 from fuzzer.targets.model import Function
 
 NPU, CPU = torch.device("privateuseone", 0), torch.device("cpu")

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from fuzzer.backends.standin import allocator
-from fuzzer.cases.storage import untouched_pages
+from fuzzer.cases.periodic import untouched_pages
 
 HUGE = 1 << 23  # Elements. Drawing so many takes a tenth of a second, and a test does far more with them.
 FILLED = 1 << 16

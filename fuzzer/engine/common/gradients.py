@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzer.cases.case import Case, gradient_name, is_gradient, is_upstream, upstream_name
+from fuzzer.cases.case import EVERY_UPSTREAM, Case, gradient_name, is_gradient, is_upstream, upstream_name
 from fuzzer.engine.common.messages import Outcome, Symptom
 from fuzzer.engine.common.traits import VALUE_KINDS
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import SECOND_PASS, Fault, Kind, Manner
 
 # Among the details of a wrong gradient, if a bug of the forward pass could have made it so.
 MAY_FOLLOW_FORWARD = "may follow forward"
@@ -28,7 +28,7 @@ def told_apart(ranked: list[Fault], case: Case, seen: Backward) -> list[Fault]:
     """The first wrong output, and beside it the first wrong gradient if one fix cannot put both right."""
     # A layout that the launcher fails to allow for reaches both passes.
     may_follow = seen.builds_on_forward or not all(each.is_dense for each in without_upstream(case).tensors.values())
-    gradients = [fault for fault in ranked if is_gradient(fault.details["output"])]
+    gradients = [fault for fault in ranked if is_gradient(fault.details.get("output"))]
     if not gradients or (may_follow and gradients[0] is not ranked[0]):
         return ranked[:1]
     gradient = gradients[0]
@@ -40,6 +40,14 @@ def told_apart(ranked: list[Fault], case: Case, seen: Backward) -> list[Fault]:
     if may_follow:
         return [replace(gradient, details={**gradient.details, MAY_FOLLOW_FORWARD: True})]
     return [*[fault for fault in ranked if fault not in gradients][:1], gradient]
+
+
+def of_second_pass(fault: Fault) -> Fault:
+    """For a case whose first backward pass was right. Which gradient goes wrong first turns on the values."""
+    signature = f"gradients: {Manner.VALUES}" if fault.manner is Manner.VALUES else fault.signature
+    details = {key: value for key, value in fault.details.items() if key not in (MAY_FOLLOW, MAY_FOLLOW_FORWARD)}
+    summary = f"{fault.summary}, in a second backward pass over a retained graph"
+    return replace(fault, signature=SECOND_PASS + signature, summary=summary, details=details)
 
 
 def may_be_a_consequence(fault: Fault) -> bool:
@@ -83,7 +91,7 @@ def why_not_run(case: Case, seen: Backward) -> str:
 
 def caveats(case: Case, seen: Backward) -> frozenset[str]:
     """An output off the launcher's graph is right for a row's statistics, and a bug for a residual."""
-    unused = set(filter(is_upstream, case.inputs)) - set(map(upstream_name, seen.seeded))
+    unused = set(filter(is_upstream, case.inputs)) - {EVERY_UPSTREAM, *map(upstream_name, seen.seeded)}
     return frozenset(
         f"{name} is not checked, since the launcher keeps that output off the graph and the reference does not. "
         "If that is meant, .detach() it in the reference; if not, the launcher loses a gradient"

@@ -13,6 +13,7 @@ from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Cell, Picture
 from fuzzer.dtypes import Array
+from fuzzer.engine.common.effort import NO_EFFORT, Effort
 from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.faults import Fault, Kind
 
@@ -117,6 +118,10 @@ class Outcome:
     guilty: GuiltyPass | None = None
     obstacle: str | None = None  # For a generated kernel: why it did not get to the last stage, or "" if it did.
     wrong: dict[str, Array] = field(default_factory=dict)  # The wrong places of each output. Only at the last stage.
+    pooled: Array | None = None  # What its samples add to the sums of the target's other cases.
+    samples: int = 0
+    out_of_reach: str = ""  # Of a large case: why its values were not judged.
+    is_partial: bool = False  # Some of its work was left out, so state that the launcher keeps may be wrong.
 
     @property
     def tiles(self) -> tuple[int, ...]:
@@ -144,6 +149,9 @@ class Tally:
     tuner_configs: set[int] = field(default_factory=set)  # Those of its outcomes.
     cells: defaultdict[str, Cell] = field(default_factory=lambda: defaultdict(Cell))  # By dtype.
     spent: dict[Phase, float] = field(default_factory=dict)  # The workers' CPU seconds.
+    pooled: Array | None = None  # The sums of its outcomes.
+    samples: int = 0  # In those.
+    traced_turns: int = 0  # At the kernels' decision points.
 
     @property
     def attempts(self) -> int:
@@ -154,11 +162,16 @@ class Tally:
         """Rounded down, so that only all of it reads as 1."""
         return math.floor(1e4 * self.judged / self.outputs) / 1e4 if self.outputs else 0.0
 
+    def pool(self, sums: Array | None) -> None:
+        if sums is not None:
+            self.pooled = sums if self.pooled is None else self.pooled + sums
+
     def add(self, other: "Tally") -> None:
         for name, amount in vars(other).items():
             if isinstance(amount, int | Counter):
                 setattr(self, name, getattr(self, name) + amount)
         self.spent = {phase: self.spent.get(phase, 0) + other.spent.get(phase, 0) for phase in Phase}
+        self.pool(other.pooled)
         self.kernels |= other.kernels
         self.modules |= other.modules
         self.caveats |= other.caveats
@@ -295,6 +308,7 @@ class Run(Request[Outcome]):
     artifacts: bool = False
     picture: bool = False  # Of where the output is wrong.
     pick_shift: int = 0
+    effort: Effort = NO_EFFORT
     results: bool = False
     first_stage: dict[str, Array] | None = None  # The outputs there, which a case with no reference must agree with.
     compile_seconds: float | None = None

@@ -11,12 +11,13 @@ import numpy as np
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.encoding import portable
-from fuzzer.cases.layouts import Arrangement
+from fuzzer.cases.layouts import Arrangement, with_values
 from fuzzer.dtype_names import dtype_name
 from fuzzer.dtypes import DTYPES, NAMES, Array, is_float, widened
 from fuzzer.engine.common.messages import Bucket, Symptom
 from fuzzer.faults import Fault, Kind
 from fuzzer.portable import StrEnum
+from fuzzer.steps import STEPS, split_step, without_steps
 
 SHORT_SIZE = 16  # An axis of at most this length is not long.
 VALUE_KINDS = (Kind.MISMATCH, Kind.IMPRECISE)
@@ -56,7 +57,8 @@ def traits_of(case: Case, outline: Outline) -> frozenset[str]:
 
 def dtypes_of(case: Case, outline: Outline) -> str:
     """The case's column in the support map: its chosen dtypes, or else its first tensor's."""
-    chosen = [str(dtype_name(case.inputs[name])) for name in outline.choices if name in outline.dtype_choices]
+    names = (name for name in outline.choices if name in outline.dtype_choices and split_step(name)[0] <= 1)
+    chosen = [str(dtype_name(case.inputs[name])) for name in names]
     dtypes = [tensor.values.dtype for tensor in case.tensors.values()]
     floats = list(filter(is_float, dtypes)) if outline.seen else []  # A draft may begin with positions or labels.
     return ", ".join(chosen or [NAMES[dtype] for dtype in (floats or dtypes)[:1]])
@@ -77,15 +79,15 @@ def removable_traits(case: Case, outline: Outline) -> dict[str, Callable[[], Ite
     if any(has_non_finite(tensor) for tensor in tensors.values()):
         traits[Trait.NON_FINITE] = lambda: _made_finite(tensors)
     for name in outline.optional & tensors.keys():
-        traits[Trait.GIVEN.format(name)] = _replacing(case, name, None)
-    for name, options in outline.choices.items():
-        value = portable(case.inputs[name])
+        traits[Trait.GIVEN.format(without_steps(name))] = _replacing(case, name, None)
+    for name, options in outline.choices_among(case.inputs).items():
+        value, own_name = portable(case.inputs[name]), without_steps(name)
         if name in outline.dtype_choices:
             if (widest := _widest(options)) != value:
                 kind = Trait.NARROW_FLOAT if is_float(_dtype(value)) else Trait.NARROW_INTEGER
-                traits[kind.format(name)] = _replacing(case, name, widest)
+                traits[kind.format(own_name)] = _replacing(case, name, widest)
         elif _is_flag(options) and repr(value) != repr(options[0]):
-            traits[Trait.OPTION.format(name, value)] = _replacing(case, name, options[0])
+            traits[Trait.OPTION.format(own_name, value)] = _replacing(case, name, options[0])
     return traits
 
 
@@ -106,9 +108,9 @@ def randomized(case: Case, seed: int, scale: float = 1, integers_too: bool = Fal
     rng, values = np.random.default_rng(seed), dict[str, object]()
     for name, tensor in drawn_tensors(case).items():
         if is_float(tensor.values.dtype):
-            values[name] = Arrangement.of(tensor).arrange(np.asarray(scale * rng.standard_normal(tensor.shape)))
+            values[name] = with_values(tensor, np.asarray(scale * rng.standard_normal(tensor.values.shape)))
         elif integers_too:
-            values[name] = Arrangement.of(tensor).arrange(np.asarray(rng.integers(0, 8 + int(scale), tensor.shape)))
+            values[name] = with_values(tensor, np.asarray(rng.integers(0, 8 + int(scale), tensor.values.shape)))
     return values
 
 
@@ -124,7 +126,7 @@ def drawn_tensors(case: Case) -> dict[str, TensorData]:
 
 
 def integers(case: Case, outline: Outline) -> dict[str, int]:
-    drawn = {name: value for name, value in case.inputs.items() if name not in case.derived}
+    drawn = {name: value for name, value in case.inputs.items() if name not in case.derived and name != STEPS}
     return {name: value for name, value in drawn.items() if isinstance(value, int) and name not in outline.choices}
 
 
@@ -137,9 +139,10 @@ def _replacing(case: Case, name: str, value: object) -> Callable[[], Iterator[Ed
     """The same bug often needs other magnitudes to show under another dtype or option."""
 
     def edits() -> Iterator[Edit]:
-        yield Edit({name: value})
+        in_all_steps = {each: value for each in case.inputs if without_steps(each) == without_steps(name)}
+        yield Edit(in_all_steps)
         for scale in _SCALES:
-            yield Edit({**perturbed(case, scale), name: value})
+            yield Edit(perturbed(case, scale) | in_all_steps)
 
     return edits
 
@@ -156,7 +159,7 @@ def _made_finite(tensors: dict[str, TensorData]) -> Iterator[Edit]:
 
 def _changed(tensors: dict[str, TensorData], change: Callable[[Array], Array]) -> dict[str, object]:
     floats = {name: tensor for name, tensor in tensors.items() if is_float(tensor.values.dtype)}
-    return {name: Arrangement.of(tensor).arrange(change(widened(tensor.values))) for name, tensor in floats.items()}
+    return {name: with_values(tensor, change(widened(tensor.values))) for name, tensor in floats.items()}
 
 
 def _dtype(option: object) -> np.dtype[np.generic]:

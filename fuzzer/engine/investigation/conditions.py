@@ -14,6 +14,7 @@ from fuzzer.dtypes import widened
 from fuzzer.engine.common.traits import drawn_tensors, has_non_finite, integers
 from fuzzer.engine.investigation.reproduce import Probe
 from fuzzer.engine.investigation.shrinker import Shrinker
+from fuzzer.steps import STEPS
 
 _MOST_OPTIONS_TRIED = 12  # Each may be a compile.
 
@@ -21,7 +22,8 @@ _MOST_OPTIONS_TRIED = 12  # Each may be a compile.
 def conditions(shrinker: Shrinker, probe: Probe) -> list[str]:
     """The shrinker has already tried to do without each size, layout and special value that is left."""
     case = shrinker.case
-    return [*_options(shrinker, probe), *_sizes(shrinker, probe), *_tensors(case, shrinker.outline.optional)]
+    steps = [f"needs {count} steps"] if (count := case.inputs.get(STEPS, 1)) != 1 else []
+    return [*steps, *_options(shrinker, probe), *_sizes(shrinker, probe), *_tensors(case, shrinker.outline.optional)]
 
 
 def unlike_seen(case: Case, outline: Outline) -> list[str]:
@@ -41,7 +43,7 @@ def unlike_seen(case: Case, outline: Outline) -> list[str]:
 
 
 def _options(shrinker: Shrinker, probe: Probe) -> Iterator[str]:
-    for name, options in shrinker.outline.choices.items():
+    for name, options in shrinker.outline.choices_among(shrinker.case.inputs).items():
         if len(options) > _MOST_OPTIONS_TRIED or not probe.has_time():
             continue
         tried = [

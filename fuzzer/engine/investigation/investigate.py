@@ -11,6 +11,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
+from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.conditions import conditions, unlike_seen
@@ -30,11 +31,11 @@ from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.investigation.survey import survey
 from fuzzer.engine.investigation.worst import clearest_near
-from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Stage
+from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Manner, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
 _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real failure to find.
-_VALUE_TRIES_WITH_EARLIER_CALLS = 12
+_VALUE_TRIES_IF_SLOW, _VALUE_TRIES_WITH_DRAWS = 12, 32
 _BRIEF_SHARE = 0.2  # Of the time for shrinking.
 _SMALL_ENOUGH = 1 << 14  # Elements. A larger case is cut down before its blame, for the last stage is slow.
 _ONLY_AFTER_OTHER_CALLS = (
@@ -97,13 +98,16 @@ class Investigation:
         self.runner, self.outline, self.case, self.fault = runner.where(fault), outline, case, fault
         self.seen_first, self._history, self._may_need_earlier = case, history, not (case.earlier or is_timeout(fault))
         self.probe = Probe(runner, fault, shadowed_too, _BRIEF_SHARE if is_brief else 1)
+        self.probe.runner.effort = self.runner.effort.frugal()
         self.needs: frozenset[str] = frozenset()
         self.recurrence = Recurrence()
         self._guilty: dict[bytes, GuiltyPass | None] = {}  # By the case's fingerprint.
 
     def conclude(self, is_known: Callable[[Identity], bool]) -> Conclusion:
         """Stops early, with the case half shrunk, once it is plain that the bug is a known one."""
-        is_costly = self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal or self.case.earlier
+        is_costly = (
+            self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal or self.case.earlier or self.case.is_large
+        )
         confirmations = 1 if is_costly else _CONFIRMATIONS
         if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
             return self._conclude_flaky(is_known)
@@ -140,7 +144,8 @@ class Investigation:
         if self.fault.kind is Kind.OUT_OF_BOUNDS:
             # A layout is part of its identity, so one that it does not need must go even if time runs out.
             self.case = Shrinker(self.case, self.outline, self.runner.fit, self._fails, lambda: True).shrink_layouts()
-        self._cut_down()
+        if not self.case.is_large:
+            self._cut_down()
         if self.probe.is_only_last:
             self.case = clearest_near(self.probe, self.case, self._fails)
         if self._is_brief:
@@ -218,7 +223,7 @@ class Investigation:
                 self.needs |= {trait}
         self.needs &= traits.traits_of(self.case, self.outline)
         # One bug behind several options is known by the first of them.
-        for name, options in self.outline.choices.items():
+        for name, options in self.outline.choices_among(self.case.inputs).items():
             if (trait := traits.Trait.OPTION.format(name, self.case.inputs[name])) in self.needs:
                 others = (self.runner.fit(self.case, Edit({name: option})) for option in options)
                 self.case = next((case for case in others if case and self.probe.fails(case)), self.case)
@@ -255,6 +260,8 @@ class Investigation:
         shrinker = Shrinker(
             self.case, self.outline, self.runner.fit, self._fails, go_on, self.fault.kind is Kind.MISMATCH
         )
+        if isinstance(index := self.fault.details.get("index"), list):
+            shrinker.shift_to(index)
         self.case = shrinker.shrink_sizes()
 
     def _without(self, trait: str, case: Case, edit: Edit) -> Case | None:
@@ -272,8 +279,10 @@ class Investigation:
     def _shrinker(self, fails: Callable[[Case], bool]) -> Shrinker:
         wary = self.fault.kind is Kind.MISMATCH
         tries = _VALUE_TRIES_FOR_ADVICE if self.fault.kind is Kind.IMPRECISE else MOST_VALUE_TRIES
-        if self.case.earlier:  # Each try needs a new process.
-            wary, tries = False, _VALUE_TRIES_WITH_EARLIER_CALLS
+        if self.case.earlier or self.case.is_large:  # Each try needs a new process, or takes as long.
+            wary, tries = False, _VALUE_TRIES_IF_SLOW
+        elif DRAWS in self.fault.details:
+            wary, tries = False, _VALUE_TRIES_WITH_DRAWS
         return Shrinker(self.case, self.outline, self.runner.fit, fails, self.probe.has_time, wary, tries)
 
     def _attribution(self, case: Case, fresh: bool = False) -> Attribution:
@@ -284,7 +293,9 @@ class Investigation:
     def _identity(self, fault: Fault, shrinker: Shrinker, attribution: Attribution) -> Identity:
         fault = attribution.cause or fault
         signature, needs = fault.signature, frozenset() if attribution.cause else self.needs
-        if fault.kind is Kind.MISMATCH and not self.case.earlier and self._needs_length(shrinker):
+        # A longer case only has more samples.
+        may_need_length = not (self.case.earlier or fault.manner is Manner.SAMPLE)
+        if fault.kind is Kind.MISMATCH and may_need_length and self._needs_length(shrinker):
             needs |= {traits.Trait.LONG}
         if fault.kind is Kind.OUT_OF_BOUNDS and (needs := traits.layout_traits(shrinker.case)) and fault.site:
             # A kernel that mishandles a layout does so for each tensor that has it.
@@ -304,6 +315,8 @@ class Investigation:
     def _needs_length(self, shrinker: Shrinker) -> bool:
         """Whether it starts at some length whatever the values, unlike a rounding error that merely grows with it."""
         sizes = traits.integers(shrinker.case, self.outline)
+        if shrinker.case.is_large:
+            return max(sizes.values(), default=0) > traits.SHORT_SIZE
         for name in (name for name, size in sizes.items() if size > traits.SHORT_SIZE):
             if self.runner.fit(shrinker.case, Edit({name: traits.SHORT_SIZE})) and shrinker.is_threshold(name):
                 varied = self.runner.fit(shrinker.case, Edit(traits.perturbed(shrinker.case)))

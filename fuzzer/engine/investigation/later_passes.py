@@ -8,6 +8,7 @@ from fuzzer.backends.interface import GuiltyPass, LastStage
 from fuzzer.backends.releases import RELEASES
 from fuzzer.cases.case import Case
 from fuzzer.corpus.records import Finding, Reproducer
+from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import BY_GUESS, PICK_SHIFT, VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.reproduce import COLD, is_near_miss, resembles
 from fuzzer.engine.investigation.runner import Runner
@@ -29,7 +30,7 @@ class Releases(NamedTuple):
 def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | None:
     """Whether a failure of the front end's output passes at the last stage. None if that cannot be told."""
     # A kernel's bad access or race is its bug wherever it shows, and a small error may pass by luck of rounding.
-    is_by_rule = fault.kind is Kind.MISMATCH and not is_near_miss(fault)
+    is_by_rule = fault.kind is Kind.MISMATCH and not (is_near_miss(fault) or DRAWS in fault.details)
     may_be = fault.kind in _CHECKED_KINDS if blame is Blame.COMPILER else is_by_rule
     is_steady = not {COLD, VARIES} & fault.details.keys()
     if fault.is_at_last_stage or not (may_be and is_steady and runner.group.main.settings.spec.samples_last_stage):

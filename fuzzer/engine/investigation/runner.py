@@ -13,6 +13,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.recipe import Recipe
 from fuzzer.dtypes import Array
+from fuzzer.engine.common.effort import NO_EFFORT, Effort
 from fuzzer.engine.common.messages import Address, DrawSmall, Expand, Fit, Outcome, Request, Run, Symptom
 from fuzzer.engine.pool.group import Worker, WorkerGroup, outside_any_case
 from fuzzer.engine.pool.process import Died
@@ -32,6 +33,7 @@ class Runner:
         self._always_fresh = always_fresh
         self._unused: set[Worker] = set()  # Those known to have called no launcher since they started.
         self.last_stage: LastStage | None = None
+        self.effort = NO_EFFORT
         self.wait_seconds: float | None = None
         self.deadline = math.inf  # On the monotonic clock. Past it, `run` raises OutOfTime.
 
@@ -47,9 +49,11 @@ class Runner:
         return other
 
     def where(self, fault: Fault) -> "Runner":
-        """One that runs its cases at the stage where that was seen."""
+        """One that runs its cases at the stage where that was seen, and with the effort that it took."""
         is_there = fault.is_at_last_stage and self.group.main.settings.spec.samples_last_stage
-        return self.at(LastStage() if is_there else None)
+        other = self.at(LastStage() if is_there else None)
+        other.effort = Effort.to_show(fault)
+        return other
 
     def fit_or_reason(self, case: Case, edit: Edit) -> Case | str:
         return self._make(Fit(self.target, case, edit))
@@ -97,17 +101,27 @@ class Runner:
             worker.retire()
         self._unused.discard(worker)
         asked = (wait, self.last_stage, to_clear, name_pass, artifacts)
-        request = Run(self.target, case, *asked, pick_shift=pick_shift, compile_seconds=self.compile_seconds)
+        request = Run(
+            self.target, case, *asked, pick_shift=pick_shift, effort=self.effort, compile_seconds=self.compile_seconds
+        )
         request = request if wait else replace(request, wait_seconds=self.wait_seconds)
         if self.last_stage and (problem := worker.install(self.last_stage.cann or worker.settings.cann)):
             return Outcome(skipped=problem)
         try:
             try:
                 outcome = worker.ask(request, timeout)
-                if outcome.lacks_reference and (results := self._first_stage(worker, request, outcome)):
+                if (
+                    outcome.lacks_reference
+                    and not case.is_large
+                    and (results := self._first_stage(worker, request, outcome))
+                ):
                     outcome = worker.ask(replace(request, first_stage=results), timeout)
             except Died as death:
-                outcome = death.outcome()
+                outcome = (
+                    Outcome(skipped=f"it is too slow: {death.cause}")
+                    if death.timed_out and case.is_large
+                    else death.outcome()
+                )
         except TargetError as error:
             outcome = Outcome(
                 skipped=str(error), reference_error=error.reason if isinstance(error, ReferenceRaised) else ""

@@ -6,19 +6,21 @@ Every step keeps the case failing and makes it simpler, so stopping at any momen
 
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from fuzzer.cases.case import Case
+from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.domain import PLAIN_VALUES
 from fuzzer.cases.edits import Cut, Edit, Outline
-from fuzzer.cases.layouts import Arrangement
+from fuzzer.cases.layouts import Arrangement, with_values
 from fuzzer.cases.simplicity import rounded, simplicity, value_cost
 from fuzzer.dtypes import Array, bits, widened
 from fuzzer.engine.common.traits import SHORT_SIZE, drawn_tensors, integers
 from fuzzer.layout import Layout, simpler_layouts
+from fuzzer.steps import STEPS, split_step
 
 Value = TypeVar("Value")
 
@@ -26,6 +28,7 @@ _PLACES_TO_CUT = 6  # Besides an axis's two ends.
 _MOST_PIECES = 64  # A tensor's values are simplified in up to this many runs, and as many distinct values.
 # Where no value can be spared, as in a long sum's rounding error, trying them all takes thousands of cases.
 MOST_VALUE_TRIES = 500
+_BISECTION_SECONDS = 8  # For all the sizes of a large case.
 
 
 class Shrinker:
@@ -43,9 +46,10 @@ class Shrinker:
         self.case, self.outline, self.wary = case, outline, wary
         self._fit, self._fails, self._has_time = fit, fails, has_time
         self._key, self._value_tries = simplicity(case, outline.choices), value_tries
+        self._bisection_ends = time.monotonic() + _BISECTION_SECONDS
 
     def shrink(self) -> Case:
-        self._until_stuck(self._sizes, self._layouts, self._options, self._values, self._floats)
+        self._until_stuck(self._sizes, self._layouts, self._options, self._periods, self._values, self._floats)
         return self.case
 
     def shrink_layouts(self) -> Case:
@@ -88,7 +92,17 @@ class Shrinker:
     def _batches(self, case: Case) -> dict[str, tuple[int, ...]]:
         return self._drawn(case, tuple)
 
+    def _steps(self) -> None:
+        """Drops stretches of steps, the longest first."""
+        while isinstance(count := self.case.inputs.get(STEPS), int):
+            stretches = (
+                (start, length) for length in range(count - 1, 0, -1) for start in range(count - length, -1, -1)
+            )
+            if not self._take(Edit({STEPS: count - length}, Cut(start, count)) for start, length in stretches):
+                return
+
     def _sizes(self) -> None:
+        self._steps()
         self._take(Edit({name: None}) for name in sorted(self.outline.optional))
         for name in self._batches(self.case):
             while self._take(_smaller_batches(name, self._batches(self.case)[name])):
@@ -103,17 +117,25 @@ class Shrinker:
             one, other = (self.case.inputs[name] for name in names)
             if one == other != 1:
                 self._size(names)
+        if STEPS in self.case.inputs:  # Several steps may have to name the same slot.
+            for value in sorted(set(integers(self.case, self.outline).values())):
+                now = integers(self.case, self.outline)
+                if len(alike := tuple(name for name in now if now[name] == value and split_step(name)[0])) > 2:
+                    self._size(alike)
 
     def _size(self, names: tuple[str, ...]) -> None:
         def current() -> int:
             return integers(self.case, self.outline)[names[0]]
 
         def leap() -> None:
-            small = [size for size in (0, 1, 2, 3, 4, 8) if size < abs(current())]
+            small = [size for size in ((1, 8) if self.case.is_large else (0, 1, 2, 3, 4, 8)) if size < abs(current())]
             self._take(edit for size in small for edit in _cuts(names, current(), abs(current()) - size, places=0))
 
         if not self.wary:
             leap()
+        if self.case.is_large:
+            self._bisect(names)
+            return
         removed = 1 << abs(current()).bit_length()
         while removed:
             # Powers of two keep a size's remainder, which is what many bugs turn on.
@@ -121,6 +143,39 @@ class Shrinker:
                 removed //= 2
         if self.wary and self._has_time() and (abs(current()) <= SHORT_SIZE or not self.is_threshold(names[0])):
             leap()
+
+    def _bisect(self, names: tuple[str, ...]) -> None:
+        """A try of a large case is slow, and as a rule it was aimed at its threshold, so one less is tried first."""
+
+        def takes(size: int) -> bool:
+            return time.monotonic() < self._bisection_ends and self._take([Edit(dict.fromkeys(names, size))])
+
+        passing, size = 0, integers(self.case, self.outline)[names[0]]
+        if size > 1 and (takes(size - 1) or takes(size // 2)):
+            while (size := integers(self.case, self.outline)[names[0]]) - passing > 1:
+                passing = passing if takes(middle := (passing + size) // 2) else middle
+
+    def _periods(self) -> None:
+        for name, tensor in drawn_tensors(self.case).items():
+            if tensor.repeated_to and tensor.values.size > 1:
+                periods = [*(np.full(1, each, tensor.values.dtype) for each in (0, 1)), tensor.values[:1]]
+                self._take(Edit({name: with_values(tensor, each)}) for each in periods)
+
+    def shift_to(self, index: list[int]) -> None:
+        """An integer such as a seed may be added to each element's place, which then needs no elements before it."""
+        tensors, numbers = drawn_tensors(self.case), integers(self.case, self.outline)
+        shapes = [each.shape for each in tensors.values() if len(each.shape) == len(index) and not each.repeated_to]
+        if index and shapes and all(at < size for at, size in zip(index, shapes[0], strict=True)):
+            place, ones = (
+                int(np.ravel_multi_index(index, shapes[0])),
+                dict.fromkeys(numbers.keys() & self.outline.sizes, 1),
+            )
+            alone = {
+                name: TensorData.dense(each.values.flat[[place]])
+                for name, each in tensors.items()
+                if each.shape == shapes[0]
+            }
+            self._take(Edit({**alone, **ones, name: numbers[name] + place}) for name in numbers if name not in ones)
 
     def _layouts(self) -> None:
         for name in drawn_tensors(self.case):
@@ -131,7 +186,7 @@ class Shrinker:
                     break
 
     def _options(self) -> None:
-        for name, options in self.outline.choices.items():
+        for name, options in self.outline.choices_among(self.case.inputs).items():
             self._take(Edit({name: option}) for option in options)
             sizes = integers(self.case, self.outline).values()
             if max(sizes, default=0) > 2 and all(isinstance(option, int) for option in options):
@@ -170,7 +225,7 @@ class Shrinker:
                 values.flat[places] = np.array(number).astype(values.dtype)
             if value_cost(values.flat[places]) < before:
                 self._value_tries -= 1
-                yield Edit({name: Arrangement.of(tensor).arrange(values)})
+                yield Edit({name: with_values(tensor, values)})
 
     def _floats(self) -> None:
         for name, value in self._drawn(self.case, float).items():

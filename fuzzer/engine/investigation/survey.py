@@ -31,7 +31,12 @@ _DEADLY = (Kind.HANG, Kind.CRASH)
 
 def survey(probe: Probe, outline: Outline, shrunk: Case, seen_first: Case) -> Survey:
     """Empty where each case would cost a worker or a whole compile, and for a reproducer too large to vary."""
-    if probe.symptom.kind in (*_DEADLY, *BACKGROUND_KINDS) or probe.is_cold or shrunk.elements > _MOST_ELEMENTS:
+    if (
+        probe.symptom.kind in (*_DEADLY, *BACKGROUND_KINDS)
+        or probe.is_cold
+        or shrunk.is_large
+        or shrunk.elements > _MOST_ELEMENTS
+    ):
         return Survey()
     return _Surveyor(probe, outline, shrunk).survey(seen_first)
 
@@ -158,7 +163,14 @@ class _Surveyor:
         worker = self.runner.group.main
         try:
             outcome = worker.ask(
-                Run(self.runner.target, case, last_stage=self.runner.last_stage, picture=picture), _TIMEOUT
+                Run(
+                    self.runner.target,
+                    case,
+                    last_stage=self.runner.last_stage,
+                    picture=picture,
+                    effort=self.runner.effort,
+                ),
+                _TIMEOUT,
             )
         except TargetError as error:
             return Outcome(skipped=str(error))

@@ -114,6 +114,7 @@ class LocalWorker:
         self._states: dict[Path, str] = {}  # By file, the `GlobalState` that it leaves.
         self._imported: list[Path] = []  # By this process.
         self._is_used = False  # Whether this process has done more than import.
+        self._has_run_in_part = False  # A large case. A launcher may have kept a table that was never filled.
         self._template: _Template | None = None
 
     def environment(self) -> dict[str, str]:
@@ -129,6 +130,8 @@ class LocalWorker:
             Phase.WAITING: request.wait_seconds,
         }
         answer: Answer
+        if self._has_run_in_part and not getattr(getattr(request, "case", None), "is_large", False):
+            self.retire()
         try:
             answer = self._exchange(self._start_for(request.file), request, limits)
         except Died as death:
@@ -136,13 +139,14 @@ class LocalWorker:
             if death.cause not in ("SIGKILL", "SIGTERM"):
                 raise
             answer = self._exchange(self._start_for(request.file), request, limits)
+        self._has_run_in_part |= isinstance(answer, Outcome) and answer.is_partial
         return answer
 
     def install(self, cann: str) -> str:
         return toolchain.later_passes_problem(cann)
 
     def retire(self) -> int:
-        child, self._child = self._child, None
+        child, self._child, self._has_run_in_part = self._child, None, False
         if child and self._template:
             with suppress(BackendUnavailable):  # Then the child has gone with its lifeline.
                 return self._template.parent.end(child)

@@ -22,6 +22,7 @@ from fuzzer.engine.run.dedup import Deduplicator
 from fuzzer.engine.run.job import Job
 from fuzzer.engine.run.newer_language import what_is_lacking
 from fuzzer.engine.run.plan import Plan
+from fuzzer.engine.run.reach import Reach
 from fuzzer.engine.run.recorder import Recorder
 from fuzzer.engine.run.resume import resume
 from fuzzer.engine.run.shortfall import is_hopeless, least_cases, shortfall
@@ -60,7 +61,7 @@ class TargetJob(Job[BatchReport]):
     def _begin(self, snapshot: Snapshot, described: Description) -> None:
         self._loaded = snapshot, described
         self.outline, self.knowledge = described.outline, Knowledge(described.landmarks)
-        self.dedup = self._deduplicator(snapshot, described)
+        self.dedup, self._reach = self._deduplicator(snapshot, described), Reach(self.outline, self.plan.seed % 2**31)
         self._awaited: defaultdict[WorkerGroup, dict[int, Recipe]] = defaultdict(dict)  # Owed a background check.
         self.unchecked = self.coverage = 0
         self._has_resumed, self._losses = False, 0  # The losses are of workers, in a row.
@@ -134,6 +135,10 @@ class TargetJob(Job[BatchReport]):
         return report
 
     def _search(self, group: WorkerGroup, cases: int, seconds: float) -> BatchReport:
+        if large := self._reach.take_turn(
+            Runner(group, self.address), self.tally.attempts, self.seconds, cases, seconds
+        ):
+            return large
         with self._lock:
             known = (deepcopy(self.tally), self.knowledge, self.dedup.hits.copy(), self._inherited[:cases])
             symptoms = (self.dedup.transparent, self.dedup.masked)
@@ -195,7 +200,7 @@ class TargetJob(Job[BatchReport]):
         super().finish(cut_short)
 
     def result(self) -> TargetResult:
-        result = super().result()
+        result = replace(super().result(), out_of_reach=self._reach.out_of_reach())
         return replace(result, advice=[self._caveat, *result.advice]) if self.lacking else result
 
     @property

@@ -16,11 +16,12 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.drawing import quick_recipe
 from fuzzer.cases.expansion import expand
 from fuzzer.cases.numbers import Landmarks
-from fuzzer.cases.storage import NUMPY_DTYPES, to_numpy
+from fuzzer.cases.storage import NUMPY_DTYPES, all_values, to_numpy
 from fuzzer.dtypes import Array, bits, is_float, widened
 from fuzzer.engine.worker.outputs import ComparedOutputs
 from fuzzer.faults import Blame, Fault, Kind, Stage
 from fuzzer.oracle.verdict import Wrong
+from fuzzer.steps import without_steps
 from fuzzer.targets.model import Target
 
 # Atomics that a card reorders move a sum by far less than this share of it, and poison by far more.
@@ -39,7 +40,7 @@ def faults_of_bad_call(case: Case, execution: Execution) -> list[Fault]:
             for rule in case.broken
         ]
     for name, data in case.tensors.items():
-        if name in execution.after and (bits(execution.after[name]) != bits(data.values)).any():
+        if name in execution.after and (bits(execution.after[name]) != bits(all_values(data))).any():
             summary = f"the launcher had already changed {name} when it refused the call: {refusal.summary}"
             return [replace(_breach(f"changes {name}, then refuses", summary), site=refusal.site)]
     return []
@@ -113,6 +114,8 @@ def _differences(one: Array, other: Array) -> Array:
 
 
 def as_of_first_item(fault: Fault, target: Target) -> Fault:
+    if target.with_steps:
+        return replace(fault, signature=without_steps(fault.signature))
     if not re.match(r"result.*\[[1-9]\d*\]", signature := fault.signature) or not target.reference:
         return fault
     for name in _varying_in(target):

@@ -3,24 +3,30 @@
 import json
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from torch.distributions import Distribution
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzzer.backends.interface import Execution
 from fuzzer.cases.autograd import named_tensors
+from fuzzer.cases.budget import exceeds_budget
 from fuzzer.cases.case import Alias, Case, TensorData, gradient_name, is_upstream
 from fuzzer.cases.copies import host_copies, kept_for_compare
-from fuzzer.cases.storage import as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
+from fuzzer.cases.sides import call_launcher, call_reference
+from fuzzer.cases.storage import all_values, as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
 from fuzzer.cases.transfers import map_tensors
 from fuzzer.dtypes import Array, bits
 from fuzzer.engine.worker.backward import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
 from fuzzer.faults import Fault, Manner
+from fuzzer.oracle.distributions import distributions_in, unvalidated
+from fuzzer.oracle.hidden_masks import undecided
 from fuzzer.oracle.structure import narrowed, wrong_dtype
 from fuzzer.oracle.verdict import Outputs
+from fuzzer.steps import RESULT, StepError, step_name
 from fuzzer.targets.loading import describe_error
 from fuzzer.targets.model import Target
 
@@ -29,8 +35,11 @@ _RESULTS = (torch.Tensor, int, float, complex, type(None), *_OF_NUMPY, torch.Siz
 
 
 class ComparedOutputs:
-    def __init__(self, target: Target, case: Case) -> None:
-        self.target, self.case = target, case
+    def __init__(self, target: Target, case: Case, twice: bool = False) -> None:
+        self.target, self.case, self._twice = target, case, twice
+        self.has_distributions = False  # Among the reference's last outputs.
+        self.misfit: StepError | None = None  # Raised in the launcher, but the target's error.
+        self._got: Outputs = {}
         self._bases = {name: value.base for name, value in case.inputs.items() if isinstance(value, Alias)}
         # Many backward kernels work in place on the gradient that they are given.
         self._upstream = list(filter(is_upstream, case.inputs)) if target.gradients else []
@@ -49,7 +58,13 @@ class ComparedOutputs:
 
     def launch(self, inputs: dict[str, Any]) -> object:
         with self.target.around():
-            return through_launcher(self.target, inputs) if self.target.gradients else self.target.launcher(inputs)
+            try:
+                if self.target.gradients:
+                    return through_launcher(self.target, inputs, self._twice)
+                return call_launcher(self.target, inputs)
+            except StepError as error:
+                self.misfit = error
+                raise
 
     def of_launcher(self, execution: Execution) -> Outputs:
         wanted = [*self._compared, *(self.target.compare.needs if self.target.compare else ())]
@@ -58,31 +73,70 @@ class ComparedOutputs:
         if isinstance(execution.result, Passes):
             self.passes = execution.result
         self._launchers_result = self.passes.result if self.target.gradients else execution.result
-        return self._outputs(self._launchers_result, {**self.case.inputs, **after}, self.passes.gradients)
+        self._got = self._outputs(self._launchers_result, {**self.case.inputs, **after}, self.passes.gradients)
+        return self._got
+
+    @property
+    def may_take_result(self) -> bool:
+        return bool(self.target.with_steps or (self.target.reference and RESULT in self.target.reference.needs))
+
+    def distributions(self, inputs: dict[str, Any], taken: set[str]) -> dict[str, Distribution]:
+        """The reference's, by output. Adds the inputs that it takes to `taken`."""
+        result = call_reference(self.target, _Watched(self._with_result(inputs), taken))
+        return dict(found for name, part in self._results(result).items() for found in distributions_in(name, part))
+
+    def where_undecided(self, got: Outputs) -> Outputs:
+        """With the reference's own gradients wherever the launcher's result does not tell it what they should be."""
+
+        def run(result: object) -> tuple[object, dict[str, Any]]:
+            inputs = self.host_inputs() | {RESULT: map_tensors(torch.Tensor.clone, result)}
+            own, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
+            return own, {gradient_name(name): each for name, each in gradients.items() if each is not None}
+
+        with unvalidated():
+            places = undecided(run, self._launchers_result, self.host_inputs().values())
+            theirs, ours = run(self._launchers_result)[1], cast(dict[str, torch.Tensor], got)
+        open_ones = (name for name, at in places.items() if at.any() and at.shape == ours[name].shape)
+        return got | {name: torch.where(places[name], theirs[name], ours[name]) for name in open_ones}
+
+    def _with_result(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        if not (self._got and self.may_take_result):
+            return inputs
+        return inputs | {RESULT: map_tensors(lambda tensor: tensor.detach().clone(), self._launchers_result)}
+
+    def _results(self, result: Any) -> Outputs:
+        if self.target.with_steps:
+            return {step_name(number, "result"): each for number, each in enumerate(result, 1)}
+        return {"returned" if "result" in self._compared else "result": result}
 
     def of_reference(self, inputs: dict[str, Any]) -> Outputs:
         assert self.target.reference
         scratch = {name: inputs[name].clone() for name in self._scratch_views}
         kept = kept_for_compare(self.target, inputs)
+        inputs = self._with_result(inputs)
         try:
-            if self.target.gradients:
-                result, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
-            else:
-                result, gradients = self.target.reference(inputs), {}
+            with unvalidated():
+                if self.target.gradients:
+                    result, gradients, _ = through_reference(self.target, inputs, self.passes.seen.seeded)
+                else:
+                    result, gradients = call_reference(self.target, inputs), {}
         except SystemExit as error:
             raise TargetError(f"the reference raised {describe_error(error)}") from error
         for name, before in scratch.items():
             inputs[name].copy_(before)
         # A lambda that writes in place cannot help returning what it wrote, and a launcher may or may not.
         written = [inputs[name] for name in self.target.writes if inputs[name] is not None]
-        if self._launchers_result is None and _is_view_of(result, written):
+        self.has_distributions = any(distributions_in("", result))
+        if self._launchers_result is None and not self.target.with_steps and _is_view_of(result, written):
             result = None
         elif result is None and written:
             result = self._as_returned(inputs)
         if self.target.compare:  # It may widen both sides, which would hide the launcher's last rounding.
             given = {each.dtype for each in inputs.values() if isinstance(each, torch.Tensor)}
             result = narrowed(result, self._launchers_result, given)
-        outputs = self._outputs(result, inputs | kept, gradients)
+        outputs = self._outputs(result, inputs | kept, gradients, is_compared=self.has_distributions)
+        if self.has_distributions:
+            outputs = _with_samples(outputs, self._got)
         leaves = tree_leaves(outputs)
         for leaf in leaves:
             if not isinstance(leaf, _RESULTS):
@@ -114,8 +168,8 @@ class ComparedOutputs:
     def changes(self, execution: Execution) -> Iterable[tuple[str, list[int]]]:
         """The first changed element of each input that must stay as it was."""
         for name, data in self.case.tensors.items():
-            if name not in (*self._compared, *self._scratch):
-                changed = bits(self._after(name, execution)) != bits(data.values)
+            if name not in (*self._compared, *self._scratch) and not exceeds_budget(data.size):
+                changed = bits(self._after(name, execution)) != bits(all_values(data))
                 if changed.any():
                     yield name, [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
 
@@ -135,16 +189,19 @@ class ComparedOutputs:
             as_integers(view_of(after, view)).copy_(as_integers(view_of(before, view)))
         return to_numpy(after)
 
-    def _outputs(self, result: object, inputs: dict[str, Any], gradients: dict[str, torch.Tensor | None]) -> Outputs:
-        if self.target.compare:
+    def _outputs(
+        self,
+        result: object,
+        inputs: dict[str, Any],
+        gradients: dict[str, torch.Tensor | None],
+        is_compared: bool = False,
+    ) -> Outputs:
+        if self.target.compare and not is_compared:
             try:
                 result = self.target.compare({**inputs, "result": result})
             except Exception as error:
                 raise TargetError(f"compare raised {describe_error(error)}") from error
-        outputs = {
-            "returned" if "result" in self._compared else "result": result,
-            **{name: inputs[name] for name in self._compared},
-        }
+        outputs = self._results(result) | {name: inputs[name] for name in self._compared}
         for name, gradient in gradients.items() if self._upstream or not self.target.reference else ():
             outputs[gradient_name(name)] = self._zeros_like(name) if gradient is None else gradient.to_dense()
         return outputs
@@ -154,6 +211,30 @@ class ComparedOutputs:
         data = self.case.inputs[name]
         assert isinstance(data, TensorData | Alias)
         return to_torch(np.zeros(data.shape, data.dtype if isinstance(data, Alias) else data.values.dtype))
+
+
+class _Watched(dict[str, Any]):
+    def __init__(self, inputs: dict[str, Any], taken: set[str]) -> None:
+        super().__init__(inputs)
+        self._taken = taken
+
+    def __getitem__(self, name: str) -> Any:
+        self._taken.add(name)
+        return super().__getitem__(name)
+
+
+def _with_samples(expected: Any, got: Any) -> Any:
+    """The launcher's own sample stands in for each distribution, and is judged later."""
+    if isinstance(expected, Distribution):
+        return got if isinstance(got, torch.Tensor | int | float) else torch.zeros(())
+    if isinstance(expected, dict):
+        return {
+            key: _with_samples(part, got.get(key) if isinstance(got, dict) else None) for key, part in expected.items()
+        }
+    if isinstance(expected, tuple | list):
+        theirs = got if isinstance(got, tuple | list) and len(got) == len(expected) else [None] * len(expected)
+        return list(map(_with_samples, expected, theirs))
+    return expected
 
 
 def _out_of_numpy(leaf: Any) -> object:

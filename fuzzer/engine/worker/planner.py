@@ -7,6 +7,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from fuzzer.cases.assembly import ASSUME_IS_FALSE, Oversized, Rejected
@@ -15,9 +16,11 @@ from fuzzer.cases.expansion import Drawn
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
-from fuzzer.engine.common.heartbeat import Heartbeat, Phase
+from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.engine.common.messages import FELL_BACK, REFUSED_CALL, Batch, BatchReport
 from fuzzer.engine.common.traits import dtypes_of
+from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.tracing import Tracer
 from fuzzer.errors import TargetError
 from fuzzer.targets.model import Target
 
@@ -42,13 +45,12 @@ _REJECTIONS_PER_CASE = 200
 
 
 class Planner:
-    def __init__(
-        self, target: Target, batch: Batch, report: BatchReport, heartbeat: Heartbeat, limit_bytes: int
-    ) -> None:
+    def __init__(self, target: Target, batch: Batch, report: BatchReport, executor: Executor, limit_bytes: int) -> None:
         """`report` is the batch's own, which the caller keeps up to date between cases."""
-        self.target, self.batch, self.report, self.heartbeat = target, batch, report, heartbeat
+        self.target, self.batch, self.report, self.heartbeat = target, batch, report, executor.heartbeat
         self.source, self.rng = source_of(target, limit_bytes), random.Random(batch.seed)
         self._turn = batch.so_far.attempts
+        self._tracer = Tracer(target, executor, self._draw, random.Random(~batch.seed))
 
     def cases(self) -> Iterator[Drawn]:
         for recipe in self._recipes():
@@ -63,6 +65,20 @@ class Planner:
                 # What kept one call of an operator from counting would keep its variations too.
                 if self._fallbacks == fallbacks and not (self.target.is_operator and self.report.tally.cases == cases):
                     yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
+                    yield from self._at_decision_points(drawn)
+
+    def _at_decision_points(self, drawn: Drawn) -> Iterator[Drawn]:
+        tally = self.report.tally
+        if self._tracer.is_due(drawn, self._attempts, self.batch.so_far.traced_turns + tally.traced_turns):
+            tally.traced_turns += 1  # Now, since the batch may end within the turn.
+            yield from self._tracer.turn(drawn)
+            tally.traced_turns += self._tracer.cost - 1
+
+    def _draw(self, recipe: Recipe) -> Drawn | None:
+        self.heartbeat.enter(Phase.DRAWING)
+        with suppress(Rejected):
+            return self.source.draw(recipe, self.report.learnt.landmarks)
+        return None
 
     @property
     def _attempts(self) -> int:

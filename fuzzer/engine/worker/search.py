@@ -19,6 +19,7 @@ from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
+from fuzzer.engine.common.effort import NO_EFFORT, Effort
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import (
     FELL_BACK,
@@ -30,13 +31,15 @@ from fuzzer.engine.common.messages import (
     Failure,
     Outcome,
     Symptom,
+    Tally,
 )
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
 from fuzzer.engine.worker import last_stage
+from fuzzer.engine.worker.efforts import caveats_of, effort_for
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.planner import Planner
 from fuzzer.engine.worker.sampling import Sampler
-from fuzzer.faults import LAST_STAGE, Fault, Kind
+from fuzzer.faults import LAST_STAGE, Fault, Kind, Manner
 from fuzzer.limits import MIB, Limits
 from fuzzer.targets.model import Target
 
@@ -151,11 +154,13 @@ class _BatchRun:
         self.report = BatchReport()
         self.tally, self.learnt = self.report.tally, self.report.learnt
         self.learnt.landmarks = batch.knowledge.landmarks
+        self._pooled = Tally(pooled=batch.so_far.pooled)
+        self._has_bad_samples = any(each.symptom.signature.endswith(f": {Manner.SAMPLE}") for each in batch.hits)
 
     def run(self) -> BatchReport:
         search, started = self.search, time.monotonic()
         deadline, self.sampler.done = started + self.batch.seconds, self.sampler.done | self.batch.knowledge.sampled
-        planner = Planner(self.target, self.batch, self.report, search.heartbeat, search.limits.case_bytes)
+        planner = Planner(self.target, self.batch, self.report, search.executor, search.limits.case_bytes)
         calls = search.calls[self.target]
         for case, recipe in planner.cases():
             must_report = self._try(case, recipe)
@@ -182,7 +187,8 @@ class _BatchRun:
         dtypes = dtypes_of(case, self.outline)
         passed = self.tally.cells[dtypes].passed + self.batch.so_far.cells[dtypes].passed
         measure = passed < _ALWAYS_MEASURED or passed % _MEASURED_ONE_IN == 0
-        outcome, execution = self.search.executor.run(self.target, case, measure)
+        outcome, execution = self.search.executor.run(self.target, case, measure, effort=self._effort(recipe))
+        self._pool(outcome)
         self.search.heartbeat.enter(Phase.DRAWING)
         late: dict[Symptom, Fault] = {}
         for check in execution.deferred:
@@ -209,6 +215,22 @@ class _BatchRun:
             hit(fault, outcome, execution.artifacts)
         self.report.fatal = self.search.executor.is_spoilt
         return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
+
+    def _effort(self, recipe: Recipe) -> Effort:
+        """Cases at a decision point share their seed, and so would draw the same samples."""
+        if recipe.is_moved:
+            return NO_EFFORT
+        so_far = self.batch.so_far
+        pooled = None if self._has_bad_samples else self._pooled.pooled
+        return effort_for(so_far.attempts + self.tally.attempts, pooled, so_far.samples + self.tally.samples)
+
+    def _pool(self, outcome: Outcome) -> None:
+        if outcome.pooled is not None:
+            self.tally.samples += outcome.samples
+            for tally in (self.tally, self._pooled):
+                tally.pool(outcome.pooled)
+            assert self._pooled.pooled is not None
+            self.tally.caveats |= set() if self._has_bad_samples else caveats_of(self._pooled.pooled)
 
     def _offer(self, case: Case, recipe: Recipe, outcome: Outcome, execution: Execution, faults: list[Fault]) -> None:
         self.report.sampling.variants.update(execution.variants)
@@ -254,7 +276,7 @@ class _BatchRun:
             return
         learnt.coverage |= new
         learnt.variants += len(new & variants)
-        learnt.kept.append(replace(recipe, constants=()))
+        learnt.kept.append(replace(recipe, constants=(), is_moved=False))
         # A constexpr that only repeats a size is no landmark.
         learnt.landmarks = learnt.landmarks.with_tiles(
             tile for tile in outcome.tiles if tile not in recipe.settled.values() or tile.bit_count() == 1

@@ -4,6 +4,7 @@ import faulthandler
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -13,6 +14,7 @@ from typing import Any
 from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings, only_when_awaited
 from fuzzer.cases.assembly import Rejected
+from fuzzer.cases.budget import within_budget
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
 from fuzzer.cases.encoding import portable_case
@@ -87,12 +89,17 @@ class Service:
             case DrawSmall(address, seed):
                 return _or_reason(lambda: draw_small(self._source(address), seed))
             case Fit(address, case, edit):
-                return _or_reason(lambda: self._source(address).fit(case, edit))
+                with self._budget(case):
+                    return _or_reason(lambda: self._source(address).fit(case, edit))
             case Run(address, case):
-                return self._run(self._target(address), case, request)
+                with self._budget(case):
+                    return self._run(self._target(address), case, request)
             case Draw() | Try():
                 return generated.answer(request, self.executor, self._folder)
         raise NotImplementedError(request)
+
+    def _budget(self, case: Case) -> AbstractContextManager[None]:
+        return within_budget(self.limits.judged_elements) if case.is_large else nullcontext()
 
     def _describe(self, path: Path) -> list[Description]:
         targets = self.loader.load(path)
@@ -117,7 +124,11 @@ class Service:
             case = source_of(target, self.limits.case_bytes).fit(case, Edit())
         except Rejected as reason:
             return Outcome(skipped=str(reason))
-        options: dict[str, Any] = {"pick_shift": request.pick_shift, "first_stage": request.first_stage}
+        options: dict[str, Any] = {
+            "pick_shift": request.pick_shift,
+            "first_stage": request.first_stage,
+            "effort": request.effort,
+        }
         with only_when_awaited():  # Shrinking compiles many variants, and seldom asks whether they fit the chip.
             if request.last_stage:
                 last = LastStageRun(self.executor, target, case, request.last_stage, **options)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fuzzer.backends.interface import Call, Execution
+from fuzzer.backends.interface import Call, Execution, Launch
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.engine.worker.agreement import Agreement, Results
 from fuzzer.faults import Fault, Rival
@@ -20,19 +20,22 @@ def disagreement(
     got: Results,
     run: Callable[[Case, Call], Results],
     earlier: Results | None,
+    is_second_pass: bool,
 ) -> tuple[Fault, Wrong] | None:
-    """`earlier` are the results of the first stage, or in a second call those of the first."""
+    """`earlier` are the results of the first stage, or in a second call or backward pass those of the first."""
     plain = replace(call, last_stage=None)
 
     def rivals() -> Iterator[tuple[Results, str, str]]:
-        if call.winners:
+        if is_second_pass:
+            yield earlier or {}, Rival.PASSES, "in the first"
+        elif call.winners:
             yield earlier or {}, Rival.TRIALS, "in the first call"
         elif earlier is not None:
             yield earlier, Rival.STAGE, "in Triton's own IR"
         elif call.last_stage:
             yield run(case, plain), Rival.STAGE, "in the front end's output"
         # Which number an element draws may depend on its address and on the tile.
-        if call.winners or any(_DRAWS.search(launch.source) for launch in execution.launches):
+        if is_second_pass or call.winners or draws_numbers(execution.launches):
             return
         if dense := _made_dense(case):
             yield run(replace(case, inputs=case.inputs | dense), call), Rival.LAYOUT, "with contiguous inputs"
@@ -41,6 +44,10 @@ def disagreement(
 
     agreement = Agreement(case, lambda other: run(other, plain))
     return next(filter(None, (agreement.compare(got, *rival) for rival in rivals())), None)
+
+
+def draws_numbers(launches: list[Launch]) -> bool:
+    return any(_DRAWS.search(launch.source) for launch in launches)
 
 
 def _made_dense(case: Case) -> dict[str, object]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fuzzer.cases.budget import is_huge
 from fuzzer.oracle.ball import Ball, anywhere, widen
 from fuzzer.oracle.call import Call, Trace, tensors_in
 from fuzzer.oracle.precision import HALVES, format_of
@@ -93,5 +94,5 @@ class ConstantTensors(TorchFunctionMode):
 
 def _halves(nest: Any) -> list[Tensor]:
     """Those inside `vmap` and the like have no storage of their own."""
-    halves = (each for each in tensors_in(nest) if each.dtype in HALVES and each.is_cpu)
+    halves = (each for each in tensors_in(nest) if each.dtype in HALVES and each.is_cpu and not is_huge(each))
     return [each for each in halves if not torch._C._functorch.is_functorch_wrapped_tensor(each)]

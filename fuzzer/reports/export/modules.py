@@ -17,7 +17,11 @@ STANDALONE = Path(__file__).resolve().with_name("standalone")
 # Workers use these too.
 _SHARED = [
     _PACKAGE / f"{name}.py"
-    for name in ("layout", "backends/poison", "cases/transfers", "libraries/kernelbench/running", "libraries/overrides")
+    for name in (
+        *("layout", "steps", "backends/poison", "libraries/kernelbench/running", "libraries/overrides"),
+        *("cases/transfers", "cases/sequences", "cases/second_pass", "cases/seeds"),
+        *("oracle/distributions", "oracle/frequencies", "oracle/hidden_masks"),
+    )
 ]
 
 

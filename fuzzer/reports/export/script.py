@@ -7,13 +7,14 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 from fuzzer.backends import front_ends, registry, releases, socs
 from fuzzer.cases.case import Case, is_gradient, is_upstream
 from fuzzer.cases.describing import shown_inputs
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.errors import CorpusError, NpufuzzError, TargetError
-from fuzzer.faults import Kind, Manner, Rival, Stage
+from fuzzer.faults import SECOND_PASS, Kind, Manner, Rival, Stage
 from fuzzer.generator.vetting import vet
 from fuzzer.reports.export import explanation, found
 from fuzzer.reports.export.declaration import Declaration, Declarations
@@ -23,6 +24,7 @@ from fuzzer.reports.export.modules import STANDALONE, Module, Project, Symbol, r
 from fuzzer.reports.export.places import Places
 from fuzzer.reports.export.selection import Selection
 from fuzzer.reports.inert import printable
+from fuzzer.steps import STEPS, split_step, without_steps
 from fuzzer.targets.locate import TargetFile, find_again, library_of
 from fuzzer.targets.model import FORM
 
@@ -36,6 +38,9 @@ from .declarations import declared
 from .harness import in_own_process, pick_config
 from .inputs import NaN, Recomputed, Stored, ViewOf
 from .judging import WrongElement
+from .large import check_large
+from .sampling import check_samples
+from .sequence import in_steps
 from .memory import GuardedMemory
 from .running import Trial
 """
@@ -82,7 +87,8 @@ def build(
     declarations = Declarations(project)
     calls = (*reproducer.case.earlier, reproducer.case)
     inputs = [{each: _input(each, call) for each in shown_inputs(call)} for call in calls]
-    declaration = declarations.find(name, needs_specs=any(None in each.values() for each in inputs))
+    needs_specs = any(None in each.values() for each in inputs) or bool(reproducer.fault.details.get("derived"))
+    declaration = declarations.find(name, needs_specs)
 
     # A first pass shows what the target's code needs, and so what its test must do.
     test = _add_test(project, finding, reproducer, declaration, inputs, may_autotune=False)
@@ -203,20 +209,41 @@ def _add_test(
         f"trial = {'Gradient' * has_gradients}Trial(\n{_indented(''.join(f'{each},{chr(10)}' for each in arguments))})"
     )
 
+    steps += ["trial = in_steps(trial)"] * (STEPS in case.inputs)
     is_refusal = finding.kind is Kind.CONTRACT and re.match("accepts: |changes .*, then refuses", finding.signature)
-    check = "trial.check_refusal" if is_refusal else "trial.check"
+    check = "trial.check_refusal()" if is_refusal else _check(reproducer)
     check = {
-        Kind.CRASH: f"in_own_process({check})",
-        Kind.HANG: f"in_own_process({check}, seconds={explanation.HANG_SECONDS})",
-    }.get(finding.kind, f"{check}()")
+        Kind.CRASH: f"in_own_process(lambda: {check})",
+        Kind.HANG: f"in_own_process(lambda: {check}, seconds={explanation.HANG_SECONDS})",
+    }.get(finding.kind, check)
     body = _indented("\n".join([*steps, check]))
     test = project.add(STANDALONE / "test.py", f"{_TEST_IMPORTS}\ndef {_test_name(finding)}():\n{body}\n")
     project.lend(test, aliases)
     return test
 
 
+def _check(reproducer: Reproducer) -> str:
+    fault, details = reproducer.fault, cast(dict[str, Any], reproducer.fault.details)
+    if "signed" in details:
+        seeds = ", ".join(f"{literal(name)}: {literal(ends)}" for name, ends in details.get("seeds", {}).items())
+        derived = ", ".join(f"{literal(name)}: {_function_of(name)}" for name in details.get("derived", ()))
+        draws, takes_result = literal(details.get("draws", 0)), bool(details.get("takes_result"))
+        return (
+            f"check_samples(trial, {literal(details['signed'])}, {{{seeds}}}, {{{derived}}}, {draws}, {takes_result})"
+        )
+    needs_reference = fault.kind in (Kind.UNINITIALIZED, Kind.INPUT_MODIFIED) or fault.manner not in (
+        None,
+        Manner.VALUES,
+    )
+    return "check_large(trial)" if reproducer.case.is_large and not needs_reference else "trial.check()"
+
+
+def _function_of(derived: str) -> str:
+    return f"made.inputs[{literal(without_steps(derived))}].function"
+
+
 def _listed(inputs: dict[str, str | None]) -> str:
-    written = {name: text or f"Recomputed(made.inputs[{literal(name)}].function)" for name, text in inputs.items()}
+    written = {name: text or f"Recomputed({_function_of(name)})" for name, text in inputs.items()}
     lines = "".join(f"{literal(name)}: {text},\n" for name, text in written.items())
     return f"{{\n{_indented(lines)}}}"
 
@@ -237,20 +264,28 @@ def _demands(finding: Finding, reproducer: Reproducer) -> Iterator[str]:
         yield "fills=POISONS"
     elif reproducer.case.seed % 2:
         yield "fills=POISONS[1:2]"
+    if SECOND_PASS in fault.signature:
+        yield "twice=True"
     for rival in (Rival.LAYOUT, Rival.CONFIG, Rival.TRIALS):
         if fault.signature.startswith(rival):
             yield f"rival={literal(rival.split()[-1])}"
     try:
         if fault.manner is Manner.DTYPE:
-            yield f"wrong_dtype={literal((details['output'], details['got']))}"
+            yield f"wrong_dtype={literal((_as_item(details['output']), details['got']))}"
         elif fault.manner is Manner.VALUES:
             got, expected = (float(n) if isinstance(n, str) else n for n in (details["got"], details["expected"]))
             numbers = {"was": got, "expected": expected, "allowance": details["allowance"]}
-            parts = [literal(details["output"]), literal(details["index"])]
+            parts = [literal(_as_item(details["output"])), literal(details["index"])]
             parts += [f"{name}={literal(number)}" for name, number in numbers.items()]
             yield f"wrong=WrongElement({', '.join(parts)}{', strict=True' * (finding.kind is Kind.IMPRECISE)})"
     except (KeyError, ValueError, NotPlainData) as error:
         raise CorpusError(f"the reproducer of {finding.id} is damaged: {error!r}") from None
+
+
+def _as_item(output: object) -> str:
+    """The test has the results of a sequence in a list."""
+    step, name = split_step(str(output))
+    return name.replace("result", f"result[{step - 1}]", 1) if step and re.match(r"result($|\[)", name) else str(output)
 
 
 def _test_name(finding: Finding) -> str:

@@ -5,6 +5,7 @@ from fuzzer.backends.emulator.compiled import ENTRY, CompiledKernel
 from fuzzer.backends.emulator.lowering import bfloat, elementwise, externals, flow, memory, reductions, scalars, shapes
 from fuzzer.backends.emulator.lowering.frame import Dispatch, Frame, Handler
 from fuzzer.backends.emulator.lowering.values import Item, Reg, View, is_float
+from fuzzer.backends.emulator.lowering.watch import cost_of
 from fuzzer.backends.emulator.native.assembly import Function, Module
 from fuzzer.errors import Unsupported
 
@@ -70,7 +71,7 @@ def finish(frame: Frame, kernel: mlir.Op, arguments: list[Item]) -> tuple[Compil
     while any(not source <= target for target, source in frame.flows):
         for target, source in frame.flows:
             target |= source
-    compiled.written = sorted(frame.written)
+    compiled.written, compiled.cost = sorted(frame.written), cost_of(kernel)
     return compiled, str(code.module)
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
+from fuzzer.backends.emulator.lowering import decisions
 from fuzzer.backends.emulator.lowering.numbers import Arithmetic, constant, from_bits
 from fuzzer.backends.emulator.lowering.values import Reg, is_float
 from fuzzer.backends.emulator.mlir import Op
@@ -88,6 +89,8 @@ def evaluate(do: Arithmetic, op: Op, operands: list[Reg], result: int = 0) -> Re
 
 
 def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: str) -> Reg:
+    if name not in FUNCTIONS:
+        decisions.note(do, name, operands, element)
     if name in _PREDICATES:
         return do.compare(_PREDICATES[name][op.integer("predicate")], *operands)
     return apply(do, name, operands) if name in FUNCTIONS else _convert(do, op, name, operands[0], element)
@@ -95,6 +98,7 @@ def _compute(do: Arithmetic, op: Op, name: str, operands: list[Reg], element: st
 
 def apply(do: Arithmetic, name: str, operands: list[Reg]) -> Reg:
     """One of `FUNCTIONS`, on widened operands."""
+    decisions.note(do, name, operands)
     if name in _INSTRUCTIONS:
         return do.binary(_INSTRUCTIONS[name], *operands)
     if name in _INTRINSICS:

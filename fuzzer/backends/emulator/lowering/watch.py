@@ -15,6 +15,10 @@ _FUEL_PER_OP = 16
 _FLOAT_SCALE = 2.0**28
 
 
+def cost_of(outer: Op) -> int:
+    return sum(_FUEL_PER_OP + sum(max(result.type.count, 0) for result in op.results) for op in outer.walk())
+
+
 class _Gauge:
     """A number, and what it was when the present period began."""
 
@@ -83,12 +87,11 @@ class Watch:
         frame, code, do = self.frame, self.frame.code, self.frame.do
         frame.deadlines.append(self._deadline)
         yield
-        cost = sum(_FUEL_PER_OP + sum(max(result.type.count, 0) for result in op.results) for op in self.op.walk())
-        fuel = do.binary("sub", Reg(frame.state("fuel"), "i64"), min(cost, control.FUEL))
+        fuel = do.binary("sub", Reg(frame.state("fuel"), "i64"), min(cost_of(self.op), control.FUEL))
         code.do(f"store {fuel}, ptr {frame.state_field('fuel')}")
         self._trips.write(do.binary("add", self._trips.now(), 1))
         with code.when(do.compare("slt", fuel, 0).text):
-            frame.call(control.refuel)
+            frame.stop_if(frame.call(control.refuel))
             for deadline in reversed(frame.deadlines):  # The innermost loop that is overdue is the endless one.
                 deadline()
         frame.deadlines.pop()

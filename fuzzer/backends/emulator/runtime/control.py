@@ -17,6 +17,7 @@ from fuzzer.backends.emulator.runtime.records import (
     FINISHED,
     HANG,
     NOBODY,
+    OVER_BUDGET,
     STOPPED,
     State,
 )
@@ -53,7 +54,9 @@ def run_grid(state: State) -> None:
     state.last_tick = 0
     state.launch_stamp = state.stamp + STAMP_STEP
     plane = state.grid_x * state.grid_y
-    for program in range(plane * state.grid_z):
+    state.spent = 0
+    for done in range(state.program_count):
+        program = state.first_program + done
         state.program = program
         state.acquired = 0
         state.stamp += STAMP_STEP
@@ -68,18 +71,29 @@ def run_grid(state: State) -> None:
             state.outcome = CONCURRENT
         if state.overran and state.clock - started > SUSPECT_PERIODS * state.period * MILLISECOND:
             state.outcome = STOPPED
+        state.spent += state.program_cost
+        if state.budget and state.outcome == FINISHED and done + 1 < state.program_count:
+            spent = state.spent + FUEL - state.fuel
+            if spent > state.budget or spent // (done + 1) > 2 * state.budget // state.program_count:
+                state.outcome = OVER_BUDGET
         if state.outcome != FINISHED:
             return
     if state.awaited:
         state.outcome = STOPPED
 
 
-def refuel(state: State) -> None:
+def refuel(state: State) -> bool:
+    """Returns whether the budget is spent."""
     now = thread_nanoseconds()
     if state.last_tick:
         state.clock += min(now - state.last_tick, LONGEST_TICK)
     state.last_tick = now
+    state.spent += FUEL - state.fuel
     state.fuel = FUEL
+    if state.budget and state.spent > state.budget:
+        state.outcome = OVER_BUDGET
+        return True
+    return False
 
 
 def is_due(state: State, since: int, trips_then: int, trips: int) -> bool:

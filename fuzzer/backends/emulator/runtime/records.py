@@ -87,7 +87,15 @@ class State(Record):
     synchronises: int  # Whether the kernel looks at what an atomic returns.
     period: int  # How often a long loop is judged, in milliseconds.
     time_limit: int  # The launcher's, in milliseconds; 0 where there is no supervisor.
+    first_program: int
+    program_count: int
+    budget: int  # In units of fuel; 0 for none.
+    program_cost: int  # Of its ops, each counted once.
+    record: int  # Where a traced kernel notes its next decision.
+    last_record: int
+    sides: int  # A byte for each of its decisions.
     # Read by Python.
+    spent: int
     reported: int
     outcome: int
     stamp: int
@@ -124,6 +132,7 @@ class Outcome(IntEnum):
     FINISHED = 0
     STOPPED = 1  # By a hang or a failed assertion.
     CONCURRENT = 2  # A program waited for a later one, which running them in turn cannot model.
+    OVER_BUDGET = 3
 
 
 # Move.mode. From WRITE on, data flows from near to far.
@@ -139,7 +148,7 @@ BY_ADDRESS = -1  # The pointer was made from an integer, so its region is whiche
 NOBODY = -1
 
 BOUNDS, SCRATCH, RACE, MODIFIED, POISON, HANG, ASSERTION = Check
-FINISHED, STOPPED, CONCURRENT = Outcome
+FINISHED, STOPPED, CONCURRENT, OVER_BUDGET = Outcome
 CHECKS = len(Check)
 LAYOUT_BYTES, LEVEL_BYTES, REGION_BYTES = Layout.length(), Level.length(), Region.length()
 MOVE_BYTES, AXIS_BYTES, REPORT_BYTES = Move.length(), Axis.length(), Report.length()

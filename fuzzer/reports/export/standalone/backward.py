@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from fuzzer.cases.transfers import copy_to_host, fixed_gradient, map_tensors, own_operators
+from fuzzer.cases.second_pass import backward_twice
+from fuzzer.cases.transfers import copy_to_host, fixed_gradient, map_tensors, own_operators, spread_over
+from fuzzer.oracle.hidden_masks import undecided
 from fuzzer.reports.export.standalone.inputs import call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import leaves
 from fuzzer.reports.export.standalone.running import Trial
@@ -46,7 +48,7 @@ class GradientTrial(Trial):
         result, outputs = self.forward(self.launcher, inputs)
         kept = map_tensors(lambda each: copy_to_host(each.data), result)  # The backward pass may overwrite it.
         self.seeded = frozenset(outputs)
-        self.backward(outputs, inputs)
+        self.backward(outputs, inputs, self.twice)
         return kept
 
     @torch.enable_grad()
@@ -95,18 +97,28 @@ class GradientTrial(Trial):
             compared = call_by_name(self.compare, arguments)
         outputs |= leaves("result", compared, detached=False)
         live = {name: each for name, each in outputs.items() if getattr(each, "requires_grad", False)}
-        if not self.reference:
+        if (period := inputs.get("upstream(every output)")) is not None:
+            inputs |= {f"upstream({name})": spread_over(each, period) for name, each in live.items()}
+        elif not self.reference:
             inputs |= {f"upstream({name})": fixed_gradient(each) for name, each in live.items()}
         shapes = {name: getattr(inputs.get(f"upstream({name})"), "shape", None) for name in outputs}
         return result, {name: each for name, each in live.items() if each.shape == shapes[name]}
 
-    def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any]) -> None:
+    def backward(self, outputs: dict[str, torch.Tensor], inputs: dict[str, Any], twice: bool = False) -> None:
         with own_operators():
             given = [inputs[f"upstream({name})"].to(each.device) for name, each in outputs.items()]
-            upstream = [in_dtype(one, each.dtype) for one, each in zip(given, outputs.values(), strict=True)]
-        if outputs:  # `torch.autograd.grad` would turn off the mode that watches allocations.
-            run = torch.autograd.graph._engine_run_backward
-            run(tuple(outputs.values()), tuple(upstream), False, False, (), True, accumulate_grad=True)
+            upstream = {name: in_dtype(one, outputs[name].dtype) for one, name in zip(given, outputs, strict=True)}
+
+        def run(given: dict[str, torch.Tensor]) -> None:
+            """`torch.autograd.grad` would turn off the mode that watches allocations."""
+            engine = torch.autograd.graph._engine_run_backward
+            engine(tuple(outputs.values()), tuple(given.values()), twice, False, (), True, accumulate_grad=True)
+
+        if outputs and twice:
+            scratch = [inputs[name] for name in self.named(self.scratch) if inputs[name] is not None]
+            backward_twice(run, upstream, inputs, [f"{name}.grad" for name in self.variables()], scratch)
+        elif outputs:
+            run(upstream)
 
     def left_open(self, name: str, expected: torch.Tensor, result: Any) -> torch.Tensor | bool:
         """Where a gradient is not defined. If a nudge of the inputs makes it jump anywhere, that is all of it."""
@@ -118,4 +130,13 @@ class GradientTrial(Trial):
                 nudged.append(self.answer(result, wide=True)[name].double().nan_to_num(0, 0, 0))
         jumps = any(((each - nudged[-1]).abs() > 2**-12 * each.abs().max()).any() for each in nudged if each.numel())
         variable = make_inputs(self.inputs, lambda _, stored: stored.laid_out("cpu", 0))[name.removesuffix(".grad")]
-        return jumps or ~expected.isfinite() | variable.isnan()
+        return jumps or ~expected.isfinite() | variable.isnan() | self.hidden_by_zeros(name, result)
+
+    def hidden_by_zeros(self, name: str, result: Any) -> torch.Tensor | bool:
+        def reference(other: Any) -> tuple[Any, dict[str, Any]]:
+            outputs = self._replace(compare=None).answer(other)
+            return [each for key, each in outputs.items() if key.startswith("result")], {name: outputs[name]}
+
+        with contextlib.suppress(Exception):  # torch lacks some ops for some dtypes.
+            return undecided(reference, result, make_inputs(self.inputs, lambda _, each: each.dense()).values())[name]
+        return False

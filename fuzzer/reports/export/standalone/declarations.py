@@ -15,7 +15,8 @@ DECLARED: list[SimpleNamespace] = []
 def target(reference: Any = None, inputs: Any = None, **options: Any) -> Callable[[Any], Any]:
     def declare(launcher: Any) -> Any:
         kept = {name: value for name, value in options.items() if name in KEPT_OPTIONS}
-        DECLARED.append(SimpleNamespace(inputs=inputs, keywords=dict(kept, launcher=launcher, reference=reference)))
+        specs = {**(inputs or {}), **(options.get("steps") or {})}
+        DECLARED.append(SimpleNamespace(inputs=specs, keywords=dict(kept, launcher=launcher, reference=reference)))
         return launcher
 
     return declare

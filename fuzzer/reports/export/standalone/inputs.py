@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fuzzer.cases.transfers import copy_to_host, map_tensors, own_operators, set_default_device_aside
+from fuzzer.steps import RESULT, without_steps
 
 MOST_FILLED_BYTES = 2**22  # Of the gaps in one input.
 
@@ -35,13 +36,16 @@ def as_bits(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def call_by_name(function: Callable[..., Any], values: dict[str, Any]) -> Any:
+    if getattr(function, "takes_all", False):
+        return function(values)
+    values = {"result": values[RESULT]} | values if RESULT in values else values
     return function(**{name: values[name] for name in inspect.signature(function).parameters if name in values})
 
 
 class Stored(NamedTuple):
     dtype: torch.dtype
     shape: tuple[int, ...]
-    values: list[Any] | str  # In row-major order: listed, or as compressed bytes in base 64.
+    values: list[Any] | str  # In row-major order: listed, or as compressed bytes in base 64. Too few repeat.
     strides: tuple[int, ...] | None = None
     offset: int = 0
 
@@ -54,9 +58,23 @@ class Stored(NamedTuple):
             if isinstance(each, NaN):
                 width = flat.element_size()
                 as_bits(flat)[place] = int.from_bytes(each.bits.to_bytes(width, "little"), "little", signed=True)
-        return flat.reshape(self.shape)
+        count = torch.Size(self.shape).numel()
+        return (as_bits(flat).repeat(-(-count // len(flat)))[:count].view(self.dtype) if count else flat).reshape(
+            self.shape
+        )
+
+    def repeated(self, device: str) -> torch.Tensor:
+        """Made on the device, since it may be huge. The emulator's huge tensors start as zeros that take no memory."""
+        period = as_bits(self._replace(shape=(len(self.values),)).dense())
+        count = torch.Size(self.shape).numel()
+        memory = period.new_zeros(0, device=device).resize_(-(-count // len(period)), len(period))
+        if period.any() or memory.nbytes < 2**28 or not hasattr(getattr(torch, device, None), "confine_to_view"):
+            memory.copy_(period.to(device))
+        return memory.flatten()[:count].view(self.dtype).view(self.shape)
 
     def laid_out(self, device: str, fill: int) -> torch.Tensor:
+        if isinstance(self.values, list) and len(self.values) < torch.Size(self.shape).numel():
+            return self.repeated(device)
         dense, places = self.dense(), torch.tensor(self.offset)
         strides = self.strides or dense.stride()
         for length, stride in zip(self.shape, strides, strict=True):
@@ -89,7 +107,9 @@ def make_inputs(inputs: dict[str, Any], place: Callable[[str, Stored], Any], dev
                 view = base.new_zeros(0, dtype=each.dtype)
                 made[name] = view.set_(base.untyped_storage(), offset, each.shape, each.strides)
             elif isinstance(each, Recomputed):
-                value = call_by_name(each.function, map_tensors(copy_to_host, made))
+                step = name.removesuffix(without_steps(name))
+                known = made | {key.removeprefix(step): value for key, value in made.items()}
+                value = call_by_name(each.function, map_tensors(copy_to_host, known))
                 made[name] = map_tensors(lambda tensor: tensor.to(device), value)
             else:
                 made[name] = each

@@ -12,7 +12,7 @@ def leaves(name: str, value: Any, detached: bool = True) -> Iterator[tuple[str, 
     if isinstance(value, dict | tuple | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(f"{name}[{key!r}]", part, detached)
-    elif value is None or isinstance(value, str) or not detached:
+    elif value is None or isinstance(value, str | torch.distributions.Distribution) or not detached:
         yield name, value
     else:
         tensor = torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None).detach()

@@ -9,6 +9,7 @@ import torch
 
 from fuzzer.backends.poison import POISONS
 from fuzzer.cases.transfers import copy_to_host, default_device, map_tensors, own_operators
+from fuzzer.oracle.distributions import unvalidated
 from fuzzer.reports.export.standalone.device import DEVICE
 from fuzzer.reports.export.standalone.inputs import Stored, ViewOf, as_bits, call_by_name, make_inputs
 from fuzzer.reports.export.standalone.judging import (
@@ -19,6 +20,7 @@ from fuzzer.reports.export.standalone.judging import (
     within_stated,
 )
 from fuzzer.reports.export.standalone.memory import Memory
+from fuzzer.steps import RESULT
 
 
 def on_host(value: Any) -> Any:
@@ -44,6 +46,7 @@ class Trial(NamedTuple):
     fills: tuple[int, ...] = POISONS[:1]  # The bytes for unwritten memory, each tried in turn.
     memory: type[Memory] = Memory
     runs: int = 1
+    twice: bool = False  # Whether the gradients are those of a second backward pass over the same graph.
     wrong: WrongElement | None = None
     rival: str = ""  # With no reference, the other run that it must agree with: "layouts", "configs" or "calls".
     wrong_dtype: tuple[str, str] | None = None
@@ -156,7 +159,10 @@ class Trial(NamedTuple):
                 require(same, f"input {name}", after[name], before[name], "but must stay")
 
     def outputs(self, result: Any, inputs: dict[str, Any]) -> dict[str, Any]:
-        if self.compare:
+        has_distribution = any(
+            isinstance(leaf, torch.distributions.Distribution) for _, leaf in leaves("", result, False)
+        )
+        if self.compare and not has_distribution:
             result = call_by_name(self.compare, {**inputs, "result": result})
         named = {
             "returned" if "result" in self.compared() else "result": result,
@@ -177,10 +183,11 @@ class Trial(NamedTuple):
             noise = torch.rand(tensor.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) - 0.5
             return tensor.double() * (1 + shake * noise * torch.finfo(tensor.dtype).eps)
 
-        inputs = make_inputs(self.inputs, place)
+        inputs = make_inputs(self.inputs, place) | {RESULT: map_tensors(torch.Tensor.clone, launchers_result)}
         scratch = {name: inputs[name].clone() for name in self.named(self.scratch) if inputs[name] is not None}
         torch.manual_seed(self.seed)
-        result = self.call_reference(inputs)
+        with unvalidated():
+            result = self.call_reference(inputs)
         for name, before in scratch.items():
             if isinstance(self.inputs[name], ViewOf):
                 inputs[name].copy_(before)
@@ -221,6 +228,8 @@ class Trial(NamedTuple):
         has_floats = any(torch.is_tensor(each) and each.is_floating_point() for each in got.values())
         for name, expected in answers[0].items():
             ours = got[name]
+            if isinstance(expected, torch.distributions.Distribution):  # One sample says little.
+                continue
             if not (torch.is_tensor(ours) and torch.is_tensor(expected)):
                 assert type(ours) is type(expected) and ours == expected, f"{name} is {ours}, expected {expected}"
                 continue
