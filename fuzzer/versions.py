@@ -6,6 +6,7 @@ from contextlib import suppress
 from packaging.version import InvalidVersion, Version
 
 TOOLCHAIN = ("triton-ascend", "ascendnpu-ir", "cann", "bishengir-compile", "triton", "cuda")
+ALL_BLOCKS = "TRITON_ALL_BLOCKS_PARALLEL"  # The variable that has each core loop over the grid.
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str], parts: Iterable[str] = TOOLCHAIN) -> list[str]:

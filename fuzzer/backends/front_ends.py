@@ -1,11 +1,14 @@
 """How the releases of Triton differ, the vendor's and upstream's. No other code tests their versions."""
 
+import os
 import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
+
+from fuzzer.versions import ALL_BLOCKS
 
 ASCEND, UPSTREAM = "triton-ascend", "triton"
 MOST_PROGRAMS = 65535
@@ -39,6 +42,18 @@ class FrontEnd(NamedTuple):
     @property
     def is_ascend(self) -> bool:
         return self.distribution == ASCEND
+
+    def loops_over_grid(self, is_plain: bool, options: Mapping[str, object]) -> bool:
+        """Whether a kernel that is compiled now gets a block for each core at most, which loops over the programs."""
+        if self.large_grid is not LargeGrid.IF_PLAIN:
+            return self.large_grid is LargeGrid.IF_ASKED and all_blocks_setting() is True
+        is_marked = options.get("has_auto_blockify_blacklist_op")
+        return all_blocks_setting() is not False and (is_plain if is_marked is None else not is_marked)
+
+
+def all_blocks_setting() -> bool | None:
+    """None if the variable is not set."""
+    return os.environ[ALL_BLOCKS].lower() in ("1", "true") if ALL_BLOCKS in os.environ else None
 
 
 _3_2_1 = FrontEnd(

@@ -39,6 +39,7 @@ class _Launcher(plugin.Launcher):
     def __init__(self, driver: Driver, source: Any, metadata: Any) -> None:
         super().__init__(driver, source, metadata)
         self._later: dict[tuple[int, str], LaterVariant] = {}  # By process and release.
+        self._source: Source | None = None  # Made once, since a binary does not follow a variable that is set later.
 
     def admit(self, kernel: Kernel, execution: Execution) -> None:
         check = self._later_variant(kernel).check()
@@ -54,8 +55,10 @@ class _Launcher(plugin.Launcher):
     def _later_variant(self, kernel: Kernel) -> LaterVariant:
         asked = launches.last_stage()
         if (key := (os.getpid(), asked.cann if asked and asked.cann else self.driver.cann)) not in self._later:
-            checker = self.driver.limits(key[1])
-            self._later[key] = LaterVariant(checker, Source.of(kernel.compiled.linalg, self.options, checker.soc.name))
+            checker, compiled = self.driver.limits(key[1]), kernel.compiled
+            loops = self.driver.front_end.loops_over_grid(compiled.is_plain, self.options)
+            self._source = self._source or Source.of(compiled.linalg, self.options, checker.soc.name, loops)
+            self._later[key] = LaterVariant(checker, self._source)
         return self._later[key]
 
     def launch(self, kernel: Kernel, grid: Grid, arguments: Arguments, memory: Memory, execution: Execution) -> None:

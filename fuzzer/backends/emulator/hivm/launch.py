@@ -21,6 +21,7 @@ class Conditions(NamedTuple):
     fill: int  # The byte that on-chip memory and the workspace start with.
     guesses: Mapping[str, int]  # The answer to take for each open question, 0 if absent.
     most_steps: int  # A step is about 10 microseconds of work, counted the same on every machine.
+    loops_over_grid: bool = False  # The launcher then starts no more blocks than there are cores.
 
 
 @dataclass

@@ -44,7 +44,8 @@ class Program:
         self._has_signal_address = kernels[0].has("ffts_base_address")
         self._workspace_bytes = _workspace_bytes(functions)
         self._checks_order = _is_synchronised(kernels, ops)
-        self._most_blocks = _physical_blocks(kernels[0])
+        is_vector = all(kernel.enum("func_core_type") == "AIV" for kernel in kernels)
+        self._cores = soc.vector_cores if is_vector else soc.cube_cores
         self._routines = [
             Routine(kernel, functions, self._chip.cores[number])
             for kernel in kernels
@@ -67,7 +68,8 @@ class Program:
     ) -> Report:
         """Runs the blocks in turn, in place. `others` are further regions that a pointer made from an integer names."""
         chip, blocks = self._chip, math.prod(grid) if min(grid) > 0 else 0
-        blocks = min(blocks, self._most_blocks or blocks)
+        if conditions.loops_over_grid:
+            blocks = min(blocks, self._cores)
         least_work = _BLOCK_WORK + sum(each.entry.work for each in self._routines)
         if blocks * least_work > conditions.most_steps * WORK_PER_STEP:
             raise Unsupported(TOO_SLOW)
@@ -130,24 +132,6 @@ def _core_numbers(kernel: Op, is_split: bool) -> list[int]:
         return [CUBE]
     is_shared = any(op.name == "hivm.hir.get_sub_block_idx" or is_for_sub_blocks(op) for op in kernel.walk())
     return [VECTOR, SECOND_VECTOR] if is_shared else [VECTOR]
-
-
-def _physical_blocks(kernel: Op) -> int:
-    """With TRITON_ALL_BLOCKS_PARALLEL, each core loops over the grid from its own number on. Otherwise 0."""
-    for op in kernel.body.ops:
-        if op.name == "scf.for" and _is_block_number(op.operands[0]):
-            stride = op.operands[2].producer
-            if stride and stride.name == "arith.constant":
-                return stride.integer("value")
-    return 0
-
-
-def _is_block_number(value: Value) -> bool:
-    """As it comes from the chip. A program's own position goes through a remainder first."""
-    op = value.producer
-    if op and op.name in ("arith.trunci", "arith.index_cast"):
-        return _is_block_number(op.operands[0])
-    return bool(op and op.name == "hivm.hir.get_block_idx")
 
 
 def _workspace_bytes(functions: dict[str, Op]) -> int:

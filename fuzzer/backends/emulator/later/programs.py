@@ -46,6 +46,7 @@ _DEFAULT_OPTIONS = {"multibuffer": True, "enable_auto_bind_sub_block": True}
 _PIPELINE = ("--enable-hfusion-compile=true", "--enable-hivm-compile=true", "--enable-triton-kernel-compile=true")
 _GENERIC = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo", "--mlir-disable-threading")
 _TO_LIBRARY_CALLS = "convert-hivm-to-std"
+_LOOP_FLAG, LOOP_PASS = "--enable-auto-blockify-loop", "auto-blockify-parallel-loop"
 
 _HINT = r"tt\.divisibility = \d+ : i32"
 # The vendor takes `mix_mode` out too.
@@ -65,12 +66,14 @@ class Source:
     flags: tuple[str, ...]
 
     @classmethod
-    def of(cls, linalg: str, options: Mapping[str, object], soc: str) -> "Source":
+    def of(cls, linalg: str, options: Mapping[str, object], soc: str, loops_over_grid: bool = False) -> "Source":
         options = {**_DEFAULT_OPTIONS, **options}
         flags = [f"--{flag}={options[name]}" for name, flag in FLAGS.items() if options.get(name) is not None]
-        if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("1", "true"):
-            flags.append("--enable-auto-blockify-loop")
-        return cls(linalg, (f"--target={soc}", *flags, *_PIPELINE))
+        return cls(linalg, (f"--target={soc}", *flags, *[_LOOP_FLAG] * loops_over_grid, *_PIPELINE))
+
+    @property
+    def loops_over_grid(self) -> bool:
+        return _LOOP_FLAG in self.flags
 
     @functools.cached_property
     def lines(self) -> list[str]:
@@ -179,12 +182,13 @@ def as_pipelines(source: Source) -> list[str]:
     """What the `bishengir-compile` of 1.0.0 does, as flags of its `bishengir-opt`."""
     given = {flag.partition("=")[0]: flag.removeprefix("--").lower() for flag in source.flags}
     triton, buffers = given["--enable-triton-kernel-compile"], given.get("--enable-auto-multi-buffer", "")
+    cores = " ".join(given[flag] for flag in ("--enable-auto-bind-sub-block", _LOOP_FLAG) if flag in given)
     return [
         "--canonicalize-module",
         f"--hacc-append-device-spec={source.flags[0].removeprefix('--')}",
         f"--lower-hfusion-pipeline={triton} {buffers}",
         f"--convert-to-hivm-pipeline={triton}",
-        f"--optimize-hivm-pipeline={triton} {buffers} {given.get('--enable-auto-bind-sub-block', '')}",
+        f"--optimize-hivm-pipeline={triton} {buffers} {cores}",
     ]
 
 

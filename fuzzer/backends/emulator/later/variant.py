@@ -8,7 +8,7 @@ from fuzzer.backends.emulator.hivm.program import Conditions, Program
 from fuzzer.backends.emulator.later.changes import changed_lines
 from fuzzer.backends.emulator.later.limits import LimitChecker, OnDemand
 from fuzzer.backends.emulator.later.locations import site_of
-from fuzzer.backends.emulator.later.programs import Dump, Programs, Source
+from fuzzer.backends.emulator.later.programs import LOOP_PASS, Dump, Programs, Source
 from fuzzer.backends.interface import Check, Execution, GuiltyPass, LastStage
 from fuzzer.backends.socs import Soc
 from fuzzer.errors import Unsupported
@@ -59,10 +59,16 @@ class LaterVariant:
         execution: Execution,
     ) -> None:
         programs, source = self._checker.programs, self._source
-        module = _dumps(programs, source)[asked.only[1]].module if asked.only else self.last_stage()
+        so_far = _dumps(programs, source)[: asked.only[1] + 1] if asked.only else []
+        module = so_far[-1].module if so_far else self.last_stage()
         if not module:
             raise Unsupported(f"the later passes print no last stage for {self._checker.soc.name}")
-        conditions = Conditions(asked.fill, asked.guesses, asked.most_steps - execution.steps)
+        conditions = Conditions(
+            asked.fill,
+            asked.guesses,
+            asked.most_steps - execution.steps,
+            loops_over_grid=any(each.name == LOOP_PASS for each in so_far) if so_far else source.loops_over_grid,
+        )
         try:
             report = _program(module, source, self._checker.soc).launch(grid, arguments, others, conditions)
         except Exception as error:  # It must not pass for the launcher's.
