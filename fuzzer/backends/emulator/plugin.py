@@ -209,12 +209,9 @@ class Launcher(ABC):
         front_end, programs = self.driver.front_end, math.prod(grid)
         if not (programs or front_end.takes_empty_grid):
             raise RuntimeError(error_texts.EMPTY_GRID)
-        if programs > MOST_PROGRAMS and front_end.large_grid is not LargeGrid.ALLOWED:
-            is_default = front_end.large_grid is LargeGrid.IF_PLAIN
-            is_on = os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", str(is_default)).lower() in ("1", "true")
-            is_marked = self.options.get("has_auto_blockify_blacklist_op")
-            if not is_on or (is_default and (not compiled.is_plain if is_marked is None else is_marked)):
-                raise RuntimeError(error_texts.LARGE_GRID.format(programs))
+        is_limited = programs > MOST_PROGRAMS and front_end.large_grid is not LargeGrid.ALLOWED
+        if is_limited and not front_end.loops_over_grid(compiled.is_plain, self.options):
+            raise RuntimeError(error_texts.LARGE_GRID.format(programs))
 
 
 def _passed(name: str, kind: Any, value: Any) -> Arguments:
