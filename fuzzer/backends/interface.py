@@ -158,6 +158,7 @@ class Execution:
     # The emulator's compiled kernels that were launched, by such a number, and those that ran at the last stage.
     variants: dict[int, Variant] = field(default_factory=dict)
     reached: set[int] = field(default_factory=set)
+    uneven: set[int] = field(default_factory=set)  # Those whose cores loop over a grid that they cannot share evenly.
     steps: int = 0  # As in `LastStage`.
     guesses: dict[str, int] = field(default_factory=dict)  # The open questions met, with their numbers of answers.
     advice: set[str] = field(default_factory=set)
