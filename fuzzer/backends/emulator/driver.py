@@ -65,6 +65,8 @@ class _Launcher(plugin.Launcher):
         """A kernel that the later passes refuse runs as the front end left it, since its check reports the refusal."""
         driver, compiled, asked = self.driver, kernel.compiled, launches.last_stage()
         execution.variants[compiled.variant] = later = self._later_variant(kernel)
+        if later.is_uneven(grid):
+            execution.uneven.add(compiled.variant)
         if asked and (not asked.only or asked.only[0] == compiled.variant):
             with launches.waiting():
                 if not later.check().result():

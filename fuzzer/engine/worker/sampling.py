@@ -1,7 +1,8 @@
 """Chooses which of a target's cases also run at the compiler's last stage, which is tens of times slower.
 
 Each variant gets a case. Then each of its behaviours gets the cheapest case that showed it: the shapes of its masks,
-the trips of its loops, its branches, and the kinds of values that it was given. A few more follow, for other values.
+the trips of its loops, its branches, the kinds of values that it was given, and a grid that the cores cannot share
+evenly. A few more follow, for other values.
 """
 
 import math
@@ -28,12 +29,13 @@ from fuzzer.targets.model import Target
 _FIRST, _LATER = (
     LastStage(most_steps=100_000),
     LastStage(most_steps=25_000),
-)  # For a variant's first case, and the rest.
+)  # For a variant's first case and one that cannot be small, and for the rest.
 _ELEMENTS_PER_PROGRAM = 2048  # That cost as much.
 _MOST_TRIES = 3  # For a variant's first case, each with a case of under half the cost.
 _LOOKED_AT = 96  # The values of so many of a variant's small cases are looked at.
 _SMALL = 1 << 14  # Elements. A case is small too if it has at most twice those of its variant's smallest.
 _FIRST_EXTRAS, _CASES_PER_EXTRA, _MOST_EXTRAS = 12, 48, 96
+_UNEVEN_CASES = 4  # For a variant. One will not do: with some values, a program that runs twice does no harm.
 _MOST_BEHAVIOURS = 1 << 15
 _WAIT_SECONDS = 3.0  # For the later passes, at the end of one batch.
 
@@ -46,6 +48,7 @@ class _Candidate:
     behaviours: frozenset[int]
     checks: list[Check]
     has_bad_read: bool  # In the front end's output, where it has been reported.
+    is_uneven: bool
 
 
 class Sampler:
@@ -71,9 +74,11 @@ class Sampler:
         self._offers[variants] += is_small
         is_looked_at = is_small and self._offers[variants] <= _LOOKED_AT
         shown = [*execution.coverage, *(_kinds_of_values(case) if is_looked_at else ())]
+        shown += [zlib.crc32(f"uneven {each} {case.seed % _UNEVEN_CASES}".encode()) for each in execution.uneven]
         key = hash(variants)
         behaviours = frozenset([*variants, *(key ^ each for each in shown)]) - self.done
-        candidate = _Candidate(recipe, cost, variants, behaviours, execution.deferred, has_bad_read)
+        is_uneven = bool(execution.uneven)
+        candidate = _Candidate(recipe, cost, variants, behaviours, execution.deferred, has_bad_read, is_uneven)
         for behaviour in behaviours:
             if behaviour not in self._cheapest or cost < self._cheapest[behaviour].cost:
                 self._cheapest[behaviour] = candidate
@@ -95,7 +100,8 @@ class Sampler:
                 continue
             started, case = time.thread_time(), self._draw(candidate.recipe)
             self._executor.heartbeat.note(candidate.recipe)
-            asked = _FIRST if is_first or self._fewest.get(candidate.variants, 0) > _SMALL else _LATER
+            must_be_large = candidate.is_uneven or self._fewest.get(candidate.variants, 0) > _SMALL
+            asked = _FIRST if is_first or must_be_large else _LATER
             outcome, execution = LastStageRun(self._executor, self._target, case, asked).run()
             report.seconds += time.thread_time() - started
             if outcome.skipped not in ("", GUESSED):

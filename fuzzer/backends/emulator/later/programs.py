@@ -76,6 +76,11 @@ class Source:
         return _LOOP_FLAG in self.flags
 
     @functools.cached_property
+    def is_vector(self) -> bool:
+        """Whether it needs no cube core."""
+        return 'mix_mode = "aiv"' in self.linalg
+
+    @functools.cached_property
     def lines(self) -> list[str]:
         """The compiler's locations count these, from 1."""
         return [line for line in self.linalg.splitlines() if not line.startswith("#loc")]

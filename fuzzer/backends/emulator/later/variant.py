@@ -1,6 +1,7 @@
 """One compiled kernel under one release of the later passes: its check, its IR after each pass, and its launch."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from fuzzer.backends.emulator.faults import Pointer
@@ -26,6 +27,12 @@ class LaterVariant:
         if self._check is None or isinstance(self._check, OnDemand):
             self._check = self._checker.check(self._source)
         return self._check
+
+    def is_uneven(self, grid: tuple[int, int, int]) -> bool:
+        """Whether the cores loop over this grid, and some have no program left for their last trip."""
+        soc, source, programs = self._checker.soc, self._source, math.prod(grid)
+        cores = soc.vector_cores if source.is_vector else soc.cube_cores
+        return source.loops_over_grid and programs > cores and programs % cores > 0
 
     def last_stage(self) -> str:
         answer = self._checker.ask(self._source)
