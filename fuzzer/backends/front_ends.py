@@ -45,15 +45,16 @@ class FrontEnd(NamedTuple):
 
     def loops_over_grid(self, is_plain: bool, options: Mapping[str, object]) -> bool:
         """Whether a kernel that is compiled now gets a block for each core at most, which loops over the programs."""
+        asked = all_blocks(os.environ)
         if self.large_grid is not LargeGrid.IF_PLAIN:
-            return self.large_grid is LargeGrid.IF_ASKED and all_blocks_setting() is True
+            return self.large_grid is LargeGrid.IF_ASKED and asked == "1"
         is_marked = options.get("has_auto_blockify_blacklist_op")
-        return all_blocks_setting() is not False and (is_plain if is_marked is None else not is_marked)
+        return asked != "0" and (is_plain if is_marked is None else not is_marked)
 
 
-def all_blocks_setting() -> bool | None:
-    """None if the variable is not set."""
-    return os.environ[ALL_BLOCKS].lower() in ("1", "true") if ALL_BLOCKS in os.environ else None
+def all_blocks(environment: Mapping[str, str]) -> str:
+    """The variable as "1" or "0", or "" if it is not set: in a process, or where a finding was stored."""
+    return str(int(environment[ALL_BLOCKS].lower() in ("1", "true"))) if ALL_BLOCKS in environment else ""
 
 
 _3_2_1 = FrontEnd(

@@ -28,6 +28,7 @@ class Settings:
     soc: str = socs.DEFAULT  # The chip that the emulator and the interpreter stand for.
     device: int = 0
     cann: str = field(default_factory=releases.default)  # The release whose later passes the emulator runs.
+    all_blocks: str = ""  # For TRITON_ALL_BLOCKS_PARALLEL, if that is not set: a replay takes its finding's.
     upstream: bool = False  # For the interpreter: take the IR from upstream Triton, even if the vendor's is there.
     as_gpu: bool = False  # Or from the environment's own upstream Triton, for a card that is called "cuda".
     cold: bool = False  # Whether each start of the worker gets a new, empty compile cache.

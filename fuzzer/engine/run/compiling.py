@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from fuzzer.backends import releases, selection
+from fuzzer.backends import front_ends, releases, selection
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer
 from fuzzer.engine.common.kernel_files import written
@@ -25,7 +25,8 @@ def compiled_again(
 ) -> tuple[str | None, dict[str, str]]:
     """Its guilty pass and its texts, from the emulator. A target that is not generated runs from today's source."""
     release, fault = releases.of(reproducer.environment), reproducer.fault
-    settings = Settings(selection.choose("emulator", note, release), reproducer.soc, 0, release)
+    all_blocks = front_ends.all_blocks(reproducer.environment)
+    settings = Settings(selection.choose("emulator", note, release), reproducer.soc, 0, release, all_blocks)
     with closing(ForkServer()) as server:
         group = local_group(server, settings, Limits(), threading.Event())
         try:

@@ -8,7 +8,7 @@ from functools import cache, partial
 from importlib.util import decode_source
 
 from fuzzer.backends import releases, selection
-from fuzzer.backends.front_ends import ASCEND
+from fuzzer.backends.front_ends import ASCEND, all_blocks
 from fuzzer.backends.interface import Settings
 from fuzzer.backends.registry import INTERPRETER
 from fuzzer.cases.case import Case, is_gradient, is_upstream
@@ -91,7 +91,8 @@ def replay(
             try:
                 release = cann or releases.of(reproducer.environment)
                 name = choose(name, release)
-                group = local_group(fork_server(), Settings(name, reproducer.soc, device, release), limits, stop)
+                settings = Settings(name, reproducer.soc, device, release, all_blocks(reproducer.environment))
+                group = local_group(fork_server(), settings, limits, stop)
                 if name == finding.backend == INTERPRETER.name and ASCEND not in reproducer.environment:
                     group = group.on_upstream()
                 if finding.file == GENERATED:

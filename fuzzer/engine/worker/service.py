@@ -1,6 +1,7 @@
 """Answers the supervisor's requests. A worker may crash or hang at any time, so it holds only caches."""
 
 import faulthandler
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from fuzzer.backends import selection
+from fuzzer.backends import front_ends, selection
 from fuzzer.backends.interface import Settings, only_when_awaited
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.budget import within_budget
@@ -50,12 +51,15 @@ from fuzzer.libraries.kernelbench.target import targets_in
 from fuzzer.limits import Limits
 from fuzzer.targets.loading import Loader, describe_error
 from fuzzer.targets.model import Target
+from fuzzer.versions import ALL_BLOCKS
 
 
 class Service:
     def __init__(self, settings: Settings, limits: Limits, heartbeat_file: Path) -> None:
         self.limits, self.heartbeat = limits, Heartbeat(heartbeat_file)
         compiling, waiting = (partial(self._on_pause, phase) for phase in (Phase.COMPILING, Phase.WAITING))
+        if settings.all_blocks:
+            os.environ.setdefault(ALL_BLOCKS, settings.all_blocks)
         try:
             self.backend = selection.load(replace(settings, on_compile=compiling, on_wait=waiting))
         except ImportError as error:
@@ -177,7 +181,8 @@ def serve(supervisor: Connection, service: Service | None) -> Service:
         try:
             if service is None:
                 service = Service(*message)
-                answer = service.backend.environment()
+                asked = front_ends.all_blocks(os.environ)
+                answer = service.backend.environment() | ({ALL_BLOCKS: asked} if asked else {})
             else:
                 answer = service.answer(message)
         except NpufuzzError as error:

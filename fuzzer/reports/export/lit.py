@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzer.backends import registry, releases, toolchain
+from fuzzer.backends import front_ends, registry, releases, toolchain
 from fuzzer.backends.emulator.later.changes import changed_lines
 from fuzzer.backends.emulator.later.locations import split_locations
 from fuzzer.backends.emulator.later.programs import CPU_SECONDS, Source, as_pipelines
@@ -95,7 +95,7 @@ def build(finding: Finding, reproducer: Reproducer, texts: Mapping[str, str], no
     is_refusal = finding.kind is Kind.COMPILE_ERROR
     if finding.stage is Stage.LATER_PASSES:
         folder = toolchain.ensure_later_passes(releases.of(reproducer.environment), note)
-        command = _later_command(finding, reproducer.soc, texts, folder)
+        command = _later_command(finding, reproducer, texts, folder)
     else:
         command = _front_end_command(finding, texts, note)
     is_whole = command.program.name == "bishengir-compile"
@@ -150,9 +150,10 @@ def _front_end_command(finding: Finding, texts: Mapping[str, str], note: Callabl
     return _Command(package / "backends/ascend/triton-adapter-opt", flags, "\n// -----\n".join([first, *others]))
 
 
-def _later_command(finding: Finding, soc: str, texts: Mapping[str, str], folder: Path) -> _Command:
+def _later_command(finding: Finding, reproducer: Reproducer, texts: Mapping[str, str], folder: Path) -> _Command:
     """The guilty pass alone, with those of its options in the pipeline under which it does the same again."""
-    program, source = folder / "bishengir-opt", Source.of(texts.get("ttadapter", ""), {}, soc)
+    loops = front_ends.all_blocks(reproducer.environment) == "1"
+    program, source = folder / "bishengir-opt", Source.of(texts.get("ttadapter", ""), {}, reproducer.soc, loops)
     before, is_refusal = texts.get(Artifact.BEFORE_PASS, ""), finding.kind is Kind.COMPILE_ERROR
     if finding.guilty_pass and before and _Command(program, [], before).output():
         pipeline = _Command(program, [*as_pipelines(source), "--dump-pass-pipeline"], "module {}").output() or ""

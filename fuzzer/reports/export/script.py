@@ -27,6 +27,7 @@ from fuzzer.reports.inert import printable
 from fuzzer.steps import STEPS, split_step, without_steps
 from fuzzer.targets.locate import TargetFile, find_again, library_of
 from fuzzer.targets.model import FORM
+from fuzzer.versions import ALL_BLOCKS
 
 _TEST_IMPORTS = """
 import torch
@@ -83,7 +84,11 @@ def build(
         soc.append(f"--npu-cann={releases.of(reproducer.environment)}")
     if finding.backend == registry.INTERPRETER.name and not front_ends.of(reproducer.environment).is_ascend:
         soc.append("--npu-upstream")
-    device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(map(literal, soc))})")
+    given = [*map(literal, soc)]
+    if asked := front_ends.all_blocks(reproducer.environment):
+        given.append(f"{ALL_BLOCKS}={literal(asked)}")
+        provenance.append(f"It sets {ALL_BLOCKS}={asked}, as it was then. On a card, use an empty TRITON_CACHE_DIR.")
+    device.statements[-1:] = device.parse(f"DEVICE = find_device({', '.join(given)})")
     declarations = Declarations(project)
     calls = (*reproducer.case.earlier, reproducer.case)
     inputs = [{each: _input(each, call) for each in shown_inputs(call)} for call in calls]

@@ -2,13 +2,15 @@
 
 import contextlib
 import importlib.util
+import os
 import subprocess
 import sys
 
 import torch
 
 
-def find_device(*options: str) -> str:
+def find_device(*options: str, **variables: str) -> str:
+    os.environ.update(variables)
     with contextlib.suppress(ImportError):
         if importlib.import_module("torch_npu").npu.is_available():
             return "npu"
