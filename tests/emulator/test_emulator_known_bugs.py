@@ -56,6 +56,6 @@ def test_the_twin_is_right(path):
 def test_a_bug_of_the_later_passes_shows_only_at_the_last_stage(path):
     module = load(path)
     assert is_right(module, run(module.valid, **module.witness()))
-    execution = run(module.valid, last_stage=LastStage("8.5"), **module.witness())
-    assert [fault.kind for fault in execution.faults] == ["race"] * (module.KIND == "race")
-    assert is_right(module, execution) == (module.KIND == "race")
+    execution = run(module.valid, last_stage=LastStage(getattr(module, "CANN", "8.5")), **module.witness())
+    assert [fault.kind for fault in execution.faults] == [module.KIND] * (module.KIND in ("race", "crash"))
+    assert module.KIND == "crash" or is_right(module, execution) == (module.KIND == "race")
