@@ -10,6 +10,8 @@ from fuzzer.errors import BackendUnavailable
 DISTRIBUTION = "ascendnpu-ir"
 RELEASES = {"8.5": "1.0.0", "9.0": "1.1.0", "9.1": "1.2.0"}  # Each with its build of that distribution.
 NEWEST = "9.1"
+# Their library gives a select's mask to the chip wherever it starts. The source of 8.5's is not public.
+WITH_UNCHECKED_MASKS = ("9.0",)
 
 
 def find(name: str | None) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 
 from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.hivm import overlap
-from fuzzer.backends.emulator.hivm.launch import Launch
-from fuzzer.backends.emulator.hivm.memory import BLOCK, Buffer, Ref, Space
+from fuzzer.backends.emulator.hivm.launch import Halted, Launch
+from fuzzer.backends.emulator.hivm.memory import BLOCK, Buffer, Ref, Space, bit_width
 from fuzzer.backends.emulator.hivm.ordering import ATOMIC, PIPES, READ, WRITE, Access, Clock, Ordering, S
 from fuzzer.backends.emulator.hivm.questions import Question
 from fuzzer.backends.emulator.mlir import Op
@@ -23,6 +23,7 @@ from fuzzer.faults import Kind
 VECTOR, CUBE, SECOND_VECTOR = range(3)
 ON_CHIP = ("ub", "cbuf", "cc")
 _ELEMENTS_PER_WORK = 64
+_WIDTHS_OF_VECTOR_SELECT = (16, 32)  # The library selects 64-bit values in scalar code.
 _NOWHERE = Pointer(CAST_POINTER, 0, Bounds(View(0, 1, (0,), (1,)), View(0, 1, (0,), (1,)), None, False))
 _UNALIGNED = "an operand does not start on a 32-byte boundary, so the library falls back on slow scalar code"
 
@@ -158,6 +159,23 @@ class Core:
                 self.chip.launch.advise(op, _UNALIGNED)
                 return True
         return False
+
+    def check_mask(self, op: Op, mask: Any, target: Any) -> None:
+        """Of a select. The library takes it a row at a time, from the start of a word as wide as the data."""
+        launch = self.chip.launch
+        if not (launch.conditions.needs_aligned_masks and type(mask) is Ref and mask.buffer.space.name == "ub"):
+            return
+        width = bit_width(target.dtype)
+        if mask.dtype.kind != "b" or not target.count or width not in _WIDTHS_OF_VECTOR_SELECT:
+            return
+        starts = np.array([mask.offset])
+        for size, stride in zip(mask.shape[:-1], mask.strides, strict=False):
+            starts = np.add.outer(starts, np.arange(size) * stride).ravel()
+        excess = (mask.base + starts // width * (width // 8)) % BLOCK
+        if excess.any():
+            remark = f"a row of it starts {excess[excess != 0][0]} bytes past a 32-byte boundary of UB"
+            launch.fault(Kind.CRASH, op, "unaligned mask of a select", remark)
+            raise Halted
 
     def _check(self, op: Op, pipe: int, touched: list[tuple[int, Ref]], within: Ref | None = None) -> None:
         chip, ordering = self.chip, self.chip.ordering

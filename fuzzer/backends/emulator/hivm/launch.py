@@ -22,6 +22,7 @@ class Conditions(NamedTuple):
     guesses: Mapping[str, int]  # The answer to take for each open question, 0 if absent.
     most_steps: int  # A step is about 10 microseconds of work, counted the same on every machine.
     loops_over_grid: bool = False  # The launcher then starts no more blocks than there are cores.
+    needs_aligned_masks: bool = False  # The library has no scalar code for a select's mask that is not.
 
 
 @dataclass

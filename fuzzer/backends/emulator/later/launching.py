@@ -37,7 +37,7 @@ class LastLaunch:
         known = len(execution.faults)
         self._variant.launch(self._grid, self._arguments, self._others, asked, execution)
         execution.reached.add(self._compiled.variant)
-        if any(fault.kind in (Kind.HANG, Kind.EXCEPTION) for fault in execution.faults[known:]):
+        if any(fault.kind in (Kind.HANG, Kind.EXCEPTION, Kind.CRASH) for fault in execution.faults[known:]):
             raise Stopped
 
     def save(self) -> list[tuple[int, bytes]] | None:

@@ -49,6 +49,8 @@ class LimitChecker:
     def __init__(self, soc: str, cache_dir: Path, cann: str, cpu_seconds: int = CPU_SECONDS) -> None:
         self.programs = Programs(toolchain.ensure_later_passes(cann, toolchain.to_stderr), cpu_seconds)
         self.soc, self._cann = socs.find(soc), cann
+        # Nothing says which library goes with the passes that a front end brings.
+        self.has_unchecked_masks = cann in releases.WITH_UNCHECKED_MASKS and not toolchain.bundled_later_passes(cann)
         self._folder = Path(cache_dir) / f"later-{releases.RELEASES[cann]}"
         self._folder.mkdir(parents=True, exist_ok=True)
         self.ask = functools.lru_cache(_MOST_ANSWERS_IN_MEMORY)(self._submit)

@@ -75,6 +75,8 @@ class LaterVariant:
             asked.guesses,
             asked.most_steps - execution.steps,
             loops_over_grid=any(each.name == LOOP_PASS for each in so_far) if so_far else source.loops_over_grid,
+            # Earlier, a pass may yet align the rows, and the one that gives out addresses would get the blame.
+            needs_aligned_masks=self._checker.has_unchecked_masks and not so_far,
         )
         try:
             report = _program(module, source, self._checker.soc).launch(grid, arguments, others, conditions)

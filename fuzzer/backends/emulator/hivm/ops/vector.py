@@ -57,6 +57,8 @@ def _routine(
         given, outputs = operands[sources], operands[targets]
         if fit:
             given = tuple([fit(each, outputs[0]) for each in given])
+        if name == "vsel":
+            core.check_mask(op, given[0], outputs[0])
         is_scalar = core.is_unaligned(op, (*given, *outputs)) or is_partly_scalar
         if is_scalar:
             core.in_scalar_code(pipe)
