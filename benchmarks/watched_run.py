@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from fuzzer.backends import releases
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus.records import Finding
 from fuzzer.corpus.store import Corpus
@@ -34,17 +35,20 @@ class Watched:
         total: int = 0,
         jobs: int = 1,
         limits: Limits = _LIMITS,
+        cann: str | None = None,
+        corpus: Path | None = None,
         **plan: Any,
     ) -> None:
         self.until, self.stop, self.started = until, threading.Event(), time.monotonic()
         self.found_after: float | None = None  # Seconds, from before any process was started.
+        self.found_id = ""
         with (
             tempfile.TemporaryDirectory() as folder,
-            closing(Corpus(Path(folder, "corpus.db"))) as corpus,
-            closing(open_pool(Settings(backend), limits, self.stop, print, jobs)) as pool,
+            closing(Corpus(corpus or Path(folder, "corpus.db"))) as store,
+            closing(open_pool(Settings(backend, cann=releases.find(cann)), limits, self.stop, print, jobs)) as pool,
         ):
             self.loop = Loop(
-                TargetJobSet(select(paths), plan.pop("sampled", None)), Plan(**plan), pool, corpus, self, self.stop
+                TargetJobSet(select(paths), plan.pop("sampled", None)), Plan(**plan), pool, store, self, self.stop
             )
             if total:
                 threading.Thread(target=self._stop_after, args=[total], daemon=True).start()
@@ -60,7 +64,7 @@ class Watched:
 
     def found(self, finding: Finding) -> None:
         if (finding.kind, finding.blame) == (self.until, Blame.KERNEL) and self.found_after is None:
-            self.found_after = time.monotonic() - self.started
+            self.found_after, self.found_id = time.monotonic() - self.started, finding.id
             self.stop.set()
 
 

@@ -17,6 +17,10 @@ class Limits:
         return self.case_bytes // 3
 
     @property
+    def allocation_bytes(self) -> int:
+        return 4 * self.case_bytes
+
+    @property
     def worker_bytes(self) -> int:
         """Torch and the compiler, and the oracle's float64 copies of a largest case."""
         return 2048 * MIB + 24 * self.case_bytes

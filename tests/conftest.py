@@ -20,6 +20,8 @@ _LONG = {
         "test_libraries",
         "test_library_search",
         "test_long_runs",
+        "test_reach_kinds",
+        "test_reach_known_bugs",
         "test_released_formats",
         "test_supervision",
     ),

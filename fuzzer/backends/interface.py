@@ -1,5 +1,7 @@
 """What the engine asks of a back end, and what it gets back. Nothing here imports torch."""
 
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from fuzzer.faults import Fault, Kind
 
 # Names a file to which the emulator adds the name of each kernel that it runs, in whichever process.
 LAUNCH_LOG_VARIABLE = "NPUFUZZ_LAUNCH_LOG"
+_DRAWS = re.compile(r"\brand(?:n|int)?(?:4x)?\(|philox")
 
 
 def _ignore(has_begun: bool) -> None:
@@ -103,6 +106,7 @@ class Call:
     # An `Execution.winners`, to make this a later call, in which the tuners have chosen and run no trials.
     winners: Mapping[object, object] = field(default_factory=dict)
     last_stage: LastStage | None = None
+    most_bytes: float = math.inf  # Of one tensor that the launcher allocates without a card.
     is_large: bool = False  # Then it runs within `cases.budget`, and work beyond that is left out.
     traced: int | None = None  # Without a card: has the kernels note their decisions, with so many operands kept.
 
@@ -165,6 +169,7 @@ class Execution:
     advice: set[str] = field(default_factory=set)
     out_of_reach: str = ""  # Why some of a large call's work was left out.
     sure_faults: int = 0  # Then only so many of the faults came before that, and the rest may be its effect.
+    has_drawn: bool = False  # Without a card: whether a kernel drew random numbers.
     spent: int = 0  # Of a large call's budget for kernels.
     # For a traced call, by kernel and place in it: the operands, and on which sides of zero any of them fell.
     decisions: dict[Decision, Array] = field(default_factory=dict)
@@ -175,6 +180,10 @@ class Execution:
     @property
     def has_launched(self) -> bool:
         return any(launch.has_run for launch in self.launches)
+
+    @property
+    def draws_numbers(self) -> bool:
+        return self.has_drawn or any(_DRAWS.search(launch.source) for launch in self.launches)
 
     def leave_out(self, reason: str) -> None:
         if not self.out_of_reach:

@@ -12,7 +12,7 @@ from torch.distributions import Bernoulli, Categorical, Distribution, Independen
 SHAKE = 2.0**-18  # Of an input: far more than float32 arithmetic loses, and enough to break a tie.
 STEADY = 2.0**-8  # An element is judged if a shake moves less than this of its probability.
 NEGLIGIBLE = 1e-30
-MOST_SURPRISE = 8  # In nats, from the usual.
+MOST_SURPRISE = 4  # In standard deviations. Where those are not known they are taken for one nat.
 PILOTS = 8
 
 
@@ -102,6 +102,8 @@ class CategoryLaw(Law):
         self.chances = chances = torch.where(steady[:, None], chances, 1.0)
         chances /= chances.sum(1, keepdim=True)
         self.ends, self.entropy = chances.cumsum(1), -torch.xlogy(chances, chances).sum(1)
+        squares = (chances * (chances.log() + self.entropy[:, None]) ** 2).nan_to_num(0)
+        self.spread = squares.sum(1).sqrt().clamp(min=STEADY)
 
     def own(self, draws: int) -> Tensor:
         in_line = (self.ends + torch.arange(len(self.ends))[:, None]).flatten()
@@ -126,7 +128,7 @@ class CategoryLaw(Law):
     def scores(self, samples: Tensor) -> Scores:
         keys = self.key(samples).clamp(min=0)
         chance = self.chances[self.rows, keys]
-        surprise = (-chance.log() - self.entropy[self.rows]) / MOST_SURPRISE
+        surprise = (-chance.log() - self.entropy[self.rows]) / (MOST_SURPRISE * self.spread[self.rows])
         return Scores(2 * self.ends[self.rows, keys] - chance - 1, surprise.clamp(-1, 1), keys)
 
 

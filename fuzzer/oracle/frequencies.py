@@ -112,7 +112,7 @@ def _families(scores: dict[str, list[tuple[Scores, Scores]]], laws: dict[str, La
         for view, words in enumerate(["higher or lower", "likelier or rarer"]):
             yield from _means(name, differences[-1][view], laws[name], slack, words)
     for view in torch.cat(differences, 2):
-        yield _correlations(next(iter(scores)), view, slack)
+        yield _correlations(list(scores), view, slack)
 
 
 def _counts(name: str, ours: Tensor, twins: Tensor, least: int, slack: float, what: Callable[[int], str]) -> Sums:
@@ -144,12 +144,12 @@ def _means(name: str, terms: Tensor, law: Law, slack: float, words: str) -> Iter
         yield Sums(each[0], each[1], each[2], name, say, None if number else torch.arange(1))
 
 
-def _correlations(name: str, terms: Tensor, slack: float) -> Sums:
+def _correlations(names: list[str], terms: Tensor, slack: float) -> Sums:
     """At every distance between two draws and between two elements."""
     room = min(PAIRED_PER_DRAW * max(len(terms), FIRST_DRAWS), MOST_PAIRED)
     terms = terms[:, : room // 2]
     terms = terms[: room // terms.shape[1]]
-    draws, width = terms.shape
+    (draws, width), name = terms.shape, "the results, laid end to end," if names[1:] else names[0]
     size = (2 * draws, 1 << (2 * width - 1).bit_length())
     total, squares = torch.fft.irfft2(torch.fft.rfft2(torch.stack([terms, terms**2]), size).abs() ** 2, size)
     total[0, 0] = squares[0, 0] = 0
@@ -159,12 +159,15 @@ def _correlations(name: str, terms: Tensor, slack: float) -> Sums:
         seeds, shift = at // size[1], min(at % size[1], -at % size[1])
         if not seeds:
             return f"elements of {name} that are {shift:,} apart are not independent"
-        return f"{name} is not independent between seeds that are {seeds:,} apart" + f", {shift:,} elements on" * bool(
-            shift
+        return (
+            f"elements of {name} are not independent between seeds {seeds:,} apart"
+            + f" and places {shift:,} apart" * bool(shift)
         )
 
     # The bias that is allowed in two elements shows in their product.
-    return Sums(total, squares, 4 * slack**2 * (terms.numel() * squares).sqrt(), name, say, torch.tensor([1, size[1]]))
+    return Sums(
+        total, squares, 4 * slack**2 * (terms.numel() * squares).sqrt(), names[0], say, torch.tensor([1, size[1]])
+    )
 
 
 def _index(element: int, law: Law) -> str:

@@ -64,7 +64,7 @@ def _beyond_a_pole(run: Evaluation) -> tuple[Evaluation, Places] | None:
     """Beside a pole, as for the logarithm of the float below 1, a rounding could give anything. But if the steps that
     lead there are exact, nothing excuses NaN or an infinity.
     """
-    suspects = {}
+    suspects: Places = {}
     for name, (got, expected) in run.outputs.items():
         if (
             got.is_floating_point()

@@ -34,6 +34,7 @@ class CompiledKernel:
     host_calls: list[dict[str, Any]] = field(default_factory=list)
     has_barrier: bool = False  # One that waits for all programs.
     is_plain: bool = True  # As in `LargeGrid.IF_PLAIN`.
+    draws_numbers: bool = False  # With Philox.
     cost: int = 0  # As `State.program_cost`.
     generic: str = ""  # The IR that it was lowered from, compressed, for a traced copy.
     decisions: list[str] = field(default_factory=list)  # In such a copy, each one's `Decision.jumps_at`.

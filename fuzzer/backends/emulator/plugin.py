@@ -38,6 +38,7 @@ Lower = Callable[[str], tuple[CompiledKernel, str]]  # From MLIR's generic form 
 
 LIBRARY = str(Path(triton.__file__).parent) + os.sep
 _NOT_PLAIN = re.compile(r"tt\.atomic_|tt\.elementwise_inline_asm|isVolatile = true|cacheModifier =")
+_PHILOX = re.compile(r"-766435501\b|\b3528531795\b")  # Its first multiplier, which no other code has.
 _PADDINGS = {"zero": 1, "nan": 2}
 
 
@@ -99,6 +100,7 @@ def generic_form(module: Any) -> str:
 
 def binary(name: str, generic: Callable[[], str], lower: Lower, ttir: str, linalg: str = "") -> bytes:
     """What cannot be lowered gets a binary too, which says why, so that it is not compiled again."""
+    text = ""
     try:
         compiled, assembly = lower(text := generic())
         compiled.generic = base64.b64encode(zlib.compress(text.encode())).decode()
@@ -108,6 +110,7 @@ def binary(name: str, generic: Callable[[], str], lower: Lower, ttir: str, linal
         reason = str(error) if isinstance(error, Unsupported) else f"npufuzz failed in lowering: {error!r:.300}"
         compiled, object_code = CompiledKernel(name, unsupported=reason), b""
     compiled.linalg, compiled.is_plain = linalg, not (_NOT_PLAIN.search(ttir) or "sync_block_lock" in linalg)
+    compiled.draws_numbers = bool(_PHILOX.search(text))
     return pack(compiled, object_code)
 
 
@@ -188,6 +191,7 @@ class Launcher(ABC):
         self.admit(kernel, execution)
         self._check_grid(kernel.compiled, grid)
         arguments = [each for named, value in zip(self._kinds, values, strict=True) for each in _passed(*named, value)]
+        execution.has_drawn |= kernel.compiled.draws_numbers
         if launches.running_call().traced is not None:
             kernel = _traced(kernel, self.lower)
         driver.before_launch()

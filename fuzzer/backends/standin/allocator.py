@@ -5,18 +5,21 @@ Nothing here goes through torch's dispatch for the device, where a library may h
 
 import contextlib
 import ctypes
+import math
 import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import torch
 
-from fuzzer.backends import poison
+from fuzzer.backends import launches, poison
 from fuzzer.cases.periodic import untouched_pages
 from fuzzer.cases.storage import MOST_FILLED_GAP_BYTES
+from fuzzer.errors import Unsupported
+from fuzzer.limits import MIB
 from fuzzer.targets.model import Function
 
 NPU, CPU = torch.device("privateuseone", 0), torch.device("cpu")
@@ -46,6 +49,12 @@ def poisoned(byte: int) -> Iterator[None]:
     finally:
         unwritten.byte, unwritten.is_on = before
         _blocks.pop()
+
+
+def require_room(shape: Sequence[int], dtype: torch.dtype | None) -> None:
+    """Small inputs may call for a vast output. To fill that would pass for a hang, so it is left to a large case."""
+    if math.prod(shape) * (dtype or torch.float32).itemsize > (most := launches.running_call().most_bytes):
+        raise Unsupported(f"the launcher allocates a tensor of over {most // MIB:,.0f} MiB (see --case-memory)")
 
 
 def is_for_host() -> bool:

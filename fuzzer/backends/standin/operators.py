@@ -125,6 +125,7 @@ def _refuse_layout(op: Any, /, *args: object, **kwargs: object) -> NoReturn:
 
 
 def _empty(size: list[int], dtype: Any = None, memory_format: Any = None, **placement: object) -> Tensor:
+    allocator.require_room(size, dtype)
     return allocator.allocate(_torch.empty(size, dtype=dtype, device=CPU, memory_format=memory_format))
 
 
@@ -193,6 +194,8 @@ def _whole(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     device = kwargs.get("device")
     if device is None:
         return _run_on_host(op, *args, **kwargs)
+    if op._opname in ("zeros", "ones", "full"):
+        allocator.require_room(args[0], kwargs.get("dtype"))
     args = tuple(on_host(each) if isinstance(each, Tensor) else each for each in args)
     with _cpu_limits(op):
         made = op(*args, **kwargs | {"device": _host_side(device), "pin_memory": None})

@@ -21,6 +21,11 @@ class Effort(NamedTuple):
         draws = cast(int, fault.details.get(DRAWS, 0))
         return cls(SECOND_PASS in fault.signature, draws, most_draws=16 * max(draws, USUAL_DRAWS) if draws else 0)
 
+    @property
+    def is_slow(self) -> bool:
+        """A case takes seconds."""
+        return self.draws > USUAL_DRAWS
+
     def frugal(self) -> "Effort":
         """For shrinking, which would otherwise trade elements for ever more draws."""
         return self._replace(most_draws=self.draws and max(self.draws, USUAL_DRAWS))

@@ -106,6 +106,7 @@ class Outcome:
     spoils_worker: bool = False
     lacks_reference: bool = False
     results: dict[str, Array] = field(default_factory=dict)  # Its outputs, if it lacks one and they are asked for.
+    draws_numbers: bool = False
     is_idle: bool = False  # The launcher was given work, and launched no kernel.
     caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0

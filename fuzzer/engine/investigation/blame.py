@@ -111,6 +111,8 @@ def _with_upstreams_word(
     if not is_right(theirs := run(case)):
         refusals = [each.summary for each in theirs.faults if each.kind in RAISED_KINDS and each.kind is not fault.kind]
         return unchecked(reason) if (reason := theirs.skipped or next(iter(refusals), "")) else found
+    if theirs.draws_numbers and fault.kind is not Kind.COMPILE_ERROR:
+        return unchecked("it draws other random numbers")
     if not _launches_alike(runner.at(None).run(case, backend=stage.executor, pick_shift=shift), theirs):
         return unchecked("the launcher makes other launches there")
     # New processes show that the two do not merely differ in what the launcher remembers.

@@ -11,7 +11,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import Finding, Survey, finding_id
 from fuzzer.engine.common import traits
-from fuzzer.engine.common.effort import DRAWS
+from fuzzer.engine.common.effort import DRAWS, Effort
 from fuzzer.engine.common.messages import VARIES, Outcome, Symptom
 from fuzzer.engine.investigation.blame import Attribution, assign_blame
 from fuzzer.engine.investigation.conditions import conditions, unlike_seen
@@ -30,7 +30,7 @@ from fuzzer.engine.investigation.reproduce import (
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.investigation.shrinker import MOST_VALUE_TRIES, Shrinker
 from fuzzer.engine.investigation.survey import survey
-from fuzzer.engine.investigation.worst import clearest_near
+from fuzzer.engine.investigation.worst import clearest_near, with_fewer_draws
 from fuzzer.faults import LAST_STAGE, Blame, Fault, Kind, Manner, Stage
 
 _CONFIRMATIONS = 4  # A fault that is taken for steady gets one try at everything, cross-checks too.
@@ -94,7 +94,8 @@ class Investigation:
         is_brief: bool = False,
     ) -> None:
         """`history` is what the worker had run before. A brief one has no cold rerun and no survey."""
-        self._is_brief = is_brief
+        case, fault = with_fewer_draws(runner, outline, case, fault)
+        self._is_brief = is_brief = is_brief or Effort.to_show(fault).is_slow
         self.runner, self.outline, self.case, self.fault = runner.where(fault), outline, case, fault
         self.seen_first, self._history, self._may_need_earlier = case, history, not (case.earlier or is_timeout(fault))
         self.probe = Probe(runner, fault, shadowed_too, _BRIEF_SHARE if is_brief else 1)
@@ -108,7 +109,7 @@ class Investigation:
         is_costly = (
             self.fault.kind in (Kind.HANG, Kind.CRASH) or self.fault.fatal or self.case.earlier or self.case.is_large
         )
-        confirmations = 1 if is_costly else _CONFIRMATIONS
+        confirmations = 1 if is_costly or DRAWS in self.fault.details else _CONFIRMATIONS
         if not all(self.recurrence.count(self.probe.observe(self.case)) for _ in range(confirmations)):
             return self._conclude_flaky(is_known)
         if conclusion := self._shrink_and_blame(is_known):
@@ -362,7 +363,7 @@ class Investigation:
                     attribution = Attribution(Blame.UNKNOWN, _ONLY_AFTER_OTHER_CALLS)
                     identity = identity._replace(blame=Blame.UNKNOWN)
         self.probe.renew()
-        is_costly = self.probe.is_cold or fault.fatal or case.earlier or self._is_brief
+        is_costly = self.probe.is_cold or fault.fatal or case.earlier or self._is_brief or DRAWS in fault.details
         around = Survey() if is_costly else survey(self.probe, self.outline, case, self.seen_first)
         rate = self.recurrence
         said += [f"with it, {other.summary}" for other in others] + rate.remarks() + unlike_seen(case, self.outline)

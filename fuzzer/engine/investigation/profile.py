@@ -75,7 +75,7 @@ class Profiler:
     def __init__(self, runner: Runner, outline: Outline, stored: Reproducer) -> None:
         self.runner, self.outline, self.stored = runner.where(stored.fault), outline, stored
         self.symptom, self._probe = Symptom.of(stored.fault), Probe(runner, stored.fault, shadowed_too=True)
-        self._key = _key(stored.fault)
+        self._key, self.runner.effort = _key(stored.fault), self.runner.effort.frugal()
 
     def record(self, known: dict[str, str]) -> dict[str, str]:
         """By each case's fingerprint, its faults as KEY:WRONG:ERROR:SHARE. What is `known` stays."""
@@ -153,7 +153,7 @@ class Profiler:
         case = self.stored.case
         if fitted := self.runner.fit(case, Edit()):
             yield _name(fitted), fitted
-        if COLD in self.stored.fault.details:  # Each try would need a new compile.
+        if COLD in self.stored.fault.details or self.runner.effort.is_slow:  # Each try would take seconds.
             return
         for seed in range(1, CASES):
             turn, rest = divmod(seed, _VARIED_ONE_IN)

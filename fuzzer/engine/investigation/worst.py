@@ -1,4 +1,4 @@
-"""Looks near a case with a small error for one in which the error is plain."""
+"""Looks near a case with a small error or bias for one in which it is plain."""
 
 import itertools
 import time
@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.engine.common import traits
-from fuzzer.engine.common.messages import Failure
+from fuzzer.engine.common.effort import USUAL_DRAWS
+from fuzzer.engine.common.messages import Failure, Symptom
 from fuzzer.engine.investigation.reproduce import Probe, is_near_miss
 from fuzzer.engine.investigation.runner import Runner
-from fuzzer.faults import Kind
+from fuzzer.faults import Fault, Kind
 
 _SECONDS = 3.0
 _ROWS = 32  # Enough for a bias to stand out from rounding, and for a rare row to be among them.
+_MORE_ELEMENTS = 256
 _SCALES = (1, 8, 64)
 _STEPS = (2.0**-4, 2.0**4, 2.0**-8, 2.0**8)
 
@@ -37,6 +39,23 @@ def clearest_near(probe: Probe, case: Case, fails: Callable[[Case], bool]) -> Ca
         return case
     scaled = (probe.runner.fit(case, Edit(traits.perturbed(case, scale))) for scale in _STEPS)
     return next((each for each in scaled if each and fails(each) and is_clear(each)), case)
+
+
+def with_fewer_draws(runner: Runner, outline: Outline, case: Case, fault: Fault) -> tuple[Case, Fault]:
+    """Each draw is a launch, so a larger case shows a slight bias far sooner."""
+    runner = runner.where(fault)
+    if not runner.effort.is_slow:
+        return case, fault
+    runner.effort = runner.effort._replace(draws=USUAL_DRAWS).frugal()
+    sizes = {
+        name: size for name, size in traits.integers(case, outline).items() if name in outline.sizes or not case.tensors
+    }
+    for name in sizes:
+        grown = runner.fit(case, Edit({name: _MORE_ELEMENTS * max(sizes[name], 1)}))
+        for other in runner.run(grown).faults if grown and grown.inputs[name] != sizes[name] else ():
+            if grown and Symptom.of(other) == Symptom.of(fault):
+                return grown, other
+    return case, fault
 
 
 def _neighbours(runner: Runner, outline: Outline, case: Case) -> Iterator[Case]:

@@ -9,6 +9,7 @@ from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import DECIDED, Finding, Reproducer, Status, finding_id
 from fuzzer.engine.common import traits
+from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import BatchReport, Bucket, Description, Failure, Symptom
 from fuzzer.engine.investigation.investigate import Conclusion, Identity, Investigation
 from fuzzer.engine.investigation.later_passes import checked_again
@@ -160,7 +161,7 @@ class Deduplicator:
         # A kernel with one wrong result is the likeliest to hide another, however many targets the run has.
         is_suspect = (owner.identity.kind, owner.identity.blame) == (Kind.MISMATCH, Blame.KERNEL)
         allowed = _AUDIT_SECONDS / (1 if is_suspect else self._peers) + _AUDIT_SHARE * search_seconds
-        is_costly = fault.fatal or traits.Trait.EARLIER_CALL in owner.identity.needs
+        is_costly = fault.fatal or DRAWS in fault.details or traits.Trait.EARLIER_CALL in owner.identity.needs
         return self._audit_seconds < allowed and fault.kind in _AUDITED_KINDS and not is_costly
 
     def _record(self, runner: Runner, bucket: Bucket, conclusion: Conclusion, provisional: str | None) -> None:

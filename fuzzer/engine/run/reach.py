@@ -23,7 +23,7 @@ from fuzzer.steps import STEPS
 SEARCHED_ELEMENTS = 1 << 20  # The search's own cases seldom have more.
 NOT_TRIED = "the run ended before it had tried sizes of more than about a million elements"
 
-_FIRST_ROUND, _ROUNDS_APART = 64, 8  # After so many cases, and then each after so many times as many.
+_FIRST_ROUND, _ROUNDS_APART = 48, 8  # After so many cases, and then each after so many times as many.
 _MOST_EARLY_ROUNDS, _EARLY_SHARE = 6, 0.25  # For other options, in a run that has time.
 _PROBES = 1 << 11, 1 << 17  # The range of the larger of a size's two small cases.
 _PAST_FLOAT32 = (1 << 24) + (1 << 20)  # Where it stops counting by ones.
@@ -53,8 +53,11 @@ class Reach:
         is_untried = self._is_needed and not self._has_finished and self._outline.most_elements > SEARCHED_ELEMENTS
         return said + [NOT_TRIED] * is_untried
 
-    def take_turn(self, runner: Runner, so_far: int, searched: float, cases: int, seconds: float) -> BatchReport | None:
-        """In place of a batch, if a round is due. `so_far` and `searched` are the target's cases and seconds."""
+    def take_turn(self, runner: Runner, so_far: int, searched: float, seconds: float) -> BatchReport | None:
+        """In place of a batch, if a round is due. `so_far` and `searched` are the target's cases and seconds.
+
+        Its cases are not counted among those, so that `--cases` never ends a round half way.
+        """
         if not (self._is_needed and self._lock.acquire(blocking=False)):
             return None
         started, self._runner = time.monotonic(), runner
@@ -62,7 +65,7 @@ class Reach:
             if not self._round and self._is_due(so_far, searched if math.isfinite(seconds) else 0):
                 self._rounds += 1
                 self._round, self._next = self._cases(self._seed + self._rounds), None
-            return self._go_on(self._round, cases, started + seconds) if self._round else None
+            return self._go_on(self._round, started + seconds) if self._round else None
         finally:
             self._seconds += time.monotonic() - started
             self._lock.release()
@@ -72,26 +75,25 @@ class Reach:
         has_time = 0 < self._rounds < _MOST_EARLY_ROUNDS and self._seconds < _EARLY_SHARE * searched
         return so_far >= _FIRST_ROUND * _ROUNDS_APART**self._rounds or (has_options and has_time)
 
-    def _go_on(self, cases: Round, most: int, deadline: float) -> BatchReport:
+    def _go_on(self, cases: Round, deadline: float) -> BatchReport:
         report = BatchReport()
         try:
             self._next = self._next or next(cases)
-            while report.tally.cases < most and not report.failures and time.monotonic() < deadline:
+            while not report.failures and time.monotonic() < deadline:
                 self._next = cases.send(self._run(self._next, report))
         except StopIteration:
             self._round, self._has_finished = None, True
         return report
 
     def _run(self, case: Case, report: BatchReport) -> Outcome:
-        outcome, tally = self._runner.run(case), report.tally
+        outcome = self._runner.run(case)
         if outcome.skipped and not (outcome.refused or case.unsupported):
             self._note(case.inputs, f"nothing was checked: {outcome.skipped}")
         elif outcome.out_of_reach and not outcome.faults:
             checked = "memory accesses were checked but not values" if outcome.launches else "nothing was checked"
             self._note(case.inputs, f"{checked}: {outcome.out_of_reach}")
-        if outcome.faults or outcome.judged:
-            tally.cases, tally.elements = tally.cases + 1, tally.elements + min(case.elements, outcome.judged)
-            tally.cells[dtypes_of(case, self._outline)].count({fault.kind for fault in outcome.faults})
+        if outcome.faults:
+            report.tally.cells[dtypes_of(case, self._outline)].count({fault.kind for fault in outcome.faults})
         for fault in outcome.faults:
             report.failures.append(Failure(bucket := bucket_of(fault, case, self._outline, ()), fault, case))
             report.hits[bucket] += 1

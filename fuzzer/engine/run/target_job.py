@@ -135,9 +135,7 @@ class TargetJob(Job[BatchReport]):
         return report
 
     def _search(self, group: WorkerGroup, cases: int, seconds: float) -> BatchReport:
-        if large := self._reach.take_turn(
-            Runner(group, self.address), self.tally.attempts, self.seconds, cases, seconds
-        ):
+        if large := self._reach.take_turn(Runner(group, self.address), self.tally.attempts, self.seconds, seconds):
             return large
         with self._lock:
             known = (deepcopy(self.tally), self.knowledge, self.dedup.hits.copy(), self._inherited[:cases])

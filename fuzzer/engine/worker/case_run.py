@@ -54,8 +54,8 @@ _NO_BACKWARD = "the library's operator has no backward pass, so its inputs get n
 class Runtime:
     """What the runs of one worker share."""
 
-    def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
-        self.backend, self.heartbeat = backend, heartbeat
+    def __init__(self, backend: Backend, heartbeat: Heartbeat, limits: Limits | None = None) -> None:
+        self.backend, self.heartbeat, self.limits = backend, heartbeat, limits or Limits()
         self.is_spoilt = False  # By a fatal fault in any launch, even one that was made only to compare with.
 
 
@@ -86,6 +86,7 @@ class CaseRun:
             tuner_pick=case.seed // 2,
             winners=winners or {},
             last_stage=last_stage,
+            most_bytes=runtime.limits.allocation_bytes,
         )
 
     def launch(self) -> Execution:

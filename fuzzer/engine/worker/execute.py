@@ -73,6 +73,7 @@ class Executor(Runtime):
             if not (target.is_inferred and error.reason):
                 raise
             return Outcome(skipped=without_numbers(f"under the oracle, {error.reason}")), Execution()
+        outcome.draws_numbers = execution.draws_numbers
         if target.with_steps:
             outcome.faults, outcome.shadowed = _of_any_step(outcome.faults), _of_any_step(outcome.shadowed)
         if shifted:

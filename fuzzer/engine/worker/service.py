@@ -64,7 +64,7 @@ class Service:
             self.backend = selection.load(replace(settings, on_compile=compiling, on_wait=waiting))
         except ImportError as error:
             raise BackendUnavailable(f"the {settings.name} back end cannot start: {error}") from None
-        self.executor = Executor(self.backend, self.heartbeat)
+        self.executor = Executor(self.backend, self.heartbeat, limits)
         self.search = Search(self.executor, self.heartbeat, limits)
         sys.meta_path.insert(0, self.heartbeat)
         sys.dont_write_bytecode = True  # Not into the user's folders, where it could outlive a quick edit.

@@ -14,7 +14,6 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.worker.boundaries import RECORDS, Move
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.samples import WIDE
-from fuzzer.engine.worker.unreferenced import draws_numbers
 from fuzzer.targets.model import Target
 
 _CASES_BETWEEN_TURNS, _TURNS_TO_DOUBLE_THAT = 48, 16
@@ -69,7 +68,7 @@ class Tracer:
         specs = outline(self._target)
         highs = {name: high for name, high in specs.highs.items() if name in start.case.inputs}
         seeds = {name: high for name, high in highs.items() if high >= WIDE - 1 and name not in specs.sizes}
-        if not (draws_numbers(before.launches) or self._follows(start, before, seeds)):
+        if not (before.draws_numbers or self._follows(start, before, seeds)):
             return
         self.cost, room, sizes = 1, _SCAN_SIZE, {}
         for name in sorted(

@@ -1,16 +1,13 @@
 """The other runs that a case with no reference must agree with: of another stage, layout or autotune config."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fuzzer.backends.interface import Call, Execution, Launch
+from fuzzer.backends.interface import Call, Execution
 from fuzzer.cases.case import Alias, Case, TensorData
 from fuzzer.engine.worker.agreement import Agreement, Results
 from fuzzer.faults import Fault, Rival
 from fuzzer.oracle.verdict import Wrong
-
-_DRAWS = re.compile(r"\brand(?:n|int)?(?:4x)?\(|philox")
 
 
 def disagreement(
@@ -35,7 +32,7 @@ def disagreement(
         elif call.last_stage:
             yield run(case, plain), Rival.STAGE, "in the front end's output"
         # Which number an element draws may depend on its address and on the tile.
-        if is_second_pass or call.winners or draws_numbers(execution.launches):
+        if is_second_pass or call.winners or execution.draws_numbers:
             return
         if dense := _made_dense(case):
             yield run(replace(case, inputs=case.inputs | dense), call), Rival.LAYOUT, "with contiguous inputs"
@@ -44,10 +41,6 @@ def disagreement(
 
     agreement = Agreement(case, lambda other: run(other, plain))
     return next(filter(None, (agreement.compare(got, *rival) for rival in rivals())), None)
-
-
-def draws_numbers(launches: list[Launch]) -> bool:
-    return any(_DRAWS.search(launch.source) for launch in launches)
 
 
 def _made_dense(case: Case) -> dict[str, object]:

@@ -14,6 +14,7 @@ import triton.language as tl
 from fuzzer import Choice, Int, Tensor, target
 
 KIND = "limit"
+CANN = "8.5"  # Later releases retry, which is advice.
 SHOWS_ON = ("npu",)
 
 INPUTS = dict(
