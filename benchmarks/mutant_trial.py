@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import math
+import re
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,6 +52,7 @@ class Result:
     summary: str = ""
     stillborn: bool = False
     unit_test_fails: bool = False
+    has_same_code: bool = False  # As the unmutated kernel, in every variant, with the same launches.
 
 
 class Trials:
@@ -83,7 +85,18 @@ class Trials:
                 job._has_resumed = True  # Known findings are not replayed: every mutant starts from nothing.
                 job.dedup = _Referee(job, snapshot, descriptions[job.name], original)
             self._search(jobs, result, most_cases, has_run)
+        if mutant.is_in_kernel and not (result.killed_by or result.stillborn):
+            result.has_same_code = all(self._has_same_code(files, job) for job in jobs)
         return result
+
+    def _has_same_code(self, files: dict[str, TargetFile], job: TargetJob) -> bool:
+        """The search has kept a case for each variant. Only the front end's output goes on to a card."""
+        runners = [Runner(self.group, Address(file.path, job.name)) for file in files.values()]
+        for case in map(runners[0].draw, job.knowledge.kept):
+            one, other = (_code(runner.run(case, artifacts=True)) if case else "" for runner in runners)
+            if not one or one != other:
+                return False
+        return bool(job.knowledge.kept)
 
     def _search(self, jobs: list[TargetJob], result: Result, most_cases: int, has_run: bool) -> None:
         """The targets take turns as in a run, and the cases of all of them count."""
@@ -172,11 +185,16 @@ class _Referee(Deduplicator):
             # A compiler that crashes on a mutant has not found the fault that was planted.
             if fault.kind is Kind.IMPRECISE or fault.blame is Blame.COMPILER or self.kill:
                 continue
-            outcome = self.original.run(case)
+            outcome = self.original.where(fault).run(case)
             if _manner(fault) in map(_manner, [*outcome.faults, *outcome.shadowed]):
                 self.transparent |= {Symptom.of(fault)}  # As the deduplicator has it for a compiler's bug.
             elif not outcome.skipped:
                 self.kill = fault
+
+
+def _code(outcome: Outcome) -> str:
+    """Without its source locations."""
+    return re.sub(r"(?m)^#loc.*\n?| loc\(.*?\)(?=[,)]|$)", "", outcome.artifacts.get("ttadapter", ""))
 
 
 def _manner(fault: Fault) -> tuple[object, ...]:

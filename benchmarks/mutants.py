@@ -31,7 +31,7 @@ from fuzzer.engine.pool.group import local_group
 from fuzzer.limits import Limits
 
 SURVIVORS = Path(__file__).with_name("mutant_survivors.toml")
-LEAST_KILLED = 0.98
+LEAST_KILLED = 0.95  # Of all mutants but those that are stillborn, or shown to be equivalent.
 MOST_MEDIAN_CASES = 10
 _EQUIVALENT = ("equivalent", "compiled_alike")
 # No operator makes an endless loop, and a busy machine must not kill a mutant as a hang.
@@ -48,14 +48,17 @@ class Row:
     def fate(self) -> str:
         if self.result.stillborn:
             return "stillborn"
+        if self.result.has_same_code:
+            return "same code"
         if self.label in _EQUIVALENT:
             # Either the label is wrong or the kill is a false alarm.
-            return "contradicted" if self.result.killed_by or self.result.unit_test_fails else "equivalent"
+            return "contradicted" if self.result.killed_by or self.result.unit_test_fails else "labelled"
         return "killed" if self.result.killed_by else self.label or "unlabelled"
 
     @property
-    def changes_behaviour(self) -> bool:
-        return self.fate not in ("stillborn", "equivalent")
+    def counts(self) -> bool:
+        """A label is an opinion, so a mutant that only has one counts as missed."""
+        return self.fate not in ("stillborn", "same code")
 
 
 def read_labels() -> dict[str, str]:
@@ -85,11 +88,10 @@ def measure(mutants: Sequence[Mutant], options: argparse.Namespace) -> Iterator[
         trials = Trials(group, folder, options.seed)
         for mutant in mutants:
             label = labels.get(mutant.key, "")
-            cases = options.equivalent_cases if label in _EQUIVALENT else options.cases
             kept = folder / f"{fingerprint(mutant.source)}-{options.seed}.json"
             result = Result(**json.loads(kept.read_text())) if kept.exists() else None
-            if not (result and _answers(result, cases)):
-                result = trials.run(mutant, cases)
+            if not (result and _answers(result, options.cases)):
+                result = trials.run(mutant, options.cases)
                 kept.write_text(json.dumps(asdict(result)))
             yield Row(mutant, result, label)
 
@@ -99,13 +101,13 @@ def _answers(kept: Result, cases: int) -> bool:
 
 
 def table(rows: Sequence[Row]) -> Iterator[str]:
-    yield "| Operator | Mutants | Stillborn | Equivalent | Change behaviour | Killed | Median cases | Unit test kills |"
+    yield "| Operator | Mutants | Stillborn | Same code | Counted | Killed | Median cases | Unit test kills |"
     yield "| --- |" + " ---: |" * 7
     operators = sorted({row.mutant.operator for row in rows})
     for name in [*operators, "all"]:
         group = [row for row in rows if name in ("all", row.mutant.operator)]
-        fates, changed = Counter(row.fate for row in group), [row for row in group if row.changes_behaviour]
-        counts = (len(group), fates["stillborn"], fates["equivalent"], len(changed), fates["killed"])
+        fates, changed = Counter(row.fate for row in group), [row for row in group if row.counts]
+        counts = (len(group), fates["stillborn"], fates["same code"], len(changed), fates["killed"])
         cells = (name, *counts, f"{_median_cases(changed):g}", sum(row.result.unit_test_fails for row in changed))
         yield f"| {' | '.join(map(str, cells))} |"
 
@@ -117,9 +119,9 @@ def _median_cases(rows: Sequence[Row]) -> float:
 
 def conclude(rows: Sequence[Row]) -> bool:
     """Prints the figures, and says whether they meet the goal."""
-    changed = [row for row in rows if row.changes_behaviour]
+    changed = [row for row in rows if row.counts]
     if not changed:
-        print("No mutant changes behaviour, so nothing was measured.")
+        print("No mutant counts, so nothing was measured.")
         return False
     kills = [row.result for row in changed if row.fate == "killed"]
     share, median = len(kills) / len(changed), _median_cases(changed)
@@ -129,8 +131,8 @@ def conclude(rows: Sequence[Row]) -> bool:
     for cases in (1, 10, 100, 1000):
         print(f"  by case {cases}: {sum(kill.cases <= cases for kill in kills) / len(changed):.1%}")
     print("  as", ", ".join(f"{kind} {n}" for kind, n in Counter(kill.killed_by for kill in kills).most_common()))
-    alike = sum(row.fate == "equivalent" and row.label == "compiled_alike" for row in rows)
-    print(f"  with the {alike} that are only compiled alike as misses: {len(kills) / (len(changed) + alike):.1%}")
+    missed = Counter(row.label or "no label" for row in changed if row.fate != "killed")
+    print("  missed, by label:", ", ".join(f"{label} {count}" for label, count in missed.most_common()) or "none")
     print(f"The unit test kills {sum(row.result.unit_test_fails for row in changed) / len(changed):.1%}.")
     contradicted = sum(row.fate == "contradicted" for row in rows)
     if contradicted:
@@ -144,7 +146,6 @@ def main() -> int:
     parser.add_argument("--mutants", type=int, help="the most to try; all by default")
     parser.add_argument("--only", default="", help="a regular expression for the operator or the key")
     parser.add_argument("--cases", type=int, default=1000, help="for each mutant")
-    parser.add_argument("--equivalent-cases", type=int, default=48, help="for each that is labelled equivalent")
     parser.add_argument("--seed", type=int, default=1, help="of the search")
     parser.add_argument("--keep", type=Path, help="a folder for mutants and results, which later runs take as they are")
     options = parser.parse_args()

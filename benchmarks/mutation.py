@@ -18,6 +18,7 @@ class Mutant:
     key: str  # Says what changed where, without line numbers.
     targets: tuple[str, ...]  # Those whose launchers can reach the change.
     source: str
+    is_in_kernel: bool
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ def mutants_of(file: Path) -> Iterator[Mutant]:
                     seen[key] += 1
                     key += f" #{seen[key]}" * (seen[key] > 1)
                     name = operator.__name__.replace("_", " ")
-                    yield Mutant(file, name, key, targets, _splice(source, node, text))
+                    yield Mutant(file, name, key, targets, _splice(source, node, text), spot.in_kernel)
 
 
 def with_tolerance(source: str, target: str, twin: str, tolerance: str) -> str:
@@ -189,7 +190,7 @@ def with_tolerance(source: str, target: str, twin: str, tolerance: str) -> str:
 
 def _mutable_functions(module: ast.Module) -> Iterator[tuple[ast.FunctionDef, tuple[str, ...]]]:
     """What launchers reach, with their names. What a reference or a spec reaches too is left out."""
-    functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
+    functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef | ast.ClassDef)}
 
     def reached_from(roots: Iterable[ast.AST]) -> set[str]:
         reached: set[str] = set()
@@ -205,11 +206,11 @@ def _mutable_functions(module: ast.Module) -> Iterator[tuple[ast.FunctionDef, tu
     reach = {target: {target} | reached_from(functions[target].body) for target in declarations}
     for name, function in functions.items():
         targets = tuple(target for target in reach if name in reach[target])
-        if targets and name not in shared:
+        if targets and name not in shared and isinstance(function, ast.FunctionDef):
             yield function, targets
 
 
-def _declaration(function: ast.FunctionDef) -> ast.Call | None:
+def _declaration(function: ast.FunctionDef | ast.ClassDef) -> ast.Call | None:
     calls = (each for each in function.decorator_list if isinstance(each, ast.Call))
     return next((call for call in calls if ast.unparse(call.func) == "target"), None)
 

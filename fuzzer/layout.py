@@ -158,11 +158,13 @@ def _draw_strides(rng: random.Random, sizes: list[int]) -> list[int]:
     """Strides that cannot overlap, since each clears all that the earlier ones reach."""
     order = list(range(len(sizes)))
     rng.choice((lambda _: None, list.reverse, rng.shuffle, rng.shuffle))(order)
-    gapped = rng.random() < 0.4
+    gapped = (chance := rng.random()) < 0.4
     strides, step = [0] * len(sizes), 1
     for leaf in order:
         strides[leaf] = step + (rng.choice((0, 0, 1, 3)) if gapped else 0)
         step = strides[leaf] * sizes[leaf]
+    if chance < 0.03 and sizes[leaf] > 1:  # So that an offset passes 16 bits.
+        strides[leaf] += 2**16 // (sizes[leaf] - 1)
     return strides
 
 

@@ -160,11 +160,12 @@ def distributions_in(name: str, value: object) -> Iterator[tuple[str, Distributi
 @contextlib.contextmanager
 def unvalidated() -> Iterator[None]:
     """torch refuses probabilities that were rounded to half precision, and a row with none, which we only skip."""
-    before, Distribution._validate_args = Distribution._validate_args, False
+    base = torch.distributions.Distribution
+    before, base._validate_args = base._validate_args, False
     try:
         yield
     finally:
-        Distribution._validate_args = before
+        base._validate_args = before
 
 
 def laws_of(

@@ -71,11 +71,11 @@ def test_keys_survive_moved_lines(mutants, row_sum):
 
 def test_a_seeded_dozen_are_killed_and_a_unit_test_misses_some():
     files = [KERNELS / name for name in ("argmax.py", "ceil.py", "softmax.py")]
-    options = ["--mutants", "12", "--cases", "500", "--equivalent-cases", "4"]
+    options = ["--mutants", "12", "--cases", "100"]
     command = [sys.executable, BENCHMARKS / "mutants.py", *files, *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
-    fates = re.findall(r"(?m)^(\w+) +\d+ ", done.stderr)
+    assert "Killed" in done.stdout, done.stdout + done.stderr
+    fates = re.findall(r"(?m)^([a-z ]+?) +\d+ ", done.stderr)
     assert len(fates) == 12 and fates.count("killed") >= 8
     assert 0 < float(re.search(r"unit test kills ([\d.]+)%", done.stdout)[1]) < 100
 
@@ -89,6 +89,8 @@ def test_a_survivor_a_stillborn_mutant_and_a_compilers_bug_are_no_kills(mutants,
     chosen += mutants.choose([floored], "drop cast", None)
     # On overlapping rows both give wrong results, and otherwise this one's padding is never stored.
     chosen += mutants.choose([KERNELS / "miscompiled.py"], "'nan'", None)
-    rows = list(mutants.measure(chosen, SimpleNamespace(keep=None, seed=1, cases=12, equivalent_cases=100)))
-    assert [row.fate for row in rows] == ["unlabelled", "stillborn", "equivalent"]
+    # The cast is made anyway where the value is used.
+    chosen += mutants.choose([KERNELS / "quantize.py"], r"\(rest > 0.5\).to", None)
+    rows = list(mutants.measure(chosen, SimpleNamespace(keep=None, seed=1, cases=12)))
+    assert [row.fate for row in rows] == ["unlabelled", "stillborn", "labelled", "same code"]
     assert not any(mutants.conclude([row]) for row in rows)

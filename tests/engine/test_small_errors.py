@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fuzzer.cases.edits import Outline
 from fuzzer.corpus import triaged
 from fuzzer.engine.common.messages import Outcome
 from fuzzer.engine.investigation.investigate import Conclusion, Identity
@@ -14,7 +15,7 @@ from fuzzer.faults import LAST_STAGE, Blame, Kind
 
 # `tanh` at 0.02, where its error is under twice the allowance.
 _, TANH = triaged.bundled_findings()["bb7fa1116712"]
-NO_CHOICES = SimpleNamespace(choices={}, optional=frozenset())
+NO_CHOICES = Outline({}, frozenset(), frozenset())
 
 
 def concluded(kind, blame, stage="", masked=False):

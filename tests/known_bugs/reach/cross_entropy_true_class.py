@@ -82,12 +82,3 @@ def buggy(logits, labels):
 @target(reference=reference, inputs=INPUTS, gradients=("logits",))
 def fixed(logits, labels):
     return CrossEntropy.apply(logits, labels, False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(logits=torch.randn(8, 1000).bfloat16().requires_grad_(), labels=torch.randint(0, 1000, (8,)))
-
-
-def witness():
-    return dict(logits=torch.tensor([[7.0, 0.0]]).bfloat16().requires_grad_(), labels=torch.tensor([0]))

@@ -52,12 +52,3 @@ def buggy(x, scale, shift):
 @target(reference=reference, inputs=INPUTS)
 def fixed(x, scale, shift):
     return _launch(x, scale, shift, bug=False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(x=torch.randn(300, 128).half(), scale=torch.randn(128), shift=torch.randn(128))
-
-
-def witness():
-    return dict(x=torch.ones(65536, 64, dtype=torch.float16), scale=torch.ones(64), shift=torch.ones(64))

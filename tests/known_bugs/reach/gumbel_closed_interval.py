@@ -59,12 +59,3 @@ def buggy(logits, seed):
 @target(reference=reference, inputs=INPUTS)
 def fixed(logits, seed):
     return _launch(logits, seed, bug=False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(logits=torch.randn(4, 1000), seed=42)
-
-
-def witness():
-    return dict(logits=torch.tensor([[float("-inf")]]), seed=323047)

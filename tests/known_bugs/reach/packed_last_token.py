@@ -2,12 +2,10 @@
 width, which wraps once the dense batch holds more than 2**31 elements. No stride is unusual: only size reaches it.
 
 By hand: 524,289 tokens of width 4,096 in one sequence. The last row starts at 524,288 * 4,096 = 2**31, which wraps to
--2**31. The witness maps 4 GiB of addresses and touches one row of them.
+-2**31.
 
 Source: https://github.com/sgl-project/sglang/issues/20389
 """
-
-import mmap
 
 import torch
 import triton
@@ -59,15 +57,3 @@ def buggy(x, ends):
 @target(reference=reference, inputs=INPUTS)
 def fixed(x, ends):
     return _launch(x, ends, bug=False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(x=torch.randn(300, 4096).half(), ends=torch.tensor([7, 120, 300], dtype=torch.int32))
-
-
-def witness():
-    tokens, width = 2**19 + 1, 4096
-    x = torch.frombuffer(mmap.mmap(-1, 2 * tokens * width), dtype=torch.float16).view(tokens, width)
-    x[-1] = 1
-    return dict(x=x, ends=torch.tensor([tokens], dtype=torch.int32))

@@ -52,12 +52,3 @@ def buggy(x):
 @target(reference=reference, inputs=INPUTS)
 def fixed(x):
     return _launch(x, bug=False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(x=torch.cat([40 * torch.randn(5000), torch.arange(-20, 20) / 2]))
-
-
-def witness():
-    return dict(x=torch.tensor([0.5 - 2**-25]))

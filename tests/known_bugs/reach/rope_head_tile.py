@@ -70,17 +70,3 @@ def buggy(x, cos, sin):
 @target(reference=reference, inputs=INPUTS)
 def fixed(x, cos, sin):
     return _launch(x, cos, sin, bug=False)
-
-
-def _inputs(heads, size):
-    torch.manual_seed(0)
-    angles = torch.rand(2, size // 2)
-    return dict(x=torch.randn(2, heads, size).bfloat16(), cos=angles.cos(), sin=angles.sin())
-
-
-def typical():
-    return _inputs(32, 128)
-
-
-def witness():
-    return _inputs(64, 192)

@@ -53,12 +53,3 @@ def buggy(dy):
 @target(reference=reference, inputs=INPUTS)
 def fixed(dy):
     return _launch(dy, bug=False)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(dy=torch.randint(-4, 5, (10_000, 8)).float())
-
-
-def witness():
-    return dict(dy=torch.ones(32 * MOST_PROGRAMS + 1, 1))

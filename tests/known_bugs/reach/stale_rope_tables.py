@@ -71,17 +71,3 @@ def buggy(x, positions):
 @target(reference=reference, inputs=INPUTS)
 def fixed(x, positions):
     return _FIXED(x, positions)
-
-
-def typical():
-    torch.manual_seed(0)
-    return dict(x=torch.randn(16, 128), positions=torch.arange(16))
-
-
-def earlier():
-    """The calls that must come before the witness, in the same process."""
-    return [dict(x=torch.tensor([[1.0, 0.0]]), positions=torch.tensor([0]))]
-
-
-def witness():
-    return dict(x=torch.tensor([[1.0, 0.0]]), positions=torch.tensor([1]))
