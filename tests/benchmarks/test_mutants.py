@@ -90,7 +90,7 @@ def test_a_survivor_a_stillborn_mutant_and_a_compilers_bug_are_no_kills(mutants,
     # On overlapping rows both give wrong results, and otherwise this one's padding is never stored.
     chosen += mutants.choose([KERNELS / "miscompiled.py"], "'nan'", None)
     # The cast is made anyway where the value is used.
-    chosen += mutants.choose([KERNELS / "quantize.py"], r"\(rest > 0.5\).to", None)
+    chosen += mutants.choose([KERNELS / "quantize.py"], r"drop cast.*\(rest > 0.5\).to", None)
     rows = list(mutants.measure(chosen, SimpleNamespace(keep=None, seed=1, cases=12)))
     assert [row.fate for row in rows] == ["unlabelled", "stillborn", "labelled", "same code"]
     assert not any(mutants.conclude([row]) for row in rows)

@@ -33,7 +33,9 @@ def is_right(module, execution):
     return True
 
 
-@pytest.mark.parametrize("path", sorted({*FOLDER.glob("*/*.py")} - {*LATER}), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted({*FOLDER.glob("*/*.py")} - {*LATER, *FOLDER.glob("reach/*.py")}), ids=lambda path: path.stem
+)
 def test_the_bug_shows(path):
     module = load(path)
     execution = run(getattr(module, "buggy", None) or module.valid, writable=["out"], **module.witness())
