@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fuzzer import Float, Int, Tensor, target
+from fuzzer import Derived, Float, Int, Tensor, target
 
 
 @triton.jit
@@ -37,7 +37,9 @@ def reference(logits, k, temperature):
         k=Int(1, "min(V,16)"),
         temperature=Float(0.25, 4),
         seed=Int(0, 2**31 - 1),
-        logits=Tensor("B V", low=-8, high=8),
+        scores=Tensor("B V", low=-8, high=8),
+        # A row that ties at its kth token is not judged, and drawn values often tie.
+        logits=Derived(lambda scores, V: scores + torch.linspace(0, 1, V)),
     ),
 )
 def top_k_sampling(logits, k, temperature, seed):
