@@ -20,7 +20,9 @@ class Edit:
 
     inputs: dict[str, object] = field(default_factory=dict)
     cut: Cut | None = None  # Without one, an axis loses its end.
-    refill: bool = False  # Whether every tensor gets plain values anew.
+    refill: bool = (
+        False  # Whether tensors get plain values anew. One of lengths keeps its own, or takes a number given.
+    )
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Outline:
     optional: frozenset[str]
     seen: tuple[dict[str, object], ...] = ()
     sizes: frozenset[str] = frozenset()  # The inputs that a shape depends on.
-    highs: dict[str, int] = field(default_factory=dict)  # The most that each `Int` can be, where that can be told.
+    highs: dict[str, int] = field(default_factory=dict)  # Of each `Int` and tensor of lengths, where that can be told.
     most_elements: int = 0  # In the inputs, with those.
     is_inferred: bool = False
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -50,9 +50,15 @@ def _highs(target: Target) -> dict[str, int]:
     for name, spec in target.inputs.items():
         if isinstance(spec, ChoiceInput) and all(type(option) is int for option in spec.options):
             highs[name] = max(cast(tuple[int, ...], spec.options))
-        elif isinstance(spec, NumberInput) and spec.whole and (high := _at_most(spec.high, highs)) and name != STEPS:
+        elif (
+            isinstance(spec, NumberInput) and spec.whole and (high := _at_most(spec.high, highs)) and name != STEPS
+        ) or (name in target.sizes and _has_lengths(spec) and spec.high and (high := _at_most(spec.high, highs))):
             highs[name] = high
     return highs
+
+
+def _has_lengths(spec: object) -> TypeGuard[TensorInput]:
+    return isinstance(spec, TensorInput) and spec.dtype.startswith(("int", "uint"))
 
 
 def _at_most(expression: Expression, highs: dict[str, int]) -> int:
@@ -72,7 +78,7 @@ def fit(target: Target, case: Case, edit: Edit, limit_bytes: int) -> Case:
     """The nearest valid case: numbers clamped, tensors cropped, grown or converted, `Derived` inputs computed again."""
     try:
         with Budget("a Derived function, or assume,") if has_budget() else nullcontext():
-            return assemble(target, _CaseSupplier(case, edit, limit_bytes), case.seed, case.is_large)
+            return assemble(target, _CaseSupplier(case, edit, limit_bytes, target.sizes), case.seed, case.is_large)
     except OutOfReach as reason:
         raise TooLarge(str(reason)) from None
 
@@ -100,10 +106,10 @@ def _with_edited_steps(inputs: dict[str, Any], edit: Edit) -> dict[str, object]:
 
 
 class _CaseSupplier:
-    def __init__(self, case: Case, edit: Edit, limit_bytes: int) -> None:
+    def __init__(self, case: Case, edit: Edit, limit_bytes: int, sizes: Collection[str] = ()) -> None:
         self.inputs = {**_with_edited_steps(case.inputs, edit), **edit.inputs}
         self.edit, self.limit_bytes, self.is_large = edit, limit_bytes, case.is_large
-        self._seed = case.seed
+        self._seed, self._sizes = case.seed, sizes
 
     def integer(self, name: str, low: int, high: int) -> int:
         if not isinstance(value := self.inputs.get(name), int):
@@ -147,6 +153,8 @@ class _CaseSupplier:
         self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
     ) -> TensorData | None:
         old = self.inputs.get(name)
+        if self.edit.refill and isinstance(old, int):
+            old = TensorData.dense(np.full(shape, min(old, domain.high), domain.dtype))
         if old is None and isinstance(spec, UpstreamInput):  # An edit of the case or the target has added an output.
             old = TensorData.dense(np.ones(shape, domain.dtype))
         if old is None and spec.optional:
@@ -154,7 +162,7 @@ class _CaseSupplier:
         if not isinstance(old, TensorData):
             raise Rejected(f"it has no tensor '{name}'")
         is_periodic = self.is_large and math.prod(shape) > LEAST_PERIODIC
-        if self.edit.refill and 0 not in shape:
+        if self.edit.refill and 0 not in shape and not (name in self._sizes and _has_lengths(spec)):
             rng = np.random.default_rng([self._seed, *name.encode()])
             old = TensorData.dense(plain_values(PERIOD, domain, bool(spec.high and spec.high.names), rng))
         old = TensorData.dense(old.values) if old.repeated_to else _less_an_axis(old, shape)

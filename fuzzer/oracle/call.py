@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, reduce
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -36,6 +37,7 @@ class Trace:
     shadows: Shadows = field(default_factory=Shadows)
     decomposing: set[str] = field(default_factory=set)  # The ops that are being spelt out by torch's definitions.
     escaped: dict[float, float] = field(default_factory=dict)  # The errors of numbers taken out with `.item()`.
+    halves_added: WeakSet[torch.UntypedStorage] = field(default_factory=WeakSet)  # To floats, in float64.
     widened: set[torch.dtype] = field(default_factory=set)  # Float types that the reference itself cast upward.
     computes: bool = False  # Whether it does more with floats than move them.
     exact_sums: bool = False  # Whether a result may be settled for no other reason than its sum's terms.
@@ -152,6 +154,12 @@ class Call:
             return ball
         ball = Ball(ball.value.double(), ball.error)
         return ball if self.holds_integers(ball.peak) else self.trace.stored(ball, self.dtype)
+
+    def read_to_round(self, tensor: Tensor) -> Ball:
+        """Adding a half in float64 and truncating is a rounding to nearest, which a float32 sum does not excuse."""
+        if tensor.untyped_storage() in self.trace.halves_added and not tensor._version:
+            return replace(self.trace.shadows.ball(tensor), pending=False)
+        return self.read(tensor)
 
     def holds_integers(self, up_to: float) -> bool:
         return up_to * format_of(self.precision.held_in(self.dtype)).unit <= 1

@@ -14,6 +14,7 @@ STEADY = 2.0**-8  # An element is judged if a shake moves less than this of its 
 NEGLIGIBLE = 1e-30
 MOST_SURPRISE = 4  # In standard deviations. Where those are not known they are taken for one nat.
 PILOTS = 8
+TAILS = ("lowest 1/128", "lowest 1/1024", "highest 1/128", "highest 1/1024")
 
 
 class Scores(NamedTuple):
@@ -21,7 +22,7 @@ class Scores(NamedTuple):
 
     position: Tensor  # From -1 for the lowest value to 1 for the highest.
     surprise: Tensor  # From -1 for a value that is far likelier than is usual to 1 for one that is far less so.
-    value: Tensor  # The category, if there are any.
+    value: Tensor  # The category, or else which of the TAILS it lies in, counted from 1.
 
 
 class WrongShape(Exception):
@@ -82,7 +83,19 @@ class Law:
         keys = self.key(samples)
         position = sum((keys > pilot).double() - (keys < pilot).double() for pilot in self.keys) / PILOTS
         surprise = (self.usual - self.log_chance(self.distribution, samples)).nan_to_num(0) / MOST_SURPRISE
-        return Scores(torch.as_tensor(position), surprise.clamp(-1, 1), torch.zeros_like(keys, dtype=torch.int64))
+        return Scores(torch.as_tensor(position), surprise.clamp(-1, 1), self._tails(samples, keys))
+
+    def _tails(self, samples: Tensor, keys: Tensor) -> Tensor:
+        """None for a narrow dtype, in which a kernel may well round a whole tail inward."""
+        if samples.is_floating_point() and samples.itemsize >= 4 and not self.distribution.event_shape:
+            with contextlib.suppress(NotImplementedError):
+                below = self.distribution.cdf(samples.double()).reshape(keys.shape)
+                low, high = ((share < 2**-7).long() + (share < 2**-10).long() for share in (below, 1 - below))
+                return torch.where(high > 0, high + 2, low)
+        return torch.zeros_like(keys, dtype=torch.int64)
+
+    def describe(self, value: int) -> str:
+        return f"is in the {TAILS[value - 1]} of its values" if value else "is in neither tail"
 
 
 class CategoryLaw(Law):
@@ -104,6 +117,9 @@ class CategoryLaw(Law):
         self.ends, self.entropy = chances.cumsum(1), -torch.xlogy(chances, chances).sum(1)
         squares = (chances * (chances.log() + self.entropy[:, None]) ** 2).nan_to_num(0)
         self.spread = squares.sum(1).sqrt().clamp(min=STEADY)
+
+    def describe(self, value: int) -> str:
+        return f"is {value}"
 
     def own(self, draws: int) -> Tensor:
         in_line = (self.ends + torch.arange(len(self.ends))[:, None]).flatten()
@@ -175,16 +191,17 @@ def laws_of(
     got: Mapping[str, Tensor],
 ) -> dict[str, Law]:
     """By output. `signed` names the inputs that may be negative, such as logits, whose zero is no special value."""
-    runs = []
+
+    def attempts(*changes: tuple[torch.dtype, float]) -> Iterator[dict[str, Distribution]]:
+        for dtype, shake in changes:
+            with contextlib.suppress(Exception):  # Some references cannot run in a wider type.
+                yield reference(_changed(inputs(), dtype, shake, signed))
+
     with unvalidated(), torch.no_grad():
-        for dtype in (torch.float64, torch.float32, None):  # Some references cannot run in a wider type.
-            with contextlib.suppress(*[Exception] * bool(dtype)):
-                runs.append(reference(_changed(inputs(), dtype, 0, signed)))
-            for shake in (SHAKE, -SHAKE) if len(runs) == 1 and dtype else ():
-                with contextlib.suppress(Exception):
-                    runs.append(reference(_changed(inputs(), dtype, shake, signed)))
-            if runs and dtype is not torch.float64:
-                break
+        runs = list(attempts((torch.float64, 0), (torch.float64, SHAKE), (torch.float64, -SHAKE)))
+        shaken = [] if runs else [(torch.float32, SHAKE), (torch.float32, -SHAKE)]
+        runs += attempts((torch.float32, 0), *shaken)
+        runs = runs or [reference(inputs())]
         torch.default_generator.manual_seed(0)
         return {
             name: _law(name, got[name], [run[name] for run in runs])
@@ -208,11 +225,9 @@ def _law(name: str, got: Tensor, runs: list[Any]) -> Law:
     return law
 
 
-def _changed(
-    inputs: dict[str, Any], dtype: torch.dtype | None, shake: float, signed: Collection[str]
-) -> dict[str, Any]:
+def _changed(inputs: dict[str, Any], dtype: torch.dtype, shake: float, signed: Collection[str]) -> dict[str, Any]:
     generator = torch.Generator().manual_seed(0)
-    for name, value in inputs.items() if dtype else ():
+    for name, value in inputs.items():
         if isinstance(value, float) and abs(value) != 1:
             inputs[name] = value * (1 + shake)
         elif isinstance(value, Tensor) and value.is_floating_point():

@@ -64,8 +64,13 @@ def outside_support(samples: dict[str, Tensor], laws: dict[str, Law]) -> tuple[s
     return None
 
 
-def examine(draw: Callable[[int], Draw], least: int, most: int, slack: float, seed: int) -> Evidence:
-    """Takes `least` draws, and up to `most` while they look wrong. It looks at the same counts whatever those are."""
+def examine(
+    draw: Callable[[int], Draw], least: int, most: int, slack: float, seed: int, last_only: bool = False
+) -> Evidence:
+    """Takes `least` draws, and up to `most` while they look wrong. It looks at the same counts whatever those are.
+
+    `last_only` is for outputs that may rightly depend on each other: of the earlier ones, only the support is checked.
+    """
     scores: dict[str, list[tuple[Scores, Scores]]] = {}
     done, count, is_constant, first = 0, min(FIRST_DRAWS, most), True, None
     while True:
@@ -78,7 +83,7 @@ def examine(draw: Callable[[int], Draw], least: int, most: int, slack: float, se
                 return Evidence(count, found[0], f"{found[1]}, under one of {count:,} other seeds")
             first = first or outputs[0]
             is_constant &= all(bool((samples[name] == first[name]).all()) for name in laws)
-            for name, law in laws.items():
+            for name, law in list(laws.items())[-1 if last_only else 0 :]:
                 sides = samples[name].reshape(-1, *law.sample_shape), law.own(len(outputs))
                 ours, twins = (Scores(*(each * law.steady for each in law.scores(side))) for side in sides)
                 scores.setdefault(name, []).append((ours, twins))
@@ -89,7 +94,7 @@ def examine(draw: Callable[[int], Draw], least: int, most: int, slack: float, se
                 constant = f"; all {count:,} seeds gave the same result" * (is_constant and count > 1)
                 return Evidence(count, sums.output, sums.say(int(each.argmax())) + constant)
         if count >= most or (count >= least and max(each.max() for each in strengths) < SUSPECT):
-            return Evidence(count, pooled=_pooled(families, len(laws)))
+            return Evidence(count, pooled=_pooled(families, len(scores)))
         done, count = count, min(GROWTH * count, most)
 
 
@@ -104,7 +109,7 @@ def _families(scores: dict[str, list[tuple[Scores, Scores]]], laws: dict[str, La
     for name, parts in scores.items():
         ours, twins = (Scores(*map(torch.cat, zip(*side, strict=True))) for side in zip(*parts, strict=True))
         differences.append(torch.stack([ours.position - twins.position, ours.surprise - twins.surprise]))
-        yield _counts(name, ours.value, twins.value, POOLED_VALUES, slack, "is {}".format)
+        yield _counts(name, ours.value, twins.value, POOLED_VALUES, slack, laws[name].describe)
         for view, (low, high) in enumerate([("lowest", "highest"), ("likeliest", "rarest")]):
             one, other = (((side[view] + 1) * (BINS / 2)).ceil().long().clamp(1, BINS) for side in (ours, twins))
             words = f"is in band {{}} of {BINS}, from the {low} values to the {high},"

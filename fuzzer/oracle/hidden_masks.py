@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+UNDERFLOW = 2.0**-22  # A few of the smallest steps of float16.
+
 
 def undecided(
     reference: Callable[[Any], tuple[Any, dict[str, Any]]], result: Any, inputs: Iterable[Any]
@@ -39,7 +41,7 @@ def undecided(
     for number, (part, kept) in enumerate(zip(parts, if_kept, strict=False)):
         if (at := places[number]) is not None:
             info, is_alike = torch.finfo(part.dtype), getattr(kept, "shape", None) == part.shape
-            tiny = min(info.tiny, torch.finfo(torch.float32).tiny)
+            tiny = UNDERFLOW if part.dtype is torch.float16 else info.tiny
             places[number] = at & (is_alike and torch.isclose(kept.to(part.dtype), part, 2 * info.eps, tiny))
     plain, other = reference(result)[1], reference(nudged(places))[1]
     return {name: (each != other[name]) & (each == each) for name, each in plain.items()}

@@ -152,3 +152,7 @@ class Target:
             if name in names and isinstance(spec, Function):
                 names.update(spec.needs)
         return frozenset(names)
+
+
+def is_seed(name: str) -> bool:
+    return "seed" in name.lower()

@@ -169,3 +169,10 @@ def test_a_fault_names_its_worst_element():
         "allowance": 0.0,
         "wrong": 2,
     }
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.25])
+def test_a_half_added_in_float64_is_a_rounding_to_nearest(scale):
+    x = torch.tensor([0.5 - 2.0**-25]) * scale
+    assert outcome(lambda x: ((x / scale).double().abs() + 0.5).floor().int(), torch.ones(1).int(), x) == "mismatch"
+    assert outcome(lambda x: (x / scale + 0.5).floor().int(), torch.ones(1).int(), x) != "mismatch"

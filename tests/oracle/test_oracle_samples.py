@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import distributions as d
 
-from fuzzer.cases.seeds import fresh_seeds, most_draws
+from fuzzer.cases.seeds import STRIDE, fresh_seeds, most_draws
 from fuzzer.engine.worker.efforts import caveats_of, effort_for
 from fuzzer.oracle.distributions import WrongShape, distributions_in, laws_of
 from fuzzer.oracle.frequencies import examine, outside_support, slack_for
@@ -92,7 +92,10 @@ def test_a_bias_that_no_case_shows_is_seen_when_they_are_pooled():
 
 
 def test_no_seed_comes_twice():
-    ranges, inputs = {"seed": (0, 99), "seeds": (0, 99)}, {"seed": 0, "seeds": torch.zeros(3, dtype=torch.int32)}
+    ranges, inputs = (
+        {"seed": (0, 99, 1), "seeds": (0, 99, STRIDE)},
+        {"seed": 0, "seeds": torch.zeros(3, dtype=torch.int32)},
+    )
     drawn = [fresh_seeds(ranges, inputs, 5, draw)["seeds"].tolist() for draw in range(most_draws(ranges, inputs))]
     assert len({each for row in drawn for each in row}) == 75
 
@@ -101,3 +104,10 @@ def test_a_gradient_is_open_only_where_a_zero_hides_the_mask():
     x, result = torch.tensor([0.0, 1, 1]), torch.tensor([0.0, 0, 2])
     places = undecided(lambda result: (2 * x * (result != 0), {"x": 2.0 * (result != 0)}), result, [x])
     assert places["x"].tolist() == [True, False, False]
+
+
+def test_a_tail_that_is_cut_off_shows():
+    def clamped(_):
+        return -(1 - torch.rand(4000).clamp(max=0.99)).log()
+
+    assert "highest 1/" in evidence(lambda x: d.Exponential(torch.ones(())), clamped, 16).problem

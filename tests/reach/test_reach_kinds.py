@@ -32,18 +32,23 @@ def test_sequences_and_second_backward_passes(tmp_path):
 
 
 def test_samples(tmp_path):
-    only = "*_fixed,rows_share_noise,seed_is_an_offset,tiles_repeat"
+    only = "*_fixed,rows_share_noise,seed_is_an_offset,tiles_repeat,token_out_of_range"
     found = summaries(
         fuzz(SUBJECTS / "samplers.py", tmp_path / "corpus.db", "--only", only, "--shrink-time", 2, cases=20)
     )
-    assert found.keys() == {"rows_share_noise", "seed_is_an_offset", "tiles_repeat"}
+    assert found.keys() == {"rows_share_noise", "seed_is_an_offset", "tiles_repeat", "token_out_of_range"}
     assert "128 apart" in found["tiles_repeat"] and "between seeds" in found["seed_is_an_offset"]
+
+
+def test_a_seed_with_too_few_values_is_the_targets_error(tmp_path):
+    done = fuzz(f"{SUBJECTS}/samplers.py::too_few_seeds", tmp_path / "corpus.db", cases=4)
+    assert done.code == 2 and "its seed has too few values" in done.err
 
 
 def test_large_sizes(tmp_path):
     done = fuzz(SUBJECTS / "sizes.py", tmp_path / "corpus.db", "--shrink-time", 2, cases=60)
     found, beyond = summaries(done), {each["name"]: each["out_of_reach"] for each in done.json["targets"]}
-    assert found.keys() == {"third_launch", "grid_of_two_sizes", "unsigned_offset", "huge_output", "wraps_backward"}
+    assert found.keys() == {name for name in beyond if not name.endswith("_fixed")} and len(found) == 7
     assert found["huge_output"].startswith("write of out[-2") and found["wraps_backward"].startswith("read of x[-2")
     assert beyond["third_launch_fixed"] == beyond["unsigned_offset_fixed"] == []
     assert "memory accesses were checked but not values" in beyond["wraps_backward_fixed"][0]

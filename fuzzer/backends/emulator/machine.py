@@ -35,7 +35,9 @@ _EACH_BYTE = 0x0101010101010101
 _WORD_MASK = 2**64 - 1
 # For a large call, in units of fuel. A launch's budget lasts about a second.
 _LAUNCH_BUDGET, _CALL_BUDGET, _LAUNCH_COST = 1 << 31, 3 << 31, 1 << 20
+_WITH_EDGES = 2 * _CALL_BUDGET  # The rest is for the edges of the later launches.
 _MOST_EDGES = 32
+_STOPPED = "its kernels would take too long, so its later launches did not run"
 _TOO_MUCH = "its kernels would take too long, so only the programs at the edges of a grid ran"
 
 
@@ -88,14 +90,18 @@ class Machine:
             self._run(kernel, grid, range(programs), 0, arguments, memory, execution)
             return
         execution.spent += _LAUNCH_COST
-        if execution.spent > _CALL_BUDGET:
-            raise OutOfReach(_TOO_MUCH)
+        if execution.spent > _WITH_EDGES:
+            execution.leave_out(_STOPPED)
+            execution.out_of_reach = _STOPPED
+            raise OutOfReach(_STOPPED)
+        left = 0 if execution.out_of_reach else _CALL_BUDGET - execution.spent  # Then values no longer count.
+        budget = min(max(left, _LAUNCH_BUDGET // _MOST_EDGES), _LAUNCH_BUDGET)
         known, run = len(execution.faults), functools.partial(self._run, kernel, grid)
-        if programs <= races.MOST_PROGRAMS and run(range(programs), _LAUNCH_BUDGET, arguments, memory, execution):
+        if programs <= races.MOST_PROGRAMS and run(range(programs), budget, arguments, memory, execution):
             return
         # Where programs hand work to each other, one that runs alone may do what it never would.
         for program in () if kernel.compiled.synchronises else _at_the_edges(grid):
-            if len(execution.faults) > known or (left := min(_CALL_BUDGET - execution.spent, _LAUNCH_BUDGET)) <= 0:
+            if len(execution.faults) > known or (left := min(_WITH_EDGES - execution.spent, _LAUNCH_BUDGET)) <= 0:
                 break
             before = execution.spent
             run(range(program, program + 1), left, arguments, memory, execution)

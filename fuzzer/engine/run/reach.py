@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import cast
 
 from fuzzer.backends.front_ends import MOST_PROGRAMS
-from fuzzer.cases.case import Case
+from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import TOO_LARGE, Edit, Outline
 from fuzzer.engine.common.messages import BatchReport, Failure, Outcome
 from fuzzer.engine.common.traits import bucket_of, dtypes_of, integers
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.run.growth import PROGRAMS, Growth, Sizes, measured
 from fuzzer.steps import STEPS
+from fuzzer.targets.model import is_seed
 
 SEARCHED_ELEMENTS = 1 << 20  # The search's own cases seldom have more.
 NOT_TRIED = "the run ended before it had tried sizes of more than about a million elements"
@@ -37,7 +38,7 @@ class Reach:
     def __init__(self, outline: Outline, seed: int) -> None:
         self._outline, self._seed = outline, seed
         highs = outline.highs
-        is_wide = any(high > MOST_PROGRAMS for name, high in highs.items() if "seed" not in name.lower())
+        is_wide = any(high > MOST_PROGRAMS for name, high in highs.items() if not is_seed(name))
         programs = math.prod(high for name, high in highs.items() if name in outline.sizes)
         is_large = outline.most_elements > SEARCHED_ELEMENTS or programs > MOST_PROGRAMS or is_wide
         self._is_needed = is_large and not outline.is_inferred
@@ -100,13 +101,16 @@ class Reach:
         return outcome
 
     def _note(self, inputs: dict[str, object] | Sizes, obstacle: str) -> None:
-        sizes = {name: size for name, size in inputs.items() if name in self._outline.sizes and type(size) is int}
+        named = (name for name in inputs if name in self._outline.sizes)
+        sizes = {
+            name: _size(inputs[name]) for name in named if type(inputs[name]) is int or name in self._outline.highs
+        }
         self._obstacles.setdefault(obstacle, sizes)
 
     def _cases(self, seed: int) -> Round:
         if not (base := self._smallest(seed)):
             return
-        least = {name: cast(int, base.inputs[name]) for name in self._highs(base)}
+        least = {name: _size(base.inputs[name]) for name in self._highs(base)}
         highs = {name: high for name, high in self._highs(base).items() if high > least[name]}
         outcome = yield base
         growth = Growth(least, measured(outcome.launches, base))
@@ -114,7 +118,7 @@ class Reach:
             if case := self._sized(base, {name: size}):
                 outcome = yield case
                 if outcome.launches:
-                    growth.add(name, cast(int, case.inputs[name]), measured(outcome.launches, case))
+                    growth.add(name, _size(case.inputs[name]), measured(outcome.launches, case))
         tried = []
         for sizes in self._aims(growth, highs):
             if sizes not in tried and (case := self._sized(base, sizes)):
@@ -129,7 +133,7 @@ class Reach:
         highs = {
             name: max(cast(tuple[int, ...], each)) for name, each in options.items() if {*map(type, each)} == {int}
         }
-        return {name: high for name, high in (self._outline.highs | highs).items() if name in case.inputs}
+        return {name: high for name, high in (self._outline.highs | highs).items() if case.inputs.get(name) is not None}
 
     def _smallest(self, seed: int) -> Case | None:
         if not (drawn := self._runner.draw(seed)) or drawn.broken:
@@ -137,6 +141,7 @@ class Reach:
         drawn = replace(drawn, is_large=True)
         drawn = (STEPS in drawn.inputs and self._runner.fit(drawn, Edit({STEPS: 2}))) or drawn
         lows: dict[str, object] = {name: 1 for name in integers(drawn, self._outline) if name in self._outline.sizes}
+        lows |= {name: 1 for name in self._highs(drawn) if name in drawn.tensors}
         for name in self._highs(drawn).keys() & self._outline.choices.keys():
             lows[name] = min(cast(tuple[int, ...], self._outline.choices[name]))
         fitted = (self._runner.fit(drawn, Edit(each, refill=True)) for each in (lows, {}))
@@ -168,7 +173,10 @@ class Reach:
             if isinstance(case, Case) and not case.broken:
                 return case
             if isinstance(case, str) and case.startswith(TOO_LARGE):
-                self._note({**base.inputs, **sizes}, f"nothing was checked: {case.removeprefix(TOO_LARGE)}")
+                self._note(
+                    {name: base.inputs[name] for name in self._highs(base)} | sizes,
+                    f"nothing was checked: {case.removeprefix(TOO_LARGE)}",
+                )
                 break
         return None
 
@@ -178,6 +186,11 @@ class Reach:
             return min((each for each in options if each >= size), default=max(options))
         up = -(-size // multiple) * multiple
         return size if size < multiple else up if up <= self._outline.highs[name] else up - multiple
+
+
+def _size(value: object) -> int:
+    """A tensor of lengths counts as its longest."""
+    return int(value.values.max(initial=0)) if isinstance(value, TensorData) else cast(int, value or 0)
 
 
 def _described(sizes: Sizes) -> str:

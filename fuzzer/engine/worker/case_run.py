@@ -135,7 +135,15 @@ class CaseRun:
             return outcome, execution
         if not self.target.reference:
             return self._without_reference(outcome, execution, got, faults), execution
-        verdict = self._judge(got)
+        try:
+            verdict = self._judge(got)
+        except ReferenceRaised:
+            with reference_running():
+                if not (error_text := self.compared.why_result_is_refused()):
+                    raise
+            summary = f"the reference cannot take the launcher's result, though it takes zeros: {error_text}"
+            outcome.faults = [*faults, Fault(Kind.MISMATCH, f"result: {Manner.FORM}", summary)]
+            return outcome, execution
         if self.compared.may_take_result and any(map(is_gradient, verdict.wrong)):
             with suppress(Exception), reference_running():  # The reference may not run in the launcher's dtype.
                 verdict = self._judge(self.compared.where_undecided(got))
@@ -164,7 +172,7 @@ class CaseRun:
         outcome.shadowed += self._later_outputs([*ranked, *self._values_behind(verdict, got)], [*poisoned, *wrong])
         if self.target.gradients and not outcome.faults:
             outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
-            outcome.caveats = gradients.caveats(self.case, self.compared.passes.seen)
+            outcome.caveats |= gradients.caveats(self.case, self.compared.passes.seen)
         return outcome, execution
 
     def _with_samples_judged(self, verdict: Verdict, got: Outputs, outcome: Outcome) -> Verdict:
@@ -182,7 +190,7 @@ class CaseRun:
             return compared.of_launcher(execution)
 
         judged = Samples(self.compared, launch).judge(got, self._effort)
-        outcome.pooled, outcome.samples = judged.pooled, judged.samples
+        outcome.pooled, outcome.samples, outcome.caveats = judged.pooled, judged.samples, judged.caveats
         return replace(verdict, faults=judged.faults, judged=verdict.judged - judged.unjudged)
 
     def _try_reference(self) -> None:

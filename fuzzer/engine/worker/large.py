@@ -29,6 +29,8 @@ _HUGE_OUTPUT = "an output is too large to compare (see --case-memory)"
 
 
 class LargeRun(CaseRun):
+    _poisoned: list[Fault] | None = None
+
     def launch(self) -> Execution:
         if self.call.last_stage and self.case.elements > _MOST_AT_LAST_STAGE:
             raise Unsupported("the case is too large for the last stage")
@@ -36,7 +38,7 @@ class LargeRun(CaseRun):
         return super().launch()
 
     def run(self) -> tuple[Outcome, Execution]:
-        execution = self.launch()
+        self._execution = execution = self.launch()
         for fault in execution.faults:  # Being slow or short of memory is no bug at this size.
             if fault.kind is Kind.HANG or (fault.kind is Kind.EXCEPTION and _NO_MEMORY in fault.summary):
                 execution.faults = execution.faults[: execution.faults.index(fault)]
@@ -94,7 +96,12 @@ class LargeRun(CaseRun):
         if items is not None and all(isinstance(item, Pair) and self._is_close(item) for item in items):
             elements = sum(item.got.numel() for item in items if isinstance(item, Pair))
             return Verdict([], elements, elements)
-        return super()._judge(got)
+        if got and self.case.elements > _MOST_IN_FULL:  # The oracle takes seconds, and a second poison much less.
+            self._poisoned = super()._dependence_on_poison(self._execution, got, is_wrong=True)
+        return Verdict([], 0, 0, self.wrong) if self._poisoned else super()._judge(got)
+
+    def _dependence_on_poison(self, execution: Execution, got: Outputs, is_wrong: bool) -> list[Fault]:
+        return super()._dependence_on_poison(execution, got, is_wrong) if self._poisoned is None else self._poisoned
 
     def _is_close(self, pair: Pair) -> bool:
         got, expected = pair.got, pair.expected

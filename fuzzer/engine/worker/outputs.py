@@ -23,7 +23,7 @@ from fuzzer.engine.worker.backward import Passes, through_launcher, through_refe
 from fuzzer.errors import TargetError
 from fuzzer.faults import Fault, Manner
 from fuzzer.oracle.distributions import distributions_in, unvalidated
-from fuzzer.oracle.hidden_masks import undecided
+from fuzzer.oracle.hidden_masks import UNDERFLOW, undecided
 from fuzzer.oracle.structure import narrowed, wrong_dtype
 from fuzzer.oracle.verdict import Outputs
 from fuzzer.steps import RESULT, StepError, step_name
@@ -85,6 +85,20 @@ class ComparedOutputs:
         result = call_reference(self.target, _Watched(self._with_result(inputs), taken))
         return dict(found for name, part in self._results(result).items() for found in distributions_in(name, part))
 
+    def why_result_is_refused(self) -> str:
+        """What the reference raises on the launcher's result, as on an index out of range, if it takes zeros."""
+        errors = []
+        for change in (torch.Tensor.clone, torch.zeros_like) if self.may_take_result else ():
+            try:
+                with unvalidated(), torch.no_grad():
+                    call_reference(
+                        self.target, self.host_inputs() | {RESULT: map_tensors(change, self._launchers_result)}
+                    )
+                break
+            except Exception as error:
+                errors.append(describe_error(error))
+        return errors[0] if len(errors) == 1 else ""
+
     def where_undecided(self, got: Outputs) -> Outputs:
         """With the reference's own gradients wherever the launcher's result does not tell it what they should be."""
 
@@ -96,6 +110,9 @@ class ComparedOutputs:
         with unvalidated():
             places = undecided(run, self._launchers_result, self.host_inputs().values())
             theirs, ours = run(self._launchers_result)[1], cast(dict[str, torch.Tensor], got)
+        for name in (name for name in places if ours[name].dtype is torch.float16):
+            if ours[name].shape == places[name].shape:  # A kept element's gradient may round to zero on one side only.
+                places[name] |= (ours[name] - theirs[name]).abs() <= UNDERFLOW
         open_ones = (name for name, at in places.items() if at.any() and at.shape == ours[name].shape)
         return got | {name: torch.where(places[name], theirs[name], ours[name]) for name in open_ones}
 

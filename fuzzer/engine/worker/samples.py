@@ -1,6 +1,6 @@
 """Judges a result as a sample of the reference's distribution, by running the case again under fresh seeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from fuzzer.cases.case import Case, TensorData, is_upstream
 from fuzzer.cases.domain import domain_of
 from fuzzer.cases.fitting import derived_anew
 from fuzzer.cases.layouts import with_values
-from fuzzer.cases.seeds import fresh_seeds, most_draws, torch_seed
+from fuzzer.cases.seeds import STRIDE, fewest_values, fresh_seeds, most_draws, torch_seed
 from fuzzer.cases.storage import to_numpy
 from fuzzer.dtypes import NAMES, Array, is_float
 from fuzzer.engine.common.effort import DRAWS, MOST_DRAWS, MOST_SAMPLES, Effort
@@ -24,11 +24,17 @@ from fuzzer.limits import Limits
 from fuzzer.oracle.distributions import Law, WrongShape, laws_of
 from fuzzer.oracle.frequencies import FIRST_DRAWS, Draw, examine, outside_support, slack_for
 from fuzzer.oracle.verdict import Outputs
-from fuzzer.steps import RESULT
-from fuzzer.targets.model import ChoiceInput, Function, NumberInput, Target, TensorInput
+from fuzzer.steps import RESULT, split_step
+from fuzzer.targets.loading import describe_error
+from fuzzer.targets.model import ChoiceInput, Function, NumberInput, Target, TensorInput, is_seed
 
 WIDE = 1 << 16  # An integer with so many values, which only the launcher takes, is taken for a seed.
 _POOLED_SEEDS = 1 << 24  # With fewer, many cases would draw the same numbers.
+_LEAST_SEEDS = 256
+_FEW_SEEDS = (
+    "its seed has too few values to test how often each result comes: "
+    f"give it a range of at least {_LEAST_SEEDS}, such as Int(0, 2**31 - 1)"
+)
 
 
 class Stopped(Exception):
@@ -40,6 +46,7 @@ class Judged(NamedTuple):
     unjudged: int = 0  # Elements.
     pooled: Array | None = None  # As `Evidence.pooled`.
     samples: int = 0
+    caveats: frozenset[str] = frozenset()
 
 
 class Samples:
@@ -64,13 +71,17 @@ class Samples:
             int((~law.steady).sum()) * samples[name].numel() // len(law.steady) for name, law in laws.items()
         )
         elements = sum(len(law.steady) for law in laws.values())
-        ranges, derived = self._sources_of_noise()
+        free = self._free_inputs()
+        derived = [name for name in free if isinstance(self._target.inputs[name], Function)]
+        ranges = self._fresh_ranges(free, derived)
+        caveats = frozenset([_FEW_SEEDS] if fewest_values(ranges) < _LEAST_SEEDS else [])
+        last_only = self._steps_may_share_noise(set(free) - set(ranges))
         inputs = self._own.host_inputs()
         seeds = most_draws(ranges, inputs)
         most = min(effort.most_draws, MOST_DRAWS, seeds, max(MOST_SAMPLES // max(elements, 1), FIRST_DRAWS))
         if not (most and any(law.steady.any() for law in laws.values())):
-            return Judged([], unjudged)
-        details |= {"seeds": ranges, "derived": derived, "takes_result": RESULT in self._taken}
+            return Judged([], unjudged, caveats=caveats)
+        details |= {"seeds": ranges, "derived": derived, "takes_result": RESULT in self._taken, "last_only": last_only}
 
         def draw(number: int) -> Draw:
             details[DRAWS] = number + 1
@@ -78,13 +89,16 @@ class Samples:
             drawn = _tensors(self._launch(compared))
             if any(getattr(drawn.get(name), "shape", None) != samples[name].shape for name in laws):
                 raise Stopped([_fault(next(iter(laws)), "the result has another form under another seed", details)])
-            return {name: drawn[name].clone() for name in laws}, self._laws(
-                compared, drawn
-            ) if RESULT in self._taken else laws
+            try:
+                own_laws = self._laws(compared, drawn) if RESULT in self._taken else laws
+            except Exception as error:
+                problem = f"under another seed, the reference cannot take the result: {describe_error(error)}"
+                raise Stopped([_fault(next(iter(laws)), problem, details)]) from None
+            return {name: drawn[name].clone() for name in laws}, own_laws
 
-        slack = slack_for([*inputs.values(), *samples.values()])
+        least, slack = min(effort.draws, effort.samples // elements), slack_for([*inputs.values(), *samples.values()])
         try:
-            evidence = examine(draw, min(effort.draws, effort.samples // elements), most, slack, self._case.seed)
+            evidence = examine(draw, least, most, slack, self._case.seed, last_only)
         except Stopped as stop:
             return Judged([replace(each, details=each.details | details) for each in stop.args[0]])
         if evidence.problem:
@@ -92,7 +106,7 @@ class Samples:
         pooled = (
             to_numpy(evidence.pooled) if evidence.pooled is not None and seeds >= _POOLED_SEEDS // elements else None
         )
-        return Judged([], unjudged, pooled, evidence.draws * elements)
+        return Judged([], unjudged, pooled, evidence.draws * elements, caveats)
 
     def _laws(self, compared: ComparedOutputs, samples: dict[str, torch.Tensor]) -> dict[str, Law]:
         def reference(inputs: dict[str, Any]) -> dict[str, Distribution]:
@@ -120,26 +134,36 @@ class Samples:
             return domain.low, domain.high
         return None
 
-    def _sources_of_noise(self) -> tuple[dict[str, tuple[float, float]], list[str]]:
-        """The drawn inputs that the distribution does not depend on, with their ranges, and such `Derived` ones."""
+    def _free_inputs(self) -> list[str]:
+        """Those that the distribution does not depend on."""
         specs = {name: spec for name, spec in self._target.inputs.items() if name in self._case.inputs}
         users = [self._target.assume, self._target.compare, *self._target.rules.values()]
         bounded = (spec for spec in specs.values() if not isinstance(spec, Function))
-        fixed = {name for name in self._taken if not _is_seed(name)} | self._target.overwritten
+        fixed = {name for name in self._taken if not is_seed(name)} | self._target.overwritten
         fixed.update(*(each.needs for each in (*users, *bounded) if each))
         for name in reversed(specs):
             fixed.update(specs[name].needs if name in fixed else ())
-        free = [name for name in specs if name not in fixed]
-        has_seed, ranges = any(map(_is_seed, free)), dict[str, tuple[float, float]]()
+        return [name for name in specs if name not in fixed]
+
+    def _fresh_ranges(self, free: list[str], derived: list[str]) -> dict[str, tuple[float, float, int]]:
+        """A seed counts up, as callers' seeds do, unless a `Derived` may make neighbouring seeds of it."""
+        specs, has_seed = self._target.inputs, any(map(is_seed, free))
+        scattered = {need for name in derived for need in specs[name].needs}
+        ranges = dict[str, tuple[float, float, int]]()
         for name in free:
             value, (low, high) = self._case.inputs[name], self._range(name) or (0, -1)
-            if isinstance(specs[name], ChoiceInput) and _is_seed(name) and type(value) is int:
-                ranges[name] = (value, value)
+            is_wide = high - low >= WIDE - 1 and (not has_seed or split_step(name)[0])
+            if isinstance(specs[name], ChoiceInput) and is_seed(name) and type(value) is int:
+                ranges[name] = (value, value, 1)
             elif isinstance(low, float):
-                ranges |= {name: (low, high)} if high - low < WIDE else {}
-            elif low <= high and (_is_seed(name) or (high - low >= WIDE - 1 and not has_seed)):
-                ranges[name] = (low, high)
-        return ranges, [name for name in free if isinstance(specs[name], Function)]
+                ranges |= {name: (low, high, 0)} if high - low < WIDE else {}
+            elif low <= high and (is_seed(name) or is_wide):
+                ranges[name] = (low, high, 1 if is_seed(name) and name not in scattered else STRIDE)
+        return ranges
+
+    def _steps_may_share_noise(self, kept: Iterable[str]) -> bool:
+        """As they do when the caller passes two of them the same offset."""
+        return any(split_step(name)[0] and isinstance((self._range(name) or [None])[0], int) for name in kept)
 
     def _redrawn(self, seeds: dict[str, Any], derived: list[str], number: int) -> ComparedOutputs:
         tensors = {
@@ -157,10 +181,6 @@ class Samples:
 @lru_cache(maxsize=256)
 def _forward_only(target: Target) -> Target:
     return replace(target, gradients=())
-
-
-def _is_seed(name: str) -> bool:
-    return "seed" in name.lower()
 
 
 def _tensors(got: Outputs) -> dict[str, torch.Tensor]:

@@ -90,7 +90,17 @@ def _binary(call: Call) -> Any:
             right = call.trace.stored(multiply(right, call.read(call["alpha"])), call.dtype)
         return add(left, right, call.precision, 1 if call.name == "add" else -1)
 
-    return call.trace.shadows.defer(call.native(), ball, settled=True) if _rounds_once(call) else ball()
+    result = call.trace.shadows.defer(call.native(), ball, settled=True) if _rounds_once(call) else ball()
+    if _adds_a_half(call) and call.dtype is torch.float64:
+        result = call.trace.shadows.publish(result, call.dtype) if isinstance(result, Ball) else result
+        call.trace.halves_added.add(result.untyped_storage())
+    return result
+
+
+def _adds_a_half(call: Call) -> bool:
+    """As a constant of the reference, and not as an input that happens to be one."""
+    is_half = isinstance(number := call.args[1], float) and abs(number) == 0.5 and number not in call.trace.numbers
+    return is_half and call.name != "mul"
 
 
 def _divide(call: Call) -> Any:

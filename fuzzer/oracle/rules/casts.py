@@ -54,7 +54,7 @@ def _float_to_integer(call: Call, source: Tensor, native: Tensor) -> Any:
             return source != 0
 
     def decide() -> Ball:
-        whole = steps.step(call, call.read(source), torch.trunc)
+        whole = steps.step(call, call.read_to_round(source), torch.trunc)
         limits = torch.iinfo(native.dtype)
         reach = 0.0 if whole.error is None else whole.error
         # Out of range and for NaN the cast is undefined: CPUs wrap, and devices saturate.

@@ -32,7 +32,7 @@ def _unary(call: Call) -> Any:
             return ((call.args[0].double() * scale).round() / scale).to(call.dtype)
     if call.is_exact:
         return call.native()
-    return call.trace.decide(lambda: step(call, call.read(call.args[0]), lambda value: call.apply([value])))
+    return call.trace.decide(lambda: step(call, call.read_to_round(call.args[0]), lambda value: call.apply([value])))
 
 
 def _compare(call: Call) -> Any:

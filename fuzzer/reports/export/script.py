@@ -233,9 +233,8 @@ def _check(reproducer: Reproducer) -> str:
         seeds = ", ".join(f"{literal(name)}: {literal(ends)}" for name, ends in details.get("seeds", {}).items())
         derived = ", ".join(f"{literal(name)}: {_function_of(name)}" for name in details.get("derived", ()))
         draws, takes_result = literal(details.get("draws", 0)), bool(details.get("takes_result"))
-        return (
-            f"check_samples(trial, {literal(details['signed'])}, {{{seeds}}}, {{{derived}}}, {draws}, {takes_result})"
-        )
+        rest = f"{draws}, {takes_result}{', last_only=True' * bool(details.get('last_only'))}"
+        return f"check_samples(trial, {literal(details['signed'])}, {{{seeds}}}, {{{derived}}}, {rest})"
     needs_reference = fault.kind in (Kind.UNINITIALIZED, Kind.INPUT_MODIFIED) or fault.manner not in (
         None,
         Manner.VALUES,

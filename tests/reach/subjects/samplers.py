@@ -58,7 +58,7 @@ def gumbel_fixed(logits, seed):
     return _sample(logits, "", seed)[:, None]
 
 
-@target(reference=CATEGORICAL["reference"], inputs=dict(**LOGITS, seed=Int(0, 9)))
+@target(reference=CATEGORICAL["reference"], inputs=dict(**LOGITS, seed=Int(0, 299)))
 def few_seeds_fixed(logits, seed):
     return _sample(logits, "", seed)
 
@@ -66,6 +66,28 @@ def few_seeds_fixed(logits, seed):
 @target(reference=CATEGORICAL["reference"], inputs=dict(**LOGITS, seeds=Tensor("B", "int32", low=0, high=5000)))
 def own_seeds_fixed(logits, seeds):
     return _sample(logits, "own seeds", seeds=seeds)
+
+
+@target(
+    reference=CATEGORICAL["reference"],
+    inputs=dict(**LOGITS, seed=Int(0, 2**30), seeds=Derived(lambda seed, B: seed + torch.arange(B))),
+)
+def neighbouring_seeds_fixed(logits, seeds):
+    return _sample(logits, "own seeds", seeds=seeds)
+
+
+@target(reference=CATEGORICAL["reference"], inputs=dict(**LOGITS, seed=Choice(0, 42)))
+def too_few_seeds(logits, seed):
+    return _sample(logits, "", seed)
+
+
+@target(
+    reference=lambda logits, result: (Categorical(logits=logits), logits.gather(1, result[0][:, None])),
+    inputs=dict(**LOGITS, seed=SEED),
+)
+def token_out_of_range(logits, seed):
+    tokens = _sample(logits, "", seed)
+    return tokens + logits.shape[1], logits.gather(1, tokens[:, None] % logits.shape[1])
 
 
 @target(reference=CATEGORICAL["reference"], inputs=LOGITS)
@@ -162,3 +184,17 @@ def steps_share_noise(N, seed):
 def steps_fixed(N, seed):
     rows = iter(_draw(8 * N, "", seed).view(8, N))
     return lambda p: next(rows) < p
+
+
+def _offsets(high):
+    return STEPS | dict(steps=dict(p=Float(0.2, 0.8), offset=Int(0, high)))
+
+
+@target(**_offsets(2**31 - 1))
+def wide_offsets_fixed(N, seed):
+    return lambda p, offset: _draw(N, "", hash((seed, offset)) % 2**31) < p
+
+
+@target(**_offsets(2))
+def narrow_offsets_fixed(N, seed):
+    return lambda p, offset: _draw(N, "", hash((seed, offset)) % 2**31) < p

@@ -160,3 +160,26 @@ def upstream_fixed(x):
 @target(**SQUARE, scratch=("x",))
 def scratch_fixed(x):
     return _Square.apply(x, "scratch")
+
+
+def _two_caches(returns):
+    def reference(keys, values):
+        def step(x):
+            both = keys.add_(x), values.sub_(x)
+            return both if returns == "reference" else None
+
+        return step
+
+    def launcher(keys, values):
+        def step(x):
+            _add[(1,)](keys, x, torch.empty_like(x), len(x), 1)
+            _add[(1,)](values, -x, torch.empty_like(x), len(x), 1)
+            return {"both": (keys, values), "second": values}.get(returns)
+
+        return step
+
+    launcher.__name__, state = f"returns_{returns}_fixed", Tensor("8", low=-9, high=9)
+    return target(reference, dict(keys=state, values=state), steps=dict(x=state), writes=("keys", "values"))(launcher)
+
+
+returns_both_fixed, returns_second_fixed, returns_reference_fixed = map(_two_caches, ("both", "second", "reference"))

@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fuzzer import Int, Tensor, target
+from fuzzer import Derived, Int, Tensor, target
 
 
 def twins(launcher, name, **keywords):
@@ -158,6 +158,63 @@ twins(
     reference=lambda x: x * 0.5,
     inputs=dict(T=Int(1, 100_000), V=Int(1, 32_000), x=Tensor("T V", "bfloat16", low=-9, high=9)),
     gradients=("x",),
+)
+
+
+@triton.jit
+def _last_rows(x, ends, out, width, WIDE: tl.constexpr):
+    row, columns = tl.load(ends + tl.program_id(0)) - 1, tl.arange(0, 8)
+    tl.store(out + tl.program_id(0) * 8 + columns, tl.load(x + (row.to(tl.int64) if WIDE else row) * width + columns))
+
+
+def _of_packed_batch(bug):
+    def launcher(x, ends):
+        out = x.new_empty(len(ends), 8)
+        _last_rows[(len(ends),)](x, ends, out, x.shape[1], WIDE=not bug)
+        return out
+
+    return launcher
+
+
+twins(
+    _of_packed_batch,
+    "size_from_lengths",
+    reference=lambda x, ends: x[ends.long() - 1, :8],
+    inputs=dict(
+        B=Int(1, 32),
+        D=Int(8, 4096),
+        lengths=Tensor("B", "int32", low=1, high=32_768),
+        ends=Derived(lambda lengths: lengths.cumsum(0).int()),
+        T=Derived(lambda lengths: int(lengths.sum())),
+        x=Tensor("T D", "float16", low=-9, high=9),
+    ),
+)
+
+
+@triton.jit
+def _copy_rows(x, out, first, width, WIDE: tl.constexpr):
+    row, columns = first + tl.program_id(0), tl.arange(0, 4096)
+    start = (row.to(tl.int64) if WIDE else row) * width
+    tl.store(out + start + columns, tl.load(x + row.to(tl.int64) * width + columns))
+
+
+def _in_many_parts(bug):
+    """The budget is spent long before the launch that wraps."""
+
+    def launcher(x):
+        out = torch.empty_like(x)
+        for first in range(0, len(x), 65535):
+            _copy_rows[(min(65535, len(x) - first),)](x, out, first, 4096, WIDE=not bug)
+        return out
+
+    return launcher
+
+
+twins(
+    _in_many_parts,
+    "late_launch",
+    reference=lambda x: x.clone(),
+    inputs=dict(T=Int(1, 700_000), x=Tensor("T 4096", "float16", low=-9, high=9)),
 )
 
 _tables = {}

@@ -44,6 +44,11 @@ class WrongElement(NamedTuple):
     allowance: float
     strict: bool = False  # Whether lost digits are the fault. If not, a fix may lose some.
 
+    def is_among(self, answers: list[torch.Tensor]) -> bool:
+        """Whether the reference still expects this."""
+        values = torch.stack([each[self.place].double() for each in answers])
+        return bool(torch.isclose(values, values.new_tensor(self.expected), 2**-20, 4 * self.allowance, True).any())
+
     def check(self, output: torch.Tensor, by_torch: torch.Tensor | None, coarse: float) -> None:
         got = output[self.place]
         if by_torch is not None and identical(got, by_torch[self.place]):

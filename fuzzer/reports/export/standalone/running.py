@@ -1,6 +1,7 @@
 """Runs the launcher and the reference on one case."""
 
 import contextlib
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -139,6 +140,10 @@ class Trial(NamedTuple):
     def call_reference(self, inputs: dict[str, Any]) -> Any:
         return call_by_name(self.reference, inputs)
 
+    def takes_result(self) -> bool:
+        """If the reference may, a fix can change what is expected."""
+        return hasattr(self.reference, "takes_all") or RESULT in inspect.signature(self.reference).parameters
+
     def left_open(self, name: str, expected: torch.Tensor, result: Any) -> torch.Tensor | bool:
         """The elements of an output that may hold anything."""
         return False
@@ -236,9 +241,9 @@ class Trial(NamedTuple):
             assert ours.shape == expected.shape, f"{name} has shape {ours.shape}, expected {expected.shape}"
             is_as_found = self.wrong_dtype == (name, str(ours.dtype).removeprefix("torch."))
             assert ours.dtype is expected.dtype or not is_as_found, f"{name} is {ours.dtype}, expected {expected.dtype}"
-            if self.wrong and self.wrong.output == name:
-                self.wrong.check(ours, expected, 0.0 if is_stated else coarse)
             others = [each[name] for each in answers if getattr(each.get(name), "shape", None) == ours.shape]
+            if self.wrong and self.wrong.output == name and (not self.takes_result() or self.wrong.is_among(others)):
+                self.wrong.check(ours, expected, 0.0 if is_stated else coarse)
             if is_stated:
                 right = torch.stack([within_stated(ours, each, self.tolerance, has_floats) for each in others]).any(0)
             else:

@@ -15,7 +15,13 @@ from fuzzer.steps import RESULT
 
 
 def check_samples(
-    trial: Trial, signed: Any, seeds: Ranges, derived: dict[str, Callable[..., Any]], draws: int, takes_result: bool
+    trial: Trial,
+    signed: Any,
+    seeds: Ranges,
+    derived: dict[str, Callable[..., Any]],
+    draws: int,
+    takes_result: bool,
+    last_only: bool = False,
 ) -> None:
     """The case's own sample, and then at least so many under fresh seeds, from these ranges and `Derived` functions."""
 
@@ -50,5 +56,5 @@ def check_samples(
     assert not found, found[1]
     if draws:
         slack = slack_for([*stored.values(), *got.values()])
-        problem = examine(draw, draws, min(16 * draws, most_draws(seeds, stored)), slack, trial.seed).problem
+        problem = examine(draw, draws, min(16 * draws, most_draws(seeds, stored)), slack, trial.seed, last_only).problem
         assert not problem, problem
