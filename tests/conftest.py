@@ -23,6 +23,7 @@ _LONG = {
         "test_reach_kinds",
         "test_reach_known_bugs",
         "test_released_formats",
+        "test_run_output",
         "test_supervision",
     ),
 }

@@ -20,7 +20,7 @@ from fuzzer.cli.options import BACKENDS, AsJson, CaseMemory, CaseTime, CorpusFil
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
 from fuzzer.limits import MIB, Limits
-from fuzzer.reports import documents, libraries, terminal
+from fuzzer.reports import documents, libraries
 from fuzzer.reports.console import console, say
 from fuzzer.wording import listed
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from fuzzer.cli.progress import Progress
     from fuzzer.engine.run.job import JobSet
     from fuzzer.engine.run.plan import Plan
+
+_MOST_REMARKS = 5  # Lines of each sort at the end of a run.
 
 
 def run(
@@ -59,6 +61,7 @@ def run(
     corpus: CorpusFile = DEFAULT_PATH,
     fail_fast: options.FailFast = False,
     as_json: AsJson = False,
+    verbose: options.Verbose = False,
     soc: options.Soc = socs.DEFAULT,
     cann: options.Cann = None,
     case_time: CaseTime = Limits.case_seconds,
@@ -73,7 +76,12 @@ def run(
     from fuzzer.engine.run.plan import Plan
     from fuzzer.targets.locate import Only, select, written_folder
 
-    progress, stop, wanted, folder = Progress(log), threading.Event(), Only(only or ()), written_folder(corpus)
+    progress, stop, wanted, folder = (
+        Progress(log, verbose or as_json),
+        threading.Event(),
+        Only(only or ()),
+        written_folder(corpus),
+    )
     finders = [operators_of(each, folder, wanted, progress.note) for each in aten or ()]
     if tests:
         from fuzzer.drafting.suite import draft_suite
@@ -100,6 +108,7 @@ def compiler(
     corpus: CorpusFile = DEFAULT_PATH,
     fail_fast: options.FailFast = False,
     as_json: AsJson = False,
+    verbose: options.Verbose = False,
     soc: options.Soc = socs.DEFAULT,
     cann: options.Cann = None,
     case_time: CaseTime = Limits.case_seconds,
@@ -120,7 +129,17 @@ def compiler(
     )
     with tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True) as folder:
         job_set, workers = GeneratedJobSet(Path(folder)), (jobs, indices(devices), ray)
-        _fuzz(job_set, plan, settings, limits, workers, corpus, Progress(log), threading.Event(), as_json)
+        _fuzz(
+            job_set,
+            plan,
+            settings,
+            limits,
+            workers,
+            corpus,
+            Progress(log, verbose or as_json),
+            threading.Event(),
+            as_json,
+        )
 
 
 def _fuzz(
@@ -136,6 +155,7 @@ def _fuzz(
 ) -> NoReturn:
     from fuzzer.engine.pool.opening import open_pool
     from fuzzer.engine.run.loop import Loop
+    from fuzzer.reports import run_summary
 
     with (
         redirect_stdout(sys.stderr),  # Ray prints there when a node dies.
@@ -147,17 +167,23 @@ def _fuzz(
         with progress.following(loop):
             result = loop.run()
     has_run = result.findings or any(target.dtypes for target in result.targets)
+    out, verbose = console(), progress.verbose
     if as_json:
         findings = [finding.to_json() for finding in result.findings]
         documents.emit(asdict(result) | {"findings": findings} | job_set.figures())
     elif has_run:
-        terminal.print_run(console(), result.targets, result.findings, corpus, result.cann)
-    for line in libraries.coverage_lines(result.targets, result.not_covered):
-        say(progress.console if as_json or not has_run else console(), line)
-    for warning in terminal.warnings(result.targets, result.findings, result.not_reached):
+        run_summary.print_targets(out, result.targets, result.cann, verbose)
+    coverage = libraries.coverage_lines(result.targets, result.not_covered, verbose)
+    for line in run_summary.at_most(coverage, _MOST_REMARKS, verbose):
+        say(progress.console if as_json or not has_run else out, line)
+    warnings = run_summary.warnings(result.targets, result.findings, result.not_reached)
+    for warning in run_summary.at_most(warnings, _MOST_REMARKS, verbose):
         say(progress.console, f"warning: {warning}", "yellow")
-    if errors := [target.error for target in result.targets if target.error]:
-        raise NpufuzzError("\n".join(errors))
+    errors = [target.error for target in result.targets if target.error]
+    if has_run and not as_json:
+        run_summary.print_outcome(out, result.findings, corpus, not errors, verbose)
+    if errors:
+        raise NpufuzzError("\n".join(run_summary.at_most(errors, _MOST_REMARKS, verbose)))
     if result.not_covered and not (result.findings or any(target.cases for target in result.targets)):
         raise NpufuzzError("no target could be fuzzed")
     if not has_run:

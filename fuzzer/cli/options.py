@@ -66,6 +66,7 @@ Jobs = Annotated[
 ]
 Devices = Annotated[str, typer.Option(metavar="LIST", help="The cards to use, as in 0,2,4-7.")]
 Log = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the progress lines there.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Print every target, known finding and remark.")]
 Soc = Annotated[str, typer.Option(metavar="NAME", help="The chip that the emulator stands for.")]
 RELEASES = "|".join(releases.RELEASES)
 Cann = Annotated[

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from logging.handlers import RotatingFileHandler
@@ -22,12 +23,15 @@ from fuzzer.wording import counted
 _SECONDS_BETWEEN_LINES = 10
 _SLOWING = 60  # Later lines are this share of the run apart, so that a year's come to under a thousand.
 _MOST_ROWS = 12
+_MOST_LINES, _HOUR = 6, 3600  # Of notes, and of findings, in each hour.
 _LOG_BYTES = 10 * MIB  # And one older file of that size.
 
 
 class Progress:
-    def __init__(self, log: Path | None = None) -> None:
-        self.console = console(stderr=True)
+    def __init__(self, log: Path | None = None, verbose: bool = True) -> None:
+        """Unless it is `verbose`, it prints only a few lines an hour. The log gets them all."""
+        self.console, self.verbose = console(stderr=True), verbose
+        self._started, self._printed = time.monotonic(), Counter[tuple[str, int]]()
         self._log = None
         if log:
             try:
@@ -35,12 +39,22 @@ class Progress:
             except OSError as error:
                 raise NpufuzzError(f"cannot write the log {log}: {error.strerror}") from None
 
-    def note(self, text: str, style: str = "") -> None:
-        line = self._logged(text)
-        say(self.console, text if self.console.is_terminal else line, style)
+    def note(self, text: str) -> None:
+        self._limited("notes", text)
 
     def found(self, finding: Finding) -> None:
-        self.note(headline(finding), style_of(finding))
+        if self.verbose or finding.is_alarming:
+            self._limited("findings", headline(finding), style_of(finding))
+        else:
+            self._logged(headline(finding))
+
+    def _limited(self, sort: str, said: str, style: str = "") -> None:
+        line, key = self._logged(said), (sort, int((time.monotonic() - self._started) // _HOUR))
+        self._printed[key] += 1
+        if self.verbose or self._printed[key] <= _MOST_LINES:
+            say(self.console, said if self.console.is_terminal else line, style)
+        elif self._printed[key] == _MOST_LINES + 1:
+            say(self.console, f"More {sort} follow: --verbose prints them as they come.", style)
 
     def _logged(self, said: str) -> str:
         line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {' '.join(text(said).plain.splitlines())}"
@@ -53,8 +67,12 @@ class Progress:
         done, started = threading.Event(), time.monotonic()
 
         def report() -> None:
+            due = 0.0
             while not done.wait(max(_SECONDS_BETWEEN_LINES, (time.monotonic() - started) / _SLOWING)):
-                (self._logged if self.console.is_terminal else self.note)(status(loop))
+                line, seconds = self._logged(status(loop)), time.monotonic() - started
+                if not self.console.is_terminal and (self.verbose or seconds >= due):
+                    say(self.console, line)
+                    due = seconds + min(1.5 * seconds, _HOUR)
 
         threading.Thread(target=report, daemon=True).start()
         live = Live(console=self.console, get_renderable=lambda: board(loop), transient=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
-from fuzzer.corpus.records import OPEN, Finding
+from fuzzer.corpus.records import OPEN, Finding, Status
 from fuzzer.faults import Kind
 
 # Silent damage first, then failures that announce themselves, then refusals, then advice.
@@ -31,7 +31,8 @@ def _rank(column: str, values: Iterable[str]) -> str:
 
 
 _STATUS = _rank("status", OPEN)
-WORST_FIRST = f"masked, {_STATUS} = 99, {_rank('kind', GRAVEST_FIRST)}, {_STATUS}, hits DESC, id"
+_KNOWN = f"status NOT IN ('{Status.NEW}', '{Status.REGRESSED}')"
+WORST_FIRST = f"masked, {_KNOWN}, {_STATUS} = 99, {_rank('kind', GRAVEST_FIRST)}, {_STATUS}, hits DESC, id"
 
 _CONVERTED = {
     "needs": "json(needs)",

@@ -80,8 +80,13 @@ class Finding:
         return self.kind is not Kind.IMPRECISE and not self.masked
 
     @property
+    def is_news(self) -> bool:
+        """Nobody has triaged it as it stands. It may be only advice."""
+        return self.status in (Status.NEW, Status.REGRESSED) and not self.masked
+
+    @property
     def is_alarming(self) -> bool:
-        return self.status in (Status.NEW, Status.REGRESSED) and self.is_failure
+        return self.is_news and self.is_failure
 
     def to_json(self) -> dict[str, Any]:
         return {"pass" if name == "guilty_pass" else name: value for name, value in asdict(self).items()}

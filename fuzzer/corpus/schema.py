@@ -130,7 +130,9 @@ def _third(db: Database) -> None:
             PRIMARY KEY (finding_id, file, target))""",
         "CREATE INDEX findings_by_cause ON findings (cause) WHERE cause != ''",
         "DROP INDEX findings_worst_first",
-        _LISTING_INDEX.format(first="masked,", more=f"{_STAGES}, 'cause', cause, 'also', json(also)"),
+        _LISTING_INDEX.format(
+            first="masked, status NOT IN ('new', 'regressed'),", more=f"{_STAGES}, 'cause', cause, 'also', json(also)"
+        ),
         "PRAGMA user_version = 3",
     ):
         db.execute(statement)

@@ -14,7 +14,7 @@ from fuzzer.corpus.records import Finding
 from fuzzer.engine.run.replay import Replayed
 from fuzzer.errors import NpufuzzError
 from fuzzer.pytest_plugin.session import FuzzSession
-from fuzzer.reports import terminal
+from fuzzer.reports import run_summary, terminal
 from fuzzer.reports.inert import printable
 from fuzzer.targets.locate import NOT_IMPORTED
 from fuzzer.wording import counted
@@ -102,7 +102,7 @@ class TargetItem(pytest.Item):
         remarks = [_remark(each) for each in replayed if not each.reproduced]
         remarks += [terminal.headline(each) for each in findings if not each.is_alarming]
         remarks += (f"advice: {advice}" for advice in target.advice)
-        remarks += terminal.warnings(result.targets, findings, [])
+        remarks += run_summary.warnings(result.targets, findings, [])
         self.user_properties += [(_REMARKS, remark) for remark in remarks]
         if alarming or target.error:
             self._fail(alarming, target.error)

@@ -1,21 +1,19 @@
-"""Findings and runs, for a person at a terminal."""
+"""Findings, for a person at a terminal."""
 
 from __future__ import annotations
 
 import shlex
 import textwrap
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fuzzer.corpus.records import GENERATED, Change, Ending, Finding, Reproducer, SizeGrid, TargetResult
+from fuzzer.corpus.records import GENERATED, Change, Finding, Reproducer, SizeGrid
 from fuzzer.corpus.store import DEFAULT_PATH
-from fuzzer.faults import Artifact, Kind
+from fuzzer.faults import Artifact
 from fuzzer.generator.vetting import kernel_and_launch
-from fuzzer.reports.console import one_line, say, table, text
+from fuzzer.reports.console import one_line, say, text
 from fuzzer.reports.inert import printable
-from fuzzer.targets.locate import library_of
 from fuzzer.wording import counted, listed, moment, versions
 
 if TYPE_CHECKING:
@@ -23,15 +21,14 @@ if TYPE_CHECKING:
 
     from fuzzer.cases.case import Case
 
-_WELL_JUDGED = 0.9  # Below this share, a clean run says too little to go without a warning.
-_ENOUGH_CASES = 100  # In fewer, one large case of extreme values can sink that share.
 _MOST_ALSO = 6
 _LABEL_WIDTH = 11
 _NARROWEST_TABLE = 140
 
 
-def command(name: str, finding: Finding, corpus: Path) -> str:
-    return shlex.join(["npufuzz", name, finding.id, *(["--corpus", str(corpus)] if corpus != DEFAULT_PATH else [])])
+def command(name: str, finding: Finding | None, corpus: Path) -> str:
+    where = ["--corpus", str(corpus)] if corpus != DEFAULT_PATH else []
+    return shlex.join(["npufuzz", name, *([finding.id] if finding else []), *where])
 
 
 def place_of(finding: Finding) -> str:
@@ -71,100 +68,6 @@ def print_findings(out: Console, findings: Sequence[Finding]) -> None:
         return
     for finding, line in zip(findings, lines, strict=True):
         out.print(text(line[: widths[0]], style_of(finding)) + text(line[widths[0] :]), soft_wrap=True)
-
-
-def print_run(
-    out: Console, targets: Sequence[TargetResult], findings: Sequence[Finding], corpus: Path, cann: str | None = None
-) -> None:
-    if found := [each for each in targets if library_of(each.file)]:
-        from fuzzer.reports import support  # It needs NumPy, which `list` and `triage` start without.
-
-        support.print_cells(out, found, lambda each: each.name)
-    rows = [
-        (
-            f"{each.file}::{each.name}",
-            f"{each.cases:,}",
-            f"{each.elements:,}",
-            f"{each.judged:.1%}" if each.has_reference else "no reference",
-            each.seconds,
-            each.ended_by,
-            ", ".join(each.kernels) or "none",
-        )
-        for each in targets
-        if not library_of(each.file)
-    ]
-    if rows:
-        out.print(table(("target", ">cases", ">elements", ">judged", ">seconds", "ended by", "kernels launched"), rows))
-    say(out)
-    for line in last_stage_lines(targets, cann):
-        say(out, one_line(line))
-    if not findings:
-        say(out, "No findings.", "" if any(each.error for each in targets) else "green")
-        return
-    print_findings(out, findings)
-    alarming = [finding for finding in findings if finding.is_alarming]
-    advice = sum(finding.kind is Kind.IMPRECISE for finding in findings)
-    known, masked = sum(each.is_failure for each in findings) - len(alarming), sum(each.masked for each in findings)
-    counts = {"new or regressed": len(alarming), "known": known, "advice": advice, "masked": masked}
-    said = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    say(out, f"\nFindings: {said}. Next: {command('show', (alarming or findings)[0], corpus)}")
-
-
-def last_stage_lines(targets: Sequence[TargetResult], cann: str | None) -> Iterator[str]:
-    results = [target.last_stage for target in targets]
-    if variants := sum(each.variants for each in results):
-        reached, cases = sum(each.reached for each in results), sum(each.cases for each in results)
-        share = f"{reached:,} of {counted(variants, 'variant')} ({100 * reached // variants}%)"
-        reasons = sum((Counter(each.skipped) for each in results if each.reached < each.variants), Counter[str]())
-        why = "".join(f" The commonest obstacle: {reason}." for reason, _ in reasons.most_common(1))
-        yield f"At the last stage{f' of CANN {cann}' if cann else ''}: {share}, in {counted(cases, 'case')}.{why}"
-    for target in (each for each in targets if not library_of(each.file)):
-        yield from (f"advice: {target.file}::{target.name}: {advice}" for advice in target.advice)
-    if advised := [each.name for each in targets if each.advice and library_of(each.file)]:
-        yield f"advice: --json has some for {listed(advised)}"
-
-
-def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_reached: Sequence[str]) -> Iterator[str]:
-    """What keeps a run from meaning as much as its count of cases suggests."""
-    failing = {(finding.file, finding.target) for finding in findings if finding.is_failure}
-    skipping = defaultdict(list)  # In a library, the targets by reason.
-    for target in targets:
-        for reason in target.skipped if library_of(target.file) else ():
-            skipping[reason].append(target.name)
-        for warning in (
-            () if target.error or library_of(target.file) else _warnings(target, (target.file, target.name) in failing)
-        ):
-            yield f"{target.file}::{target.name}: {warning}"
-    yield from (f"some cases of {listed(names)} were not judged: {reason}" for reason, names in skipping.items())
-    beyond = defaultdict(list)
-    for target in (each for each in targets if not (each.error or each.ended_by == Ending.FAIL_FAST)):
-        for part in target.out_of_reach:
-            beyond[part].append(target.name)
-    yield from (f"out of reach for {listed(names)}: {part}" for part, names in beyond.items())
-    if waiting := sum(not each.investigated for each in findings if library_of(each.file)):
-        yield f"time ran out before {counted(waiting, 'finding')} could be shrunk: another run goes on with them"
-    if unchecked := [target for target in targets if target.unchecked and target.ended_by != Ending.FAIL_FAST]:
-        count, names = sum(target.unchecked for target in unchecked), listed([target.name for target in unchecked])
-        yield f"{counted(count, 'compiled variant')} of {names} went unchecked against the chip's limits"
-    if not_reached:
-        yield f"not reached, and so not tested: {', '.join(each.rpartition('::')[2] for each in not_reached)}"
-
-
-def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
-    for reason, count in target.skipped.items():
-        yield f"{count:,} of {target.cases + sum(target.skipped.values()):,} cases were not judged: {reason}"
-    for reason, count in target.rejected.items():
-        if count > 10 * target.cases:
-            yield f"{count:,} drawn cases do not count: {reason}"
-    if 0 < target.oversized <= 10 * target.cases:
-        yield f"{target.oversized:,} drawn cases were not run: their tensors need more than --case-memory allows"
-    if has_findings or not (target.cases and target.has_reference):
-        return
-    if target.judged < (_WELL_JUDGED if target.cases >= _ENOUGH_CASES else _WELL_JUDGED / 2):
-        yield (
-            f"a wrong value would have shown in only {target.judged:.0%} of its output; see that it returns its "
-            "result or lists it in writes, and bound inputs that drown the result in overflow or rounding"
-        )
 
 
 def print_finding(

@@ -68,6 +68,11 @@ def test_list_filters_and_puts_the_worst_first(cli, options, expected):
     assert [row[:2] for row in rows if row[1:2].isdigit()] == expected.split()
 
 
+def test_new_findings_come_before_graver_known_ones(cli):
+    cli("triage", "d4", "confirmed")
+    assert [each["id"] for each in cli("list", "--json").json["findings"]] == ["c3", "b2", "a1", "d4", "e5"]
+
+
 def test_list_gives_every_field_and_says_when_it_leaves_findings_out(cli, corpus):
     expected = [finding.to_json() for finding in corpus.select(Query())]
     assert json.dumps(cli("list", "--json").json["findings"]) == json.dumps(expected)

@@ -37,7 +37,7 @@ class Loop:
         with suppress(Stopped):
             self._search(self._start())
         distinct = {finding.id: finding for job in self.jobs for finding in job.findings()}
-        findings = sorted(distinct.values(), key=lambda each: each.masked)
+        findings = sorted(distinct.values(), key=lambda each: (each.masked, not each.is_news, not each.is_failure))
         results = [job.result() for job in self.jobs if job.batches]
         not_reached = [job.label for job in self.jobs if not job.batches]
         settings = self.pool.settings

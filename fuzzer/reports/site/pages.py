@@ -17,7 +17,7 @@ from fuzzer.corpus.queries import GRAVEST_FIRST, WORST_FIRST
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import CorpusError
-from fuzzer.reports import support, terminal
+from fuzzer.reports import run_summary, support, terminal
 from fuzzer.reports.inert import printable
 from fuzzer.reports.overview import GROUPS, Overview
 from fuzzer.reports.site import drawings, listings, search
@@ -90,7 +90,7 @@ class Pages:
         findings = self._corpus.findings(worst, run.id)
         findings.sort(key=lambda each: (not each.is_alarming, GRAVEST_FIRST.index(each.kind)))
         record = RunRecord.of(self._corpus, run)
-        warnings = list(terminal.warnings(record.targets, findings, []))
+        warnings = list(run_summary.warnings(record.targets, findings, []))
         is_cut = len(findings) == _FINDINGS_OF_A_RUN
         return self._render("run", "../", record=record, findings=findings, warnings=warnings, is_cut=is_cut)
 
@@ -163,7 +163,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(support=support, svg=drawings, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
-_TEMPLATES.globals.update(releases=terminal.releases, last_stage_lines=terminal.last_stage_lines)
+_TEMPLATES.globals.update(releases=terminal.releases, last_stage_lines=run_summary.last_stage_lines)
 _TEMPLATES.filters.update(
     number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
     counted=wording.counted,
