@@ -20,8 +20,7 @@ def _sample(logits, out, n, k, temperature, seed, BLOCK: tl.constexpr):
     point = tl.rand(seed, row) * tl.sum(weights, axis=0)
     # The last token that starts at or before the point, since rounding may leave the point beyond every end.
     starts = tl.cumsum(weights, axis=0) - weights
-    first = tl.min(tl.where(weights > 0, tokens, BLOCK), axis=0)
-    tl.store(out + row, tl.max(tl.where((weights > 0) & (starts <= point), tokens, first), axis=0))
+    tl.store(out + row, tl.max(tl.where((weights > 0) & (starts <= point), tokens, 0), axis=0))
 
 
 def reference(logits, k, temperature):
