@@ -40,6 +40,11 @@ def test_samples(tmp_path):
     assert "128 apart" in found["tiles_repeat"] and "between seeds" in found["seed_is_an_offset"]
 
 
+def test_a_pass_in_triton_ir_under_other_random_numbers_does_not_clear_the_kernel(tmp_path):
+    done = fuzz(f"{SUBJECTS}/samplers.py::unlucky_seed", tmp_path / "corpus.db", cases=8)
+    assert summaries(done).keys() == {"unlucky_seed"} and "under another seed" in done.only("unlucky_seed")["evidence"]
+
+
 def test_a_seed_with_too_few_values_is_the_targets_error(tmp_path):
     done = fuzz(f"{SUBJECTS}/samplers.py::too_few_seeds", tmp_path / "corpus.db", cases=4)
     assert done.code == 2 and "its seed has too few values" in done.err

@@ -1,12 +1,15 @@
 """Assigns blame: runs a failing case at each stage before its back end's own, and names the first that fails."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from fuzzer.backends.interface import LastStage
 from fuzzer.backends.registry import StageSpec
-from fuzzer.cases.case import Case
+from fuzzer.cases.case import Case, TensorData
 from fuzzer.cases.edits import Edit
+from fuzzer.cases.layouts import with_values
+from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import PICK_SHIFT, Outcome
 from fuzzer.engine.common.traits import VALUE_KINDS, shaken
 from fuzzer.engine.investigation.later_passes import are_in_two_outputs, is_masked
@@ -21,6 +24,7 @@ from fuzzer.engine.investigation.reproduce import (
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import RAISED_KINDS, Blame, Fault, Kind, Stage
+from fuzzer.targets.model import is_seed
 from fuzzer.versions import differences
 
 _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
@@ -28,6 +32,7 @@ _WRONG_RESULT_KINDS = (*VALUE_KINDS, Kind.UNINITIALIZED)
 _HIDDEN_CAUSE_KINDS = (Kind.OUT_OF_BOUNDS, Kind.RACE)
 _MADE_BY_THE_LANGUAGE = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.OUT_OF_BOUNDS, Kind.COMPILE_ERROR)
 _SHAKES = 6
+_OTHER_SEEDS, _CONTROL_SEEDS = 64, 8
 
 
 class Attribution(NamedTuple):
@@ -47,6 +52,7 @@ class Attribution(NamedTuple):
 class _CrossCheck(NamedTuple):
     fault: Fault | None = None
     obstacle: str = ""  # Why the stage could not tell. With neither, the case passes there.
+    draws_numbers: bool = False
 
 
 def assign_blame(runner: Runner, case: Case, fault: Fault, tries: int = 1, fresh: bool = False) -> Attribution:
@@ -69,7 +75,7 @@ def first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, fr
     if fault.blame is not Blame.UNKNOWN:
         return Attribution(fault.blame, fault.evidence, compile_stage if fault.blame is Blame.COMPILER else fault.stage)
     for stage in earlier:
-        seen, obstacle = _cross_check(runner, stage, case, fault, tries, fresh)
+        seen, obstacle, draws_numbers = _cross_check(runner, stage, case, fault, tries, fresh)
         if seen:
             is_cause = backend.card and stage.blame is Blame.KERNEL and seen.kind in _HIDDEN_CAUSE_KINDS
             evidence = f"{passed}it fails {stage.place} too: {seen.summary}"
@@ -79,6 +85,8 @@ def first_failing_stage(runner: Runner, case: Case, fault: Fault, tries: int, fr
             return Attribution(Blame.UNKNOWN, f"{passed}it could not be cross-checked {stage.place}: {obstacle}")
         passed += f"the same case passes {stage.place}; "
         if stage.blame is Blame.KERNEL:
+            if draws_numbers and (doubt := _doubt_about_the_seed(runner, stage, case, fault, passed)):
+                return doubt
             if doubt := _doubt_about_a_pass(runner, stage, case, fault, passed):
                 return doubt
             if fault.kind in BACKGROUND_KINDS:
@@ -136,6 +144,35 @@ def _nearby(runner: Runner, case: Case, fault: Fault) -> Iterator[Case]:
     return filter(None, (runner.fit(case, Edit(shaken(case, seed))) for seed in seeds))
 
 
+def _doubt_about_the_seed(
+    runner: Runner, stage: StageSpec, case: Case, fault: Fault, passed: str
+) -> Attribution | None:
+    """The vendor's front end gives `tl.rand` another stream, so a wrong kernel may pass in Triton IR by luck."""
+    if fault.kind not in VALUE_KINDS or fault.is_at_last_stage:
+        return None
+    names = [name for name, value in case.inputs.items() if is_seed(name) and name not in case.derived]
+
+    def reseeded(count: int) -> Iterator[Case]:
+        for step in range(1, count + 1):
+            edit = Edit({name: _moved(case.inputs[name], step) for name in names})
+            yield from filter(None, [runner.fit(replace(case, seed=case.seed + 2 * step), edit)])
+
+    # A verdict from many draws does not turn on one seed.
+    for other in reseeded(1 if fault.details.get(DRAWS) else _OTHER_SEEDS):
+        if (seen := _cross_check(runner, stage, other, fault, 1).fault) and seen.kind is fault.kind:
+            evidence = f"under another seed, it fails {stage.place} too: {seen.summary}"
+            return Attribution(stage.blame, evidence, stage.stage)
+    if any(_counterpart(fault, runner.run(other), on_card=False) for other in reseeded(_CONTROL_SEEDS)):
+        return None
+    return Attribution(Blame.UNKNOWN, f"{passed}but it needs rare random numbers, and there the kernel draws others")
+
+
+def _moved(seed: object, step: int) -> object:
+    if isinstance(seed, TensorData) and seed.values.dtype.kind in "iu":
+        return with_values(seed, seed.values ^ step)
+    return seed ^ step if type(seed) is int else seed
+
+
 def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fault, passed: str) -> Attribution | None:
     for nearby in _nearby(runner, case, fault):
         if (seen := _cross_check(runner, stage, nearby, fault, 1).fault) and seen.kind is fault.kind:
@@ -169,7 +206,8 @@ def _cross_check(
         if outcome.skipped or stopped:
             return _CrossCheck(obstacle=outcome.skipped or stopped[0])
     others = differences(main.environment(), runner.group.worker(stage.executor).environment(), stage.toolchain)
-    return _CrossCheck(obstacle=f"the {stage.executor} has {' and '.join(others)}" if others else "")
+    obstacle = f"the {stage.executor} has {' and '.join(others)}" if others else ""
+    return _CrossCheck(None, obstacle, outcome.draws_numbers)
 
 
 def _counterpart(fault: Fault, outcome: Outcome, on_card: bool) -> Fault | None:

@@ -38,6 +38,7 @@ _VALUE_TRIES_FOR_ADVICE = 120  # The search waits meanwhile, and may have a real
 _VALUE_TRIES_IF_SLOW, _VALUE_TRIES_WITH_DRAWS = 12, 32
 _BRIEF_SHARE = 0.2  # Of the time for shrinking.
 _SMALL_ENOUGH = 1 << 14  # Elements. A larger case is cut down before its blame, for the last stage is slow.
+_SMALL_WITH_NUMBERS = 16  # It draws random numbers one at a time.
 _ONLY_AFTER_OTHER_CALLS = (
     "it passes in a new process, so the cause may be state that another target's calls left behind"
 )
@@ -253,9 +254,11 @@ class Investigation:
         return self._of(dense, overruns[0]) if dense and overruns else None
 
     def _cut_down(self) -> None:
+        small_enough = _SMALL_WITH_NUMBERS if self.probe.draws_numbers else _SMALL_ENOUGH
+
         def go_on() -> bool:
             # A timeout says something only of a case so small that being slow cannot explain it.
-            is_large = is_timeout(self.fault) or shrinker.case.elements > _SMALL_ENOUGH
+            is_large = is_timeout(self.fault) or shrinker.case.elements > small_enough
             return is_large and self.probe.has_time()
 
         shrinker = Shrinker(

@@ -55,7 +55,7 @@ class Probe:
         self.timeout = limits.case_seconds / KNOWN_HANG_SPEEDUP if is_timeout(fault) else None
         self.tries = 1  # More for a fault that comes and goes.
         self.is_cold = False  # Whether each try needs a new process and a new compile.
-        self.has_passed_cold = False
+        self.has_passed_cold = self.draws_numbers = False
         self.is_only_last = False  # Whether a case that is wrong in the front end's output counts as another bug's.
         self._answers: dict[bytes, bool] = {}
         self._seconds = time_share * limits.shrink_seconds
@@ -100,6 +100,7 @@ class Probe:
             outcome = self.runner.run(case, wait=wait, artifacts=in_full, timeout=timeout, cold=cold)
             for fault in (*outcome.faults, *(outcome.shadowed if self.shadowed_too else ())):
                 if Symptom.of(fault) == self.symptom:
+                    self.draws_numbers = outcome.draws_numbers
                     return fault, outcome
         return None
 

@@ -198,3 +198,9 @@ def wide_offsets_fixed(N, seed):
 @target(**_offsets(2))
 def narrow_offsets_fixed(N, seed):
     return lambda p, offset: _draw(N, "", hash((seed, offset)) % 2**31) < p
+
+
+@target(reference=lambda: torch.zeros(1), inputs=dict(seed=Choice(5, 1)))
+def unlucky_seed(seed):
+    """The first number is below a quarter for seed 5 in the front end's output, and for seed 1 in Triton IR."""
+    return (_draw(1, "", seed) < 0.25).float()
