@@ -37,7 +37,7 @@ def list_findings(
     blame: Annotated[list[str] | None, _filter("BLAMES", Blame)] = None,
     status: Annotated[list[str] | None, _filter("STATUSES", Status)] = None,
     backend: Annotated[list[str] | None, _filter("BACKENDS", BACKENDS)] = None,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="In an ID, target, summary, note or condition.")] = "",
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Words that a finding must all have.")] = "",
     limit: Annotated[int | None, _count(f"At most so many; 0 for all. A table has {TABLE_ROWS}, and JSON all.")] = None,
     offset: Annotated[int, _count("Skip so many.")] = 0,
     corpus: CorpusFile = DEFAULT_PATH,

@@ -47,7 +47,11 @@ _MEMBERS = (f"'{column}', {_CONVERTED.get(column, column)}" for column in _COLUM
 AS_JSON = f"json_object({', '.join(_MEMBERS)})"
 
 
-_OF_TARGET = "? IN (target, file, file || '::' || target) OR also != '[]' AND instr(also, json_quote(?))"
+_OF_TARGET = """? IN (target, file, file || '::' || target)
+    OR also != '[]' AND EXISTS (SELECT 1 FROM json_each(also) WHERE ? IN (value, file || '::' || value))"""
+# A report searches by script, so `searched_text` names the same fields, and npufuzz.js splits a search in the same way.
+_SEARCHED = ("id", "file || '::' || target", "kind", "blame", "status", "pass", "summary", "note", "conditions", "also")
+_TERM = re.compile(r'"([^"]+)"|(\S+)')
 _FILTERED = {"masked": "iif(masked, 'yes', 'no')"}
 
 
@@ -60,7 +64,7 @@ class Query:
     blame: tuple[str, ...] = ()
     status: tuple[str, ...] = ()
     backend: tuple[str, ...] = ()
-    text: str = ""  # Sought literally, in either case, in the ID, target, summary, note and conditions.
+    text: str = ""  # Each word, or "phrase in quotes", is sought literally and in either case.
     masked: tuple[str, ...] = ()  # "yes" or "no".
 
     def where(self) -> tuple[str, list[str]]:
@@ -73,11 +77,16 @@ class Query:
         if self.target:
             conditions.append(" OR ".join([_OF_TARGET] * len(self.target)))
             values += [each for each in self.target for _ in range(2)]
-        if self.text:
-            searched = ("id", "file || '::' || target", "summary", "note", "conditions", "also")
-            conditions.append(" OR ".join(rf"{column} LIKE ? ESCAPE '\'" for column in searched))
-            values += ["%" + re.sub(r"[\\%_]", r"\\\g<0>", self.text) + "%"] * len(searched)
+        for term in dict.fromkeys(phrase or word for phrase, word in _TERM.findall(self.text)):
+            conditions.append(" OR ".join(rf"{column} LIKE ? ESCAPE '\'" for column in _SEARCHED))
+            values += ["%" + re.sub(r"[\\%_]", r"\\\g<0>", term) + "%"] * len(_SEARCHED)
         return " AND ".join(f"({condition})" for condition in conditions), list(map(storable, values))
+
+
+def searched_text(finding: Finding) -> str:
+    named = (finding.id, f"{finding.file}::{finding.target}", finding.kind, finding.blame, finding.status)
+    said = (finding.guilty_pass or "", finding.summary, finding.note, *finding.conditions, *finding.also)
+    return "\n".join([*named, *said])
 
 
 def storable(text: str) -> str:
