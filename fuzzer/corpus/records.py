@@ -26,6 +26,12 @@ class Status(StrEnum):
     REGRESSED = "regressed"
 
 
+class RunState(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    STOPPED = "stopped"  # Its process ended before it had finished.
+
+
 class Ending(StrEnum):
     """What ended a target's search."""
 
@@ -181,6 +187,7 @@ class Run:
     backend: str
     seed: int
     environment: dict[str, str]
+    state: RunState
 
 
 @dataclass

@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from fuzzer.corpus import history
+from fuzzer.corpus import history, liveness
 from fuzzer.corpus.database import Database, Row, with_json
-from fuzzer.corpus.records import Cell, LastStageResult, Run, Sample, TargetResult
+from fuzzer.corpus.records import Cell, LastStageResult, Run, RunState, Sample, TargetResult
 from fuzzer.errors import CorpusError
 
 MOST_RUNS = 1000  # And as many unfinished ones, so that short runs never push out one that goes on for days.
@@ -20,7 +20,7 @@ def start(db: Database, backend: str, seed: int, environment: Mapping[str, str])
     started = history.now()
     key = f"{started} {secrets.token_hex(8)}"
     run = {"started": history.to_the_second(started), "backend": backend, "seed": seed, "environment": {**environment}}
-    db.insert("runs", {"key": key, **run})
+    db.insert("runs", {"key": key, "process": liveness.this_process(), **run})
     forget_old(db, sparing=key)
     return int(db.column("SELECT id FROM runs WHERE key = ?", key)[0])
 
@@ -32,7 +32,17 @@ def forget_old(db: Database, sparing: str = "") -> None:
 
 
 def newest_first(db: Database) -> list[Run]:
-    return [Run(**with_json(row, "environment")) for row in db.rows(f"SELECT {_COLUMNS} FROM runs ORDER BY key DESC")]
+    sampled = "iif(finished IS NULL, (SELECT max(seconds) FROM run_samples WHERE run_id = id), NULL) AS sampled"
+    found = []
+    for row in db.rows(f"SELECT {_COLUMNS}, process, {sampled} FROM runs ORDER BY key DESC"):
+        process, seconds = row.pop("process"), row.pop("sampled") or 0
+        state = RunState.FINISHED if row["finished"] else liveness.state(process, row["started"], seconds)
+        found.append(Run(**with_json(row, "environment"), state=state))
+    return found
+
+
+def hits(db: Database, run: int) -> dict[str, int]:
+    return {row["finding_id"]: row["hits"] for row in db.rows("SELECT * FROM run_findings WHERE run_id = ?", run)}
 
 
 def add_sample(db: Database, run: int, sample: Sample) -> None:

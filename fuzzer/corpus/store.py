@@ -5,7 +5,7 @@ Whatever needs NumPy is imported where it is used, so that `list` and `triage` s
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,14 @@ class Corpus:
     def close(self) -> None:
         self._db.close()
 
+    def reading(self) -> AbstractContextManager[None]:
+        """All that is read inside is of one moment, whatever a run writes meanwhile."""
+        return self._db.reading()
+
+    def writing(self) -> AbstractContextManager[None]:
+        """The methods that are called inside make one transaction."""
+        return self._db.writing()
+
     def findings(self, where: str = "1", *values: object) -> list[Finding]:
         return findings.where(self._db, where, *values)
 
@@ -55,6 +63,13 @@ class Corpus:
 
     def count(self, query: Query) -> int:
         return findings.count(self._db, query)
+
+    def targets_with_findings(self) -> list[str]:
+        """Each as FILE::NAME."""
+        return self._db.column("SELECT file || '::' || target FROM findings GROUP BY file, target")
+
+    def backends_with_findings(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT backend FROM findings")
 
     def finding(self, identifier: str) -> Finding | None:
         return findings.by_id(self._db, identifier)
@@ -89,6 +104,10 @@ class Corpus:
     def runs(self) -> list[Run]:
         """Newest first."""
         return runs.newest_first(self._db)
+
+    def run_hits(self, run: int) -> dict[str, int]:
+        """That run's alone, by finding."""
+        return runs.hits(self._db, run)
 
     def samples(self, run: int) -> list[Sample]:
         return runs.samples(self._db, run)
