@@ -127,12 +127,14 @@ def warnings(targets: Sequence[TargetResult], findings: Sequence[Finding], not_r
 
 def _warnings(target: TargetResult, has_findings: bool) -> Iterator[str]:
     for reason, count in target.skipped.items():
-        yield f"{count:,} of {target.cases + sum(target.skipped.values()):,} cases were not judged: {reason}"
+        tried = counted(target.cases + sum(target.skipped.values()), "case")
+        yield f"{count:,} of {tried} {'was' if count == 1 else 'were'} not judged: {reason}"
     for reason, count in target.rejected.items():
         if count > 10 * target.cases:
-            yield f"{count:,} drawn cases do not count: {reason}"
+            yield f"{counted(count, 'drawn case')} {'does' if count == 1 else 'do'} not count: {reason}"
     if 0 < target.oversized <= 10 * target.cases:
-        yield f"{target.oversized:,} drawn cases were not run: their tensors need more than --case-memory allows"
+        unrun = "case was not run: its" if target.oversized == 1 else "cases were not run: their"
+        yield f"{target.oversized:,} drawn {unrun} tensors need more than --case-memory allows"
     if has_findings or not (target.cases and target.has_reference):
         return
     if target.judged < (_WELL_JUDGED if target.cases >= _ENOUGH_CASES else _WELL_JUDGED / 2):
