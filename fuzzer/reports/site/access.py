@@ -1,29 +1,30 @@
 """The corpus, as one request to the server sees it."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from flask import current_app, g
-from werkzeug.exceptions import BadRequest, NotFound
+from werkzeug.exceptions import NotFound
 
-from fuzzer.corpus.records import Finding, Run, Status
+from fuzzer.corpus.records import Finding, Run
 from fuzzer.corpus.store import Corpus
-from fuzzer.errors import CorpusError, suggestion
-
-_TRIAGE_FIELDS = ("status", "note", "duplicate_of")
+from fuzzer.errors import CorpusError
+from fuzzer.reports.site import triage
 
 
 def corpus() -> Corpus:
-    """Opened for each request, since a job may create or replace the file while the server runs."""
+    """Opened for each request, since a job may create or replace the file. It is read as of one moment."""
     if "corpus" not in g:
-        g.corpus = Corpus.existing(current_app.config["CORPUS"], read_only=True)
+        g.held = ExitStack()
+        g.corpus = g.held.enter_context(closing(Corpus.existing(current_app.config["CORPUS"], read_only=True)))
+        g.held.enter_context(g.corpus.reading())
     opened: Corpus = g.corpus
     return opened
 
 
-def close_corpus(_: BaseException | None) -> None:
-    if opened := g.pop("corpus", None):
-        opened.close()
+def close_corpus(_: BaseException | None = None) -> None:
+    if g.pop("corpus", None):
+        g.held.close()
 
 
 def resolve(prefix: str) -> str:
@@ -46,20 +47,6 @@ def run(number: int) -> Run:
     raise NotFound(f"there is no run {number}")
 
 
-def triage(identifier: str, fields: Mapping[str, object]) -> Finding:
-    texts = {}
-    for name, value in fields.items():
-        if name not in _TRIAGE_FIELDS:
-            raise BadRequest(f"there is no field '{name}'{suggestion(name, _TRIAGE_FIELDS)}")
-        if isinstance(value, str):
-            texts[name] = value.replace("\r\n", "\n")  # As a browser sends each new line.
-        elif value is not None:
-            raise BadRequest(f"{name} must be a string")
-    status, original = texts.get("status", ""), texts.get("duplicate_of", "").strip() or None
-    if status not in list(Status):
-        raise BadRequest(f"there is no status '{status}'{suggestion(status, Status)}")
-    with closing(Corpus(current_app.config["CORPUS"])) as writable:
-        try:
-            return writable.triage(identifier, Status(status), texts.get("note"), duplicate_of=original)
-        except CorpusError as error:
-            raise BadRequest(str(error)) from None
+def save_triage(identifier: str, fields: Mapping[str, object]) -> Finding:
+    close_corpus()  # So that what is read next has the change.
+    return triage.save(current_app.config["CORPUS"], identifier, fields)

@@ -6,10 +6,12 @@ from typing import Any
 from flask import Blueprint, request
 from werkzeug.exceptions import BadRequest, NotFound
 
-from fuzzer.reports import documents, support, terminal
+from fuzzer.reports import documents, support
 from fuzzer.reports.overview import Overview
 from fuzzer.reports.site import access
-from fuzzer.reports.site.search import search
+from fuzzer.reports.site.pages import command
+from fuzzer.reports.site.search import check_names, search
+from fuzzer.reports.site.triage import revision
 
 api = Blueprint("api", __name__, url_prefix="/api")
 
@@ -17,11 +19,13 @@ api = Blueprint("api", __name__, url_prefix="/api")
 @api.get("/summary")
 def summary() -> dict[str, Any]:
     overview = Overview.of(access.corpus())
-    return {"findings": overview.counts, "run": overview.run, "cases": overview.cases}
+    broken = [{"target": target, "why": why} for target, why in overview.broken]
+    return {"findings": overview.counts, "run": overview.run, "cases": overview.cases, "could_not_run": broken}
 
 
 @api.get("/findings")
 def findings() -> dict[str, Any]:
+    check_names(request.args)
     results = search(access.corpus(), request.args)
     paging = {"total": results.total, "page": results.page, "pages": results.pages, "per_page": results.per_page}
     return {"findings": [each.to_json() for each in results.findings], **paging}
@@ -31,7 +35,7 @@ def findings() -> dict[str, Any]:
 def finding(prefix: str) -> dict[str, Any]:
     corpus = access.corpus()
     found, reproducer = corpus.look_up(access.resolve(prefix))
-    detailed = documents.detailed(found, reproducer, terminal.command("replay", found, corpus.path))
+    detailed = documents.detailed(found, reproducer, command("replay", found, corpus)) | {"revision": revision(found)}
     duplicates = [each.id for each in corpus.duplicates(found.id)]
     return {**detailed, "history": corpus.history(found.id), "duplicates": duplicates, "source": reproducer.source}
 
@@ -41,7 +45,8 @@ def triage(prefix: str) -> dict[str, Any]:
     fields = request.get_json(silent=True)
     if not isinstance(fields, dict):
         raise BadRequest('send a JSON object, such as {"status": "confirmed", "note": "..."}')
-    return access.triage(access.resolve(prefix), fields).to_json()
+    saved = access.save_triage(access.resolve(prefix), fields)
+    return {**saved.to_json(), "revision": revision(saved)}
 
 
 @api.get("/runs")

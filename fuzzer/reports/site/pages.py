@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,17 +13,17 @@ from markupsafe import Markup
 
 from fuzzer import wording
 from fuzzer.corpus import triaged
-from fuzzer.corpus.queries import GRAVEST_FIRST, WORST_FIRST
+from fuzzer.corpus.database import MEMORY
+from fuzzer.corpus.queries import GRAVEST_FIRST, searched_text
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
-from fuzzer.corpus.store import Corpus
+from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import CorpusError
 from fuzzer.reports import run_summary, support, terminal
 from fuzzer.reports.inert import printable
 from fuzzer.reports.overview import GROUPS, Overview
-from fuzzer.reports.site import drawings, listings, search
+from fuzzer.reports.site import drawings, listings, maps, search, triage
 
 ASSETS = Path(__file__).with_name("assets")
-_MAPPED_RUNS = 20  # How far back the support map looks for a target's latest result.
 _FINDINGS_OF_A_RUN = 200
 
 
@@ -50,6 +50,15 @@ class RunRecord:
         return self.cases / self.seconds if self.seconds else 0
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """A triage that was not saved."""
+
+    why: str
+    form: dict[str, str]  # So that nothing typed is lost.
+    is_stale: bool
+
+
 class Pages:
     def __init__(self, corpus: Corpus, live: bool) -> None:
         self._corpus = corpus
@@ -61,23 +70,24 @@ class Pages:
         targets = {f"{each.file}::{each.name}" for each in overview.targets}
         backends = {run.backend for run in self._corpus.runs()}
         choices = {
-            "target": sorted(targets | {f"{each.file}::{each.target}" for each in results.findings}),
+            "target": sorted(targets.union(self._corpus.targets_with_findings())),
             **search.CHOICES,
-            "backend": sorted(backends | {each.backend for each in results.findings}),
+            "backend": sorted(backends.union(self._corpus.backends_with_findings())),
         }
-        return self._render("findings", results=results, overview=overview, choices=choices)
+        libraries = maps.libraries(self._corpus) if results.is_front_page else []
+        return self._render("findings", results=results, overview=overview, choices=choices, libraries=libraries)
 
-    def finding(self, finding: Finding, refused: dict[str, str] | None = None) -> str:
-        """`refused` is a triage form that was turned down, with its "error", so that nothing typed is lost."""
+    def finding(self, finding: Finding, refused: Refusal | None = None) -> str:
         common = {
             "finding": finding,
             "refused": refused,
-            "commands": {name: terminal.command(name, finding, self._corpus.path) for name in ("replay", "export")},
+            "form": refused.form if refused else triage.fields_of(finding),
+            "commands": {name: command(name, finding, self._corpus) for name in ("replay", "export")},
         }
         try:
             return self._render("finding", "../", **common, **self._evidence(finding), damage=None)
         except (CorpusError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-            # One bad row, or one that a run has just replaced, must not cost the other pages.
+            # One bad row must not cost the other pages.
             self.damaged.append(f"the details of {finding.id} cannot be shown: {error}")
             return self._render("finding", "../", **common, damage=self.damaged[-1])
 
@@ -85,25 +95,17 @@ class Pages:
         return self._render("runs", records=[RunRecord.of(self._corpus, run) for run in runs], older=older)
 
     def run(self, run: Run) -> str:
-        hit = "id IN (SELECT finding_id FROM run_findings WHERE run_id = ?)"
-        worst = f"id IN (SELECT id FROM findings WHERE {hit} ORDER BY {WORST_FIRST} LIMIT {_FINDINGS_OF_A_RUN})"
-        findings = self._corpus.findings(worst, run.id)
-        findings.sort(key=lambda each: (not each.is_alarming, GRAVEST_FIRST.index(each.kind)))
+        hits = self._corpus.run_hits(run.id)
+        stored = self._corpus.findings("id IN (SELECT finding_id FROM run_findings WHERE run_id = ?)", run.id)
+        findings = [replace(each, hits=hits[each.id]) for each in stored]
+        findings.sort(key=lambda each: (not each.is_alarming, each.masked, GRAVEST_FIRST.index(each.kind), -each.hits))
         record = RunRecord.of(self._corpus, run)
         warnings = list(run_summary.warnings(record.targets, findings, []))
-        is_cut = len(findings) == _FINDINGS_OF_A_RUN
-        return self._render("run", "../", record=record, findings=findings, warnings=warnings, is_cut=is_cut)
+        shown, is_cut = findings[:_FINDINGS_OF_A_RUN], len(findings) > _FINDINGS_OF_A_RUN
+        return self._render("run", "../", record=record, findings=shown, warnings=warnings, is_cut=is_cut)
 
     def support(self) -> str:
-        """A map for each device, of each target's latest result there."""
-        latest: dict[str, dict[tuple[str, str], tuple[Run, TargetResult]]] = {}
-        for run in self._corpus.runs()[:_MAPPED_RUNS]:
-            place = f"{run.backend}: {run.environment['device']}" if "device" in run.environment else run.backend
-            for target in self._corpus.run_results(run.id)[1]:
-                if support.columns([target]):
-                    latest.setdefault(place, {}).setdefault((target.file, target.name), (run, target))
-        maps = {place: [rows[key] for key in sorted(rows)] for place, rows in latest.items()}
-        return self._render("support", maps=maps, mapped_runs=_MAPPED_RUNS)
+        return self._render("support", maps=maps.support_maps(self._corpus))
 
     def _evidence(self, finding: Finding) -> dict[str, Any]:
         reproducer = self._corpus.reproducer(finding.id)
@@ -126,8 +128,13 @@ class Pages:
         return _TEMPLATES.get_template(f"{template}.html").render(values, root=root, live=self._live, link=link)
 
 
-def error_page(title: str, message: str) -> str:
-    return _TEMPLATES.get_template("error.html").render(title=title, message=message, root="/", live=False)
+def error_page(title: str, message: str, note: str) -> str:
+    return _TEMPLATES.get_template("error.html").render(title=title, message=message, note=note, root="/", live=False)
+
+
+def command(name: str, finding: Finding, corpus: Corpus) -> str:
+    """One that works from any folder."""
+    return terminal.command(name, finding, DEFAULT_PATH if corpus.path == MEMORY else corpus.path.resolve())
 
 
 def file_stem(identifier: str) -> str:
@@ -164,9 +171,11 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals.update(support=support, svg=drawings, search=search, groups=GROUPS, hit_rate=terminal.hit_rate)
 _TEMPLATES.globals.update(releases=terminal.releases, last_stage_lines=run_summary.last_stage_lines)
+_TEMPLATES.globals.update(searched_text=searched_text, mapped_runs=maps.MAPPED_RUNS)
 _TEMPLATES.filters.update(
     number=lambda value: f"{value:.2g}" if value < 10 else f"{value:,.0f}",
     counted=wording.counted,
+    listed=wording.listed,
     duration=_duration,
     moment=wording.moment,
     versions=wording.versions,

@@ -5,17 +5,18 @@ import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from flask import Blueprint, Flask, Response, jsonify, make_response, redirect, request
+from flask import Blueprint, Flask, Response, g, jsonify, make_response, redirect, request
 from flask.typing import ResponseReturnValue
 from waitress.server import create_server
-from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
+from werkzeug.exceptions import BadRequest, Conflict, HTTPException, ServiceUnavailable
 
 from fuzzer.corpus.store import Corpus
 from fuzzer.errors import CorpusError, NpufuzzError
-from fuzzer.reports.site import access
+from fuzzer.reports.site import access, triage
 from fuzzer.reports.site.api import api
+from fuzzer.reports.site.downloads import downloads
 from fuzzer.reports.site.guard import Guard, add_headers, is_loopback
-from fuzzer.reports.site.pages import ASSETS, Pages, error_page
+from fuzzer.reports.site.pages import ASSETS, Pages, Refusal, error_page
 from fuzzer.reports.site.search import PAGE_SIZE, search
 
 _EVERY_ADDRESS = ("0.0.0.0", "::", "")
@@ -62,14 +63,16 @@ def create_app(corpus: Path, guard: Guard) -> Flask:
     app.register_error_handler(HTTPException, _explain)
     app.register_error_handler(CorpusError, lambda error: _explain(ServiceUnavailable(str(error))))
     app.register_blueprint(site)
+    app.register_blueprint(downloads)
     app.register_blueprint(api)
     return app
 
 
 @site.get("/")
 @site.get("/index.html")
-def findings() -> str:
-    return _pages().findings(search(access.corpus(), request.args))
+def findings() -> ResponseReturnValue:
+    results = search(access.corpus(), request.args)
+    return redirect(results.address(results.pages)) if results.page > results.pages else _pages().findings(results)
 
 
 @site.get("/findings/<identifier>.html")
@@ -78,21 +81,27 @@ def finding(identifier: str) -> str:
 
 
 @site.post("/findings/<identifier>.html")
-def triage(identifier: str) -> ResponseReturnValue:
+def save(identifier: str) -> ResponseReturnValue:
+    g.typed_note = request.form.get("note", "")  # For the error page, if the finding or the corpus has gone.
     found = access.stored_finding(identifier)
     try:
-        access.triage(found.id, request.form)
-    except BadRequest as error:
-        return _pages().finding(found, refused={**request.form.to_dict(), "error": str(error.description)}), 400
+        access.save_triage(found.id, request.form)
+    except (BadRequest, Conflict) as error:
+        found, typed, is_stale = access.stored_finding(found.id), request.form.to_dict(), isinstance(error, Conflict)
+        # Saving again must keep the other person's changes to the fields that this one left alone.
+        form = triage.fields_of(found) | (triage.edits(typed) if is_stale else typed)
+        return _pages().finding(found, Refusal(str(error.description), form, is_stale)), error.code or 400
     return redirect(request.path, 303)
 
 
 @site.get("/runs.html")
-def runs() -> str:
+def runs() -> ResponseReturnValue:
     earlier = access.corpus().runs()
     if (before := request.args.get("before", type=int)) is not None:  # After a merge, numbers are not in order of age.
         last_shown = next((place for place, each in enumerate(earlier) if each.id == before), None)
         earlier = [each for each in earlier if each.id < before] if last_shown is None else earlier[last_shown + 1 :]
+        if not earlier:
+            return redirect("runs.html")
     shown = earlier[:PAGE_SIZE]
     return _pages().runs(shown, older=f"runs.html?before={shown[-1].id}" if len(earlier) > PAGE_SIZE else None)
 
@@ -113,5 +122,10 @@ def _pages() -> Pages:
 
 def _explain(error: HTTPException) -> Response:
     message = str(error.description)
-    body = jsonify(error=message) if request.path.startswith("/api/") else error_page(error.name, message)
+    if not request.path.startswith("/api/"):
+        body: Response | str = error_page(error.name, message, g.get("typed_note", ""))
+    elif isinstance(error, triage.Stale):
+        body = jsonify(error=message, current=triage.fields_of(error.current))
+    else:
+        body = jsonify(error=message)
     return make_response(body, error.code, [header for header in error.get_headers() if header[0] != "Content-Type"])

@@ -35,6 +35,12 @@ class Written:
 
 
 def write_report(corpus: Corpus, output: Path) -> Written:
+    """As of one moment, though a run may be going on."""
+    with corpus.reading():
+        return _write(corpus, output)
+
+
+def _write(corpus: Corpus, output: Path) -> Written:
     findings, runs, overview = corpus.select(Query()), corpus.runs(), Overview.of(corpus)
     pages = Pages(corpus, live=False)
     by_file = sorted(findings, key=lambda each: (each.file, each.target))  # So that a source is highlighted once.
