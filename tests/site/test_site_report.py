@@ -100,6 +100,16 @@ def test_the_summary_says_why_a_new_finding_is_among_the_known(corpus):
         assert "| new, masked |" in markdown(Overview.of(store), [replace(WRONG, masked=True)])
 
 
+def test_the_summary_of_a_run_that_tested_nothing_is_no_good_news(tmp_path):
+    with closing(Corpus(tmp_path / "new.db")) as store:
+        run = store.start_run("emulator", 1, {})
+        store.save_progress(run, replace(result("idle"), cases=0, rejected={"assume is false": 9}), [])
+        store.finish_run(run)
+        text = markdown(Overview.of(store), [])
+    assert "**Nothing was tested: no case ran.**" in text
+    assert "| ops.py::idle | no case was judged: assume is false |" in text
+
+
 def test_a_long_summary_says_what_it_leaves_out(corpus, tmp_path):
     add_many(corpus, 55)
     report(corpus, tmp_path / "out")

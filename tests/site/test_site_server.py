@@ -2,17 +2,20 @@ import json
 import re
 import socket
 from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 from commands import ROOT
-from site_corpus import SOURCE, WRONG, fill, stored
+from site_corpus import REPRODUCER, SOURCE, WRONG, fill, stored
 from stocking import sql
 
+from fuzzer.corpus.records import Sample
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import NpufuzzError
-from fuzzer.reports.site import server
+from fuzzer.reports.site import access, server
 from fuzzer.reports.site.guard import Guard
 from fuzzer.reports.site.server import create_app, guard_for
 
@@ -34,12 +37,19 @@ def client(corpus):
         ("target=argmax&status=fixed", "dd04"),
         ("backend=emulator&blame=compiler", "bb02"),
         ("per_page=2&page=2", "ee05 cc03"),
-        ("page=9", ""),
+        ("q=argmax+race", "dd04"),
+        ("q=%22upstream+sent%22", ""),
     ],
 )
 def test_the_page_and_the_api_find_the_same(client, query, expected):
     assert [each["id"] for each in client.get(f"/api/findings?{query}").json["findings"]] == expected.split()
     assert re.findall(r'href="findings/(\w+)', client.get(f"/?{query}").text) == expected.split()
+
+
+def test_past_the_last_page_the_api_has_none_and_the_pages_lead_back(client):
+    assert client.get("/api/findings?page=9").json["findings"] == []
+    assert client.get("/?per_page=2&page=9").location == "index.html?page=3&per_page=2"
+    assert client.get("/runs.html?before=1").location == "runs.html"
 
 
 def test_the_api_gives_findings_runs_and_support(client):
@@ -67,6 +77,8 @@ def test_every_route_of_the_api_is_documented(client):
         ("/api/findings?staus=new", 400, "did you mean 'status'"),
         ("/api/findings?page=0", 400, "page must be"),
         ("/api/findings?per_page=many", 400, "per_page must be"),
+        pytest.param("/?q=" + "a+" * 600, 400, "at most 1,000", id="a long search"),
+        ("/findings/aa01.py", 422, "aa01 cannot be exported"),
         ("/api/findings/zz", 404, "no finding 'zz'"),
         ("/api/runs/99999999999999999999", 404, "no run"),
         ("/findings/<b>.html", 404, "&lt;b&gt;"),
@@ -88,12 +100,54 @@ def test_triage_through_the_api(client, corpus):
     assert answer["duplicate_of"] == "bb02"
 
 
+def test_the_api_refuses_a_triage_of_an_old_revision(client, corpus):
+    first = client.get("/api/findings/aa").json["revision"]
+    second = client.post(TRIAGE, json={"status": "new", "note": "mine", "revision": first}).json["revision"]
+    refused = client.post(TRIAGE, json={"status": "fixed", "note": "", "revision": first})
+    assert refused.status_code == 409
+    assert refused.json["current"] == {"status": "new", "note": "mine", "duplicate_of": "", "revision": second}
+    assert client.post(TRIAGE, json={"status": "fixed", "revision": second}).json["note"] == "mine"
+
+
+def test_without_a_script_a_note_outlasts_any_refusal(client):
+    form = {"status": "new", "note": "my <note>", "revision": "old"}
+    for name, code in (("aa01", 409), ("gone", 404)):
+        answer = client.post(f"/findings/{name}.html", data=form, headers={"Origin": "http://localhost"})
+        assert (answer.status_code, "my &lt;note&gt;" in answer.text) == (code, True)
+
+
+def test_a_request_reads_the_corpus_as_of_one_moment(client, store):
+    with client.application.test_request_context():
+        before = access.stored_finding(WRONG.id)
+        store.record(None, replace(WRONG, summary="later"), replace(REPRODUCER, source="later"))
+        assert (before.summary, access.corpus().reproducer(WRONG.id).source) == (WRONG.summary, SOURCE)
+    assert client.get("/api/findings/aa").json["source"] == "later"
+
+
+@pytest.mark.parametrize(
+    ("minutes_ago", "sampled_minutes", "state"),
+    [(1, 0, "running"), (60, 2, "stopped"), (60, 59, "running"), (6000, 5950, "running"), (6000, 5000, "stopped")],
+)
+def test_another_machines_run_is_judged_by_its_last_sample(client, store, corpus, minutes_ago, sampled_minutes, state):
+    store.add_sample(store.start_run("emulator", 2, {}), Sample(60 * sampled_minutes, 1, 1, 0))
+    started = (datetime.now(timezone.utc) - timedelta(minutes=minutes_ago)).isoformat()
+    sql(corpus, f"UPDATE runs SET process = 'elsewhere 1 1', started = '{started}' WHERE id = 2")
+    assert [run["state"] for run in client.get("/api/runs").json["runs"]] == [state, "finished"]
+
+
+def test_a_process_with_the_number_of_a_dead_runs_is_not_taken_for_it(client, store, corpus):
+    store.start_run("emulator", 2, {})
+    assert client.get("/api/runs/2").json["state"] == "running"
+    sql(corpus, "UPDATE runs SET process = process || '0'")
+    assert client.get("/api/runs/2").json["state"] == "stopped"
+
+
 def test_older_runs_are_paged_by_age_whatever_their_numbers(client, corpus):
     with closing(Corpus(corpus)) as store:
         store.start_run("emulator", 2, {})
     sql(corpus, "UPDATE runs SET key = '1999' WHERE id = 2")  # As a merge of an old corpus leaves it.
-    pages = [client.get(f"/runs.html{query}").text for query in ("", "?before=1", "?before=2")]
-    assert [re.findall(r">Run (\d)<", page) for page in pages] == [["1", "2"], ["2"], []]
+    pages = [client.get(f"/runs.html{query}").text for query in ("", "?before=1")]
+    assert [re.findall(r">Run (\d)<", page) for page in pages] == [["1", "2"], ["2"]]
 
 
 def test_a_write_protected_corpus_is_served_and_its_triage_refused(client, corpus):
