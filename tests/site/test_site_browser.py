@@ -20,7 +20,7 @@ from fuzzer.faults import Kind
 from fuzzer.portable import python_command
 from fuzzer.reports.site.static import write_report
 
-EVERY_FINDING = ["aa01", "bb02", "ee05", "cc03", "dd04"]
+EVERY_FINDING = ["aa01", "ee05", "cc03", "bb02", "dd04"]
 LIBRARY = "<aten gems:enable>"
 _START_A_RUN = """
 import pathlib, sys
@@ -66,13 +66,13 @@ def test_a_report_works_from_its_folder(tab, corpus, store, tmp_path):
     tab.open((tmp_path / "out" / "index.html").as_uri())
     assert len(tab.listed()) == 50
     tab.follow("Next")
-    tab.until(lambda: tab.listed() == ["f047", "f048", "f049", "cc03", "dd04"])
+    tab.until(lambda: tab.listed() == ["f048", "f049", "cc03", "bb02", "dd04"])
     tab.follow("closed")
     tab.until(lambda: tab.listed() == ["dd04"])
     tab.follow("Clear")
     tab.until(lambda: len(tab.listed()) == 50)
     tab.choose("blame", "compiler")
-    assert tab.listed() == ["bb02", "ee05"]
+    assert tab.listed() == ["ee05", "bb02"]
     tab.one("[name=q]").send_keys("UPSTREAM")
     assert tab.listed() == ["bb02"]
 

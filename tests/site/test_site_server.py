@@ -30,13 +30,13 @@ def client(corpus):
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
-        ("", "aa01 bb02 ee05 cc03 dd04"),
+        ("", "aa01 ee05 cc03 bb02 dd04"),
         ("q=UPSTREAM", "bb02"),
         ("q=%25", ""),
         ("kind=race&kind=imprecise&blame=", "cc03 dd04"),
         ("target=argmax&status=fixed", "dd04"),
         ("backend=emulator&blame=compiler", "bb02"),
-        ("per_page=2&page=2", "ee05 cc03"),
+        ("per_page=2&page=2", "cc03 bb02"),
         ("q=argmax+race", "dd04"),
         ("q=%22upstream+sent%22", ""),
     ],
