@@ -179,7 +179,7 @@ def _of_packed_batch(bug):
 twins(
     _of_packed_batch,
     "size_from_lengths",
-    reference=lambda x, ends: x[ends.long() - 1, :8],
+    reference=lambda x, ends: x[ends.long() - 1][:, :8],
     inputs=dict(
         B=Int(1, 32),
         D=Int(8, 4096),
@@ -192,10 +192,13 @@ twins(
 
 
 @triton.jit
-def _copy_rows(x, out, first, width, WIDE: tl.constexpr):
+def _magnitudes(x, out, first, width, WIDE: tl.constexpr):
     row, columns = first + tl.program_id(0), tl.arange(0, 4096)
     start = (row.to(tl.int64) if WIDE else row) * width
-    tl.store(out + start + columns, tl.load(x + row.to(tl.int64) * width + columns))
+    values = tl.load(x + row.to(tl.int64) * width + columns).to(tl.float32)
+    for _ in range(8):
+        values = tl.maximum(values, -values)
+    tl.store(out + start + columns, values)
 
 
 def _in_many_parts(bug):
@@ -204,7 +207,7 @@ def _in_many_parts(bug):
     def launcher(x):
         out = torch.empty_like(x)
         for first in range(0, len(x), 65535):
-            _copy_rows[(min(65535, len(x) - first),)](x, out, first, 4096, WIDE=not bug)
+            _magnitudes[(min(65535, len(x) - first),)](x, out, first, 4096, WIDE=not bug)
         return out
 
     return launcher
@@ -213,7 +216,7 @@ def _in_many_parts(bug):
 twins(
     _in_many_parts,
     "late_launch",
-    reference=lambda x: x.clone(),
+    reference=lambda x: x.abs(),
     inputs=dict(T=Int(1, 700_000), x=Tensor("T 4096", "float16", low=-9, high=9)),
 )
 
