@@ -10,7 +10,7 @@ from fuzzer.corpus.records import Status, TargetResult
 from fuzzer.engine.common.messages import Tally
 from fuzzer.engine.run.shortfall import shortfall
 from fuzzer.faults import Kind
-from fuzzer.reports.terminal import warnings
+from fuzzer.reports.run_summary import warnings
 
 ADVICE = replace(FINDING, kind=Kind.IMPRECISE)
 SORT = Counter({"unsupported: sort": 9})
