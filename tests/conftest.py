@@ -17,6 +17,8 @@ _LONG = {
     *("test_cluster", "test_device_loop", "test_export_runs", "test_getting_started", "test_installing"),
     *(
         "test_aten",
+        "test_decisions",
+        "test_known_bugs",
         "test_libraries",
         "test_library_search",
         "test_long_runs",
