@@ -50,11 +50,16 @@ def _highs(target: Target) -> dict[str, int]:
     for name, spec in target.inputs.items():
         if isinstance(spec, ChoiceInput) and all(type(option) is int for option in spec.options):
             highs[name] = max(cast(tuple[int, ...], spec.options))
-        elif (
-            isinstance(spec, NumberInput) and spec.whole and (high := _at_most(spec.high, highs)) and name != STEPS
-        ) or (name in target.sizes and _has_lengths(spec) and spec.high and (high := _at_most(spec.high, highs))):
+        elif (bound := _bound_of_size(target, name)) and (high := _at_most(bound, highs)):
             highs[name] = high
     return highs
+
+
+def _bound_of_size(target: Target, name: str) -> Expression | None:
+    spec = target.inputs[name]
+    if isinstance(spec, NumberInput):
+        return spec.high if spec.whole and name != STEPS else None
+    return spec.high if name in target.sizes and _has_lengths(spec) else None
 
 
 def _has_lengths(spec: object) -> TypeGuard[TensorInput]:

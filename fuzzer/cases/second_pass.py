@@ -21,7 +21,7 @@ def backward_twice(
     """
     unset = {name: gradients[name] for name in names}
     with own_operators():
-        spare = {name: _with_same_strides(each) for name, each in upstream.items()}
+        spare = {name: with_same_strides(each) for name, each in upstream.items()}
         before = [each.data.clone() for each in scratch]
     run(upstream)
     first = map_tensors(copy_to_host, {name: gradients[name] for name in names})
@@ -35,8 +35,9 @@ def backward_twice(
         gradients.update(first)
 
 
-def _with_same_strides(tensor: torch.Tensor) -> torch.Tensor:
+def with_same_strides(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """A copy, unless it is empty."""
+    if not tensor.numel():
+        return tensor
     span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return (
-        tensor.as_strided((span,), (1,)).clone().as_strided(tensor.shape, tensor.stride()) if tensor.numel() else tensor
-    )
+    return tensor.as_strided((span,), (1,)).to(dtype=dtype, copy=True).as_strided(tensor.shape, tensor.stride())

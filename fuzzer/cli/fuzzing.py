@@ -76,12 +76,8 @@ def run(
     from fuzzer.engine.run.plan import Plan
     from fuzzer.targets.locate import Only, select, written_folder
 
-    progress, stop, wanted, folder = (
-        Progress(log, verbose or as_json),
-        threading.Event(),
-        Only(only or ()),
-        written_folder(corpus),
-    )
+    progress, stop = Progress(log, verbose or as_json), threading.Event()
+    wanted, folder = Only(only or ()), written_folder(corpus)
     finders = [operators_of(each, folder, wanted, progress.note) for each in aten or ()]
     if tests:
         from fuzzer.drafting.suite import draft_suite

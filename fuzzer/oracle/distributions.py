@@ -32,7 +32,6 @@ class WrongShape(Exception):
 class Law:
     """Any distribution. It is known by some samples of its own, the pilots, since few have a `cdf`."""
 
-    has_categories = False
     sample_shape: torch.Size  # The result's, give or take axes of size 1.
 
     def __init__(self, distribution: Any, shape: torch.Size, dtype: torch.dtype, others: list[Any]) -> None:
@@ -99,8 +98,6 @@ class Law:
 
 
 class CategoryLaw(Law):
-    has_categories = True
-
     def __init__(self, distribution: Any, shape: torch.Size, dtype: torch.dtype, others: list[Any]) -> None:
         self.shape, self.is_one_hot = shape, isinstance(distribution, OneHotCategorical)
         self.chances, self.barred = chances, _ = chances_of(distribution)

@@ -158,10 +158,9 @@ def _doubt_about_the_seed(
             yield from filter(None, [runner.fit(replace(case, seed=case.seed + 2 * step), edit)])
 
     # A verdict from many draws does not turn on one seed.
-    for other in reseeded(1 if fault.details.get(DRAWS) else _OTHER_SEEDS):
-        if (seen := _cross_check(runner, stage, other, fault, 1).fault) and seen.kind is fault.kind:
-            evidence = f"under another seed, it fails {stage.place} too: {seen.summary}"
-            return Attribution(stage.blame, evidence, stage.stage)
+    others = reseeded(1 if fault.details.get(DRAWS) else _OTHER_SEEDS)
+    if found := _failing_too(runner, stage, others, fault, "under another seed"):
+        return found
     if any(_counterpart(fault, runner.run(other), on_card=False) for other in reseeded(_CONTROL_SEEDS)):
         return None
     return Attribution(Blame.UNKNOWN, f"{passed}but it needs rare random numbers, and there the kernel draws others")
@@ -173,11 +172,16 @@ def _moved(seed: object, step: int) -> object:
     return seed ^ step if type(seed) is int else seed
 
 
+def _failing_too(runner: Runner, stage: StageSpec, cases: Iterator[Case], fault: Fault, how: str) -> Attribution | None:
+    for case in cases:
+        if (seen := _cross_check(runner, stage, case, fault, 1).fault) and seen.kind is fault.kind:
+            return Attribution(stage.blame, f"{how}, it fails {stage.place} too: {seen.summary}", stage.stage)
+    return None
+
+
 def _doubt_about_a_pass(runner: Runner, stage: StageSpec, case: Case, fault: Fault, passed: str) -> Attribution | None:
-    for nearby in _nearby(runner, case, fault):
-        if (seen := _cross_check(runner, stage, nearby, fault, 1).fault) and seen.kind is fault.kind:
-            evidence = f"with its inputs changed a little, it fails {stage.place} too: {seen.summary}"
-            return Attribution(stage.blame, evidence, stage.stage)
+    if found := _failing_too(runner, stage, _nearby(runner, case, fault), fault, "with its inputs changed a little"):
+        return found
     if is_near_miss(fault):
         return Attribution(
             Blame.UNKNOWN, f"{passed}but the error is small enough for another order of rounding to hide"

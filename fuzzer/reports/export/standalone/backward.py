@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fuzzer.cases.second_pass import backward_twice
+from fuzzer.cases.second_pass import backward_twice, with_same_strides
 from fuzzer.cases.transfers import copy_to_host, fixed_gradient, map_tensors, own_operators, spread_over
 from fuzzer.oracle.hidden_masks import undecided
 from fuzzer.reports.export.standalone.inputs import call_by_name, make_inputs
@@ -33,8 +33,7 @@ def in_dtype(upstream: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """With the same strides."""
     if upstream.dtype is dtype or not upstream.numel():
         return upstream.to(dtype)
-    span = 1 + sum((size - 1) * stride for size, stride in zip(upstream.shape, upstream.stride(), strict=True))
-    return upstream.as_strided((span,), (1,)).to(dtype).as_strided(upstream.shape, upstream.stride())
+    return with_same_strides(upstream, dtype)
 
 
 class GradientTrial(Trial):
