@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from fuzzer.backends import registry, releases, socs
 from fuzzer.dtypes import Array
-from fuzzer.faults import Fault, Kind
+from fuzzer.faults import Fault, Kind, Stage
 
 # Names a file to which the emulator adds the name of each kernel that it runs, in whichever process.
 LAUNCH_LOG_VARIABLE = "NPUFUZZ_LAUNCH_LOG"
@@ -58,6 +58,7 @@ class LastStage:
     guesses: Mapping[str, int] = field(default_factory=dict)  # The answers to the executor's open questions.
     # A variant and an index into its `passes`. It runs as it is after that pass, and the others as in the front end.
     only: tuple[int, int] | None = None
+    watched: Stage | None = None  # Runs every kernel as that stage leaves it, and fills `Execution.values`.
 
 
 # A test suite's launches are larger than a fuzzer's, and each has a budget of its own.
@@ -174,6 +175,7 @@ class Execution:
     # For a traced call, by kernel and place in it: the operands, and on which sides of zero any of them fell.
     decisions: dict[Decision, Array] = field(default_factory=dict)
     sides: set[tuple[Decision, int]] = field(default_factory=set)
+    values: dict[tuple[str, int], list[Array]] = field(default_factory=dict)  # What was computed, by file and line.
     # Returns the compiler's texts ("ttir", "ttadapter") for the launched kernels. Called only for a failure.
     artifacts: Callable[[], dict[str, str]] = dict
 

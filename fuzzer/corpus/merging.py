@@ -134,9 +134,9 @@ def _rank(finding: Row, reproducer: Reproducer) -> tuple[object, ...]:
         not finding["investigated"],
         -reproducer.decided,
         reproducers.size(reproducer),
-        lacks,
+        (*lacks, not reproducer.explanation),
         fingerprint(case),
-        _canonical([*rest, reproducer.soc, reproducer.source, reproducer.profile]),
+        _canonical([*rest, reproducer.soc, reproducer.source, reproducer.profile, repr(reproducer.explanation)]),
     )
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:  # Findings are listed without NumPy.
 
 # In place of a file, for the findings of `npufuzz compiler`. Their reproducer's source is all that there is of them.
 GENERATED = "<generated>"
+MOST_SUSPECTS = 3
 MOST_KEPT_CASES = 256  # For one target.
 
 
@@ -138,6 +140,35 @@ class Survey:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """About one line of a kernel or a launcher."""
+
+    file: str
+    line: int
+    text: str  # The line's source, stripped.
+    said: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    suspects: list[Remark] = field(default_factory=list)  # The likeliest first.
+    trace: list[Remark] = field(default_factory=list)  # How the wrong value or address came about, in order.
+    functions: list[Remark] = field(
+        default_factory=list
+    )  # Those that hold suspects: their whole text, and their names.
+
+    def with_files(self, rename: Callable[[str], str]) -> "Explanation":
+        return Explanation(*([replace(each, file=rename(each.file)) for each in part] for part in vars(self).values()))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Explanation":
+        parts = [[Remark(**each) for each in fields.get(name, ())] for name in cls.__dataclass_fields__]
+        if any(list(map(type, vars(each).values())) != [str, int, str, str] for part in parts for each in part):
+            raise TypeError("a suspect or a step of the trace is of the wrong type")
+        return cls(*parts)
+
+
+@dataclass(frozen=True)
 class Reproducer:
     case: "Case"
     fault: Fault
@@ -149,6 +180,7 @@ class Reproducer:
     # What the target did on some fixed cases while it had this bug: see engine/investigation/profile.py.
     profile: dict[str, str] = field(default_factory=dict)
     decided: float = 0  # When a person last made a decision about this very reproducer, as a Unix time.
+    explanation: Explanation | None = None  # None until it has been looked for.
 
 
 @dataclass(frozen=True)

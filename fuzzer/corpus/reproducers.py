@@ -7,7 +7,7 @@ from pathlib import Path
 from fuzzer.cases import encoding
 from fuzzer.cases.simplicity import simplicity
 from fuzzer.corpus.database import Database
-from fuzzer.corpus.records import GENERATED, Reproducer, Survey, fault_from_json, fault_to_json
+from fuzzer.corpus.records import GENERATED, Explanation, Reproducer, Survey, fault_from_json, fault_to_json
 from fuzzer.errors import CorpusError
 from fuzzer.versions import differences
 
@@ -25,11 +25,12 @@ def read(db: Database, identifier: str) -> Reproducer:
         case = encoding.decode(json.loads(row["inputs"]), {tensor["name"]: tensor["bytes"] for tensor in tensors})
         fault = fault_from_json(json.loads(row["fault"]), {each["name"]: each["text"] for each in artifacts})
         profile = dict(json.loads(row["profile"]))
+        explanation = Explanation.from_json(found) if (found := json.loads(row["explanation"])) else None
         environment, survey = json.loads(row["environment"]), Survey.from_json(json.loads(row["survey"]))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CorpusError(f"the reproducer of {identifier} in {db.path} is damaged: {error!r}") from None
     where = (Path(row["path"]), row["source"], row["soc"], environment)
-    return Reproducer(case, fault, *where, survey, profile, row["decided"])
+    return Reproducer(case, fault, *where, survey, profile, row["decided"], explanation)
 
 
 def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer) -> None:
@@ -47,6 +48,7 @@ def write(db: Database, run: int | None, identifier: str, reproducer: Reproducer
         "survey": asdict(reproducer.survey),
         "profile": reproducer.profile,
         "decided": reproducer.decided,
+        "explanation": json.dumps(reproducer.explanation and asdict(reproducer.explanation)),
     }
     db.insert("reproducers", row, "REPLACE")
     for table, named in (("tensors", elements), ("artifacts", reproducer.fault.artifacts)):

@@ -123,6 +123,7 @@ def _third(db: Database) -> None:
         "ALTER TABLE run_targets ADD COLUMN has_reference INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE run_targets ADD COLUMN out_of_reach TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE runs ADD COLUMN process TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE reproducers ADD COLUMN explanation TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE findings ADD COLUMN cause TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE findings ADD COLUMN also TEXT NOT NULL DEFAULT '[]'",
         """CREATE TABLE sharers (

@@ -14,7 +14,7 @@ from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus import decisions, findings, history, regressions, runs, succession
 from fuzzer.corpus.database import MEMORY, Database
 from fuzzer.corpus.queries import Query
-from fuzzer.corpus.records import Change, Finding, Occasion, Reproducer, Run, Sample, Status, TargetResult
+from fuzzer.corpus.records import Change, Explanation, Finding, Occasion, Reproducer, Run, Sample, Status, TargetResult
 from fuzzer.errors import CorpusError
 
 if TYPE_CHECKING:
@@ -162,6 +162,14 @@ class Corpus:
     def set_profile(self, identifier: str, profile: Mapping[str, str]) -> None:
         with self._db.writing():
             self._db.execute("UPDATE reproducers SET profile = ? WHERE finding_id = ?", json.dumps(profile), identifier)
+
+    def set_explanation(self, identifier: str, explanation: Explanation) -> None:
+        with self._db.writing():
+            self._db.execute(
+                "UPDATE reproducers SET explanation = ? WHERE finding_id = ?",
+                json.dumps(asdict(explanation)),
+                identifier,
+            )
 
     def run_results(self, run: int | None) -> tuple[dict[str, Any], list[TargetResult]]:
         """A run's own row and its targets' results: the latest run's if none is named."""

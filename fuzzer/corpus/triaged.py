@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -11,7 +11,16 @@ from typing import Any
 
 from fuzzer import bundled
 from fuzzer.cases import encoding
-from fuzzer.corpus.records import DECIDED, GENERATED, Finding, Reproducer, Status, fault_from_json, fault_to_json
+from fuzzer.corpus.records import (
+    DECIDED,
+    GENERATED,
+    Explanation,
+    Finding,
+    Reproducer,
+    Status,
+    fault_from_json,
+    fault_to_json,
+)
 from fuzzer.errors import CorpusError
 from fuzzer.faults import Artifact
 from fuzzer.targets.locate import project_root
@@ -23,7 +32,7 @@ _TYPES: dict[type | tuple[type, ...], tuple[str, ...]] = {
     str: ("id", "target", "file", "summary", "backend", "signature", "evidence", "note", "soc", "triaged", "fixed"),
     int: ("elements", "reruns", "returns"),
     list: ("needs", "conditions", "source", "cann"),
-    dict: ("fault", "case", "bytes", "environment", "profile", "texts"),
+    dict: ("fault", "case", "bytes", "environment", "profile", "texts", "explanation"),
     (str, NoneType): ("duplicate_of", "stage", "pass"),
     bool: ("masked",),
 }
@@ -58,6 +67,7 @@ def write(
     fault = reproducer.fault
     fault = replace(fault, site=fault.site and replace(fault.site, file=Path(fault.site.file).name))
     texts = {name: text.splitlines() for name, text in fault.artifacts.items() if name in _KEPT_TEXTS}
+    explanation = reproducer.explanation and reproducer.explanation.with_files(lambda file: Path(file).name)
     document = {
         **{name: value for name, value in finding.to_json().items() if name != "hits"},
         **({"triaged": triaged} if triaged else {}),
@@ -70,6 +80,7 @@ def write(
         "environment": reproducer.environment,
         **({"profile": reproducer.profile} if reproducer.profile else {}),
         **({"texts": texts} if texts else {}),
+        **({"explanation": asdict(replace(explanation, functions=[]))} if explanation else {}),
     }
     draft = path.with_suffix(".part")  # So that a full disk leaves the last version whole.
     try:
@@ -124,6 +135,11 @@ def _parsed(document: Any, path: Path) -> Saved:
     decided = datetime.fromisoformat(moment).timestamp() if moment and finding.status in DECIDED else 0
     where = (file, source, document["soc"], document["environment"])
     reproducer = Reproducer(case, fault, *where, profile=document.get("profile", {}), decided=decided)
+    if "explanation" in document:
+        explanation = Explanation.from_json(document["explanation"])
+        reproducer = replace(
+            reproducer, explanation=explanation.with_files(lambda name: str(file) if name == file.name else name)
+        )
     return Saved(finding, reproducer, moment, fixed)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from fuzzer.corpus.records import GENERATED, Finding, Reproducer, fault_to_json
 from fuzzer.errors import NpufuzzError
+from fuzzer.reports import suspects
 
 _FINDINGS_PER_WRITE = 500
 
@@ -40,13 +41,15 @@ def save(output: Path, text: str, made_from: Sequence[Path]) -> None:
 def detailed(finding: Finding, reproducer: Reproducer, replay_command: str) -> dict[str, Any]:
     from fuzzer.reports import values  # It needs NumPy, which `list` starts without.
 
-    fault = fault_to_json(reproducer.fault)
+    fault, found = fault_to_json(reproducer.fault), suspects.explanation(finding, reproducer)
     return {
         **finding.to_json(),
         "inputs": values.as_json(reproducer.case),
         "steps": values.steps_as_json(reproducer.case),
         "earlier": list(map(values.as_json, reproducer.case.earlier)),
         "site": fault["site"],
+        "suspects": [{"file": each.file, "line": each.line, "why": each.said} for each in found.suspects],
+        "trace": [{"file": each.file, "line": each.line, "what": each.said} for each in found.trace],
         "details": fault["details"],
         "path": str(reproducer.path),
         "environment": reproducer.environment,

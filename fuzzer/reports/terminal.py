@@ -12,6 +12,7 @@ from fuzzer.corpus.records import GENERATED, Change, Finding, Reproducer, SizeGr
 from fuzzer.corpus.store import DEFAULT_PATH
 from fuzzer.faults import Artifact
 from fuzzer.generator.vetting import kernel_and_launch
+from fuzzer.reports import suspects
 from fuzzer.reports.console import one_line, say, text
 from fuzzer.reports.inert import printable
 from fuzzer.wording import counted, listed, moment, versions
@@ -87,6 +88,11 @@ def print_finding(
         say(out, textwrap.indent(kernel_and_launch(reproducer.source), "  "))
     say(out, f"\nSmallest input ({counted(finding.elements, 'element')})", "bold")
     say(out, textwrap.indent("\n".join(inputs(reproducer.case)), "  "))
+    found = suspects.explanation(finding, reproducer)
+    for heading, lines in (("Suspects", suspects.suspect_lines(found)), ("Trace", suspects.trace_lines(found))):
+        if said := "\n".join(f"  {printable(line)}" for line in lines):
+            say(out, f"\n{heading}", "bold")
+            say(out, said)
     say(out)
     site, details = fault.site, fault.details
     facts = {

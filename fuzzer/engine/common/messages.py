@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +12,7 @@ from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit, Outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
-from fuzzer.corpus.records import Cell, Picture
+from fuzzer.corpus.records import Cell, Explanation, Picture
 from fuzzer.dtypes import Array
 from fuzzer.engine.common.effort import NO_EFFORT, Effort
 from fuzzer.engine.common.heartbeat import Phase
@@ -314,3 +315,37 @@ class Run(Request[Outcome]):
     first_stage: dict[str, Array] | None = None  # The outputs there, which a case with no reference must agree with.
     compile_seconds: float | None = None
     wait_seconds: float | None = None
+
+
+LineValues = dict[tuple[str, int], list[Array]]  # By file and line.
+
+
+@dataclass(frozen=True)
+class Watch(Request[LineValues]):
+    """Asks for all that the compiled kernels compute: at the last stage, or as the front end leaves them."""
+
+    target: Address
+    case: Case
+    is_early: bool
+    pick_shift: int
+
+
+class Compiled(NamedTuple):
+    case: Case
+    fault: Fault
+    values: LineValues
+    keeps_tiles: bool  # Whether a tile there has the lanes that it has in Triton IR.
+
+
+@dataclass(frozen=True)
+class Explain(Request[Explanation]):
+    """For the interpreter."""
+
+    target: Address
+    case: Case
+    fault: Fault
+    effort: Effort
+    pick_shift: int
+    seconds: float
+    others: Sequence[Case] = ()
+    compiled: Sequence[Compiled] = ()  # For a bug of the compiler's.

@@ -35,7 +35,7 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
     is_steady = not {COLD, VARIES} & fault.details.keys()
     if fault.is_at_last_stage or not (may_be and is_steady and runner.group.main.settings.spec.samples_last_stage):
         return False
-    outcome = runner.at(_TO_CLEAR).run(case, pick_shift=_shift(fault), to_clear=True)
+    outcome = runner.at(_TO_CLEAR).run(case, pick_shift=shift_of(fault), to_clear=True)
     # A guess keeps it only by giving its very value. Another value would be another finding, made of that guess.
     got = str(fault.details.get("got"))
     faults = [each for each in outcome.faults if BY_GUESS not in each.details or str(each.details.get("got")) == got]
@@ -48,7 +48,7 @@ def is_masked(runner: Runner, case: Case, fault: Fault, blame: Blame) -> bool | 
     if outcome.skipped or any(each not in minor for each in faults):
         return None
     # The pass says nothing if the failure comes and goes, or if the launcher's state has changed meanwhile.
-    controls = (runner.at(None).run(case, pick_shift=_shift(fault)) for _ in range(_CONTROLS))
+    controls = (runner.at(None).run(case, pick_shift=shift_of(fault)) for _ in range(_CONTROLS))
     return all(any(resembles(fault, other) for other in (*each.faults, *each.shadowed)) for each in controls)
 
 
@@ -96,12 +96,12 @@ def _run(runner: Runner, case: Case, fault: Fault, wait: bool = False, name_pass
     stage = runner.group.main.settings.spec.last_stage
     assert stage, "only the Ascend compiler has later passes"
     try:
-        return runner.run(case, backend=stage.executor, wait=wait, pick_shift=_shift(fault), name_pass=name_pass)
+        return runner.run(case, backend=stage.executor, wait=wait, pick_shift=shift_of(fault), name_pass=name_pass)
     except BackendUnavailable as error:
         return Outcome(skipped=str(error))
 
 
-def _shift(fault: Fault) -> int:
+def shift_of(fault: Fault) -> int:
     return cast(int, fault.details.get(PICK_SHIFT, 0))
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from fuzzer.backends import selection
 from fuzzer.backends.interface import Settings
-from fuzzer.engine.common.messages import BatchReport, Outcome, Request
+from fuzzer.corpus.records import Explanation
+from fuzzer.engine.common.messages import BatchReport, Explain, Outcome, Request
 from fuzzer.engine.pool.forkserver import ForkServer
 from fuzzer.engine.pool.process import Died, LocalWorker
 from fuzzer.errors import BackendUnavailable, NpufuzzError
@@ -51,6 +52,12 @@ class Host:
 
     def ask(self, settings: Settings, request: Request[Any], timeout: float | None) -> object:
         local = request.with_file(self._here(request.file)) if request.file else request
+        if isinstance(local, Explain):
+            site = local.fault.site
+            site = site and replace(
+                site, file=str(mirrored if (mirrored := self._here(Path(site.file))).exists() else site.file)
+            )
+            local = replace(local, fault=replace(local.fault, site=site))
         try:
             answer = self._worker(settings).ask(local, timeout)
         except Died as death:
@@ -63,7 +70,7 @@ class Host:
             )
         elif isinstance(answer, BatchReport):
             answer.failures = [each._replace(fault=self._fault_there(each.fault)) for each in answer.failures]
-        return answer
+        return answer.with_files(self._there) if isinstance(answer, Explanation) else answer
 
     def install(self, settings: Settings, cann: str) -> str:
         return self._worker(settings).install(cann)

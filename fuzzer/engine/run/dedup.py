@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from importlib.util import decode_source
 
+from fuzzer.cases.case import Case
 from fuzzer.cases.encoding import fingerprint
 from fuzzer.cases.recipe import Recipe
 from fuzzer.corpus.records import DECIDED, Finding, Reproducer, Status, finding_id
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import BatchReport, Bucket, Description, Failure, Symptom
+from fuzzer.engine.investigation import suspects
 from fuzzer.engine.investigation.investigate import Conclusion, Identity, Investigation
 from fuzzer.engine.investigation.later_passes import checked_again
 from fuzzer.engine.investigation.profile import Profiler
@@ -82,6 +84,17 @@ class Deduplicator:
             if not self._snapshot.is_stale:
                 self.corpus.set_profile(identifier, recorded)
 
+    def explain(self, runner: Runner, identifier: str, seen_first: Sequence[Case] = ()) -> None:
+        """Adds the trace and the suspects to a reproducer that lacks them, if it is of the source as it stands."""
+        finding = self.corpus.finding(identifier)
+        if not finding or not finding.investigated or (self.is_brief and not finding.is_failure):
+            return
+        stored = self.corpus.reproducer(identifier)
+        if stored.explanation is None and stored.source in ("", self.subject.source):
+            found = suspects.explain(runner, finding, stored, seen_first, suspects.BRIEF_SHARE if self.is_brief else 1)
+            if not self._snapshot.is_stale:
+                self.corpus.set_explanation(identifier, found)
+
     def reuse(self, runner: Runner, finding: Finding, stored: Reproducer, bucket: Bucket, signature: str = "") -> None:
         """Takes a stored finding as it is, since what was concluded about it still holds."""
         identity = Identity.of(finding)._replace(signature=signature or finding.signature)
@@ -91,6 +104,7 @@ class Deduplicator:
             self.known.add(finding.id, conclusion).symptoms.add(bucket.symptom)
         self.corpus.record(self.recorder.run, finding, stored)
         self.recorder.announce(self.subject, finding.id, hits=1)
+        self.explain(runner, finding.id)
         self._update_transparency()
 
     def add_failure(self, runner: Runner, failure: Failure, stored_as: str | None, at_any_cost: bool = False) -> None:
@@ -142,6 +156,8 @@ class Deduplicator:
             if self._snapshot.is_stale:
                 return
             self._record(runner, bucket, conclusion, provisional)
+            if entry := self.known.entries.get(conclusion.identity):
+                self.explain(runner, entry.id, [case] if entry.conclusion is conclusion else [])
         if provisional:
             owner = self.known.owner(bucket)
             self.recorder.discard(self.subject, provisional, owner.id if owner else None)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.backends import front_ends, selection
-from fuzzer.backends.interface import Settings, only_when_awaited
+from fuzzer.backends.interface import LastStage, Settings, only_when_awaited
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.budget import within_budget
 from fuzzer.cases.case import Case
@@ -32,6 +32,7 @@ from fuzzer.engine.common.messages import (
     Description,
     DrawSmall,
     Expand,
+    Explain,
     FindSeeds,
     Fit,
     GlobalState,
@@ -40,12 +41,14 @@ from fuzzer.engine.common.messages import (
     Request,
     Run,
     Symptom,
+    Watch,
 )
 from fuzzer.engine.worker import generated, global_state, last_stage
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.engine.worker.last_stage import LastStageRun
 from fuzzer.engine.worker.search import RestartPolicy, Search
 from fuzzer.errors import OWN_FAILURE, BackendUnavailable, NpufuzzError, TargetError
+from fuzzer.faults import Stage
 from fuzzer.libraries import seeds
 from fuzzer.libraries.kernelbench.target import targets_in
 from fuzzer.limits import Limits
@@ -98,6 +101,15 @@ class Service:
             case Run(address, case):
                 with self._budget(case):
                     return self._run(self._target(address), case, request)
+            case Watch(address, case, is_early, pick_shift):
+                asked = LastStage(watched=Stage.FRONT_END if is_early else Stage.LATER_PASSES)
+                return self.executor.run(
+                    self._target(address), self._fitted(address, case), False, False, pick_shift, asked
+                )[1].values
+            case Explain(address, case):
+                from fuzzer.engine.worker.explain import explain  # It needs Triton, which the back end chooses.
+
+                return explain(self.executor, self._target(address), replace(request, case=self._fitted(address, case)))
             case Draw() | Try():
                 return generated.answer(request, self.executor, self._folder)
         raise NotImplementedError(request)
@@ -122,6 +134,12 @@ class Service:
 
     def _source(self, address: Address) -> Source:
         return source_of(self._target(address), self.limits.case_bytes)
+
+    def _fitted(self, address: Address, case: Case) -> Case:
+        try:
+            return self._source(address).fit(case, Edit())
+        except Rejected as reason:
+            raise TargetError(str(reason)) from None
 
     def _run(self, target: Target, case: Case, request: Run) -> Outcome:
         try:

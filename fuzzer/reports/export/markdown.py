@@ -3,7 +3,7 @@
 import re
 
 from fuzzer.corpus.records import Finding, Reproducer
-from fuzzer.reports import values
+from fuzzer.reports import suspects, values
 from fuzzer.reports.export import explanation
 from fuzzer.reports.export.script import Script
 from fuzzer.reports.inert import printable
@@ -16,6 +16,7 @@ def report(finding: Finding, reproducer: Reproducer, script: Script) -> str:
     facts = explanation.facts(finding, reproducer)
     versions = explanation.versions(finding, reproducer)
     inputs = "\n".join(values.as_lines(reproducer.case))
+    found = suspects.explanation(finding, reproducer)
     blocks = [
         f"# {finding.kind.capitalize()} in {_span(finding.target)}",
         _fenced(facts.pop("Symptom", "")),
@@ -25,6 +26,8 @@ def report(finding: Finding, reproducer: Reproducer, script: Script) -> str:
         ),
         "## Smallest input",
         _fenced(inputs or "none"),
+        *(["## Suspects", _fenced("\n".join(suspects.suspect_lines(found)))] if found.suspects else ()),
+        *(["## Trace", _fenced("\n".join(suspects.trace_lines(found)))] if found.trace else ()),
         "## To reproduce",
         f"Save this as `{FILE_NAME}`, and run it with `python` or `pytest` on an Ascend card or a GPU. "
         f"With no card, install npufuzz and run {_span(script.command(FILE_NAME))}. It fails while the bug is there.",

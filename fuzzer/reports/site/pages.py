@@ -18,7 +18,7 @@ from fuzzer.corpus.queries import GRAVEST_FIRST, searched_text
 from fuzzer.corpus.records import Finding, Run, Sample, TargetResult
 from fuzzer.corpus.store import DEFAULT_PATH, Corpus
 from fuzzer.errors import CorpusError
-from fuzzer.reports import run_summary, support, terminal
+from fuzzer.reports import run_summary, support, suspects, terminal
 from fuzzer.reports.inert import printable
 from fuzzer.reports.overview import GROUPS, Overview
 from fuzzer.reports.site import drawings, listings, maps, search, triage
@@ -110,11 +110,13 @@ class Pages:
     def _evidence(self, finding: Finding) -> dict[str, Any]:
         reproducer = self._corpus.reproducer(finding.id)
         picture, grid = reproducer.survey.picture, reproducer.survey.grid
-        source = reproducer.source or _bundled_source(finding)
+        source, found = reproducer.source or _bundled_source(finding), suspects.explanation(finding, reproducer)
         return {
             "reproducer": reproducer,
             "inputs": "\n".join(terminal.inputs(reproducer.case)),
-            "listings": listings.listings(source, finding.target, reproducer.fault.site),
+            "listings": listings.listings(source, finding.target, found),
+            "suspects": found.suspects,
+            "trace": list(zip(suspects.trace_places(found), found.trace, strict=True)),
             "error_map": picture and drawings.error_map(picture),
             "size_map": grid and drawings.size_map(grid),
             "history": self._corpus.history(finding.id),

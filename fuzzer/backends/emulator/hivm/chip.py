@@ -111,6 +111,8 @@ class Core:
         return values
 
     def write(self, op: Op, target: Ref, values: Any, access: str = "write") -> None:
+        if watch := self.chip.launch.conditions.watch:
+            watch(op, values)
         if target.buffer.space.name not in ON_CHIP and target.count:
             self.has_stored = True
         if target.view is not None:

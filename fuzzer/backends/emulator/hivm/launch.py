@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.hivm.memory import Ref, Space
@@ -23,6 +23,7 @@ class Conditions(NamedTuple):
     most_steps: int  # A step is about 10 microseconds of work, counted the same on every machine.
     loops_over_grid: bool = False  # The launcher then starts no more blocks than there are cores.
     needs_aligned_masks: bool = False  # The library has no scalar code for a select's mask that is not.
+    watch: Callable[[Op, Any], None] | None = None  # Is shown what ops write, and their results if they are watched.
 
 
 @dataclass

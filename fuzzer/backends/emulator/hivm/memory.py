@@ -20,7 +20,7 @@ MOST_ELEMENTS = 2**24  # Far more than the chip holds.
 _NEGATIVE_SIZE = 2**63  # What the chip would take one for.
 
 # The process's memory from address 1 on, since NumPy takes a buffer at 0 for none. Only checked parts are viewed.
-_HOST = memoryview((ctypes.c_uint8 * 2**56).from_address(1))
+HOST = memoryview((ctypes.c_uint8 * 2**56).from_address(1))
 
 
 class Extent(NamedTuple):
@@ -68,7 +68,7 @@ class Space:
 
     def __init__(self, name: str, size: int = 0, pointer: Pointer | None = None) -> None:
         self.name, self.pointer = name, pointer
-        self.data: Any = _HOST if pointer else np.empty(size, np.uint8)
+        self.data: Any = HOST if pointer else np.empty(size, np.uint8)
         self.origin = 1 if pointer else 0  # The address of `data[0]`.
         self.readable = Extent.of(pointer.bounds.readable) if pointer else Extent(0, size, size)
         self.writable = Extent.of(pointer.bounds.writable) if pointer else self.readable

@@ -29,7 +29,7 @@ _LOCK_BYTES = 1024
 
 
 class Program:
-    def __init__(self, text: str, soc: Soc, site_of: Callable[[int], Site | None]) -> None:
+    def __init__(self, text: str, soc: Soc, site_of: Callable[[int], Site | None], is_watched: bool = False) -> None:
         """`text` is in MLIR's generic form, and `site_of` maps the lines in its locations to the kernel's source."""
         if soc.family == "Ascend910_95":
             raise Unsupported(f"the executor of the later passes does not know the {soc.name}")
@@ -47,7 +47,7 @@ class Program:
         is_vector = all(kernel.enum("func_core_type") == "AIV" for kernel in kernels)
         self._cores = soc.vector_cores if is_vector else soc.cube_cores
         self._routines = [
-            Routine(kernel, functions, self._chip.cores[number])
+            Routine(kernel, functions, self._chip.cores[number], is_watched)
             for kernel in kernels
             for number in _core_numbers(kernel, len(kernels) > 1)
         ]

@@ -1,5 +1,6 @@
 """Turns a function into straight runs of closures with jumps between them, so that a core can stop at any wait."""
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -38,8 +39,8 @@ def is_for_sub_blocks(op: Op) -> bool:
 class Routine:
     """One function, for one core. Each value has a slot in one list."""
 
-    def __init__(self, function: Op, functions: dict[str, Op], core: Core) -> None:
-        self.core, self.functions = core, functions
+    def __init__(self, function: Op, functions: dict[str, Op], core: Core, is_watched: bool) -> None:
+        self.core, self.functions, self._is_watched = core, functions, is_watched
         self.on_arrays = False
         self.indices: list[Any] = []
         self.waiting: tuple[Op, Segment] | None = None
@@ -229,7 +230,14 @@ class Routine:
                     self._segment.steps.append(self._values[self._slots[op.result]].buffer.renew)
                 return
         self._segment.steps.append(step)
+        if self._is_watched and not self.on_arrays:
+            self._segment.steps.append(functools.partial(self._show, op, self._places(op.results)))
         self._segment.work += _WORK_BY_NAME.get(op.name) or _WORK_BY_DIALECT.get(dialect, _OTHER_WORK)
+
+    def _show(self, op: Op, slots: list[int]) -> None:
+        if watch := self.core.chip.launch.conditions.watch:
+            for slot in slots:
+                watch(op, self._values[slot])
 
 
 def _step(run: Run, values: list[Any], operands: list[int], results: list[int]) -> Step:

@@ -3,6 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from fuzzer.backends.emulator.faults import Pointer
 from fuzzer.backends.emulator.hivm.program import Conditions, Program
@@ -10,12 +13,15 @@ from fuzzer.backends.emulator.later.changes import changed_lines
 from fuzzer.backends.emulator.later.limits import LimitChecker, OnDemand
 from fuzzer.backends.emulator.later.locations import site_of
 from fuzzer.backends.emulator.later.programs import LOOP_PASS, Dump, Programs, Source
+from fuzzer.backends.emulator.mlir import Op
 from fuzzer.backends.interface import Check, Execution, GuiltyPass, LastStage
 from fuzzer.backends.socs import Soc
+from fuzzer.dtypes import Array, widened
 from fuzzer.errors import Unsupported
-from fuzzer.faults import Artifact, Site
+from fuzzer.faults import Artifact, Site, Stage
 
 _MOST_PROGRAMS = 48
+_MOST_KEPT = 4096  # Values of one line.
 
 
 class LaterVariant:
@@ -67,6 +73,7 @@ class LaterVariant:
     ) -> None:
         programs, source = self._checker.programs, self._source
         so_far = _dumps(programs, source)[: asked.only[1] + 1] if asked.only else []
+        so_far = _dumps(programs, source)[:1] if asked.watched is Stage.FRONT_END else so_far
         module = so_far[-1].module if so_far else self.last_stage()
         if not module:
             raise Unsupported(f"the later passes print no last stage for {self._checker.soc.name}")
@@ -77,9 +84,12 @@ class LaterVariant:
             loops_over_grid=any(each.name == LOOP_PASS for each in so_far) if so_far else source.loops_over_grid,
             # Earlier, a pass may yet align the rows, and the one that gives out addresses would get the blame.
             needs_aligned_masks=self._checker.has_unchecked_masks and not so_far,
+            watch=functools.partial(_keep, execution.values, source) if asked.watched else None,
         )
         try:
-            report = _program(module, source, self._checker.soc).launch(grid, arguments, others, conditions)
+            report = _program(module, source, self._checker.soc, bool(asked.watched)).launch(
+                grid, arguments, others, conditions
+            )
         except Exception as error:  # It must not pass for the launcher's.
             raise Unsupported(f"the emulator failed at the last stage: {error!r:.300}") from error
         execution.steps += report.steps
@@ -95,9 +105,18 @@ def _dumps(programs: Programs, source: Source) -> list[Dump]:
 
 
 @functools.lru_cache(_MOST_PROGRAMS)
-def _program(module: str, source: Source, soc: Soc) -> Program:
-    @functools.cache
-    def site(line: int) -> Site | None:
-        return site_of(source.linalg, source.lines[line - 1] if 0 < line <= len(source.lines) else "", source.kernel)
+def _program(module: str, source: Source, soc: Soc, is_watched: bool) -> Program:
+    return Program(module, soc, functools.partial(_site, source), is_watched)
 
-    return Program(module, soc, site)
+
+@functools.lru_cache(1024)
+def _site(source: Source, line: int) -> Site | None:
+    return site_of(source.linalg, source.lines[line - 1] if 0 < line <= len(source.lines) else "", source.kernel)
+
+
+def _keep(values: dict[tuple[str, int], list[Array]], source: Source, op: Op, value: Any) -> None:
+    """A pass that fuses ops gives the result all their places."""
+    if isinstance(value, np.ndarray | np.generic | int) and op.name != "tensor.empty":
+        for site in filter(None, {_site(source, place.line) for place in op.stack}):
+            kept = values.setdefault((site.file, site.line), [])
+            kept += [widened(np.asarray(value))] * (len(kept) < _MOST_KEPT)

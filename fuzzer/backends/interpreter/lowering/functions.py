@@ -48,10 +48,15 @@ def _modulo(frame: Frame, op: Op) -> Item:
     return elementwise.applied(frame, op, lambda *both: do.round_to(do.floor_modulo(*map(do.widen, both)), element))
 
 
+def names_of_symbol(symbol: str) -> list[str]:
+    """What MLIR may call a function of a device's library."""
+    stem = re.sub(r"^__(?:hmf|nv|ocml)_(?:fast_)?", "", symbol)
+    return [_MLIR_NAMES.get(each, each) for each in map(stem.removesuffix, _SUFFIXES)]
+
+
 def _external(frame: Frame, op: Op) -> Item:
     do, kind, symbol = frame.do, op.result.type, op.string("symbol")
-    stem = re.sub(r"^__(?:hmf|nv|ocml)_(?:fast_)?", "", symbol)
-    for name in (_MLIR_NAMES.get(each, each) for each in map(stem.removesuffix, _SUFFIXES)):
+    for name in names_of_symbol(symbol):
         if name in host_calls.FUNCTIONS:
             result = frame.allocate(kind.element, kind.shape)
             externals.call_host(frame, "function", [result, *map(frame.dense, op.operands)], function=name)

@@ -26,6 +26,11 @@ _FLOAT = {"addf": operator.add, "subf": operator.sub, "mulf": operator.mul, "div
 
 @handles("arith", "constant", folds=True)
 def _constant(op: Op, context: Context) -> Run:
+    value = constant(op)
+    return lambda: value
+
+
+def constant(op: Op) -> Any:
     kind, element = op.result.type, dtype(op.result)
     if kind.kind == "scalar":
         value = _literal(op.find("value", r"([^ }]+)"), element)
@@ -36,7 +41,7 @@ def _constant(op: Op, context: Context) -> Run:
     else:
         items = np.array([_literal(each, element) for each in re.findall(r"[^\[\], ]+", text)], element)
         value = np.full(kind.shape, items[0]) if items.size == 1 else items.reshape(kind.shape)
-    return lambda: value
+    return value
 
 
 def _literal(text: str, element: DType) -> Any:
@@ -53,7 +58,7 @@ def arithmetic(op: Op, context: Context) -> Run:
     is_scalar = op.results[0].type.kind == "scalar" and not context.on_arrays
     if name == "select" and op.operands[0].type.kind == "scalar" and not context.on_arrays:
         return lambda condition, chosen, other: chosen if condition else other
-    general = returning(op, context, _function(op, name, context.core.ask))
+    general = returning(op, context, function_of(op, name, context.core.ask))
     return (is_scalar and _without_numpy(op, name, general)) or general
 
 
@@ -73,7 +78,7 @@ def returning(op: Op, context: Context, function: Function) -> Run:
     return run
 
 
-def _function(op: Op, name: str, ask: Ask) -> Function:
+def function_of(op: Op, name: str, ask: Ask) -> Function:
     target = dtype(op.results[0])
     saturates = any(user.string("overflow_mode") == "saturate" for user in op.results[0].users)
     match name:

@@ -1,0 +1,55 @@
+"""Asks for the trace and the suspects of a finding. Like the survey, they only describe it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from fuzzer.backends.registry import INTERPRETER
+from fuzzer.cases.case import Case
+from fuzzer.cases.edits import Edit
+from fuzzer.corpus.records import Explanation, Finding, Reproducer
+from fuzzer.engine.common import traits
+from fuzzer.engine.common.messages import Compiled, Explain, Symptom, Watch
+from fuzzer.engine.investigation.later_passes import shift_of
+from fuzzer.engine.investigation.runner import OutOfTime, Runner
+from fuzzer.engine.pool.process import Died
+from fuzzer.errors import BackendUnavailable, TargetError
+from fuzzer.faults import Blame, Fault, Kind, Stage
+
+SECONDS = 3.0  # No change is tried after this.
+BRIEF_SHARE = 1 / 3
+_WRONG_KINDS = (*traits.VALUE_KINDS, Kind.UNINITIALIZED, Kind.NONDETERMINISTIC)
+_TRACED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.INPUT_MODIFIED)
+
+
+def explain(
+    runner: Runner, finding: Finding, stored: Reproducer, others: Sequence[Case] = (), share: float = 1
+) -> Explanation:
+    """`others` are further cases that fail in this way. Empty where the fault's own site is all that is known."""
+    case, fault, runner = stored.case, stored.fault, runner.where(stored.fault)
+    is_compiled = finding.blame is Blame.COMPILER and finding.stage is not Stage.TRITON_IR
+    if fault.kind not in (_WRONG_KINDS if is_compiled else _TRACED_KINDS) or case.is_large:
+        return Explanation()
+    with suppress(Died, TargetError, BackendUnavailable, OutOfTime):
+        compiled = list(_compiled_values(runner, case, fault, finding.stage)) if is_compiled else []
+        if is_compiled and not compiled:
+            return Explanation()
+        worker, how = runner.group.worker(INTERPRETER.name), (runner.effort, shift_of(fault), share * SECONDS)
+        try:
+            return worker.ask(Explain(runner.target, case, fault, *how, others, compiled))
+        finally:
+            if not is_compiled:
+                worker.retire()  # A changed kernel may have written to what the launcher keeps.
+    return Explanation()
+
+
+def _compiled_values(runner: Runner, case: Case, fault: Fault, stage: Stage | None) -> Iterator[Compiled]:
+    if not (last := runner.group.main.settings.spec.last_stage):
+        return
+    runs = [(case, fault)]
+    if (varied := runner.fit(case, Edit(traits.perturbed(case)))) and traits.perturbed(case):
+        outcome = runner.run(varied, pick_shift=shift_of(fault))
+        runs += [(varied, each) for each in outcome.faults if Symptom.of(each) == Symptom.of(fault)]
+    is_early = stage is Stage.FRONT_END
+    for each, its_fault in runs:
+        if values := runner.group.worker(last.executor).ask(Watch(runner.target, each, is_early, shift_of(fault))):
+            yield Compiled(each, its_fault, values, is_early)

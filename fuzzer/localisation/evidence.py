@@ -1,0 +1,175 @@
+"""What the record of a failure says against its lines, with no change tried."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from fuzzer.backends.emulator.hivm.numbers import filled
+from fuzzer.dtypes import Array, bits, is_float
+from fuzzer.errors import Unsupported
+from fuzzer.localisation import ops, words
+from fuzzer.localisation.programs import widened
+from fuzzer.localisation.record import Event, Lead, Line, Node, Record
+from fuzzer.localisation.slices import Slice, differing, operand_lanes, picks
+
+# The first of these elements of an input that the expected value changes with, if any does.
+Dependence = Callable[[str, Array], int | None]
+_ROUNDING = ("addf", "subf", "mulf", "divf", "truncf", "fp_to_fp", "dot", "reduce", "scan", "fma")
+_WRAPPING = ("addi", "subi", "muli", "trunci", "dot", "reduce", "scan")
+_MOST_ASKED = 6
+
+
+def non_finite(data: Slice) -> Iterator[Lead]:
+    """The first op that made an infinity of finite numbers, and the first that made a NaN."""
+    is_in_result = not np.isfinite(data.root.event.result()[data.root.lane].astype(np.float64))
+    for is_odd, what, weight in ((_is_not_finite, "overflow", 72), (np.isnan, "NaN", 70)):
+        for event, lanes in reversed(data.lanes.items()):
+            if event.operands and not event.access and is_float(event.results[0].dtype):
+                made = lanes[is_odd(event.result()[lanes]) & (what == "NaN" or ~np.isnan(event.result()[lanes]))]
+                for at, own, its in operand_lanes(event, made, True) if made.size else ():
+                    made = np.setdiff1d(made, own[is_odd(event.operand(at)[its].astype(np.float64))])
+                if made.size:
+                    node = Node(event, int(made[0]))
+                    why = f"{words.step(node)} is the first {what} on the way to the result"
+                    yield Lead(event.line, why, weight if is_in_result else weight - 25, node)
+                    break
+
+
+def _is_not_finite(values: Array) -> Array:
+    return np.asarray(~np.isfinite(values))
+
+
+def inexact(whole: Slice) -> Iterator[tuple[Node, str]]:
+    """Each op that would have given another result in 64 bits, at its worst, and what it did there. In order."""
+    worst: dict[object, tuple[float, Node, str]] = {}
+    for event, lanes in reversed(whole.lanes.items()):
+        if event.name in (*_ROUNDING, *_WRAPPING) or event.op.name.startswith("math."):
+            with suppress(Unsupported):
+                exact, result = _in_64_bits(event)[lanes], event.result()[lanes]
+                gap = np.abs((exact - result.astype(exact.dtype)) / np.where(exact == 0, 1, exact))
+                gap = np.where(differing(exact, result.astype(exact.dtype)), np.nan_to_num(gap, nan=1), 0)
+                if gap.max() > worst.get(event.key, (0,))[0]:
+                    node = Node(event, int(lanes[at := gap.argmax()]))
+                    why = f"{words.step(node)}, which is {exact[at]} in 64 bits"
+                    worst[event.key] = gap.max(), node, words.step(node) if event.name in words.CASTS else why
+    return ((node, why) for _, node, why in worst.values())
+
+
+def _in_64_bits(event: Event) -> Array:
+    op = event.op
+    if op.regions and ops.only_op(op) not in ops.FOLDS:
+        raise Unsupported("a combining function")
+    operands = [widened(op, each) for each in event.operands]
+    if op.regions:
+        exact = ops.fold(op, list, *operands, name=ops.only_op(op), axis=op.integer("axis"))
+    else:
+        exact = ops.computation(op)(*operands)
+    return np.broadcast_to(exact, event.shape).reshape(-1)
+
+
+def narrow_operands(event: Event) -> Iterator[Lead]:
+    """Where the op's operands got a type that is too narrow for it."""
+    waiting, seen = [each for each in event.origins if each], set[Line]()
+    while waiting:
+        origin = waiting.pop(0)
+        dtype = origin.results[0].dtype
+        if origin.line == event.line or ops.is_move(origin.op):
+            waiting += filter(None, origin.origins[:1] if origin.access else origin.origins)
+        elif dtype == event.operands[0].dtype and dtype.itemsize < 8 - 4 * is_float(dtype) and origin.line not in seen:
+            seen.add(origin.line)
+            yield Lead(origin.line, f"the {dtype} that is made here is too narrow for line {event.line.number}", 0)
+
+
+def fills(data: Slice) -> Iterator[Lead]:
+    """A masked lane's value counts unless it goes into a sum or a product of matrices as zero."""
+    for event, lanes in reversed(data.lanes.items()):
+        if not event.access or event.writes or not (masked := lanes[~event.access.active[lanes]]).size:
+            continue
+        path = data.path(Node(event, int(masked[0])))
+        end = next((at for at, each in enumerate(path) if _combines(each.event)), len(path) - 1)
+        values = [each.event.result()[each.lane] for each in path[:end]]
+        if end < len(path) - 1 and (values[-1] == 0 or values[-1] == _neutral(path[end].event)):
+            continue
+        yield Lead(event.line, f"{words.step(path[0], lanes)}, and that value reached the result", 56, path[0])
+        turn = next((at for at in range(1, end) if differing(values[at], values[0].astype(values[at].dtype))), 0)
+        if turn and end < len(path) - 1 and path[turn].event.line != event.line:
+            why = f"masked lanes became {words.number(values[turn])} here, and reached the result"
+            yield Lead(path[turn].event.line, why, 57, path[0])
+
+
+def _combines(event: Event) -> bool:
+    return event.name in ("dot", "scan") or (event.name == "reduce" and not picks(event))
+
+
+def _neutral(event: Event) -> int:
+    return int(event.name != "dot" and ops.only_op(event.op).startswith("mul"))
+
+
+def unwritten(data: Slice, poison: int) -> Iterator[Lead]:
+    for event, lanes in reversed(data.lanes.items()):
+        if event.access and not event.name.endswith("store") and not event.access.region.bounds.input_name:
+            values, lanes = event.result(), lanes[event.access.active[lanes]]
+            lanes = lanes[bits(values[lanes]) == bits(filled((), values.dtype, poison))]
+            for _, own, _ in data.writers(event, lanes):
+                lanes = np.setdiff1d(lanes, own)
+            if lanes.size:
+                node = Node(event, int(lanes[0]))
+                yield Lead(event.line, f"it read {words.element(node)}, which nothing had written", 62, node)
+                yield Lead(event.launch.line, f"{words.element(node)} was passed to this launch unwritten", 60, node)
+                return
+
+
+def inputs(data: Slice, whole: Slice, record: Record, dependence: Dependence) -> Iterator[Lead]:
+    """Elements that the reference needs and the kernel did not read for this result, and the reverse."""
+    loads = [each for each in record.events if each.access and not each.writes and each.access.region.bounds.input_name]
+    for name, first in {each.access.region.bounds.input_name: each for each in loads[::-1] if each.access}.items():
+        assert name
+        assert first.access
+        shape = first.access.region.bounds.readable.shape
+        read, used = _read(whole, name), _read(data, name)
+        line = next(iter(read.values())).event.line if read else first.line
+        if (needed := dependence(name, _places_but(first, list(read)))) is not None:
+            index = [int(each) for each in np.unravel_index(needed, shape)]
+            yield Lead(line, f"the expected value depends on {name}{index}, which was not read for it", 52)
+        for place, node in list(used.items())[-_MOST_ASKED:]:
+            if _can_show_nan(data, node) and dependence(name, np.array([place])) is None:
+                why = f"{words.element(node)} went into the result, and the expected value does not depend on it"
+                yield Lead(node.event.line, why, 53, node)
+                break
+
+
+def _can_show_nan(data: Slice, node: Node) -> bool:
+    values = [each.event.result()[each.lane] for each in (node, data.root)]
+    return all(is_float(each.dtype) and not np.isnan(each) for each in values)
+
+
+def _read(part: Slice, name: str) -> dict[int, Node]:
+    """By the element's row-major place."""
+    found = {}
+    for event, lanes in part.lanes.items():
+        if (access := event.access) and not event.writes and access.region.bounds.input_name == name:
+            shape = access.region.bounds.readable.shape
+            for lane in lanes[access.active[lanes] & ~access.stray[lanes]].tolist():
+                found[int(np.ravel_multi_index(words.index_of(access, lane), shape)) if shape else 0] = Node(
+                    event, lane
+                )
+    return found
+
+
+def _places_but(load: Event, read: list[int]) -> Array:
+    """Several elements may have one address."""
+    assert load.access
+    view = load.access.region.bounds.readable
+    offsets = np.tensordot(view.strides, np.indices(view.shape), 1).reshape(-1)
+    return np.flatnonzero(~np.isin(offsets, offsets[read]))
+
+
+def only_in_failures(whole: Slice, passing: Sequence[Record]) -> Iterator[Lead]:
+    """Lines that fed the result and that no passing case nearby ran, if those ran the kernel at all."""
+    run = {each.line for record in passing for each in record.events}
+    kernels = {each.kernel for record in passing for each in record.launches}
+    for event, lanes in reversed(whole.lanes.items()):
+        if event.line not in run and event.launch.kernel in kernels and words.step(node := Node(event, int(lanes[0]))):
+            run.add(event.line)
+            yield Lead(event.line, "it fed the result, and none of the passing cases nearby runs it", 48, node)
