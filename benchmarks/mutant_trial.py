@@ -37,11 +37,12 @@ _STILLBORN_CASES = 12
 _RTOL, _ATOL, _LOOSENINGS = 1.3e-6, 1e-5, (1, 10, 100)
 
 # No operator aims at the chip's limits, and their check costs several times what the rest of a compile does.
-_WITHOUT_LIMIT_CHECKS = """
+WITHOUT_LIMIT_CHECKS = """
 from fuzzer.backends.interface import Check as _Check
 _passed, _driver = _Check(), triton.runtime.driver.active
 _passed.set_result(None)
-_driver.limits(_driver.cann).check = lambda *_: _passed
+if hasattr(_driver, "limits"):  # The interpreter has none.
+    _driver.limits(_driver.cann).check = lambda *_: _passed
 """
 
 
@@ -130,7 +131,7 @@ class Trials:
             for name in mutant.targets
             for times in _LOOSENINGS
         ]
-        text = "\n".join([source, *twins, _WITHOUT_LIMIT_CHECKS])
+        text = "\n".join([source, *twins, WITHOUT_LIMIT_CHECKS])
         path = self.folder / f"{mutant.file.stem}_{fingerprint(text)}.py"
         path.write_text(text)
         return TargetFile(path, mutant.file.name)

@@ -19,6 +19,7 @@ class Mutant:
     targets: tuple[str, ...]  # Those whose launchers can reach the change.
     source: str
     is_in_kernel: bool
+    line: int  # Of the change.
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ def mutants_of(file: Path) -> Iterator[Mutant]:
                     seen[key] += 1
                     key += f" #{seen[key]}" * (seen[key] > 1)
                     name = operator.__name__.replace("_", " ")
-                    yield Mutant(file, name, key, targets, _splice(source, node, text), spot.in_kernel)
+                    yield Mutant(file, name, key, targets, _splice(source, node, text), spot.in_kernel, node.lineno)
 
 
 def with_tolerance(source: str, target: str, twin: str, tolerance: str) -> str:

@@ -39,6 +39,7 @@ _IMPORTS = {
 _SHORT = {
     "slow compiles": ("fuzzer.engine.run.library_job", "_COMPILE_SECONDS", 4),
     "audits": ("fuzzer.engine.run.dedup", "_AUDIT_SECONDS", 0.2),
+    "suspects": ("fuzzer.engine.investigation.suspects", "SECONDS", 0),
     "profile": ("fuzzer.engine.investigation.profile", "CASES", 9),
 }
 _ADDRESS = "NPUFUZZ_TEST_{}_SERVER"

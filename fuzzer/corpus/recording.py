@@ -78,10 +78,11 @@ def _take_if_better(db: Database, saved: triaged.Saved) -> None:
     """A decision brings the reproducer that it was made about, since this corpus may hold another bug under its ID."""
     new, held = saved.reproducer, reproducers.read(db, saved.finding.id)
     if (fingerprint(new.case), new.fault.summary) == (fingerprint(held.case), held.fault.summary):
+        better = replace(held, explanation=held.explanation or new.explanation)
         if new.decided > held.decided:
-            reproducers.write(
-                db, None, saved.finding.id, replace(held, profile=new.profile or held.profile, decided=new.decided)
-            )
+            better = replace(better, profile=new.profile or held.profile, decided=new.decided)
+        if (better.decided, better.explanation) != (held.decided, held.explanation):
+            reproducers.write(db, None, saved.finding.id, better)
     elif (-new.decided, reproducers.size(new)) < (-held.decided, reproducers.size(held)):
         _describe_again(db, None, saved.finding, new)
 

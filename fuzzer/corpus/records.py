@@ -153,9 +153,8 @@ class Remark:
 class Explanation:
     suspects: list[Remark] = field(default_factory=list)  # The likeliest first.
     trace: list[Remark] = field(default_factory=list)  # How the wrong value or address came about, in order.
-    functions: list[Remark] = field(
-        default_factory=list
-    )  # Those that hold suspects: their whole text, and their names.
+    # Those that hold suspects: their whole text, and their names.
+    functions: list[Remark] = field(default_factory=list)
 
     def with_files(self, rename: Callable[[str], str]) -> "Explanation":
         return Explanation(*([replace(each, file=rename(each.file)) for each in part] for part in vars(self).values()))

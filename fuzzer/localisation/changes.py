@@ -113,7 +113,7 @@ class _Changes:
             return
         more = [-old, old * 2, old / 2] if is_float(self.dtype) else [old + 1, old - 1]
         for value in dict.fromkeys([*_special_values(self.dtype, old), *(each.item() for each in more if each != old)]):
-            what = f"{value} in place of {words.number(old)}"
+            what = f"{words.number(np.asarray(value).astype(self.dtype))} in place of {words.number(old)}"
             yield self._new(what, EDIT, lambda *_, value=value: np.asarray(value))
 
     def _of_axis(self) -> Iterator[Change]:
@@ -168,13 +168,15 @@ class _Changes:
             name = _name_of(event, at)
             role = f"the loop's {('start', 'end', 'step')[at]}" if self.name == "for" else name or "an operand"
             for step in (1, -1) if self.name != "addptr" else ():
-                cost = EDIT if self.name in ("for", "cmpi") else ADDITION - 1
+                cost: float = EDIT if self.name in ("for", "cmpi") else ADDITION - 1
                 yield self._operand(at, f"{role} {'+-'[step < 0]} 1", cost, lambda _, old, step=step: old + step)
             origin = source_of(event, at)
             if old.ndim == 0 and (not origin or origin.name == "constant" or self.name == "for"):
+                is_only_use = any(len(each.users) == 1 for each, its in event.launch.parameters.items() if its == name)
+                cost = OTHER_OP + 1 if is_only_use else EDIT + 0.5  # More likely, the launch passes the wrong one.
                 for other in (each for each, value in arguments.items() if value != old):
                     what = f"{other} in place of {role if name or self.name == 'for' else old}"
-                    yield self._operand(at, what, EDIT + 0.5, lambda scene, _, other=other: scene.arguments[other])
+                    yield self._operand(at, what, cost, lambda scene, _, other=other: scene.arguments[other])
 
     def _of_float_result(self) -> Iterator[Change]:
         """Something was left out."""
@@ -185,7 +187,8 @@ class _Changes:
 
         for (key, line), fill in itertools.product(self._in_scope(np.dtype(bool), event.shape).items(), (0, -math.inf)):
             what = f"its result set to {fill} outside the mask of line {line}"
-            yield after(what, ADDITION, lambda scene, x, fill=fill: np.where(scene.borrowed, x, fill), borrows=key)
+            cost = ADDITION + 0.3 / (1 + len(self.earlier))  # The last place that works is the plainest.
+            yield after(what, cost, lambda scene, x, fill=fill: np.where(scene.borrowed, x, fill), borrows=key)
         yield after("its result negated", OTHER_TERM, lambda _, x: -x)
         yield after("the absolute value of its result", OTHER_TERM, lambda _, x: abs(x))
         terms = [(name, sign) for name in _numbers(event, float) for sign in ("addf", "mulf", "divf")]
@@ -242,7 +245,8 @@ def _clipped(events: list[Event]) -> Iterator[Change]:
         strays = [each for each in group if each.access and each.access.stray.any()]
         if strays and isinstance(key, Key):
             keys, what = frozenset(each.key for each in group), "this mask narrowed to the lanes inside the tensor"
-            yield Change(keys, key.line, what, ADDITION - 1.5, clip)
+            are_all_stray = {each.line for each in strays} == {each.line for each in group}
+            yield Change(keys, key.line, what, ADDITION - (1.5 if are_all_stray else 0.7), clip)
         for event in strays:
             what = "a mask for the lanes outside the tensor"
             yield Change(frozenset([event.key]), event.line, what, ADDITION - 1, clip)

@@ -31,7 +31,8 @@ def non_finite(data: Slice) -> Iterator[Lead]:
                     made = np.setdiff1d(made, own[is_odd(event.operand(at)[its].astype(np.float64))])
                 if made.size:
                     node = Node(event, int(made[0]))
-                    why = f"{words.step(node)} is the first {what} on the way to the result"
+                    is_pole = what != "NaN" and not np.all(event.operand(len(event.operands) - 1))
+                    why = f"{words.step(node)} is the first {'infinity' if is_pole else what} on the way to the result"
                     yield Lead(event.line, why, weight if is_in_result else weight - 25, node)
                     break
 
@@ -40,20 +41,30 @@ def _is_not_finite(values: Array) -> Array:
     return np.asarray(~np.isfinite(values))
 
 
-def inexact(whole: Slice) -> Iterator[tuple[Node, str]]:
-    """Each op that would have given another result in 64 bits, at its worst, and what it did there. In order."""
-    worst: dict[object, tuple[float, Node, str]] = {}
+def inexact(whole: Slice) -> Iterator[Lead]:
+    """Each op that would have given another result in 64 bits, at its worst, weighed by its error. In order."""
+    worst: dict[object, Lead] = {}
     for event, lanes in reversed(whole.lanes.items()):
         if event.name in (*_ROUNDING, *_WRAPPING) or event.op.name.startswith("math."):
             with suppress(Unsupported):
                 exact, result = _in_64_bits(event)[lanes], event.result()[lanes]
                 gap = np.abs((exact - result.astype(exact.dtype)) / np.where(exact == 0, 1, exact))
                 gap = np.where(differing(exact, result.astype(exact.dtype)), np.nan_to_num(gap, nan=1), 0)
-                if gap.max() > worst.get(event.key, (0,))[0]:
+                if gap.max() > (worst[event.key].weight if event.key in worst else 0):
                     node = Node(event, int(lanes[at := gap.argmax()]))
                     why = f"{words.step(node)}, which is {exact[at]} in 64 bits"
-                    worst[event.key] = gap.max(), node, words.step(node) if event.name in words.CASTS else why
-    return ((node, why) for _, node, why in worst.values())
+                    why = words.step(node) if event.name in words.CASTS else why
+                    worst[event.key] = Lead(event.line, why, gap.max(), node)
+    return iter(worst.values())
+
+
+def wrapped(found: Sequence[Lead]) -> Iterator[Lead]:
+    """Of what is inexact on the way to a bad address, the first integer."""
+    for lead in found:
+        if lead.node and not is_float(lead.node.event.results[0].dtype):
+            yield lead._replace(weight=76)
+            yield from (each._replace(weight=73) for each in narrow_operands(lead.node.event))
+            return
 
 
 def _in_64_bits(event: Event) -> Array:
@@ -104,6 +115,20 @@ def _combines(event: Event) -> bool:
 
 def _neutral(event: Event) -> int:
     return int(event.name != "dot" and ops.only_op(event.op).startswith("mul"))
+
+
+def overwritten(data: Slice) -> Iterator[Lead]:
+    """A value that was stored through one argument and read through another, which the same launch was given too."""
+    for event, lanes in data.lanes.items():
+        if event.access and not event.writes:
+            for store, _, _ in data.writers(event, lanes[event.access.active[lanes]]):
+                assert store
+                assert store.access
+                read, written = event.access.region.name, store.access.region.name
+                if read != written and store.launch.key == event.launch.key:
+                    why = f"{read} and {written} are the same memory, and line {store.line.number} overwrote it"
+                    yield Lead(store.launch.line, why, 64)
+                    return
 
 
 def unwritten(data: Slice, poison: int) -> Iterator[Lead]:

@@ -31,6 +31,7 @@ _MISFITS = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
 class Machine:
     def __init__(self) -> None:
         self.conditions = Conditions(0)
+        self.first_seen: dict[Line, tuple[Launch, Kernel]] = {}  # By the line that launches it.
         self._kernels: dict[str, Kernel] = {}
         self._given: dict[str, Any] = {}  # To the JIT, for the launch in progress.
         self._constants: frozenset[str] = frozenset()
@@ -86,6 +87,9 @@ class Machine:
         # A descriptor is several arguments of one name.
         passed = [(name, launch.arguments[name] if names.count(name) == 1 else each) for name, each in arguments]
         words, pointers = machine.bind(compiled, passed, memory)
+        self.first_seen.setdefault(launch.line, (launch, kernel))
+        if not conditions.most_steps:
+            return
         if conditions.record:
             conditions.record.launches.append(launch)
         is_wide = conditions.change and conditions.change.widens

@@ -33,7 +33,7 @@ class Abandoned(BaseException):
 class Conditions:
     """For all the launches of one call."""
 
-    most_steps: int
+    most_steps: int  # With none, a launch is only noted.
     change: Change | None = None
     record: Record | None = None
     # Gives other values to write, from the number of a store or an atomic in the call.
@@ -143,6 +143,9 @@ class Programs:
         self._control = outer
 
     def _combine(self, body: Block, *tiles: Array) -> list[Array]:
+        if tiles[0].ndim and any(op.regions for op in body.ops):  # Each lane takes its own branch.
+            rows = [self._combine(body, *map(np.asarray, row)) for row in zip(*tiles, strict=True)]
+            return list(map(np.stack, zip(*rows, strict=True)))
         record, self._record = self._record, None
         self._values.update(zip(body.arguments, tiles, strict=True))
         results = [self._values[each] for each in self._block(body).operands]

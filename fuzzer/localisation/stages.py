@@ -31,13 +31,16 @@ def first_difference(data: Slice, compiled: Values, keeps_tiles: bool) -> Iterat
                 wrong += [Node(origin, int(missing[0]))] if is_comparable and missing.size else []
     wrong.sort(key=lambda node: node.event.number)
     for node in wrong[:1]:
-        why = f"in Triton IR, {words.step(node)}, and that is the first value that the compiled kernel does not have"
+        why = f"the compiled kernel first differs from Triton IR here: {words.step(node)}"
         yield Lead(node.event.line, why, 90, node)
     if not wrong:
         value = words.number(store.operand(DATA)[data.root.lane])
-        yield Lead(store.line, f"the compiled kernel has the right value, {value}, and does not store it in place", 80)
+        why = f"in Triton IR this stores {value}, and no earlier line was seen to differ in the compiled kernel"
+        yield Lead(store.line, why, 80, data.root)
+        for event in (each for each in data.lanes if each.line != store.line and each.operands):
+            yield Lead(event.line, "it fed the result, and its values may have gone to other lanes", 40)
     for node in wrong[1:]:
-        yield Lead(node.event.line, "the compiled kernel's value differs here too", 46, node)
+        yield Lead(node.event.line, "the compiled kernel's value differs here too", 46)
 
 
 def _present(event: Event, lanes: Array, theirs: Sequence[Array], keeps_tiles: bool) -> Array:

@@ -11,7 +11,7 @@ from fuzzer.localisation.record import Event, Line, Node
 from fuzzer.localisation.slices import Slice
 
 MOST_STEPS = 12
-_MOST_OPS = 3  # On one line.
+_MOST_OPS = 4  # On one line.
 
 
 def told(data: Slice, path: list[Node]) -> Iterator[tuple[Line, str]]:
@@ -26,8 +26,10 @@ def told(data: Slice, path: list[Node]) -> Iterator[tuple[Line, str]]:
         if (event := nodes[0].event).launch is not launch:
             launch = event.launch
             yield launch.line, words.launch(launch)
-        first, *rest = filter(None, _worded(data, nodes))
-        yield event.line, "; ".join([first, *rest[1 - _MOST_OPS :]])
+        said = {node: text for node, text in zip(nodes, _worded(data, nodes), strict=True) if text}
+        telling = [node for node in said if node == path[0] or not _changes_nothing(node)]
+        first, *rest = map(said.__getitem__, said if len(said) <= _MOST_OPS or not telling else telling)
+        yield event.line, "; ".join([first, *["..."] * (len(rest) >= _MOST_OPS), *rest[1 - _MOST_OPS :]])
 
 
 def usual_path(data: Slice) -> list[Node]:
@@ -51,6 +53,12 @@ def _worded(data: Slice, nodes: list[Node]) -> Iterator[str]:
         yield "" if is_inner and not node.event.op.regions else words.step(node, fed)
 
 
+def _changes_nothing(node: Node) -> bool:
+    """As adding zero does."""
+    event, result = node.event, node.event.result()[node.lane]
+    return event.name in words.SIGNS and any(event.operand(at)[node.lane] == result for at in (0, 1))
+
+
 def _without_repeats(steps: list[list[Node]]) -> list[list[Node]]:
     """Of a loop, the first trip and the last."""
     lines = [each[0].event.line for each in steps]
@@ -66,7 +74,7 @@ def _beside(data: Slice, path: list[Node], lines: set[Line]) -> Iterator[list[No
             if node.event not in seen:
                 seen.add(node.event)
                 waiting.append(node)
-                if node.event.line not in lines and words.step(node):
+                if node.event.line not in lines and words.step(node) and not _changes_nothing(node):
                     lines.add(node.event.line)
                     yield [node]
 

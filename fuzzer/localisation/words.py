@@ -30,8 +30,17 @@ def number(value: object) -> str:
     if found.dtype.kind == "b":
         return str(bool(found)).lower()
     if is_float(found.dtype) and found.itemsize < 4:
-        return str(float(f"{float(found):.5g}"))
+        found = found.astype(np.float32)
     return str(found[()])
+
+
+def number_like(value: float, other: object) -> str:
+    """An integer if the other is one, and else with the digits that tell the two apart."""
+    dtype = np.asarray(0.0 if other is None else other).dtype
+    if not is_float(dtype) and float(value).is_integer():
+        return str(int(value))
+    short = number(np.float32(value))
+    return short if short != number(other) and np.isfinite(np.float32(value)) else str(value)
 
 
 def function_name(event: Event) -> str:
@@ -41,6 +50,8 @@ def function_name(event: Event) -> str:
         return "sum" if name.startswith("add") else "product"
     if name == "extern_elementwise":
         return names_of_symbol(event.op.string("symbol"))[1]
+    if name == "reduce" and len(event.results) == 2 and picks(event):
+        return "the search for an index"
     return name[:3] if name.startswith(("max", "min", "abs", "neg")) else "the reduction" if name == "reduce" else name
 
 
@@ -119,7 +130,8 @@ def _fold(node: Node) -> str:
     if event.name == "dot":
         return f"dot summed {len(its):,} products to {result}"
     if event.name == "reduce" and picks(event):
-        return f"{function_name(event)} picked {lanes(its[:1], event.op.operands[0].type.shape)}, which held {result}"
+        picked = lanes(its[:1], event.op.operands[0].type.shape)
+        return f"{function_name(event)} picked {picked}, which held {result}"
     return f"{'the running ' * (event.name == 'scan')}{function_name(event)} of {len(its):,} lanes gave {result}"
 
 

@@ -11,6 +11,7 @@ _AT_THE_SITE = {
     Kind.RACE: "This access races with another.",
     Kind.UNINITIALIZED: "This reads memory that nothing has written.",
     Kind.INPUT_MODIFIED: "This writes to an input.",
+    Kind.CRASH: "The kernel crashes here.",
     Kind.HANG: "The kernel does not get past this line.",
     Kind.COMPILE_ERROR: "The compiler stops here.",
     Kind.LIMIT: "This is over a limit of the chip.",
@@ -23,6 +24,8 @@ def explanation(finding: Finding, reproducer: Reproducer) -> Explanation:
     if stored.suspects or not site:
         return stored
     why = _AT_THE_SITE.get(finding.kind, "The error is raised here.")
+    if finding.kind is Kind.COMPILE_ERROR and site.text.startswith("def "):
+        why = "The compiler fails on this kernel, and names no line of it."
     if finding.blame is Blame.COMPILER and finding.kind not in (Kind.COMPILE_ERROR, Kind.LIMIT):
         why = f"As compiled, {why[0].lower()}{why[1:]}"
     return Explanation([Remark(site.file, site.line, site.text, why)])

@@ -17,6 +17,11 @@ def test_values(interpreter, name):
     interpreter("interpreted_values", name)
 
 
+@pytest.mark.parametrize("name", scenarios("interpreted_values"))
+def test_a_trace_has_the_same_values(interpreter, name):
+    assert interpreter("interpreted_op_by_op", "recorded_ops", "interpreted_values", name)
+
+
 @pytest.mark.parametrize("name", scenarios("interpreted_ascend"))
 def test_ascend_additions(interpreter, name):
     interpreter("interpreted_ascend", name)

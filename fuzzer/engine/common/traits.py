@@ -121,6 +121,10 @@ def shaken(case: Case, seed: int) -> dict[str, object]:
     return _changed(drawn_tensors(case), lambda numbers: numbers * factor * rng.uniform(1 - stir, 1, numbers.shape))
 
 
+def shifted(case: Case, amount: float) -> dict[str, object]:
+    return _changed(drawn_tensors(case), lambda numbers: numbers + amount)
+
+
 def drawn_tensors(case: Case) -> dict[str, TensorData]:
     return {name: tensor for name, tensor in case.tensors.items() if name not in case.derived}
 

@@ -14,6 +14,7 @@ from fuzzer.engine.compiler.steering import Steering
 from fuzzer.engine.investigation.blame import Attribution
 from fuzzer.engine.investigation.investigate import Conclusion, Identity
 from fuzzer.engine.investigation.reproduce import Recurrence
+from fuzzer.engine.investigation.suspects import BRIEF_SHARE, explain
 from fuzzer.engine.pool.group import Lost
 from fuzzer.engine.pool.health import check_health
 from fuzzer.engine.pool.process import Stopped
@@ -72,6 +73,8 @@ class KernelDeduplicator:
             # A masked bug may only have stood in the way of one that a card would show.
             others = [each for each in (*reduction.leads(), shown) if each and not self._likely(each)]
             leads = [(each, self._store_provisionally(each)) for each in others]
+        if self.hits[owner] == 1:
+            self._explain(reduction, owner)
         for lead, stored in leads:
             self.enter(lead, stored)
 
@@ -159,6 +162,13 @@ class KernelDeduplicator:
                 self.causes.rename(other.id, identifier)
                 self.hits.pop(other.id, None)
         return identifier
+
+    def _explain(self, reduction: Reduction, identifier: str) -> None:
+        finding = self.corpus.finding(identifier)
+        if finding and (stored := self.corpus.reproducer(identifier)).explanation is None:
+            runner = reduction.runner.of_source(stored.source)
+            found = explain(runner, finding, stored, share=BRIEF_SHARE)
+            self.corpus.set_explanation(identifier, found.with_files(lambda file: Path(file).name))
 
     def _learn(self, cause: Cause, identifier: str) -> None:
         self.causes.met.setdefault(cause, identifier)

@@ -1,24 +1,29 @@
 """Asks for the trace and the suspects of a finding. Like the survey, they only describe it."""
 
+import ast
+import linecache
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from fuzzer.backends.registry import INTERPRETER
+from fuzzer.backends.sites import nodes_around
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
-from fuzzer.corpus.records import Explanation, Finding, Reproducer
+from fuzzer.corpus.records import Explanation, Finding, Remark, Reproducer
 from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import Compiled, Explain, Symptom, Watch
 from fuzzer.engine.investigation.later_passes import shift_of
 from fuzzer.engine.investigation.runner import OutOfTime, Runner
 from fuzzer.engine.pool.process import Died
 from fuzzer.errors import BackendUnavailable, TargetError
-from fuzzer.faults import Blame, Fault, Kind, Stage
+from fuzzer.faults import Blame, Fault, Kind, Site, Stage
 
 SECONDS = 3.0  # No change is tried after this.
 BRIEF_SHARE = 1 / 3
+_COMPILE_SECONDS = 4
+_OBSTACLES = (Died, TargetError, BackendUnavailable, OutOfTime)
 _WRONG_KINDS = (*traits.VALUE_KINDS, Kind.UNINITIALIZED, Kind.NONDETERMINISTIC)
-_TRACED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.INPUT_MODIFIED)
+_TRACED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.INPUT_MODIFIED, Kind.LIMIT)
 
 
 def explain(
@@ -26,10 +31,17 @@ def explain(
 ) -> Explanation:
     """`others` are further cases that fail in this way. Empty where the fault's own site is all that is known."""
     case, fault, runner = stored.case, stored.fault, runner.where(stored.fault)
+    if fault.site and fault.kind in (Kind.EXCEPTION, Kind.CONTRACT):
+        return _of_raise(fault.site)
+    if fault.kind is Kind.COMPILE_ERROR and finding.stage is Stage.FRONT_END and "ttir" in fault.artifacts:
+        with suppress(*_OBSTACLES):
+            request = Explain(runner.target, case, fault, runner.effort, 0, _COMPILE_SECONDS)
+            return runner.group.worker(INTERPRETER.name).ask(request)
     is_compiled = finding.blame is Blame.COMPILER and finding.stage is not Stage.TRITON_IR
-    if fault.kind not in (_WRONG_KINDS if is_compiled else _TRACED_KINDS) or case.is_large:
+    is_too_large = case.is_large and (is_compiled or (fault.site and fault.kind is not Kind.LIMIT))
+    if is_too_large or fault.kind not in (_WRONG_KINDS if is_compiled else _TRACED_KINDS):
         return Explanation()
-    with suppress(Died, TargetError, BackendUnavailable, OutOfTime):
+    with suppress(*_OBSTACLES):
         compiled = list(_compiled_values(runner, case, fault, finding.stage)) if is_compiled else []
         if is_compiled and not compiled:
             return Explanation()
@@ -40,6 +52,15 @@ def explain(
             if not is_compiled:
                 worker.retire()  # A changed kernel may have written to what the launcher keeps.
     return Explanation()
+
+
+def _of_raise(site: Site) -> Explanation:
+    """An error that is raised on purpose is raised for the sake of a condition."""
+    *outer, last = [None, *nodes_around(site.file, site.line)]
+    if not (isinstance(last, ast.Raise) and isinstance(condition := outer[-1], ast.If)):
+        return Explanation()
+    said = {condition.lineno: "This decides that the error is raised.", site.line: "The error is raised here."}
+    return Explanation([Remark(site.file, at, linecache.getline(site.file, at).strip(), said[at]) for at in said])
 
 
 def _compiled_values(runner: Runner, case: Case, fault: Fault, stage: Stage | None) -> Iterator[Compiled]:

@@ -107,9 +107,13 @@ class Service:
                     self._target(address), self._fitted(address, case), False, False, pick_shift, asked
                 )[1].values
             case Explain(address, case):
-                from fuzzer.engine.worker.explain import explain  # It needs Triton, which the back end chooses.
+                from fuzzer.engine.worker.explanation.answer import (
+                    explain,  # It needs Triton, which the back end chooses.
+                )
 
-                return explain(self.executor, self._target(address), replace(request, case=self._fitted(address, case)))
+                with self._budget(case):
+                    fitted = replace(request, case=self._fitted(address, case))
+                    return explain(self.executor, self._target(address), fitted)
             case Draw() | Try():
                 return generated.answer(request, self.executor, self._folder)
         raise NotImplementedError(request)

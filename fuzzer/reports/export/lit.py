@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzer.backends import front_ends, registry, releases, toolchain
+from fuzzer.backends import adapter_tool, front_ends, registry, releases, toolchain
 from fuzzer.backends.emulator.later.changes import changed_lines
 from fuzzer.backends.emulator.later.locations import split_locations
 from fuzzer.backends.emulator.later.programs import CPU_SECONDS, Source, as_pipelines
@@ -25,18 +25,6 @@ from fuzzer.reports import notes, values
 from fuzzer.reports.export import explanation
 from fuzzer.reports.inert import printable
 
-# What triton-ascend 3.2.0 passes for a kernel with the default options.
-_FRONT_END_FLAGS = (
-    "--discrete-mask-access-conversion=compile-on-910-95=False force-simt-template=False",
-    "--triton-to-annotation",
-    "--triton-to-unstructure=compile-on-910-95=False force-simt-template=False",
-    "--triton-to-hivm",
-    "--triton-to-hfusion",
-    "--triton-to-llvm",
-    "--bubble-up-operation",
-    "--triton-to-linalg=global-kernel=false named-ops=True enable-nd2nz-on-vector=False enable-select-analysis=False "
-    "compile-on-910-95=False",
-)
 _LOCAL = "--mlir-print-local-scope"
 _TRIES = 3  # Some passes give another output from run to run.
 _VALUE = re.compile(r"%\w+")
@@ -146,8 +134,8 @@ def _front_end_command(finding: Finding, texts: Mapping[str, str], note: Callabl
     package = private / "triton" if private else toolchain.package_folder("triton")
     assert package, "the toolchain has just been found"
     first, *others = re.split(r"(?m)^(?=module\b)", _without_locations(texts["ttir"]))[1:]
-    flags = [*_FRONT_END_FLAGS, *["--split-input-file"] * bool(others)]
-    return _Command(package / "backends/ascend/triton-adapter-opt", flags, "\n// -----\n".join([first, *others]))
+    flags = [*adapter_tool.FLAGS, *["--split-input-file"] * bool(others)]
+    return _Command(package / adapter_tool.PROGRAM, flags, "\n// -----\n".join([first, *others]))
 
 
 def _later_command(finding: Finding, reproducer: Reproducer, texts: Mapping[str, str], folder: Path) -> _Command:

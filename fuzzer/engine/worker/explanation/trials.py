@@ -1,4 +1,4 @@
-"""Runs a failing case and its neighbours op by op, as they are and with changes. See docs/suspects.md."""
+"""Runs a failing case and its neighbours op by op, as they are and with changes."""
 
 import math
 from collections.abc import Iterator
@@ -32,6 +32,7 @@ from fuzzer.targets.model import Target
 _WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 _MOST_ELEMENTS = 1 << 16  # Of a neighbour.
 _SMALL_DRAWS = 3
+_FAR = 400
 
 
 class Bench(NamedTuple):
@@ -88,6 +89,13 @@ class Trial:
             self._winners, self.record = execution.winners, Record()
             self.outputs, _, self.attempt = self._launch(self._with(record=self.record))
             self.got = self._value(self.outputs)
+
+    @staticmethod
+    def launch_nothing(bench: Bench) -> None:
+        """Calls the launcher only to see what it would launch."""
+        bench.machine.conditions = Conditions(0)
+        with suppress(TargetError, Unsupported):
+            CaseRun(bench.executor, bench.target, None, bench.request.case).launch()
 
     def may_pass(self, change: Change) -> bool:
         """Much quicker than the oracle: the element that was wrong must at least be closer."""
@@ -230,6 +238,8 @@ def neighbours(bench: Bench, first: Trial) -> Iterator[Case]:
     yield from varied(case, grown)
     yield from varied(case, {})
     yield from varied(case, grown, 0)
+    with suppress(Rejected):  # Far from zero, where 0 cannot stand in for an infinity.
+        yield from varied(source.fit(case, Edit(traits.shifted(case, -_FAR))), {})
     for seen in bench.request.others:
         yield from [seen] * (seen.elements <= _MOST_ELEMENTS)
     for seed in range(_SMALL_DRAWS):

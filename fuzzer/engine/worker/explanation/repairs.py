@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from fuzzer.engine.worker.trials import Trial
+from fuzzer.engine.worker.explanation.trials import Trial
 from fuzzer.localisation.changes import OTHER_VALUE
 from fuzzer.localisation.record import Change, Line
 from fuzzer.wording import counted
@@ -20,16 +21,14 @@ class Repair(NamedTuple):
 
 
 def repairs(trials: Sequence[Trial], changes: Sequence[Change], deadline: float) -> Iterator[Repair]:
-    """The first trial is the finding's own. The cheapest changes are tried first, and each line gets its best."""
+    """The first trial is the finding's own. The changes are tried in order, and each line gets its best."""
     first, *others = trials
     failing = sorted((each for each in others if each.fails), key=lambda each: each.steps)
     passing = [each for each in others if not each.fails]
     best: dict[Line, float] = {}
-    for change in sorted(changes, key=lambda each: each.cost):
-        is_solved = max(best.values(), default=0) >= COMPLETE
-        if time.monotonic() > deadline or (is_solved and change.cost >= OTHER_VALUE):
-            return
-        if best.get(change.line, 0) >= COMPLETE or not first.may_pass(change):
+    for change in takewhile(lambda _: time.monotonic() < deadline, changes):
+        is_needless = max(best.values(), default=0) >= COMPLETE and change.cost >= OTHER_VALUE
+        if is_needless or best.get(change.line, 0) >= 100 - change.cost or not first.may_pass(change):
             continue
         hopeful, misses = [first], 0
         for trial in failing:
@@ -49,10 +48,12 @@ def repairs(trials: Sequence[Trial], changes: Sequence[Change], deadline: float)
 def _weight(fixed: int, failing: int, change: Change, broken: int = 0) -> float:
     if fixed == failing and not broken:
         return 100 - change.cost
+    if fixed == 1 < failing - 1 and not change.widens:  # Many a change suits one small case by chance.
+        return 0
     return 30 + 50 * (fixed - 1) / failing - 12 * min(broken, 3) - change.cost
 
 
 def _why(change: Change, fixed: int, failing: int, broken: int) -> str:
-    some = f"all {failing}" if fixed == failing else f"{fixed} of {failing}"
+    some = f"{fixed} of {failing}" if fixed < failing else "both" if fixed == 2 else f"all {failing}"
     passed = "the failing case passes" if failing == 1 else f"{some} failing cases pass"
     return f"with {change.what}, {passed}" + f" and {counted(broken, 'other')} would fail" * bool(broken)

@@ -1,0 +1,93 @@
+"""Kernels with one bug each, on the line that is marked."""
+
+import torch
+import triton
+import triton.language as tl
+
+from fuzzer import Int, Tensor, target
+
+ROWS = {"M": Int(1, 4), "N": Int(1, 30), "x": Tensor("M N", low=-4, high=4, layout="contiguous")}
+VECTOR = {"N": Int(1, 90), "x": Tensor("N", low=1, high=4, layout="contiguous")}
+
+
+@triton.jit
+def _least(x, out, n):
+    columns = tl.arange(0, 32)
+    values = tl.load(x + tl.program_id(0) * n + columns, mask=columns < n, other=0.0)  # Bug of wrong_fill.
+    least = tl.min(values, axis=0)
+    tl.store(out + tl.program_id(0), least)
+
+
+@target(reference=lambda x: x.amin(1), inputs=ROWS)
+def wrong_fill(x):
+    out = x.new_empty(len(x))
+    _least[(len(x),)](x, out, x.shape[1])
+    return out
+
+
+@triton.jit
+def _square(x, out, n):
+    places = tl.program_id(0) * 32 + tl.arange(0, 32)
+    values = tl.load(x + places, mask=places < n)
+    tl.store(out + places, values * values, mask=places < n)
+
+
+@target(reference=torch.square, inputs=VECTOR)
+def short_grid(x):
+    out = torch.zeros_like(x)
+    _square[(max(len(x) // 32, 1),)](x, out, len(x))  # Bug of short_grid.
+    return out
+
+
+@triton.jit
+def _less_one(x, out, n):
+    places = tl.arange(0, 128)
+    values = tl.load(x + places, mask=places < n)
+    less = values + 1.0  # Bug of two_launches.
+    tl.store(out + places, less, mask=places < n)
+
+
+@target(reference=lambda x: (x - 1).square(), inputs=VECTOR)
+def two_launches(x):
+    less, out = torch.empty_like(x), torch.empty_like(x)
+    _less_one[(1,)](x, less, len(x))
+    _square[(triton.cdiv(len(x), 32),)](less, out, len(x))
+    return out
+
+
+@triton.jit
+def _halve(x, out, n):
+    places = tl.arange(0, 128)
+    values = tl.load(x + places, mask=places < n)
+    narrow = (values * 1e5).to(tl.float16)  # Bug of overflows.
+    wide = narrow.to(tl.float32) * 0.5
+    tl.store(out + places, wide, mask=places < n)
+
+
+@target(reference=lambda x: x * 5e4, inputs=VECTOR, tolerance={"rtol": 0.01, "atol": 0})
+def overflows(x):
+    out = torch.empty_like(x)
+    _halve[(1,)](x, out, len(x))
+    return out
+
+
+@triton.jit
+def _copy(x, out, n):
+    places = tl.arange(0, 128)
+    inside = places <= n  # Bug of loose_mask.
+    values = tl.load(x + places, mask=inside)
+    tl.store(out + places, values, mask=inside)
+
+
+@target(reference=lambda x: x, inputs=VECTOR)
+def loose_mask(x):
+    out = torch.empty_like(x)
+    _copy[(1,)](x, out, len(x))
+    return out
+
+
+@target(reference=torch.square, inputs=VECTOR)
+def refuses(x):
+    if len(x) > 32:  # Bug of refuses.
+        raise ValueError("too long")
+    return short_grid(x)
