@@ -253,7 +253,7 @@ def _clipped(events: list[Event]) -> Iterator[Change]:
 
 
 def _special_values(dtype: np.dtype[Any], old: Array) -> list[float]:
-    values = [0, 1, *([-math.inf, math.inf] if is_float(dtype) else [-1]), *finite_range(dtype)]
+    values = [*([-math.inf, math.inf] if is_float(dtype) else []), 0, *finite_range(dtype), 1, -1]
     return [float(each) if is_float(dtype) else each for each in values if (old.astype(np.float64) != each).any()]
 
 

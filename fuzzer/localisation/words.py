@@ -1,10 +1,13 @@
 """Says what one op did in one lane."""
 
+import ast
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from fuzzer.backends.interpreter.lowering.functions import names_of_symbol
+from fuzzer.backends.sites import nodes_around
 from fuzzer.dtypes import Array, is_float
 from fuzzer.localisation import ops
 from fuzzer.localisation.record import DATA, Access, Event, Launch, Node
@@ -50,9 +53,14 @@ def function_name(event: Event) -> str:
         return "sum" if name.startswith("add") else "product"
     if name == "extern_elementwise":
         return names_of_symbol(event.op.string("symbol"))[1]
-    if name == "reduce" and len(event.results) == 2 and picks(event):
-        return "the search for an index"
+    if name == "reduce" and event.key.within:
+        return _function_at(*event.key.within[-1][:2])
     return name[:3] if name.startswith(("max", "min", "abs", "neg")) else "the reduction" if name == "reduce" else name
+
+
+@functools.cache
+def _function_at(file: str, line: int) -> str:
+    return next((each.name for each in nodes_around(file, line) if isinstance(each, ast.FunctionDef)), "the reduction")
 
 
 def lanes(numbers: Sequence[int] | Array, shape: tuple[int, ...]) -> str:

@@ -58,7 +58,7 @@ def test_the_trace_goes_from_the_fill_to_the_store(run, corpus):
 
 def test_the_trace_crosses_launches(run, corpus):
     told = "\n".join(story(shown(run.only("two_launches")["id"], corpus)))
-    assert re.search(r"(?s)launched _less_one.*1.0 \+ 1.0 = 2.0.*launched _square.*2.0 \* 2.0 = 4.0.*expected 0.0", told)
+    assert re.search(r"(?s)launched _less_one.*1.0 \+ 1.0 = 2.0.*launched _square.*= 4.0.*expected 0.0", told)
 
 
 @pytest.mark.parametrize(("name", "why"), OF_THE_COMPILER.items())

@@ -9,9 +9,11 @@ import numpy as np
 from fuzzer.cases.case import Case, TensorData
 from fuzzer.corpus.records import (
     Cell,
+    Explanation,
     Finding,
     Occasion,
     Picture,
+    Remark,
     Reproducer,
     Sample,
     SizeGrid,
@@ -94,6 +96,7 @@ def fill(path):
             Kind.COMPILE_ERROR, "s", MARKUP, Site(MARKUP, MARKUP, 99, MARKUP), {MARKUP: MARKUP}, {MARKUP: MARKUP}
         ),
         source=MARKUP,
+        explanation=Explanation(*[[Remark(MARKUP, 99, MARKUP, MARKUP)]] * 3),
         environment={"device": MARKUP, MARKUP: MARKUP},
         survey=Survey(replace(SURVEY.picture, output=MARKUP, sizes={MARKUP: 1}), SizeGrid({MARKUP: [1]}, ["x"])),
     )

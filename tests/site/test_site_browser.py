@@ -15,7 +15,7 @@ from site_corpus import MARKUP, REPRODUCER, SURVEY, WRONG, add_many, result, sto
 from stocking import sql
 
 from fuzzer.cases.case import Case, TensorData
-from fuzzer.corpus.records import Cell, Occasion, Sample, Status, Survey
+from fuzzer.corpus.records import Cell, Explanation, Occasion, Remark, Sample, Status, Survey
 from fuzzer.faults import Kind
 from fuzzer.portable import python_command
 from fuzzer.reports.site.static import write_report
@@ -357,3 +357,19 @@ def test_a_library_leads_with_its_operators_and_its_causes(tab, publish, store):
     tab.follow("op002")
     tab.until(lambda: tab.listed() == ["2a"])
     assert (tab.visible(".library"), tab.is_on_screen(".findings")) == ([], True)
+
+
+def test_the_suspects_are_on_the_first_screen_and_marked_in_the_source(tab, live, store):
+    helper = Remark("/library/helpers.py", 40, "def twice(x):\n    return x * 3\n", "twice")
+    suspects = [
+        Remark("/project/ops.py", 14, "tl.store(out, tl.load(x) * FACTOR)", "It stored the result."),
+        Remark(helper.file, 41, "return x * 3", "With 2 in place of 3, both failing cases pass."),
+    ]
+    trace = [replace(suspects[1], said="1.5 * 3.0 = 4.5"), replace(suspects[0], said="stored 4.5; expected 3.0")]
+    store.set_explanation("aa01", Explanation(suspects, trace, [helper]))
+    tab.open(f"{live}findings/aa01.html")
+    assert tab.is_on_screen("#suspects") and "both failing cases pass" in tab.text("#suspects")
+    assert re.search(r"helpers.py:41\s+1.5 \* 3.0 = 4.5\s+ops.py:14\s+stored 4.5", tab.text("#trace"))
+    assert "tl.load(x) * FACTOR" in tab.text("#suspect-1") and "return x * 3" in tab.text("#suspect-2")
+    tab.follow("helpers.py:41")
+    tab.until(lambda: tab.is_on_screen("#suspect-2"))

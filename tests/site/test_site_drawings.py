@@ -4,9 +4,11 @@ from dataclasses import replace
 import pytest
 from site_corpus import SITE, SOURCE, SURVEY
 
-from fuzzer.corpus.records import Picture, Sample
+from fuzzer.corpus.records import Explanation, Picture, Remark, Sample
 from fuzzer.reports.site.drawings import error_map, over_time, size_map
 from fuzzer.reports.site.listings import listings
+
+SUSPECT = Remark(SITE.file, SITE.line, SITE.text, "It stores.")
 
 
 def test_the_tile_size_drawn_first_is_the_one_at_whose_edge_the_errors_start():
@@ -51,20 +53,21 @@ def test_the_rate_is_of_each_interval():
 
 
 def test_the_listing_has_what_the_target_reaches_with_the_fault_first():
-    found = listings(SOURCE, "double", SITE)
+    found = listings(SOURCE, "double", Explanation([SUSPECT]))
     assert [(each.first_line, len(each.lines), each.marked) for each in found] == [
-        (10, 5, 14),
-        (3, 1, None),
-        (17, 3, None),
+        (10, 5, {14: 1}),
+        (3, 1, {}),
+        (17, 3, {}),
     ]
     assert found[0].lines[-1].striptags() == SITE.text
 
 
 def test_a_line_of_another_file_is_not_marked_in_this_one():
-    assert not any(each.marked for each in listings(SOURCE, "double", replace(SITE, text="tl.atomic_add(y, 1)")))
+    found = Explanation([replace(SUSPECT, text="tl.atomic_add(y, 1)")])
+    assert not any(each.marked for each in listings(SOURCE, "double", found))
 
 
 @pytest.mark.parametrize("source", ["def broken(:", "\0", "(" * 500])
 def test_source_that_does_not_parse_is_shown_whole(source):
-    (listing,) = listings(source, "double", None)
+    (listing,) = listings(source, "double", Explanation())
     assert listing.lines[0].striptags() == source.replace("\0", r"\x00")

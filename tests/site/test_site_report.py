@@ -58,7 +58,7 @@ def test_every_link_stays_in_the_folder_and_every_page_is_linked(site):
         (page.parent / link.partition("?")[0]).resolve()
         for page in site.rglob("*.html")
         for link in Page(page.read_text()).values("href", "src")
-        if link != "data:,"
+        if link != "data:," and f'id="{link.removeprefix("#")}"' not in page.read_text()
     }
     assert linked == {*site.rglob("*.html"), *site.glob("assets/*")}
 

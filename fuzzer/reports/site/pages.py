@@ -114,7 +114,8 @@ class Pages:
         return {
             "reproducer": reproducer,
             "inputs": "\n".join(terminal.inputs(reproducer.case)),
-            "listings": listings.listings(source, finding.target, found),
+            "listings": (shown := listings.listings(source, finding.target, found)),
+            "marked": {rank for each in shown for rank in each.marked.values()},
             "suspects": found.suspects,
             "trace": list(zip(suspects.trace_places(found), found.trace, strict=True)),
             "error_map": picture and drawings.error_map(picture),

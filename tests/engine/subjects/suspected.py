@@ -6,8 +6,8 @@ import triton.language as tl
 
 from fuzzer import Int, Tensor, target
 
-ROWS = {"M": Int(1, 4), "N": Int(1, 30), "x": Tensor("M N", low=-4, high=4, layout="contiguous")}
-VECTOR = {"N": Int(1, 90), "x": Tensor("N", low=1, high=4, layout="contiguous")}
+ROWS = {"M": Int(1, 4), "N": Int(1, 30), "x": Tensor("M N", low=-4, high=4)}
+VECTOR = {"N": Int(1, 90), "x": Tensor("N", low=1, high=4)}
 
 
 @triton.jit
@@ -32,7 +32,7 @@ def _square(x, out, n):
     tl.store(out + places, values * values, mask=places < n)
 
 
-@target(reference=torch.square, inputs=VECTOR)
+@target(reference=lambda x: x.square(), inputs=VECTOR)
 def short_grid(x):
     out = torch.zeros_like(x)
     _square[(max(len(x) // 32, 1),)](x, out, len(x))  # Bug of short_grid.
@@ -86,7 +86,7 @@ def loose_mask(x):
     return out
 
 
-@target(reference=torch.square, inputs=VECTOR)
+@target(reference=lambda x: x.square(), inputs=VECTOR)
 def refuses(x):
     if len(x) > 32:  # Bug of refuses.
         raise ValueError("too long")

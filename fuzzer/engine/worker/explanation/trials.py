@@ -238,8 +238,9 @@ def neighbours(bench: Bench, first: Trial) -> Iterator[Case]:
     yield from varied(case, grown)
     yield from varied(case, {})
     yield from varied(case, grown, 0)
-    with suppress(Rejected):  # Far from zero, where 0 cannot stand in for an infinity.
-        yield from varied(source.fit(case, Edit(traits.shifted(case, -_FAR))), {})
+    for amount in (-_FAR, _FAR):  # There, 0 or 1 cannot stand in for an infinity.
+        with suppress(Rejected):
+            yield from varied(source.fit(case, Edit(traits.shifted(case, amount))), {})
     for seen in bench.request.others:
         yield from [seen] * (seen.elements <= _MOST_ELEMENTS)
     for seed in range(_SMALL_DRAWS):
