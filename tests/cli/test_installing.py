@@ -38,12 +38,6 @@ def test_the_example_target_is_clean(tmp_path):
     assert (done.code, done.json["findings"], done.target("scale_rows")["cases"]) == (0, [], 40)
 
 
-def test_the_readme_shows_what_show_prints(tmp_path):
-    shown = npufuzz("show", "2e1e", cwd=tmp_path).out.splitlines()
-    (excerpt,) = re.findall(r"npufuzz show 2e1e\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert set(excerpt.splitlines()) <= set(shown)
-
-
 def test_every_command_and_option_is_documented():
     page = (ROOT / "docs" / "commands.md").read_text()
     for name, command in typer.main.get_command(app).commands.items():

@@ -37,3 +37,8 @@ def table(page, title):
     """The rows of the first table whose first column has this title."""
     text = (ROOT / "docs" / page).read_text().split(f"\n| {title} |")[1].split("\n\n")[0]
     return [[cell.strip() for cell in row.split("|")[1:-1]] for row in text.splitlines()[2:]]
+
+
+def holds(printed, shown):
+    """In `shown`, "..." stands for any text, and alone on a line for any lines."""
+    return re.search(".*".join(map(re.escape, re.split(r"(?m)^\.\.\.\n|\.\.\.", shown))), printed, re.DOTALL)

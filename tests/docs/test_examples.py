@@ -72,7 +72,7 @@ def test_commands_that_launch_nothing_run_in_order(page, tmp_path, monkeypatch):
         with closing(Corpus(path)) as corpus:
             run = corpus.start_run("emulator", 1, {})
             corpus.save_progress(run, TargetResult("add", "ops.py", 1, 1, 1.0, 1.0, {}, {}, 0, [], {}, "", None), [])
-            for start in ("3fa9", "77b0", "c41e"):
+            for start in ("3fa9", "77b0", "8101", "c41e"):
                 stock(corpus, start.ljust(12, "0"), run=run)
             corpus.triage("77b0", Status.CONFIRMED, None)
     for program, *arguments in lines:

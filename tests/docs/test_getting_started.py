@@ -1,13 +1,15 @@
-"""Follows docs/getting-started.md to the letter: saves its files, types its commands, and reads their output."""
+"""Follows the README and Getting started to the letter: saves the files, types the commands, and reads the output."""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from commands import ROOT
-from manual import blocks
+import pytest
+from commands import ROOT, npufuzz
+from manual import blocks, holds
 
 
 def test_a_newcomer_gets_what_the_page_shows(tmp_path):
@@ -21,9 +23,17 @@ def test_a_newcomer_gets_what_the_page_shows(tmp_path):
             done = subprocess.run(
                 typed, shell=True, cwd=tmp_path, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
-            # "..." stands for any text, and alone on a line for any lines.
-            pattern = ".*".join(map(re.escape, re.split(r"(?m)^\.\.\.\n|\.\.\.", shown)))
-            assert re.search(pattern, done.stdout, re.DOTALL), f"$ {typed}\n{done.stdout}"
+            assert holds(done.stdout, shown), f"$ {typed}\n{done.stdout}"
             identifier = "".join(re.findall(r"Next: npufuzz show (\w+)", done.stdout)) or identifier
             codes.append(done.returncode)
     assert codes == [0, 0, 0, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.long
+def test_the_readme_shows_what_its_example_prints(tmp_path):
+    shutil.copytree(ROOT / (kernels := "tests/known_bugs/kernels"), tmp_path / kernels)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)  # An ID holds the path from the project's root.
+    (example,) = (block for block in blocks(ROOT / "README.md") if block.language == "console")
+    for command, shown in example.commands:
+        printed = npufuzz(*command.split()[1:], cwd=tmp_path, full=["suspects"]).out
+        assert holds(printed, shown), printed
