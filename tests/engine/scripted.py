@@ -9,7 +9,18 @@ from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.fitting import fit, outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.sources import draw_small, source_of
-from fuzzer.engine.common.messages import Address, Batch, BatchReport, Description, DrawSmall, Fit, Outcome
+from fuzzer.corpus.records import Explanation
+from fuzzer.engine.common.messages import (
+    Address,
+    Batch,
+    BatchReport,
+    Description,
+    DrawSmall,
+    Explain,
+    Fit,
+    Outcome,
+    Watch,
+)
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.engine.pool.group import WorkerGroup
 from fuzzer.faults import Fault, Kind
@@ -34,6 +45,8 @@ class ScriptedWorker:
     def ask(self, request, timeout=None):
         if isinstance(request, Batch):  # The health check.
             return BatchReport()
+        if isinstance(request, Explain | Watch):  # No kernel, so no trace.
+            return Explanation() if isinstance(request, Explain) else None
         if isinstance(request, DrawSmall):
             return draw_small(source_of(TARGET, self.limits.case_bytes), request.seed)
         if isinstance(request, Fit):
