@@ -29,6 +29,8 @@ _NAMES = words.SIGNS | {
 _COMPARISONS: dict[str, Run] = {
     "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
 }  # fmt: skip
+_INDEXING = ("addptr", "make_tensor_ptr", "advance", "select")
+_LOOPS = ("scf.for", "scf.condition")
 _MOST_IN_LIBRARY = 12  # A longer function of Triton's own, such as its generator, is taken as it is.
 _LOOKED_BACK = 120
 
@@ -43,7 +45,8 @@ def of_ops(events: Sequence[Event], first: Sequence[Event]) -> list[Change]:
     for key, event in chosen.items():
         if not key.within or calls.count((key.line, key.column)) <= _MOST_IN_LIBRARY:
             earlier = events[max(event.number - _LOOKED_BACK, 0) : event.number]
-            earlier = [each for each in earlier if (each.launch, each.program) == (event.launch, event.program)]
+            scope = (event.launch, event.program, event.line.file)
+            earlier = [each for each in earlier if (each.launch, each.program, each.line.file) == scope]
             found += _Changes(event, earlier).every()
     return found + list(_clipped(list(chosen.values())))
 
@@ -51,6 +54,12 @@ def of_ops(events: Sequence[Event], first: Sequence[Event]) -> list[Change]:
 def widening(event: Event, lateness: float) -> Change:
     """Widening any op before the one that loses the digits helps too, so the latest is the cheapest."""
     return Change(frozenset([event.key]), event.line, "64 bits from here on", WIDER - lateness, widens=True)
+
+
+def other_constant(event: Event, value: float, cost: float) -> Change:
+    old = event.results[0]
+    what = f"{words.number(np.asarray(value).astype(old.dtype))} in place of {words.number(old)}"
+    return Change(frozenset([event.key]), event.line, what, cost, lambda *_: np.asarray(value))
 
 
 class _Changes:
@@ -68,6 +77,13 @@ class _Changes:
             yield from self._of_axis()
         elif name == "trans":
             yield self._new("no transposition", OTHER_OP, lambda _, run, given: given[0])
+        elif name == "expand_dims" and len(event.shape) == 2:
+            yield self._new("None on the other axis", OTHER_OP, lambda _, run, given: run(*given).T)
+        elif name == "fptosi":
+            for what, rounded in (("rounding to nearest", np.rint), ("floor", np.floor), ("ceil", np.ceil)):
+                yield self._operand(0, f"{what} before the cast", ADDITION, lambda _, old, to=rounded: to(old))
+        elif name == "sitofp":
+            yield from self._of_integers()
         elif name in ("reduce", "scan"):
             yield from self._of_fold()
         elif name in ("for", "make_tensor_ptr", "advance", "addptr"):
@@ -77,6 +93,8 @@ class _Changes:
             yield from self._of_integers()
         if event.op.results and event.operands and not ops.is_move(event.op):
             yield from self._with_other_values()
+            yield from self._with_missing_terms()
+            yield from self._accumulating()
             yield from self._of_float_result() if is_float(self.dtype) and name not in words.CASTS else ()
 
     def _new(self, what: str, cost: float, apply: Run, borrows: tuple[Key, int] | None = None) -> Change:
@@ -113,8 +131,11 @@ class _Changes:
             return
         more = [-old, old * 2, old / 2] if is_float(self.dtype) else [old + 1, old - 1]
         for value in dict.fromkeys([*_special_values(self.dtype, old), *(each.item() for each in more if each != old)]):
-            what = f"{words.number(np.asarray(value).astype(self.dtype))} in place of {words.number(old)}"
-            yield self._new(what, EDIT, lambda *_, value=value: np.asarray(value))
+            yield other_constant(self.event, value, EDIT)
+        if is_float(self.dtype) and old and np.isfinite(old):  # Integers get these where they are used.
+            for name in (name for name, each in _numbers(self.event, int, float).items() if each != old):
+                what = f"{name} in place of {words.number(old)}"
+                yield self._new(what, OTHER_OP + 2, lambda scene, *_, name=name: np.asarray(scene.arguments[name]))
 
     def _of_axis(self) -> Iterator[Change]:
         for axis in {0, 1} - {self.event.op.integer("axis")}:
@@ -165,8 +186,8 @@ class _Changes:
         for at, old in enumerate(event.operands):
             if old.dtype.kind != "i" or (at == 0 and self.name in ("make_tensor_ptr", "advance", "addptr")):
                 continue
-            name = _name_of(event, at)
-            role = f"the loop's {('start', 'end', 'step')[at]}" if self.name == "for" else name or "an operand"
+            name = words.argument(event, at)
+            role = f"the loop's {('start', 'end', 'step')[at]}" if self.name == "for" else _role(event, at)
             for step in (1, -1) if self.name != "addptr" else ():
                 cost: float = EDIT if self.name in ("for", "cmpi") else ADDITION - 1
                 yield self._operand(at, f"{role} {'+-'[step < 0]} 1", cost, lambda _, old, step=step: old + step)
@@ -209,8 +230,42 @@ class _Changes:
         for at, value in enumerate(event.op.operands if not event.access else ()):
             if not event.op.regions and _is_variable(value, event):
                 for key, line in self._in_scope(event.operands[at].dtype, value.type.shape, value).items():
-                    what = f"a value of line {line} in place of {_name_of(event, at) or 'an operand'}"
+                    what = f"a value of line {line} in place of {_role(event, at)}"
                     yield self._operand(at, what, OTHER_VALUE, lambda scene, _: scene.borrowed, borrows=key)
+
+    def _with_missing_terms(self) -> Iterator[Change]:
+        """An index lacks its stride, or the start of its tile. A pointer is another argument's."""
+        event, parameters = self.event, self.event.launch.parameters
+        places = range(1, len(event.operands)) if self.name in _INDEXING else ()
+        for at in (each for each in places if event.operands[each].dtype.kind == "i"):
+            role, dtype = _role(event, at), event.operands[at].dtype
+            for name in (name for name, value in _numbers(event, int).items() if value > 1):
+                what = f"{role} * {name}"
+                yield self._operand(at, what, OTHER_TERM, lambda scene, old, name=name: old * scene.arguments[name])
+            for key, line in self._in_scope(dtype, (), event.op.operands[at]).items():
+                what = f"{role} + a value of line {line}"
+                yield self._operand(at, what, OTHER_TERM, lambda scene, old: old + scene.borrowed, borrows=key)
+        if self.name == "addptr" and (own := words.argument(event, 0)):
+            spelling = next(each.spelling for each, name in parameters.items() if name == own)
+            for name in (name for each, name in parameters.items() if each.spelling == spelling and name != own):
+                what = f"{name} in place of {own}"
+                yield self._operand(0, what, OTHER_OP + 1, lambda scene, _, name=name: scene.parameters[name])
+
+    def _accumulating(self) -> Iterator[Change]:
+        """In a loop, `=` stands where `+=` was meant."""
+        event = self.event
+        if self.name == "addptr" or not any(each.op.name.endswith(_LOOPS) for each in _around(event)):
+            return
+        own = words.function_name(event) if event.name == "reduce" else "sum"
+        join = {"max": np.maximum, "min": np.minimum}.get(own, np.add)
+
+        def apply(scene: Scene, run: Run, given: list[Array]) -> Any:
+            return run(*given) if scene.borrowed is None else join(run(*given), scene.borrowed)
+
+        what = f"the {'sum' if join is np.add else own} of its results over the loop's trips"
+        if len(event.results) == 1:
+            is_carried = any(user.name == "scf.yield" for user in event.op.result.users)
+            yield self._new(what, ADDITION + 1 - 0.5 * is_carried, apply, (event.key, -1))
 
     def _in_scope(self, dtype: np.dtype[Any], shape: tuple[int, ...], but: Value | None = None) -> dict[Any, int]:
         """Earlier values that would fit, as `Change.borrows` names them, each with its line."""
@@ -224,6 +279,9 @@ class _Changes:
                 is_named = dtype.kind == "b" or any(_is_variable(value, user) for user in value.users)
                 if fits and is_named and tile.dtype == dtype and value is not but and "!" not in value.spelling:
                     found.setdefault(value, ((event.key, at), event.line.number))
+        for event in (each for each in self.earlier if each.name == "splat" and each.operands[0].dtype == dtype):
+            if (origin := event.origins[0]) and origin.name == "for":  # A loop's counter.
+                found.setdefault(event.op.operands[0], ((event.key, 0), origin.line.number))
         for event in (each for each in self.earlier if each.name == "reduce" and not shape[1:]):
             if event.results[0].dtype == dtype and event.shape in ((), shape):
                 found.setdefault(event.op.result, ((event.key, -1), event.line.number))
@@ -265,8 +323,8 @@ def _instead(other: Run) -> Run:
     return lambda scene, run, given: other(*given)
 
 
-def _numbers(event: Event, kind: type) -> dict[str, Any]:
-    return {name: each for name, each in event.launch.arguments.items() if type(each) is kind}
+def _numbers(event: Event, *kinds: type) -> dict[str, Any]:
+    return {name: each for name, each in event.launch.arguments.items() if type(each) in kinds}
 
 
 def _is_variable(value: Value, user: Any) -> bool:
@@ -277,9 +335,21 @@ def _is_variable(value: Value, user: Any) -> bool:
     return not value.producer or [each[:2] for each in value.producer.stack[:1]] != [each[:2] for each in stack[:1]]
 
 
-def _name_of(event: Event, at: int) -> str:
-    """Of the argument that an operand is, if it is one."""
-    value = event.op.operands[at]
-    while value.producer and (ops.is_move(value.producer) or value.producer.name.endswith(words.CASTS)):
-        value = value.producer.operands[0]
-    return event.launch.parameters.get(value, "")
+def _role(event: Event, at: int) -> str:
+    if name := words.argument(event, at):
+        return name
+    if event.name == "addptr":
+        return ("the pointer", "the offset")[at]
+    if event.name in ("make_tensor_ptr", "advance"):
+        rank = (len(event.operands) - 1) // (3 if event.name == "make_tensor_ptr" else 1)
+        part, axis = divmod(len(event.operands) - 1 - at, rank)
+        return f"{('offsets', 'strides', 'shape')[part]}[{rank - 1 - axis}]" if at else "the pointer"
+    own = words.SIGNS.get(event.name) or {"select": "where"}.get(event.name) or words.function_name(event)
+    own = "the comparison" if event.name in words.PREDICATES else "the cast" if event.name in words.CASTS else own
+    return f"the {('first ', 'second ', 'third ')[min(at, 2)] * bool(event.operands[1:])}operand of {own}"
+
+
+def _around(event: Event) -> Iterator[Event]:
+    """The loops and branches that it is in."""
+    while event.controls and event.controls[0].op.name.startswith(("scf.", "cf.")):
+        yield (event := event.controls[0])

@@ -1,5 +1,6 @@
 """What the record of a failure says against its lines, with no change tried."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
@@ -9,14 +10,13 @@ from fuzzer.backends.emulator.hivm.numbers import filled
 from fuzzer.dtypes import Array, bits, is_float
 from fuzzer.errors import Unsupported
 from fuzzer.localisation import ops, words
-from fuzzer.localisation.programs import widened
-from fuzzer.localisation.record import Event, Lead, Line, Node, Record
+from fuzzer.localisation.programs import WRAPPING, widened
+from fuzzer.localisation.record import Event, Launch, Lead, Line, Node, Record
 from fuzzer.localisation.slices import Slice, differing, operand_lanes, picks
 
 # The first of these elements of an input that the expected value changes with, if any does.
 Dependence = Callable[[str, Array], int | None]
 _ROUNDING = ("addf", "subf", "mulf", "divf", "truncf", "fp_to_fp", "dot", "reduce", "scan", "fma")
-_WRAPPING = ("addi", "subi", "muli", "trunci", "dot", "reduce", "scan")
 _MOST_ASKED = 6
 
 
@@ -45,7 +45,7 @@ def inexact(whole: Slice) -> Iterator[Lead]:
     """Each op that would have given another result in 64 bits, at its worst, weighed by its error. In order."""
     worst: dict[object, Lead] = {}
     for event, lanes in reversed(whole.lanes.items()):
-        if event.name in (*_ROUNDING, *_WRAPPING) or event.op.name.startswith("math."):
+        if event.name in (*_ROUNDING, *WRAPPING) or event.op.name.startswith("math."):
             with suppress(Unsupported):
                 exact, result = _in_64_bits(event)[lanes], event.result()[lanes]
                 gap = np.abs((exact - result.astype(exact.dtype)) / np.where(exact == 0, 1, exact))
@@ -198,3 +198,31 @@ def only_in_failures(whole: Slice, passing: Sequence[Record]) -> Iterator[Lead]:
         if event.line not in run and event.launch.kernel in kernels and words.step(node := Node(event, int(lanes[0]))):
             run.add(event.line)
             yield Lead(event.line, "it fed the result, and none of the passing cases nearby runs it", 48, node)
+
+
+def computing(data: Slice) -> Iterator[Lead]:
+    """With nothing else to go by, the longest line is the likeliest, and then the launch."""
+    keys = [each.key for each in data.lanes if each.operands and not (each.access or ops.is_move(each.op))]
+    places = [(key.line, key.column) for key in keys]
+    for event in (each for each in data.lanes if each.op.regions and not each.key.within):  # The user's own functions.
+        places += [(Line(*op.stack[0][:2]), op.stack[0].column) for op in event.op.body.ops if op.stack]
+    for rank, (line, _) in enumerate(Counter(line for line, _ in dict.fromkeys(places)).most_common(2)):
+        yield Lead(line, "it computed a part of the wrong value", (30, 22)[rank])
+
+
+def empty_loops(whole: Slice) -> Iterator[Lead]:
+    return (Lead(each.line, words.step(Node(each, 0)), 54) for each in whole.empty_loops())
+
+
+def race(record: Record) -> list[Node]:
+    """The first two accesses of different programs to one address, unless both read or both are atomic."""
+    seen: dict[tuple[Launch, int], dict[tuple[bool, bool], Node]] = defaultdict(dict)
+    for event in record.events:
+        for lane in np.flatnonzero(event.access.active).tolist() if event.access else ():
+            assert event.access
+            earlier, is_atomic = seen[event.launch, int(event.access.addresses[lane])], "atomic" in event.name
+            for (writes, was_atomic), other in earlier.items():
+                if other.event.program != event.program and (writes or event.writes) and not (is_atomic and was_atomic):
+                    return [other, Node(event, lane)]
+            earlier.setdefault((event.writes, is_atomic), Node(event, lane))
+    return []

@@ -12,11 +12,17 @@ from fuzzer.localisation.changes import ADDITION, OTHER_OP, OTHER_TERM
 from fuzzer.localisation.record import Change, Launch, Record
 
 Find = Callable[..., Any]  # Takes the launch.
+_STEPPING = ("for", "muli", "addi")
 
 
 def of_launches(record: Record) -> Iterator[Change]:
     for launch in {each.key: each for each in reversed(record.launches)}.values():
-        for what, cost, change in (*_of_grid(launch), *_of_arguments(launch), *_of_memory(launch, record)):
+        for what, cost, change in (
+            *_of_grid(launch),
+            *_of_arguments(launch),
+            *_of_tiles(launch, record),
+            *_of_memory(launch, record),
+        ):
             yield Change(frozenset([launch.key]), launch.line, what, cost, on_launch=change)
 
 
@@ -58,9 +64,16 @@ def _of_arguments(launch: Launch) -> Iterator[tuple[str, float, Find]]:
     for one, other in pairs:
         exchanged = _passing({name: lambda old, at=at: old.arguments[at] for name, at in ((one, other), (other, one))})
         yield f"{one} and {other} exchanged", OTHER_OP, exchanged
-    longest = max((given[name] for name in integers), default=0)
+
+
+def _of_tiles(launch: Launch, record: Record) -> Iterator[tuple[str, float, Find]]:
+    """Not of one that the kernel steps by, since a single trip or program hides every fault of the later ones."""
+    scalars = (each for each in record.events if each.launch.key == launch.key and not each.shape)
+    steps = {int(each) for event in scalars if event.name in _STEPPING for each in event.operands}
+    given = {name: each for name, each in launch.arguments.items() if type(each) is int}
+    longest = max((each for name, each in given.items() if name not in launch.constants), default=0)
     for name in sorted(launch.constants & given.keys()):  # Each of these takes a compile.
-        if type(size := given[name]) is int and 1 < size < longest <= 1 << 16 and not size & size - 1:
+        if 1 < (size := given[name]) < longest <= 1 << 16 and not size & size - 1 and size not in steps:
             yield f"{name} as large as the longest axis", OTHER_TERM, _passing({name: _longest})
 
 

@@ -94,6 +94,8 @@ def computation(op: Op) -> Run:
             return functools.partial(_dot, op)
         case "gather":
             return lambda *tiles: np.take_along_axis(_whole(op, tiles)[0], _whole(op, tiles)[1], op.integer("axis"))
+        case "histogram":
+            return functools.partial(_histogram, op)
         case "sort":
             axis, step = op.integer("dim"), -1 if op.find("descending", "(true)") else 1
             return lambda tile: np.sort(_whole(op, (tile,))[0], axis).swapaxes(0, axis)[::step].swapaxes(0, axis)
@@ -153,6 +155,11 @@ def _dot(op: Op, *tiles: Array) -> Any:
     wide = np.float64 if is_float(tiles[2].dtype) else np.int64
     left, right, total = (each.astype(wide) for each in _whole(op, tiles))
     return left @ right + total
+
+
+def _histogram(op: Op, *tiles: Array) -> Any:
+    values, *mask = _whole(op, tiles)
+    return ((values == np.arange(op.result.type.count)[:, None]) & (mask[0] if mask else True)).sum(1)
 
 
 def _whole(op: Op, tiles: tuple[Array, ...]) -> list[Array]:

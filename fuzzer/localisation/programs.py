@@ -20,7 +20,7 @@ from fuzzer.localisation.kernels import Kernel
 from fuzzer.localisation.memory import Regions
 from fuzzer.localisation.record import Access, Change, Event, Grid, Key, Launch, Record, Run, Scene
 
-_WRAPPING = ("addi", "subi", "muli", "trunci", "reduce", "scan", "dot", "select")
+WRAPPING = ("addi", "subi", "muli", "trunci", "reduce", "scan", "dot")
 _LANES_A_STEP = 2048
 _BLOCK_POINTERS = ("tt.make_tensor_ptr", "tt.make_tensor_descriptor", "tt.advance")
 
@@ -57,6 +57,7 @@ class Programs:
         self._watched = {op for op, key in kernel.keys.items() if key in keys}
         self._values: dict[Value, Array] = {}
         self._origins: dict[Value, Event | None] = {}
+        self._parameters: dict[str, Array] = {}
         self._program: Grid = (0, 0, 0)
         self._control: Event | None = None
         self._access: Access | None = None
@@ -66,8 +67,9 @@ class Programs:
     def run(self, arguments: Sequence[Array]) -> None:
         function = self._kernel.function
         self._values.update(zip(function.body.arguments, arguments, strict=True))
+        self._parameters = {name: self._values[each] for each, name in self._launch.parameters.items()}
         for z, y, x in itertools.product(*map(range, reversed(self._launch.grid))):
-            self._program = (x, y, z)
+            self._program, self._borrowed = (x, y, z), None
             self._function(function)
         self._conditions.has_raced |= _has_race(self._touches)
 
@@ -168,7 +170,7 @@ class Programs:
         elif is_wide:
             operands = [widened(op, each) for each in operands]
         if change and change.on_op and is_changed:
-            scene = Scene(self._launch.arguments, self._borrowed, functools.partial(self._inside, op))
+            scene = Scene(self._launch.arguments, self._parameters, self._borrowed, functools.partial(self._inside, op))
             found = change.on_op(scene, run, list(operands))
         else:
             found = run(*operands)
@@ -230,7 +232,7 @@ def widened(op: Op, tile: Array) -> Array:
     """Integers stay as they are for an op that works on their bits."""
     if is_float(tile.dtype):
         return tile.astype(np.float64)
-    return tile.astype(np.int64) if tile.dtype.kind == "i" and op.name.endswith(_WRAPPING) else tile
+    return tile.astype(np.int64) if tile.dtype.kind == "i" and op.name.endswith((*WRAPPING, "select")) else tile
 
 
 def _is_wide(value: Value, tile: Array) -> bool:

@@ -107,6 +107,7 @@ class Scene(NamedTuple):
     """What a change may look at."""
 
     arguments: Mapping[str, Any]
+    parameters: Mapping[str, Array]  # As the kernel sees them.
     borrowed: Array | None
     inside: Callable[[Array], Array]  # Which of these pointers the op may use.
 

@@ -39,6 +39,24 @@ class Slice:
     def has(self, node: Node) -> bool:
         return node.event in self.lanes and node.lane in self.lanes[node.event]
 
+    def empty_loops(self) -> list[Event]:
+        """Of the root's program, those that made no trip before it. They feed nothing, which may be the fault."""
+        root = self.root.event
+        own = (
+            each for each in self._events[: root.number] if (each.launch, each.program) == (root.launch, root.program)
+        )
+        return list(
+            {each.key: each for each in own if each.name == "for" and each.results[0] >= each.results[1]}.values()
+        )
+
+    def loaded(self) -> set[Event]:
+        """The events that touch memory, or have one that does behind them."""
+        found = set[Event]()
+        for event, lanes in reversed(self.lanes.items()):
+            if event.access or any(origin in found for origin, _, its in self.edges(event, lanes) if its.size):
+                found.add(event)
+        return found
+
     def path(self, node: Node) -> list[Node]:
         """From a node of the slice to the root."""
         nodes = [node]
@@ -108,11 +126,20 @@ def operand_lanes(event: Event, lanes: Array, is_exact: bool) -> Iterator[tuple[
         yield 0, own, np.asarray(np.ravel_multi_index((*batch, row, inner), shapes[0]))
         yield 1, own, np.asarray(np.ravel_multi_index((*batch, inner, column), shapes[1]))
         yield 2, lanes, lanes
+    elif event.name == "gather":
+        index = list(np.unravel_index(lanes, event.shape))
+        index[op.integer("axis")] = event.operand(1)[lanes]
+        yield 0, lanes, np.asarray(np.ravel_multi_index(index, shapes[0], "wrap"))
+        yield 1, lanes, lanes
+    elif event.name in ("sort", "histogram"):
+        wanted = event.result()[lanes] if event.name == "sort" else lanes
+        rows, its = np.nonzero(_same(wanted[:, None], event.operand(0)) | (not is_exact))
+        yield 0, lanes[rows], its
     else:
         taken = _taken(event, lanes) if is_exact else {}
         for at, shape in enumerate(shapes):
             own, count = lanes[taken.get(at, slice(None))], math.prod(shape)
-            if shape == event.shape and event.name not in ("gather", "sort"):
+            if shape == event.shape:
                 yield at, own, own
             elif own.size:
                 yield at, np.full(count, own[0]), np.arange(count)

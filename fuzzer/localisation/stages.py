@@ -1,6 +1,6 @@
-"""Finds the op that the compiler got wrong: the first whose value in Triton IR the compiled kernel does not have."""
+"""Finds the first op whose value in Triton IR the compiled kernel does not have, or the reference does not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,23 +15,12 @@ _MOST_LANES = 256
 
 
 def first_difference(data: Slice, compiled: Values, keeps_tiles: bool) -> Iterator[Lead]:
-    """Goes back from the store for as long as values are missing, since a pass may also fuse a right one away."""
-    store = data.root.event
-    waiting, seen, wrong = [store], {store}, list[Node]()
-    while waiting:
-        event = waiting.pop()
-        for origin, _, its in data.edges(event, data.lanes[event]):
-            if origin and its.size and origin not in seen:
-                seen.add(origin)
-                lanes = data.lanes[origin][:_MOST_LANES]
-                theirs = compiled.get((origin.op.stack[-1].file, origin.op.stack[-1].line)) if origin.op.stack else None
-                is_comparable = theirs and origin.operands and not (origin.writes or ops.is_move(origin.op))
-                missing = lanes[~_present(origin, lanes, theirs, keeps_tiles)] if theirs and is_comparable else lanes
-                waiting += [origin] * bool(missing.size)
-                wrong += [Node(origin, int(missing[0]))] if is_comparable and missing.size else []
-    wrong.sort(key=lambda node: node.event.number)
+    def theirs(event: Event) -> Sequence[Array]:
+        return compiled.get(event.op.stack[-1][:2], ()) if event.op.stack else ()
+
+    store, wrong = data.root.event, _missing(data, theirs, keeps_tiles)
     for node in wrong[:1]:
-        why = f"the compiled kernel first differs from Triton IR here: {words.step(node)}"
+        why = f"the compiled kernel first goes wrong here; in Triton IR, {words.step(node)}"
         yield Lead(node.event.line, why, 90, node)
     if not wrong:
         value = words.number(store.operand(DATA)[data.root.lane])
@@ -43,11 +32,43 @@ def first_difference(data: Slice, compiled: Values, keeps_tiles: bool) -> Iterat
         yield Lead(node.event.line, "the compiled kernel's value differs here too", 46)
 
 
+def unlike_the_reference(data: Slice, values: Sequence[Array]) -> Iterator[Lead]:
+    """A kernel may take another road to the right answer, so this counts only where nothing after it agrees again."""
+    known = [np.unique(np.concatenate([[0, -np.inf, np.inf], *(each.reshape(-1) for each in values)]))]
+    loaded = data.loaded()
+    wrong = _missing(data, lambda event: known * (event in loaded and is_float(event.results[0].dtype)), False)
+    for node in [each for each in wrong if not each.event.access and words.step(each)][:1]:
+        why = f"on other input values, {words.step(node)} is the first value that the reference does not compute"
+        yield Lead(node.event.line, why, 51)
+        for at, name in ((at, words.argument(node.event, at)) for at in range(len(node.event.operands))):
+            given = node.event.operands[at]
+            if name and is_float(given.dtype) and not np.isclose(known[0], given, _TOLERANCES[4], 0).any():
+                yield Lead(node.event.launch.line, f"the reference has no value like the {name} that this passes", 51.5)
+
+
+def _missing(data: Slice, values_of: Callable[[Event], Sequence[Array]], keeps_tiles: bool) -> list[Node]:
+    """In order. Goes back from the store for as long as values are missing, since a right one may be fused away."""
+    waiting, seen, wrong = [data.root.event], {data.root.event}, list[Node]()
+    while waiting:
+        event = waiting.pop()
+        for origin, _, its in data.edges(event, data.lanes[event]):
+            if origin and its.size and origin not in seen:
+                seen.add(origin)
+                lanes = data.lanes[origin][:_MOST_LANES]
+                theirs = values_of(origin) if origin.operands and not (origin.writes or ops.is_move(origin.op)) else ()
+                missing = lanes[~_present(origin, lanes, theirs, keeps_tiles)] if theirs else lanes
+                waiting += [origin] * bool(missing.size)
+                wrong += [Node(origin, int(missing[0]))] if theirs and missing.size else []
+    return sorted(wrong, key=lambda node: node.event.number)
+
+
 def _present(event: Event, lanes: Array, theirs: Sequence[Array], keeps_tiles: bool) -> Array:
     """In the same lane of a tile of the same size. Later passes split tiles, and then any lane will do."""
     ours = event.result(len(event.results) - 1)
     tolerance = _TOLERANCES[ours.itemsize] if is_float(ours.dtype) else 0
     wanted = ours[lanes].astype(np.float64)
     tiles = [each.reshape(-1)[lanes] for each in theirs if keeps_tiles and each.size == ours.size > 1]
-    found = np.stack(tiles) if tiles else np.unique(np.concatenate([each.reshape(-1) for each in theirs]))[:, None]
-    return np.asarray(np.isclose(found, wanted, tolerance, 0, equal_nan=True).any(0))
+    if not tiles:
+        every = np.unique(np.concatenate([each.reshape(-1) for each in theirs]).astype(np.float64))
+        tiles = [every.take(np.searchsorted(every, wanted) - back, mode="clip") for back in (0, 1)]
+    return np.asarray(np.isclose(np.stack(tiles), wanted, tolerance, 0, equal_nan=True).any(0))

@@ -16,11 +16,12 @@ _MOST_OPS = 4  # On one line.
 
 def told(data: Slice, path: list[Node]) -> Iterator[tuple[Line, str]]:
     """The lines along this path to the slice's root, and then as many as fit of the others that fed it."""
-    steps = [list(nodes) for _, nodes in itertools.groupby(path, lambda node: node.event.line)]
+    steps = [list(nodes) for _, nodes in itertools.groupby(path, lambda node: (node.event.line, node.event.launch))]
     steps = _without_repeats([each for each in steps if any(_worded(data, each))])
     steps = steps[: MOST_STEPS // 2] + steps[MOST_STEPS // 2 :][-MOST_STEPS // 2 :]
+    steps += ([Node(each, 0)] for each in data.empty_loops())
     others = _beside(data, path, {each[0].event.line for each in steps})
-    steps += itertools.islice(others, MOST_STEPS - len(steps))
+    steps += itertools.islice(others, max(MOST_STEPS - len(steps), 0))
     launch = None
     for nodes in sorted(steps, key=lambda each: each[-1].event.number):
         if (event := nodes[0].event).launch is not launch:
@@ -34,11 +35,7 @@ def told(data: Slice, path: list[Node]) -> Iterator[tuple[Line, str]]:
 
 def usual_path(data: Slice) -> list[Node]:
     """From the root back to a load, always by the largest operand that has one behind it."""
-    loaded = set[Event]()
-    for event, lanes in reversed(data.lanes.items()):
-        if event.access or any(origin in loaded for origin, _, its in data.edges(event, lanes) if its.size):
-            loaded.add(event)
-    path = [data.root]
+    loaded, path = data.loaded(), [data.root]
     while fed := [each for each in _feeding(data, path[-1]) if each.event in loaded or not loaded - {data.root.event}]:
         path.append(max(fed, key=_size))
     return path[::-1]
@@ -76,7 +73,19 @@ def _beside(data: Slice, path: list[Node], lines: set[Line]) -> Iterator[list[No
                 waiting.append(node)
                 if node.event.line not in lines and words.step(node) and not _changes_nothing(node):
                     lines.add(node.event.line)
-                    yield [node]
+                    yield _on_its_line(data, node)
+
+
+def _on_its_line(data: Slice, last: Node) -> list[Node]:
+    """The ops of one line that led to its last, in order."""
+    found, waiting = {last.event.key: last}, [last]
+    while waiting:
+        node = waiting.pop()
+        for fed in () if node.event.access else _feeding(data, node):
+            if fed.event.line == last.event.line and fed.event.key not in found:
+                found[fed.event.key] = fed
+                waiting.append(fed)
+    return sorted(found.values(), key=lambda node: node.event.number)
 
 
 def _feeding(data: Slice, node: Node) -> Iterator[Node]:

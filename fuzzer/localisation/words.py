@@ -12,6 +12,7 @@ from fuzzer.dtypes import Array, is_float
 from fuzzer.localisation import ops
 from fuzzer.localisation.record import DATA, Access, Event, Launch, Node
 from fuzzer.localisation.slices import differing, operand_lanes, picks
+from fuzzer.wording import counted
 
 SIGNS = {
     "addf": "+", "addi": "+", "subf": "-", "subi": "-", "mulf": "*", "muli": "*", "divf": "/", "divsi": "//",
@@ -63,6 +64,14 @@ def _function_at(file: str, line: int) -> str:
     return next((each.name for each in nodes_around(file, line) if isinstance(each, ast.FunctionDef)), "the reduction")
 
 
+def argument(event: Event, at: int) -> str:
+    """The name of the argument that an operand is, if it is one."""
+    value = event.op.operands[at]
+    while value.producer and (ops.is_move(value.producer) or value.producer.name.endswith(CASTS)):
+        value = value.producer.operands[0]
+    return event.launch.parameters.get(value, "")
+
+
 def lanes(numbers: Sequence[int] | Array, shape: tuple[int, ...]) -> str:
     first, last = int(numbers[0]), int(numbers[-1])
     if len(numbers) == 1:
@@ -111,19 +120,24 @@ def step(node: Node, fed: Array | None = None) -> str:
         return ""
     if event.op.name.startswith(("scf.", "cf.")):
         said = ", ".join(map(number, event.results))
+        if event.name == "for" and event.results[0] >= event.results[1]:
+            return f"the loop made no trip, over range({said})"
         return f"the loop ran over range({said})" if event.name == "for" else f"the condition was {said}"
     result = event.result(len(event.results) - 1)[lane]
     if event.name == "get_program_id":
         return f"program_id({event.op.integer('axis')}) was {result}"
     if event.name in ("reduce", "scan", "dot"):
         return _fold(node)
+    if event.name in ("gather", "sort", "histogram"):
+        return f"{event.name} gave {number(result)} in {lanes([lane], event.shape)}"
     values = [event.operand(at)[its[0]] for at, _, its in operand_lanes(event, np.array([lane]), False)]
     given = list(map(number, values))
     if event.name in CASTS:
         is_same = not differing(*(np.asarray(each).astype(np.float64) for each in (values[0], result)))
         return "" if is_same else f"{given[0]} became {number(result)} as {result.dtype}"
     if event.name == "select":
-        return f"where took {number(result)}, not {given[2 if values[0] else 1]}, as its condition was {given[0]}"
+        taken, other = number(result), given[2 if values[0] else 1]
+        return f"where took {taken}{f', not {other}' * (other != taken)}, as its condition was {given[0]}"
     if event.name in PREDICATES:
         return f"{given[0]} {PREDICATES[event.name][event.op.integer('predicate')]} {given[1]} was {number(result)}"
     if event.name in SIGNS:
@@ -136,11 +150,13 @@ def _fold(node: Node) -> str:
     _, _, its = next(operand_lanes(event, np.array([lane]), True))
     result = number(event.result()[lane])
     if event.name == "dot":
-        return f"dot summed {len(its):,} products to {result}"
+        return f"dot summed {counted(len(its), 'product')} to {result}"
     if event.name == "reduce" and picks(event):
         picked = lanes(its[:1], event.op.operands[0].type.shape)
         return f"{function_name(event)} picked {picked}, which held {result}"
-    return f"{'the running ' * (event.name == 'scan')}{function_name(event)} of {len(its):,} lanes gave {result}"
+    return (
+        f"{'the running ' * (event.name == 'scan')}{function_name(event)} of {counted(len(its), 'lane')} gave {result}"
+    )
 
 
 def _access(node: Node, fed: Array) -> str:

@@ -14,7 +14,7 @@ _AT_THE_SITE = {
     Kind.CRASH: "The kernel crashes here.",
     Kind.HANG: "The kernel does not get past this line.",
     Kind.COMPILE_ERROR: "The compiler stops here.",
-    Kind.LIMIT: "This is over a limit of the chip.",
+    Kind.LIMIT: "The chip or its runtime refuses this.",
 }
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from commands import KNOWN_BUGS, fuzz, npufuzz
+from commands import KNOWN_BUGS, fuzz, npufuzz, write
 
 from fuzzer import bundled
 from fuzzer.corpus import triaged
@@ -54,6 +54,35 @@ def test_the_trace_goes_from_the_fill_to_the_store(run, corpus):
         f"{line + 2}: program 0 stored 0.0 to out[0]; expected 1.0",
     ]
     assert "other=inf in place of 0.0" in finding["suspects"][0]["why"]
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("last_trip_only", "the sum of its results over the loop's trips"),
+        ("wrong_constant", "0.73 in place of 0.37"),
+        ("misplaced_term", "is the first value that the reference does not compute"),
+    ],
+)
+def test_the_reason_fits_the_bug(run, corpus, name, why):
+    assert why in shown(run.findings(name)[0]["id"], corpus)["suspects"][0]["why"]
+
+
+def test_the_trace_of_a_race_has_both_accesses(run, corpus):
+    told = story(shown(run.findings("races")[0]["id"], corpus))
+    assert [re.sub(r" = .*| \S+ to", "", each) for each in told[1:]] == [
+        f"{GUILTY['races']}: program 0 stored out[0]",
+        f"{GUILTY['races'] - 1}: program 1 read out[0]",
+    ]
+
+
+def test_the_suspects_of_a_triaged_finding_follow_their_lines(tmp_path):
+    file, corpus = write(tmp_path / "ops.py", SUBJECTS.read_text(), header=""), tmp_path / "corpus.db"
+    identifier = fuzz(f"{file}::wrong_fill", corpus, cases=5).only("wrong_fill")["id"]
+    npufuzz("triage", identifier, "confirmed", "--corpus", corpus)
+    write(file, SUBJECTS.read_text(), header="\n" * 3)
+    fuzz(f"{file}::wrong_fill", corpus, cases=5)
+    assert shown(identifier, corpus)["suspects"][0]["line"] == GUILTY["wrong_fill"] + 3
 
 
 def test_the_trace_crosses_launches(run, corpus):

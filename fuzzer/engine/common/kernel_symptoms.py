@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fuzzer.engine.common.messages import LATER, Outcome
+from fuzzer.engine.common.traits import WRONG_KINDS
 from fuzzer.faults import LAST_STAGE, CompileFailure, Fault, Kind, Stage
 from fuzzer.generator.rendering import KERNEL
 from fuzzer.generator.traits import Traits, mark
@@ -40,7 +41,6 @@ class Mark(StrEnum):
     SHOWN = mark("does not mask it later")
 
 
-_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 _NO_BUG = (Kind.LIMIT, Kind.IMPRECISE)
 _LIGHTER = (KernelSymptom.WRONG_RESULT, KernelSymptom.BAD_WRITE, Kind.RACE, KernelSymptom.BAD_READ)  # Lightest last.
 # These say that something is amiss, but not where: a signal, a check in LLVM's own headers, a failed conversion.
@@ -132,7 +132,7 @@ def as_failure(fault: Fault) -> KernelFailure:
     if fault.is_at_last_stage:
         plain = replace(fault, signature=fault.signature.removeprefix(LAST_STAGE))
         return KernelFailure(LAST_STAGE + as_failure(plain).symptom, fault)
-    if fault.kind in _WRONG_KINDS:
+    if fault.kind in WRONG_KINDS:
         return KernelFailure(KernelSymptom.WRONG_RESULT, fault)
     if fault.kind is Kind.OUT_OF_BOUNDS:
         is_read = fault.details.get("access") == "read"

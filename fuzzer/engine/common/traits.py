@@ -21,6 +21,7 @@ from fuzzer.steps import STEPS, split_step, without_steps
 
 SHORT_SIZE = 16  # An axis of at most this length is not long.
 VALUE_KINDS = (Kind.MISMATCH, Kind.IMPRECISE)
+WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)  # A kernel ran, and left wrong numbers.
 # A Choice of integers up to this is a mode or an axis. One of larger integers is a tile size, which only moves edges.
 _LARGEST_FLAG = 4
 # From slight to past the overflow of every float type, and once toward underflow.

@@ -167,8 +167,8 @@ class KernelDeduplicator:
         finding = self.corpus.finding(identifier)
         if finding and (stored := self.corpus.reproducer(identifier)).explanation is None:
             runner = reduction.runner.of_source(stored.source)
-            found = explain(runner, finding, stored, share=BRIEF_SHARE)
-            self.corpus.set_explanation(identifier, found.with_files(lambda file: Path(file).name))
+            if found := explain(runner, finding, stored, share=BRIEF_SHARE):
+                self.corpus.set_explanation(identifier, found.with_files(lambda file: Path(file).name))
 
     def _learn(self, cause: Cause, identifier: str) -> None:
         self.causes.met.setdefault(cause, identifier)

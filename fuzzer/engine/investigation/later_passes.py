@@ -10,14 +10,14 @@ from fuzzer.cases.case import Case
 from fuzzer.corpus.records import Finding, Reproducer
 from fuzzer.engine.common.effort import DRAWS
 from fuzzer.engine.common.messages import BY_GUESS, PICK_SHIFT, VARIES, Outcome, Symptom
+from fuzzer.engine.common.traits import WRONG_KINDS
 from fuzzer.engine.investigation.reproduce import COLD, is_near_miss, resembles
 from fuzzer.engine.investigation.runner import Runner
 from fuzzer.errors import BackendUnavailable
 from fuzzer.faults import Blame, Fault, Kind, Stage
 
-_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 # The last stage is checked for no race between programs and no assertion, so there a pass says nothing of those.
-_CHECKED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.HANG)
+_CHECKED_KINDS = (*WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.HANG)
 _CONTROLS = 8
 _TO_CLEAR = LastStage(most_steps=150_000)
 
@@ -110,7 +110,7 @@ def _stands_for(fault: Fault, other: Fault) -> bool:
         return fault.is_at_last_stage and other.kind is Kind.RACE
     if fault.kind in (Kind.COMPILE_ERROR, Kind.OUT_OF_BOUNDS):
         return other.kind is fault.kind and other.details.get("access") == fault.details.get("access")
-    is_wrong_too = other.kind in _WRONG_KINDS and fault.kind in (*_WRONG_KINDS, Kind.IMPRECISE)
+    is_wrong_too = other.kind in WRONG_KINDS and fault.kind in (*WRONG_KINDS, Kind.IMPRECISE)
     return resembles(fault, other) or (is_wrong_too and not are_in_two_outputs(fault, other))
 
 

@@ -3,7 +3,7 @@
 import ast
 import linecache
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from pathlib import Path
 
 from fuzzer.backends.registry import INTERPRETER
 from fuzzer.backends.sites import nodes_around
@@ -21,37 +21,55 @@ from fuzzer.faults import Blame, Fault, Kind, Site, Stage
 SECONDS = 3.0  # No change is tried after this.
 BRIEF_SHARE = 1 / 3
 _COMPILE_SECONDS = 4
-_OBSTACLES = (Died, TargetError, BackendUnavailable, OutOfTime)
-_WRONG_KINDS = (*traits.VALUE_KINDS, Kind.UNINITIALIZED, Kind.NONDETERMINISTIC)
-_TRACED_KINDS = (*_WRONG_KINDS, Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.INPUT_MODIFIED, Kind.LIMIT)
+_RESULT_KINDS = (*traits.VALUE_KINDS, Kind.UNINITIALIZED, Kind.NONDETERMINISTIC)
+_TRACED_KINDS = (*_RESULT_KINDS, Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.INPUT_MODIFIED, Kind.LIMIT)
 
 
 def explain(
     runner: Runner, finding: Finding, stored: Reproducer, others: Sequence[Case] = (), share: float = 1
+) -> Explanation | None:
+    """`others` are further cases that fail in this way. Empty where the fault's own site is all that is known.
+
+    None if a later run should try again.
+    """
+    try:
+        return _explained(runner, finding, stored, others, share)
+    except (BackendUnavailable, OutOfTime):
+        return None
+    except (Died, TargetError):
+        return Explanation()
+
+
+def _explained(
+    runner: Runner, finding: Finding, stored: Reproducer, others: Sequence[Case], share: float
 ) -> Explanation:
-    """`others` are further cases that fail in this way. Empty where the fault's own site is all that is known."""
     case, fault, runner = stored.case, stored.fault, runner.where(stored.fault)
     if fault.site and fault.kind in (Kind.EXCEPTION, Kind.CONTRACT):
         return _of_raise(fault.site)
     if fault.kind is Kind.COMPILE_ERROR and finding.stage is Stage.FRONT_END and "ttir" in fault.artifacts:
-        with suppress(*_OBSTACLES):
-            request = Explain(runner.target, case, fault, runner.effort, 0, _COMPILE_SECONDS)
-            return runner.group.worker(INTERPRETER.name).ask(request)
+        request = Explain(runner.target, case, fault, runner.effort, 0, _COMPILE_SECONDS)
+        return runner.group.worker(INTERPRETER.name).ask(request)
     is_compiled = finding.blame is Blame.COMPILER and finding.stage is not Stage.TRITON_IR
     is_too_large = case.is_large and (is_compiled or (fault.site and fault.kind is not Kind.LIMIT))
-    if is_too_large or fault.kind not in (_WRONG_KINDS if is_compiled else _TRACED_KINDS):
+    if is_too_large or fault.kind not in (_RESULT_KINDS if is_compiled else _TRACED_KINDS):
         return Explanation()
-    with suppress(*_OBSTACLES):
-        compiled = list(_compiled_values(runner, case, fault, finding.stage)) if is_compiled else []
-        if is_compiled and not compiled:
-            return Explanation()
-        worker, how = runner.group.worker(INTERPRETER.name), (runner.effort, shift_of(fault), share * SECONDS)
-        try:
-            return worker.ask(Explain(runner.target, case, fault, *how, others, compiled))
-        finally:
-            if not is_compiled:
-                worker.retire()  # A changed kernel may have written to what the launcher keeps.
-    return Explanation()
+    compiled = list(_compiled_values(runner, case, fault, finding.stage)) if is_compiled else []
+    if is_compiled and not compiled:
+        return Explanation()
+    worker, how = runner.group.worker(INTERPRETER.name), (runner.effort, shift_of(fault), share * SECONDS)
+    try:
+        return worker.ask(Explain(runner.target, case, fault, *how, others, compiled))
+    finally:
+        if not is_compiled:
+            worker.retire()  # A changed kernel may have written to what the launcher keeps.
+
+
+def has_moved(found: Explanation) -> bool:
+    """Whether an edit has put other text on a line that it names."""
+    remarks = [each for each in (*found.suspects, *found.trace) if Path(each.file).is_absolute()]
+    for file in {each.file for each in remarks}:
+        linecache.checkcache(file)
+    return any((text := linecache.getline(each.file, each.line)) and text.strip() != each.text for each in remarks)
 
 
 def _of_raise(site: Site) -> Explanation:

@@ -85,14 +85,14 @@ class Deduplicator:
                 self.corpus.set_profile(identifier, recorded)
 
     def explain(self, runner: Runner, identifier: str, seen_first: Sequence[Case] = ()) -> None:
-        """Adds the trace and the suspects to a reproducer that lacks them, if it is of the source as it stands."""
+        """Adds the trace and the suspects to a reproducer that lacks them, or whose lines have moved."""
         finding = self.corpus.finding(identifier)
         if not finding or not finding.investigated or (self.is_brief and not finding.is_failure):
             return
         stored = self.corpus.reproducer(identifier)
-        if stored.explanation is None and stored.source in ("", self.subject.source):
+        if stored.explanation is None or suspects.has_moved(stored.explanation):
             found = suspects.explain(runner, finding, stored, seen_first, suspects.BRIEF_SHARE if self.is_brief else 1)
-            if not self._snapshot.is_stale:
+            if found and (found.suspects or not stored.explanation) and not self._snapshot.is_stale:
                 self.corpus.set_explanation(identifier, found)
 
     def reuse(self, runner: Runner, finding: Finding, stored: Reproducer, bucket: Bucket, signature: str = "") -> None:

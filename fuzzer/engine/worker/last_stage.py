@@ -13,6 +13,7 @@ from fuzzer.backends.interface import Execution, GuiltyPass, LastStage
 from fuzzer.cases.case import Case
 from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.engine.common.messages import BY_GUESS, Outcome, Symptom
+from fuzzer.engine.common.traits import WRONG_KINDS
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.faults import LAST_STAGE, Artifact, Fault, Kind
 from fuzzer.targets.model import Target
@@ -22,7 +23,6 @@ REFUSED = "the later passes refuse a kernel"
 _FILLS = (0x7F, 0xFB)  # As floats and as integers: huge, and hugely negative.
 _MOST_COMBINATIONS = 96
 _MOST_STEPS_IN_ALL = 2_000_000  # For one case, under all guesses and after all passes.
-_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
 
 
 class LastStageRun:
@@ -55,7 +55,7 @@ class LastStageRun:
         for other in self._under_other_guesses(self._asked, execution):
             if other.skipped:
                 return other, execution
-            wrong = (fault for fault in (*other.faults, *other.shadowed) if fault.kind in _WRONG_KINDS)
+            wrong = (fault for fault in (*other.faults, *other.shadowed) if fault.kind in WRONG_KINDS)
             outcome.faults += [replace(fault, details={**fault.details, BY_GUESS: True}) for fault in wrong]
         return replace(outcome, wrong={}), execution
 
@@ -81,7 +81,7 @@ class LastStageRun:
         outcome = self.run(only=only)[0]
         if outcome.skipped not in ("", GUESSED):
             return None
-        kinds = _WRONG_KINDS if symptom.kind in _WRONG_KINDS else (symptom.kind,)
+        kinds = WRONG_KINDS if symptom.kind in WRONG_KINDS else (symptom.kind,)
         return any(fault.kind in kinds for fault in (*outcome.faults, *outcome.shadowed))
 
     def _once(self, asked: LastStage, picture: bool = False) -> tuple[Outcome, Execution]:
@@ -130,7 +130,7 @@ def _holds(fault: Fault, common: Outcome, other: Outcome) -> bool:
 
 
 def _is_wrong(outcome: Outcome) -> bool:
-    return any(fault.kind in _WRONG_KINDS for fault in (*outcome.faults, *outcome.shadowed))
+    return any(fault.kind in WRONG_KINDS for fault in (*outcome.faults, *outcome.shadowed))
 
 
 def _labelled(fault: Fault) -> Fault:

@@ -91,3 +91,72 @@ def refuses(x):
     if len(x) > 32:  # Bug of refuses.
         raise ValueError("too long")
     return short_grid(x)
+
+
+@triton.jit
+def _total(x, out, n, BLOCK: tl.constexpr):
+    total = tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, n, BLOCK):
+        places = start + tl.arange(0, BLOCK)
+        values = tl.load(x + places, mask=places < n, other=0.0)
+        total = 2 * values  # Bug of last_trip_only.
+    tl.store(out, tl.sum(total, axis=0))
+
+
+@target(reference=lambda x: 2 * x.sum(), inputs=VECTOR)
+def last_trip_only(x):
+    out = x.new_empty(())
+    _total[(1,)](x, out, len(x), BLOCK=16)
+    return out
+
+
+@triton.jit
+def _curve(x, out, n, ROOT: tl.constexpr):
+    places = tl.arange(0, 128)
+    values = tl.load(x + places, mask=places < n)
+    squares = values * values
+    inner = squares + 0.37  # Bug of wrong_constant.
+    if ROOT:
+        inner = tl.sqrt(squares) + 3.0  # Bug of misplaced_term.
+    tl.store(out + places, tl.log(inner) * values + values, mask=places < n)
+
+
+@target(reference=lambda x: (x * x + 3).sqrt().log() * x + x, inputs=VECTOR)
+def misplaced_term(x):
+    _curve[(1,)](x, out := torch.empty_like(x), len(x), True)
+    return out
+
+
+@target(reference=lambda x: (x * x + 0.73).log() * x + x, inputs=VECTOR)
+def wrong_constant(x):
+    _curve[(1,)](x, out := torch.empty_like(x), len(x), False)
+    return out
+
+
+@triton.jit
+def _smallest_first(x, out, n):
+    places = tl.arange(0, 128)
+    values = tl.load(
+        x + places,
+        mask=places < n,
+        other=0.0,  # Bug of long_call.
+    )
+    tl.store(out, tl.min(values, axis=0))
+
+
+@target(reference=lambda x: x.min(), inputs=VECTOR)
+def long_call(x):
+    _smallest_first[(1,)](x, out := x.new_empty(()), len(x))
+    return out
+
+
+@triton.jit
+def _add_up(x, out):
+    so_far = tl.load(out)
+    tl.store(out, so_far + tl.load(x + tl.program_id(0)))  # Bug of races.
+
+
+@target(reference=lambda x: x.sum(), inputs=VECTOR)
+def races(x):
+    _add_up[(len(x),)](x, out := x.new_zeros(()))
+    return out

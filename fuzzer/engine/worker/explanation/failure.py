@@ -1,7 +1,7 @@
 """A failing trial, followed back from its wrong element or its bad access."""
 
 from fuzzer.engine.worker.explanation.trials import Trial
-from fuzzer.localisation import story, words
+from fuzzer.localisation import evidence, story, words
 from fuzzer.localisation.record import DATA, Line, Node
 from fuzzer.localisation.slices import Slice, differing
 
@@ -15,8 +15,9 @@ class Failure:
             assert stray.access
             self.root: Node | None = Node(stray, int(stray.access.stray.argmax()))
         else:
-            self.root = trial.last_store() or trial.masked_store()
+            self.root = trial.last_store() or trial.store_to_element(is_active=False)
         self.is_written = bool(self.root and self.root.event.access and self.root.event.access.active[self.root.lane])
+        self.race = evidence.race(trial.record) if trial.has_raced else []
         if self.root:
             self.whole = Slice(trial.record, self.root, is_exact=False)
             self.data = Slice(trial.record, self.root, is_exact=True) if self.is_written and not stray else None
@@ -25,6 +26,10 @@ class Failure:
         trial, element = self.trial, self.trial.element
         wanted = element.expected if element else None
         expected = "" if wanted is None else f"expected {words.number_like(wanted, trial.got)}"
+        if not self.whole and (pair := self.race):
+            launch = pair[0].event.launch
+            said = (f"{words.program(each.event)} " * (not each.event.writes) + words.step(each) for each in pair)
+            return [(launch.line, words.launch(launch)), *zip((each.event.line for each in pair), said, strict=True)]
         if not self.whole:
             launches = {each.line: words.launch(each) for each in trial.record.launches} if element else {}
             ending = (

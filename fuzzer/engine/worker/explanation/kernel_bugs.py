@@ -3,18 +3,20 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 
 from fuzzer.corpus.records import Explanation
-from fuzzer.engine.worker.explanation.failure import Failure
+from fuzzer.engine.worker.explanation import constants
+from fuzzer.engine.worker.explanation.failure import MOST_STEPS, Failure
+from fuzzer.engine.worker.explanation.neighbours import neighbours
 from fuzzer.engine.worker.explanation.ranking import WORTH_NAMING, as_explanation, ranked_leads
-from fuzzer.engine.worker.explanation.repairs import COMPLETE, Repair, repairs
-from fuzzer.engine.worker.explanation.trials import Bench, Trial, neighbours
+from fuzzer.engine.worker.explanation.repairs import COMPLETE, CONVINCING, Repair, repairs
+from fuzzer.engine.worker.explanation.trials import Bench, Trial
 from fuzzer.errors import TargetError
 from fuzzer.faults import Kind, Manner
-from fuzzer.localisation import changes, evidence, memory, words
+from fuzzer.localisation import changes, evidence, memory, stages, words
 from fuzzer.localisation.launch_changes import of_launches
 from fuzzer.localisation.programs import Abandoned
 from fuzzer.localisation.record import MASK, Change, Lead, Line, Node
@@ -27,23 +29,34 @@ _FAR = 3  # Added to the cost of a change, for its place in the order.
 _KEEPS_STATE = "the case passes unless another call comes first, so something that this launch is given is left over"
 
 
-def of_kernel(bench: Bench, failure: Failure, started: float) -> Explanation:
-    trial, seconds = failure.trial, bench.request.seconds
-    trials = [trial, *_nearby(bench, trial, time.monotonic() + _NEIGHBOURS_SHARE * seconds)]
+def of_kernel(bench: Bench, started: float) -> Explanation | None:
+    """The finding's own case may pass here, where random numbers are another stream. A neighbour then stands in."""
+    own, seconds = Trial(bench, bench.request.case, MOST_STEPS), bench.request.seconds
+    trials = [own, *_nearby(bench, own, time.monotonic() + _NEIGHBOURS_SHARE * seconds)]
+    trials.sort(key=lambda each: not each.fails)
+    if not (trial := trials[0]).fails:
+        return None
+    failure = Failure(trial)
     leads = [*_plain_leads(bench, failure), *_evidence(failure, trials)]
     inexact = list(evidence.inexact(failure.whole)) if failure.whole else []
     nodes = enumerate(filter(None, (each.node for each in inexact)))
     widened = {changes.widening(node.event, at / len(inexact)): inexact[at] for at, node in nodes}
     first = sorted(widened, key=lambda each: -widened[each].weight)[:_WIDENED_FIRST]
     tried = _in_order(failure, [each for each in widened if each not in first])
-    found = [] if trial.case.earlier else list(repairs(trials, [*first, *tried], started + seconds))
+    early = list(takewhile(lambda each: each.cost < changes.OTHER_VALUE, tried))
+    every = chain(first, early, constants.fitted(failure), tried[len(early) :])
+    found = [] if trial.case.earlier else list(repairs(trials, every, started + seconds))
+    if all(each.weight < CONVINCING for each in found):
+        leads += _weak_evidence(failure, trials[1:] if time.monotonic() < started + seconds + 0.5 else ())
     widenings = sorted((each for each in found if each.change.widens), key=lambda each: -each.weight)
     leads += evidence.wrapped(inexact) if trial.strays else ()
     for repair in (each for each in found if each not in widenings[1:]):
         leads += _leads_of(repair, failure, leads, widened.get(repair.change))
     ranked = ranked_leads(leads)
     start = next((each.node for each in ranked[:1] + sorted(leads, key=lambda each: -each.weight) if each.node), None)
-    return as_explanation(ranked, failure.steps(start))
+    steps = failure.steps(start)
+    steps[:1] = [(line, f"{'on another input, ' * (trial is not own)}{text}") for line, text in steps[:1]]
+    return as_explanation(ranked, steps)
 
 
 def untraced(bench: Bench) -> Iterator[Lead]:
@@ -51,7 +64,7 @@ def untraced(bench: Bench) -> Iterator[Lead]:
     fault = bench.request.fault
     for launch, kernel in reversed(bench.machine.first_seen.values()):
         if fault.kind is Kind.LIMIT and fault.site and fault.site.function == launch.kernel:
-            yield Lead(launch.line, "this launch chose the grid and the tile sizes, which the chip cannot take", 74)
+            yield Lead(launch.line, "this launch chose the grid and the tile sizes, which are refused", 74)
         elif not fault.site:
             stores = [key for op, key in kernel.keys.items() if op.name in memory.NAMES and "load" not in op.name]
             for key in stores[-2:]:
@@ -90,7 +103,14 @@ def _plain_leads(bench: Bench, failure: Failure) -> Iterator[Lead]:
     for other in {each.line: each for each in reversed(trial.strays)}.values():
         assert other.access
         yield Lead(other.line, words.step(Node(other, int(other.access.stray.argmax()))), 60)
-    if (site := fault.site) and fault.kind in (Kind.RACE, Kind.INPUT_MODIFIED):
+    for event in (each.event for each in failure.race):
+        yield Lead(
+            event.line,
+            f"another program {'touches' if event.writes else 'writes'} the same element",
+            74.5 + event.writes,
+        )
+    is_in_place = (site := fault.site) and any(each.line == (site.file, site.line) for each in trial.record.events)
+    if site and is_in_place and fault.kind in (Kind.RACE, Kind.INPUT_MODIFIED):
         what = "another program touches the same element" if fault.kind is Kind.RACE else "it writes to an input"
         yield Lead(Line(site.file, site.line), what, 74)
     for launch in [root.event.launch] if root else trial.record.launches[-1:]:
@@ -101,7 +121,7 @@ def _plain_leads(bench: Bench, failure: Failure) -> Iterator[Lead]:
         elif fault.manner in (Manner.SHAPE, Manner.DTYPE, Manner.STRUCTURE, Manner.FORM):
             yield Lead(launch.line, "the launcher decides the shapes and dtypes of what this launch fills", 66)
         else:
-            yield Lead(launch.line, "this launch chose the kernel's grid and arguments", 15)
+            yield Lead(launch.line, "this launch chose the kernel's grid and arguments", 25)
 
 
 def _evidence(failure: Failure, trials: Sequence[Trial]) -> Iterator[Lead]:
@@ -116,6 +136,20 @@ def _evidence(failure: Failure, trials: Sequence[Trial]) -> Iterator[Lead]:
                 yield from evidence.inputs(data, whole, trial.record, trial.dependence)
     if whole:
         yield from evidence.only_in_failures(whole, [each.record for each in trials if not each.fails])
+
+
+def _weak_evidence(failure: Failure, others: Sequence[Trial]) -> Iterator[Lead]:
+    """For when no plain change repairs every case."""
+    if failure.whole:
+        yield from evidence.empty_loops(failure.whole)
+    if failure.data:
+        yield from evidence.computing(failure.data)
+        # The finding's own values are too plain to tell apart.
+        other = next((each for each in others if each.fails and each.element), None)
+        if other and other.attempt.target.reference and not other.attempt.compared.has_distributions:
+            with suppress(Exception, TargetError, Abandoned):
+                if data := Failure(other).data:
+                    yield from stages.unlike_the_reference(data, other.reference_values())
 
 
 def _leads_of(repair: Repair, failure: Failure, known: list[Lead], inexact: Lead | None) -> list[Lead]:

@@ -1,7 +1,7 @@
 """Tries small changes on a failing case and its neighbours, and weighs each by the cases that it puts right."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from fuzzer.localisation.record import Change, Line
 from fuzzer.wording import counted
 
 COMPLETE = 88  # The least weight of a change that leaves no case failing.
+CONVINCING = 100 - OTHER_VALUE + 1  # Below this a change rewires the kernel, and may work by another road.
 _MOST_MISSES = 2
 
 
@@ -20,7 +21,7 @@ class Repair(NamedTuple):
     weight: float
 
 
-def repairs(trials: Sequence[Trial], changes: Sequence[Change], deadline: float) -> Iterator[Repair]:
+def repairs(trials: Sequence[Trial], changes: Iterable[Change], deadline: float) -> Iterator[Repair]:
     """The first trial is the finding's own. The changes are tried in order, and each line gets its best."""
     first, *others = trials
     failing = sorted((each for each in others if each.fails), key=lambda each: each.steps)

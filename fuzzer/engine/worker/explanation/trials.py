@@ -1,7 +1,7 @@
 """Runs a failing case and its neighbours op by op, as they are and with changes."""
 
 import math
-from collections.abc import Iterator
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -11,28 +11,22 @@ import torch
 
 from fuzzer.backends.interface import Execution
 from fuzzer.backends.launches import reference_running
-from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case
-from fuzzer.cases.edits import Edit
-from fuzzer.cases.fitting import outline
-from fuzzer.cases.sources import draw_small, source_of
 from fuzzer.dtypes import Array
-from fuzzer.engine.common import traits
 from fuzzer.engine.common.messages import Explain
+from fuzzer.engine.common.traits import WRONG_KINDS
 from fuzzer.engine.worker.case_run import CaseRun
 from fuzzer.engine.worker.checks import arrays_of
 from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.explanation.reference_values import ReferenceValues
 from fuzzer.errors import TargetError, Unsupported
 from fuzzer.faults import Fault, Kind
 from fuzzer.localisation.machine import Machine
 from fuzzer.localisation.programs import Abandoned, Conditions
-from fuzzer.localisation.record import Change, Node, Record
+from fuzzer.localisation.record import DATA, Change, Node, Record
 from fuzzer.targets.model import Target
 
-_WRONG_KINDS = (Kind.MISMATCH, Kind.UNINITIALIZED, Kind.INPUT_MODIFIED)
-_MOST_ELEMENTS = 1 << 16  # Of a neighbour.
-_SMALL_DRAWS = 3
-_FAR = 400
+_SEARCH_SECONDS = 3  # For the store behind a wrong element.
 
 
 class Bench(NamedTuple):
@@ -81,7 +75,8 @@ class Trial:
         # A read that reaches no result is a bug of its own.
         self.strays = [each for each in strays if each.writes or wanted.kind is Kind.OUT_OF_BOUNDS]
         self._conditions.strays = first.strays - {each.key for each in self.strays}
-        self.fails = bool(faults or self.strays or first.has_raced)
+        self.has_raced = first.has_raced
+        self.fails = bool(faults or self.strays or self.has_raced)
         faults.sort(key=lambda each: each.details.get("output") != wanted.details.get("output"))
         self.element = next(filter(None, map(Element.of, faults)), None)
         self.got = self._value(self.outputs)
@@ -104,6 +99,12 @@ class Trial:
             return not conditions.has_raced and (not self.element or self._is_near_expected(value))
         return False
 
+    def value_with(self, change: Change) -> Any:
+        """Of the wrong element."""
+        with suppress(Abandoned):
+            return self._value(self._launch(self._with(change=change))[0])
+        return None
+
     def passes(self, change: Change) -> bool:
         with suppress(Abandoned):
             return not (self._faults(change) or self._bench.machine.conditions.has_raced)
@@ -116,9 +117,15 @@ class Trial:
 
     def last_store(self) -> Node | None:
         """The last lane stored that the wrong element changes with, whatever torch does to it afterwards."""
-        stores = [each for each in self.record.events if each.writes]
+        stores, deadline = [each for each in self.record.events if each.writes], time.monotonic() + _SEARCH_SECONDS
+        direct = self.store_to_element(is_active=True)
+        if direct and direct.event.name == "store" and repr(direct.event.operand(DATA)[direct.lane]) == repr(self.got):
+            return direct
 
         def moves(first: int, lanes: Array | None = None) -> bool:
+            if time.monotonic() > deadline:
+                raise Abandoned
+
             def tamper(number: int, values: Array) -> Array:
                 is_hit = number >= first if lanes is None else number == first
                 chosen = True if lanes is None else np.isin(np.arange(values.size), lanes).reshape(values.shape)
@@ -139,15 +146,17 @@ class Trial:
             lanes = later if moves(low, later := lanes[len(lanes) // 2 :]) else lanes[: len(lanes) // 2]
         return Node(stores[low], int(lanes[0])) if lanes.size else None
 
-    def masked_store(self) -> Node | None:
-        """A lane that would have written the wrong element."""
+    def store_to_element(self, is_active: bool) -> Node | None:
+        """The last lane that wrote the wrong element where it lies, or else that would have."""
         if not self.element or self.element.output not in self.outputs:
             return None
         values = self.outputs[self.element.output]
         address = values.ctypes.data + int(np.dot(self.element.place, values.strides))
         for event in reversed(self.record.events):
-            if event.access and event.writes and (lanes := np.flatnonzero(event.access.addresses == address)).size:
-                return Node(event, int(lanes[0]))
+            if (access := event.access) and event.writes:
+                lanes = np.flatnonzero((access.addresses == address) & (access.active | (not is_active)))
+                if lanes.size:
+                    return Node(event, int(lanes[-1 if is_active else 0]))
         return None
 
     def dependence(self, name: str, places: Array) -> int | None:
@@ -159,6 +168,13 @@ class Trial:
             first, rest = np.array_split(places, 2)
             places = rest if self._expected(name, first) == usual else first
         return int(places[0])
+
+    def reference_values(self) -> list[Array]:
+        inputs, seen = self.attempt.compared.host_inputs(), ReferenceValues()
+        with reference_running(), seen:
+            torch.default_generator.manual_seed(self.case.seed)
+            self.attempt.compared.of_reference(inputs)
+        return seen.values
 
     def _expected(self, name: str, places: Array) -> str:
         """With NaN in these places. What cannot take it stays as it is, and so shows no dependence."""
@@ -197,9 +213,9 @@ class Trial:
         except TargetError as error:
             raise Abandoned from error
         faults = [*outcome.faults, *outcome.shadowed]
-        if outcome.skipped or any(each.kind not in (*_WRONG_KINDS, Kind.IMPRECISE) for each in faults):
+        if outcome.skipped or any(each.kind not in (*WRONG_KINDS, Kind.IMPRECISE) for each in faults):
             raise Abandoned
-        return [each for each in faults if each.kind in (*_WRONG_KINDS, request.fault.kind)]
+        return [each for each in faults if each.kind in (*WRONG_KINDS, request.fault.kind)]
 
     def _value(self, outputs: dict[str, Array]) -> Any:
         with suppress(LookupError):
@@ -212,41 +228,6 @@ class Trial:
         if (expected := self.element.expected) is None:
             return repr(value) != repr(self.got)
         error = abs(float(self.got) - expected)
-        reach = self.element.allowance + (error / 2 if math.isfinite(error) else abs(expected) / 64)
+        leeway = min(error, abs(expected) or error) / 2 if math.isfinite(error) else abs(expected) / 64
+        reach = self.element.allowance + leeway
         return str(float(value)) == str(expected) or abs(float(value) - expected) <= reach
-
-
-def neighbours(bench: Bench, first: Trial) -> Iterator[Case]:
-    """A shrunk case is mostly ones and zeros, on which many a wrong change is right. These tell them apart.
-
-    They keep its options and dtypes, since others would need compiles.
-    """
-    case, source = first.case, source_of(bench.target, bench.executor.limits.case_bytes)
-    plan = outline(bench.target)
-    sizes, options = traits.integers(case, plan), {name: case.inputs[name] for name in plan.choices_among(case.inputs)}
-    constants = (each.arguments.get(name) for each in first.record.launches for name in each.constants)
-    tile = max((each for each in constants if type(each) is int and each <= 4096), default=16)
-
-    def varied(base: Case, inputs: dict[str, Any], seed: int | None = None) -> Iterator[Case]:
-        with suppress(Rejected):
-            fitted = source.fit(base, Edit(inputs))
-            values = traits.perturbed(fitted) if seed is None else traits.randomized(fitted, seed)
-            if fitted.elements <= max(_MOST_ELEMENTS, 2 * case.elements) and not fitted.broken:
-                yield source.fit(fitted, Edit(values))
-
-    grown = {name: size + 1 + at for at, (name, size) in enumerate(sizes.items())}
-    yield from varied(case, grown)
-    yield from varied(case, {})
-    yield from varied(case, grown, 0)
-    for amount in (-_FAR, _FAR):  # There, 0 or 1 cannot stand in for an infinity.
-        with suppress(Rejected):
-            yield from varied(source.fit(case, Edit(traits.shifted(case, amount))), {})
-    for seen in bench.request.others:
-        yield from [seen] * (seen.elements <= _MOST_ELEMENTS)
-    for seed in range(_SMALL_DRAWS):
-        with suppress(Rejected):
-            drawn = draw_small(source, seed)
-            yield from varied(drawn, {name: each for name, each in options.items() if name in drawn.inputs}, seed)
-    for name in [each for each in reversed(sizes) if each in plan.sizes][:3]:
-        yield from varied(case, grown | {name: sizes[name] + tile + 2}, 1)
-        yield from varied(case, {name: sizes[name] - 1 or tile})
