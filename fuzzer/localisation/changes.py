@@ -187,7 +187,7 @@ class _Changes:
             if old.dtype.kind != "i" or (at == 0 and self.name in ("make_tensor_ptr", "advance", "addptr")):
                 continue
             name = words.argument(event, at)
-            role = f"the loop's {('start', 'end', 'step')[at]}" if self.name == "for" else _role(event, at)
+            role = f"the loop's {('start', 'end', 'step')[at]}" if self.name == "for" else words.role(event, at)
             for step in (1, -1) if self.name != "addptr" else ():
                 cost: float = EDIT if self.name in ("for", "cmpi") else ADDITION - 1
                 yield self._operand(at, f"{role} {'+-'[step < 0]} 1", cost, lambda _, old, step=step: old + step)
@@ -230,7 +230,7 @@ class _Changes:
         for at, value in enumerate(event.op.operands if not event.access else ()):
             if not event.op.regions and _is_variable(value, event):
                 for key, line in self._in_scope(event.operands[at].dtype, value.type.shape, value).items():
-                    what = f"a value of line {line} in place of {_role(event, at)}"
+                    what = f"a value of line {line} in place of {words.role(event, at)}"
                     yield self._operand(at, what, OTHER_VALUE, lambda scene, _: scene.borrowed, borrows=key)
 
     def _with_missing_terms(self) -> Iterator[Change]:
@@ -238,7 +238,7 @@ class _Changes:
         event, parameters = self.event, self.event.launch.parameters
         places = range(1, len(event.operands)) if self.name in _INDEXING else ()
         for at in (each for each in places if event.operands[each].dtype.kind == "i"):
-            role, dtype = _role(event, at), event.operands[at].dtype
+            role, dtype = words.role(event, at), event.operands[at].dtype
             for name in (name for name, value in _numbers(event, int).items() if value > 1):
                 what = f"{role} * {name}"
                 yield self._operand(at, what, OTHER_TERM, lambda scene, old, name=name: old * scene.arguments[name])
@@ -333,20 +333,6 @@ def _is_variable(value: Value, user: Any) -> bool:
     while value.producer and ops.is_move(value.producer) and value.producer.stack[:1] == stack[:1]:
         value = value.producer.operands[0]
     return not value.producer or [each[:2] for each in value.producer.stack[:1]] != [each[:2] for each in stack[:1]]
-
-
-def _role(event: Event, at: int) -> str:
-    if name := words.argument(event, at):
-        return name
-    if event.name == "addptr":
-        return ("the pointer", "the offset")[at]
-    if event.name in ("make_tensor_ptr", "advance"):
-        rank = (len(event.operands) - 1) // (3 if event.name == "make_tensor_ptr" else 1)
-        part, axis = divmod(len(event.operands) - 1 - at, rank)
-        return f"{('offsets', 'strides', 'shape')[part]}[{rank - 1 - axis}]" if at else "the pointer"
-    own = words.SIGNS.get(event.name) or {"select": "where"}.get(event.name) or words.function_name(event)
-    own = "the comparison" if event.name in words.PREDICATES else "the cast" if event.name in words.CASTS else own
-    return f"the {('first ', 'second ', 'third ')[min(at, 2)] * bool(event.operands[1:])}operand of {own}"
 
 
 def _around(event: Event) -> Iterator[Event]:

@@ -72,6 +72,20 @@ def argument(event: Event, at: int) -> str:
     return event.launch.parameters.get(value, "")
 
 
+def role(event: Event, at: int) -> str:
+    if name := argument(event, at):
+        return name
+    if event.name == "addptr":
+        return ("the pointer", "the offset")[at]
+    if event.name in ("make_tensor_ptr", "advance"):
+        rank = (len(event.operands) - 1) // (3 if event.name == "make_tensor_ptr" else 1)
+        part, axis = divmod(len(event.operands) - 1 - at, rank)
+        return f"{('offsets', 'strides', 'shape')[part]}[{rank - 1 - axis}]" if at else "the pointer"
+    own = SIGNS.get(event.name) or {"select": "where"}.get(event.name) or function_name(event)
+    own = "the comparison" if event.name in PREDICATES else "the cast" if event.name in CASTS else own
+    return f"the {('first ', 'second ', 'third ')[min(at, 2)] * bool(event.operands[1:])}operand of {own}"
+
+
 def lanes(numbers: Sequence[int] | Array, shape: tuple[int, ...]) -> str:
     first, last = int(numbers[0]), int(numbers[-1])
     if len(numbers) == 1:

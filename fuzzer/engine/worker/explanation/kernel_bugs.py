@@ -20,7 +20,7 @@ from fuzzer.localisation import changes, evidence, memory, stages, words
 from fuzzer.localisation.launch_changes import of_launches
 from fuzzer.localisation.programs import Abandoned
 from fuzzer.localisation.record import MASK, Change, Lead, Line, Node
-from fuzzer.localisation.slices import differing, source_of
+from fuzzer.localisation.slices import Slice, differing, source_of
 
 _NEIGHBOURS_STEPS = 4000  # Or a few times the finding's own.
 _NEIGHBOURS_SHARE = 0.3  # Of the time.
@@ -142,6 +142,9 @@ def _weak_evidence(failure: Failure, others: Sequence[Trial]) -> Iterator[Lead]:
     """For when no plain change repairs every case."""
     if failure.whole:
         yield from evidence.empty_loops(failure.whole)
+    elif not failure.trial.element:  # As for a wrong distribution. Any value that it stored will do.
+        for store in [each for each in failure.trial.record.events if each.writes][-1:]:
+            yield from evidence.computing(Slice(failure.trial.record, Node(store, 0), is_exact=True))
     if failure.data:
         yield from evidence.computing(failure.data)
         # The finding's own values are too plain to tell apart.
