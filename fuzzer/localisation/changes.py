@@ -252,10 +252,15 @@ class _Changes:
                 yield self._operand(0, what, OTHER_OP + 1, lambda scene, _, name=name: scene.parameters[name])
 
     def _accumulating(self) -> Iterator[Change]:
-        """In a loop, `=` stands where `+=` was meant."""
+        """In a loop, `=` stands where `+=` was meant, or a total is not rescaled."""
         event = self.event
         if self.name == "addptr" or not any(each.op.name.endswith(_LOOPS) for each in _around(event)):
             return
+        for at in (0, 1) if self.name == "addf" else ():
+            if not event.op.operands[at].producer:  # The running total, which an online softmax must rescale.
+                for key, line in self._in_scope(self.dtype, event.shape, event.op.operands[at]).items():
+                    what = f"the running total times a value of line {line}"
+                    yield self._operand(at, what, ADDITION + 1, lambda scene, old: old * scene.borrowed, borrows=key)
         own = words.function_name(event) if event.name == "reduce" else "sum"
         join = {"max": np.maximum, "min": np.minimum}.get(own, np.add)
 

@@ -1,7 +1,7 @@
 """What the record of a failure says against its lines, with no change tried."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,13 +11,14 @@ from fuzzer.dtypes import Array, bits, is_float
 from fuzzer.errors import Unsupported
 from fuzzer.localisation import ops, words
 from fuzzer.localisation.programs import WRAPPING, widened
-from fuzzer.localisation.record import Event, Launch, Lead, Line, Node, Record
-from fuzzer.localisation.slices import Slice, differing, operand_lanes, picks
+from fuzzer.localisation.record import POINTERS, Event, Launch, Lead, Line, Node, Record
+from fuzzer.localisation.slices import Slice, differing, operand_lanes, picks, source_of
 
 # The first of these elements of an input that the expected value changes with, if any does.
 Dependence = Callable[[str, Array], int | None]
 _ROUNDING = ("addf", "subf", "mulf", "divf", "truncf", "fp_to_fp", "dot", "reduce", "scan", "fma")
 _MOST_ASKED = 6
+NEEDLESS_READ = 53  # The weight of that lead.
 
 
 def non_finite(data: Slice) -> Iterator[Lead]:
@@ -160,7 +161,7 @@ def inputs(data: Slice, whole: Slice, record: Record, dependence: Dependence) ->
         for place, node in list(used.items())[-_MOST_ASKED:]:
             if _can_show_nan(data, node) and dependence(name, np.array([place])) is None:
                 why = f"{words.element(node)} went into the result, and the expected value does not depend on it"
-                yield Lead(node.event.line, why, 53, node)
+                yield Lead(node.event.line, why, NEEDLESS_READ, node)
                 break
 
 
@@ -202,12 +203,37 @@ def only_in_failures(whole: Slice, passing: Sequence[Record]) -> Iterator[Lead]:
 
 def computing(data: Slice) -> Iterator[Lead]:
     """With nothing else to go by, the longest line is the likeliest, and then the launch."""
-    keys = [each.key for each in data.lanes if each.operands and not (each.access or ops.is_move(each.op))]
-    places = [(key.line, key.column) for key in keys]
-    for event in (each for each in data.lanes if each.op.regions and not each.key.within):  # The user's own functions.
-        places += [(Line(*op.stack[0][:2]), op.stack[0].column) for op in event.op.body.ops if op.stack]
-    for rank, (line, _) in enumerate(Counter(line for line, _ in dict.fromkeys(places)).most_common(2)):
-        yield Lead(line, "it computed a part of the wrong value", (30, 22)[rank])
+    for line, weight in zip(_by_length(data.lanes), (30, 22), strict=False):
+        yield Lead(line, "it computed a part of the wrong value", weight)
+
+
+def behind(lead: Lead, record: Record, root: Node) -> Iterator[Lead]:
+    """The lines that a suspected op takes its address from, or its loads, or its combining function."""
+    assert lead.node
+    event, weight = lead.node.event, lead.weight - 2.5
+    if event.access:  # What the store's address needs too is likelier to be right.
+        shared = {each.line for each in _address(record, root)} | {event.line}
+        for line in [each for each in _by_length(_address(record, lead.node)) if each not in shared][:2]:
+            yield Lead(line, f"it makes the address that line {event.line.number} reads", weight)
+    elif event.op.regions and not event.key.within:
+        lines = Counter(Line(*op.stack[0][:2]) for op in event.op.body.ops[:-1] if op.stack)
+        yield from (Lead(line, f"line {event.line.number} combines by it", weight) for line, _ in lines.most_common(2))
+    else:
+        for load in (source_of(event, at) for at in range(len(event.operands))):
+            if load and load.access:
+                yield Lead(load.line, f"line {event.line.number} may get the wrong element from it", weight)
+
+
+def _address(record: Record, node: Node) -> Iterable[Event]:
+    origin = node.event.origins[POINTERS]
+    return Slice(record, Node(origin, node.lane), is_exact=True).lanes if origin else ()
+
+
+def _by_length(events: Iterable[Event]) -> list[Line]:
+    """The lines that compute, those with the most ops first."""
+    keys = (each.key for each in events if each.operands and not (each.access or ops.is_move(each.op)))
+    places = dict.fromkeys((key.line, key.column) for key in keys)
+    return [line for line, _ in Counter(line for line, _ in places).most_common()]
 
 
 def empty_loops(whole: Slice) -> Iterator[Lead]:

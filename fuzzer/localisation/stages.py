@@ -39,7 +39,7 @@ def unlike_the_reference(data: Slice, values: Sequence[Array]) -> Iterator[Lead]
     wrong = _missing(data, lambda event: known * (event in loaded and is_float(event.results[0].dtype)), False)
     for node in [each for each in wrong if not each.event.access and words.step(each)][:1]:
         why = f"on other input values, {words.step(node)} is the first value that the reference does not compute"
-        yield Lead(node.event.line, why, 51)
+        yield Lead(node.event.line, why, 51, node)
         for at, name in ((at, words.argument(node.event, at)) for at in range(len(node.event.operands))):
             given = node.event.operands[at]
             if name and is_float(given.dtype) and not np.isclose(known[0], given, _TOLERANCES[4], 0).any():

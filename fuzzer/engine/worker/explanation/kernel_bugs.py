@@ -47,7 +47,7 @@ def of_kernel(bench: Bench, started: float) -> Explanation | None:
     every = chain(first, early, constants.fitted(failure), tried[len(early) :])
     found = [] if trial.case.earlier else list(repairs(trials, every, started + seconds))
     if all(each.weight < CONVINCING for each in found):
-        leads += _weak_evidence(failure, trials[1:] if time.monotonic() < started + seconds + 0.5 else ())
+        leads += _weak_evidence(failure, leads.copy(), trials[1:] if time.monotonic() < started + seconds + 0.5 else ())
     widenings = sorted((each for each in found if each.change.widens), key=lambda each: -each.weight)
     leads += evidence.wrapped(inexact) if trial.strays else ()
     for repair in (each for each in found if each not in widenings[1:]):
@@ -138,21 +138,28 @@ def _evidence(failure: Failure, trials: Sequence[Trial]) -> Iterator[Lead]:
         yield from evidence.only_in_failures(whole, [each.record for each in trials if not each.fails])
 
 
-def _weak_evidence(failure: Failure, others: Sequence[Trial]) -> Iterator[Lead]:
+def _weak_evidence(failure: Failure, known: Sequence[Lead], others: Sequence[Trial]) -> Iterator[Lead]:
     """For when no plain change repairs every case."""
+    record = failure.trial.record
     if failure.whole:
         yield from evidence.empty_loops(failure.whole)
     elif not failure.trial.element:  # As for a wrong distribution. Any value that it stored will do.
-        for store in [each for each in failure.trial.record.events if each.writes][-1:]:
-            yield from evidence.computing(Slice(failure.trial.record, Node(store, 0), is_exact=True))
-    if failure.data:
-        yield from evidence.computing(failure.data)
-        # The finding's own values are too plain to tell apart.
-        other = next((each for each in others if each.fails and each.element), None)
-        if other and other.attempt.target.reference and not other.attempt.compared.has_distributions:
-            with suppress(Exception, TargetError, Abandoned):
-                if data := Failure(other).data:
-                    yield from stages.unlike_the_reference(data, other.reference_values())
+        for store in [each for each in record.events if each.writes][-1:]:
+            yield from evidence.computing(Slice(record, Node(store, 0), is_exact=True))
+    if not failure.data:
+        return
+    yield from evidence.computing(failure.data)
+    if read := next((each for each in known if each.weight == evidence.NEEDLESS_READ), None):
+        yield from evidence.behind(read, record, failure.data.root)
+        return
+    # The finding's own values are too plain to tell apart.
+    other = next((each for each in others if each.fails and each.element), None)
+    if other and other.attempt.target.reference and not other.attempt.compared.has_distributions:
+        with suppress(Exception, TargetError, Abandoned):
+            if data := Failure(other).data:
+                for lead in stages.unlike_the_reference(data, other.reference_values()):
+                    yield lead._replace(node=None)  # The trace is of another case.
+                    yield from evidence.behind(lead, other.record, data.root) if lead.node else ()
 
 
 def _leads_of(repair: Repair, failure: Failure, known: list[Lead], inexact: Lead | None) -> list[Lead]:
