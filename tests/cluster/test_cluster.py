@@ -102,7 +102,7 @@ def test_nodes_join_and_die_and_the_run_goes_on(cluster, tmp_path):
     finding = done.only("overruns")
     assert (done.code, finding["blame"], finding["elements"], done.findings("sound")) == (1, "kernel", 1, [])
     shown = npufuzz("show", finding["id"], "--corpus", corpus, "--json").json
-    files = {shown["fault"]["site"]["file"], shown["suspects"][0]["file"], shown["trace"][-1]["file"]}
+    files = {shown["site"]["file"], shown["suspects"][0]["file"], shown["trace"][-1]["file"]}
     assert files == {str(project / "library" / "kernels.py")}
     assert "overruns launches kernels from library.kernels" in done.err
     assert npufuzz("replay", "--corpus", corpus).code == 1
