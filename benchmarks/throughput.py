@@ -20,7 +20,9 @@ MOST_OVERHEAD = 0.25
 # File, target, and the least ratios of cases and of elements.
 WORKLOADS = {
     "row sum": (Path(__file__).resolve().with_name("row_sum.py"), "row_sum", 100, 200),
-    "layer norm": (KNOWN_BUGS[0].with_name("layer_norm.py"), "fixed", 50, 100),
+    "layer norm": (KNOWN_BUGS[0].with_name("layer_norm.py"), "fixed", 200, 400),
+    "row variance": (Path(__file__).resolve().with_name("row_variance.py"), "row_variance", 180, 600),
+    "row maximum": (Path(__file__).resolve().with_name("row_maximum.py"), "row_maximum", 350, 700),
 }
 PARTS = {
     Phase.DRAWING: "drawing",
