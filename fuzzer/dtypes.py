@@ -14,6 +14,7 @@ Array = npt.NDArray[Any]
 # Importing ml_dtypes teaches NumPy the names of bfloat16 and the 8-bit floats.
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in DTYPE_NAMES}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}  # A dtype's own `name` takes microseconds.
+_MOST_COPIED_BYTES = 1 << 16  # Up to here, comparing copies as bytes is quicker than a ufunc.
 
 
 @cache
@@ -35,6 +36,13 @@ def finite_range(dtype: np.dtype[Any]) -> tuple[float, float]:
 def bits(values: Array) -> Array:
     """The same memory as unsigned integers, in which NaN equals itself and -0.0 differs from 0.0."""
     return values.view(f"u{values.itemsize}")
+
+
+def have_same_bits(one: Array, other: Array) -> bool:
+    """They have the same shape and dtype."""
+    if one.flags.c_contiguous and other.flags.c_contiguous and one.nbytes <= _MOST_COPIED_BYTES:
+        return one.tobytes() == other.tobytes()
+    return not np.count_nonzero(bits(one) != bits(other))
 
 
 def widened(values: Array) -> Array:

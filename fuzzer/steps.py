@@ -20,7 +20,7 @@ def step_name(number: int, name: str) -> str:
 
 def split_step(name: str) -> tuple[int, str]:
     """The step's number, or 0 for an input of the whole sequence, and the name that the target gave it."""
-    found = re.fullmatch(r"step (\d+)'s (.*)", name)
+    found = name.startswith("step ") and re.fullmatch(r"step (\d+)'s (.*)", name)
     return (int(found[1]), found[2]) if found else (0, name)
 
 

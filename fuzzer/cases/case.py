@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -32,6 +33,11 @@ def is_gradient(output: object) -> bool:
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     """Row-major strides, as torch gives them."""
+    return _dense_strides(tuple(shape))
+
+
+@lru_cache(maxsize=1024)
+def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * max(shape[axis], 1)
@@ -68,7 +74,7 @@ class TensorData:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.repeated_to) if self.repeated_to else self.values.size
 
     @property
     def nbytes(self) -> int:
@@ -106,10 +112,10 @@ class Case:
     # It was aimed at sizes beyond the search's. It runs within a budget, and a slow run is no finding.
     is_large: bool = False
 
-    @property
+    @cached_property
     def tensors(self) -> dict[str, TensorData]:
         return {name: value for name, value in self.inputs.items() if isinstance(value, TensorData)}
 
-    @property
+    @cached_property
     def elements(self) -> int:
         return sum(tensor.size for name, tensor in self.tensors.items() if not is_upstream(name))

@@ -53,9 +53,7 @@ class Domain:
     def nearest(self, numbers: Array) -> Array:
         """Finite numbers of any type, brought into the range."""
         if is_float(self.dtype):
-            # float32 holds the bounds of every narrower float, and is quicker.
-            wide = np.float32 if numbers.dtype == np.float32 and self.dtype.itemsize <= 4 else np.float64
-            values = np.minimum(np.maximum(numbers, wide(self.low)), wide(self.high)).astype(self.dtype, copy=False)
+            values = self.clipped(numbers).astype(self.dtype, copy=False)
         elif numbers.dtype.kind == "f":
             # Past 2**53 a bound may round outward as a float.
             low, high = _inward(self.low, self.high, DTYPES["float64"])
@@ -67,6 +65,12 @@ class Domain:
                 return np.full(numbers.shape, self.edges[0])
             values = np.clip(numbers, max(self.low, least), min(self.high, most)).astype(self.dtype)
         return self.without_excluded(np.asarray(values))
+
+    def clipped(self, numbers: Array) -> Array:
+        """Of a float domain: in its range, but not yet in its dtype."""
+        # float32 holds the bounds of every narrower float, and is quicker.
+        wide = np.float32 if numbers.dtype == np.float32 and self.dtype.itemsize <= 4 else np.float64
+        return np.asarray(numbers.astype(wide, copy=False).clip(wide(self.low), wide(self.high)))
 
     def without_excluded(self, values: Array) -> Array:
         return np.where(_among(values, self.exclude), self.edges[0], values) if self.exclude else values

@@ -18,20 +18,24 @@ from fuzzer.targets.model import ChoiceInput, Function, Input, Target, TensorInp
 BUDGET_ODDS = (*[1 << 12] * 20, *[1 << 15] * 50, *[1 << 17] * 29, 1 << 20)
 # Hypothesis starts each episode with its simplest example and takes some milliseconds to set up.
 _EPISODE = 24
+# An example costs as much as several cases, so after a target's early cases most recipes are drawn without it.
+_EARLY_CASES, _QUICK_PER_EXAMPLE = 1024, 3
 _SEEDS = 1 << 24  # Hypothesis draws from wider ranges unevenly.
 # Exact arithmetic, for one, needs every tensor to hold small whole numbers at once.
 _SHARED_PATTERN_CHANCE = 0.4
 
 
-def draw_recipes(target: Target, rng: random.Random) -> Iterator[Recipe]:
+def draw_recipes(target: Target, rng: random.Random, done: int = 0) -> Iterator[Recipe]:
     """Endless. Hypothesis decides sizes, options and layouts; it is too slow to be asked for values."""
     while True:
         for picks in _episode(target, rng.getrandbits(64)):
             yield _recipe(target, picks, rng)
+            for _ in range(_QUICK_PER_EXAMPLE if done >= _EARLY_CASES else 0):
+                yield quick_recipe(target, rng)
 
 
 def quick_recipe(target: Target, rng: random.Random) -> Recipe:
-    """One from the same odds without Hypothesis, to replace a rejected one: `assume` may reject hundreds in a row."""
+    """One from the same odds without Hypothesis. `assume` may reject hundreds in a row."""
     return _recipe(target, {name: _pick(spec, rng) for name, spec in _drawn(target).items()}, rng)
 
 

@@ -10,27 +10,28 @@ import torch
 from fuzzer.cases.case import Alias, TensorData, span
 from fuzzer.cases.periodic import repeated, untouched_pages
 from fuzzer.cases.transfers import set_default_device_aside
-from fuzzer.dtypes import DTYPES, Array
+from fuzzer.dtypes import DTYPES, Array, bits
 
 TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 NUMPY_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
-_IN_BOTH = frozenset(torch_dtype for dtype, torch_dtype in TORCH_DTYPES.items() if dtype.isbuiltin == 1)
+IN_NUMPY = frozenset(torch_dtype for dtype, torch_dtype in TORCH_DTYPES.items() if dtype.isbuiltin == 1)
 _SAME_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 # A layout whose gaps exceed this is left to the kernel's untouched zero pages instead of being filled.
 MOST_FILLED_GAP_BYTES = 1 << 22
+_BEYOND_FLOAT32 = np.uint64(2**29 - 1)  # The bits of a float64 that a float32 lacks.
 # `torch.empty` may be wrapped.
 _empty_bytes = functools.partial(torch._C._VariableFunctions.empty, dtype=torch.uint8, device=torch.device("cpu"))
 
 
 def as_integers(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory as signed integers, on which every copy and comparison works for every dtype."""
-    return tensor.detach().view(_SAME_WIDTH[tensor.element_size()])
+    return (tensor.detach() if tensor.requires_grad else tensor).view(_SAME_WIDTH[tensor.element_size()])
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     """A view of a CPU tensor, for any dtype that we know."""
-    if tensor.dtype in _IN_BOTH and not tensor.requires_grad:
+    if tensor.dtype in IN_NUMPY and not tensor.requires_grad:
         return tensor.numpy()
     return as_integers(tensor).numpy().view(NUMPY_DTYPES[tensor.dtype])
 
@@ -40,9 +41,21 @@ def to_torch(values: Array) -> torch.Tensor:
     dtype = TORCH_DTYPES[values.dtype]
     return (
         torch.from_numpy(values)
-        if dtype in _IN_BOTH
+        if dtype in IN_NUMPY
         else torch.from_numpy(values.view(f"i{values.itemsize}")).view(dtype)
     )
+
+
+def as_float16(numbers: Array) -> Array:
+    """As `astype` gives, but several times as fast. torch goes by way of float32, and would round a float64 twice."""
+    if numbers.itemsize == 8:  # Its last bit as a float32 is set if any later one is, so that no false tie arises.
+        words = bits(numbers)
+        odd = words & _BEYOND_FLOAT32
+        odd += _BEYOND_FLOAT32
+        odd |= words
+        odd &= ~_BEYOND_FLOAT32
+        numbers = odd.view(np.float64).astype(np.float32)
+    return torch.from_numpy(numbers).half().numpy()
 
 
 def image_of(data: TensorData, gap_byte: int = 0) -> tuple[torch.Tensor, Array]:
@@ -55,7 +68,7 @@ def image_of(data: TensorData, gap_byte: int = 0) -> tuple[torch.Tensor, Array]:
     is_sparse = size - values.nbytes > MOST_FILLED_GAP_BYTES
     flat = torch.frombuffer(untouched_pages(size), dtype=torch.uint8) if is_sparse else _empty_bytes(size)
     memory = flat.numpy()
-    if not is_sparse:
+    if not (is_sparse or data.is_dense):
         memory.fill(gap_byte)
     if not values.size:
         return flat, values.copy()

@@ -13,6 +13,8 @@ from fuzzer.dtypes import Array, is_float
 
 # Drawing fresh normal numbers costs more than a small kernel does, so they are cut from one fixed run of them.
 _POOL_SIZE = 1 << 20
+_LEAST_FOR_TORCH = 1 << 10  # Elements.
+Conversion = Callable[[Array], Array]
 
 
 @cache
@@ -20,7 +22,7 @@ def _normal_pool() -> Array:
     return np.random.default_rng(0).standard_normal(_POOL_SIZE, np.float32)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Canvas:
     """A tensor to fill, seen as rows along its last axis."""
 
@@ -29,6 +31,7 @@ class Canvas:
     domain: Domain
     rng: np.random.Generator
     constants: tuple[float, ...]  # Numbers that the kernel's source mentions.
+    as_float16: Conversion | None = None  # Quicker than NumPy's, from a caller that may import torch.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,7 +53,12 @@ class Canvas:
             numbers = np.abs(numbers) + np.float64(self.domain.low)
         elif self.domain.high <= 0:
             numbers = np.float64(self.domain.high) - np.abs(numbers)
-        return self.domain.nearest(numbers)
+        return self.nearest(numbers)
+
+    def nearest(self, numbers: Array) -> Array:
+        if not self.as_float16 or numbers.size < _LEAST_FOR_TORCH or self.domain.dtype != np.float16:
+            return self.domain.nearest(numbers)
+        return self.domain.without_excluded(self.as_float16(self.domain.clipped(numbers)))
 
     def ordinary_scale(self) -> float:
         usual = self.pick(1, 1, 1, 0.1, 10) if is_float(self.domain.dtype) else self.pick(3, 30, 1000)
@@ -89,7 +97,11 @@ def _uniform(canvas: Canvas) -> Array:
         values = canvas.rng.integers(int(domain.low), int(domain.high), canvas.shape, domain.dtype, endpoint=True)
         return domain.without_excluded(values)
     share = canvas.rng.random(canvas.shape)
-    return domain.nearest(domain.low * (1 - share) + domain.high * share)
+    numbers = 1 - share
+    numbers *= domain.low
+    share *= domain.high
+    numbers += share
+    return canvas.nearest(numbers)
 
 
 def _scaled(canvas: Canvas) -> Array:
@@ -147,7 +159,7 @@ def _positions(canvas: Canvas) -> Array:
         count *= room / count.size
     elif room < count.size:
         count = count.astype(np.int64) % int(room + 1)
-    return domain.nearest(count + np.float64(start)).reshape(canvas.shape)
+    return canvas.nearest(count + np.float64(start)).reshape(canvas.shape)
 
 
 def _shuffled(canvas: Canvas) -> Array:
@@ -165,7 +177,7 @@ def _thresholds(canvas: Canvas) -> Array:
     """At and beside the numbers in the kernel's source."""
     marks = np.array([sign * constant for constant in canvas.constants or (1,) for sign in (1, -1)], np.float64)
     steps = np.rint(canvas.noise()) * (canvas.pick(1, 2**-7) if is_float(canvas.domain.dtype) else 1)
-    return canvas.domain.nearest(_sample(canvas, marks) + steps)
+    return canvas.nearest(_sample(canvas, marks) + steps)
 
 
 def _sample(canvas: Canvas, values: Array) -> Array:
@@ -217,13 +229,19 @@ def _plant_specials(values: Array, canvas: Canvas) -> None:
 
 
 def fill(
-    shape: tuple[int, ...], domain: Domain, pattern: str, rng: np.random.Generator, constants: tuple[float, ...] = ()
+    shape: tuple[int, ...],
+    domain: Domain,
+    pattern: str,
+    rng: np.random.Generator,
+    constants: tuple[float, ...] = (),
+    as_float16: Conversion | None = None,
 ) -> Array:
     if 0 in shape:
         return np.zeros(shape, domain.dtype)
-    canvas = Canvas(math.prod(shape[:-1]), shape[-1] if shape else 1, domain, rng, constants)
+    canvas = Canvas(math.prod(shape[:-1]), shape[-1] if shape else 1, domain, rng, constants, as_float16)
     if len(shape) > 1 and rng.random() < 0.15:  # Row patterns down the first axis, for kernels that reduce along it.
-        return np.moveaxis(fill((*shape[1:], shape[0]), domain, pattern, rng, constants), -1, 0).copy()
+        turned = fill((*shape[1:], shape[0]), domain, pattern, rng, constants, as_float16)
+        return turned.transpose(-1, *range(len(shape) - 1)).copy()
     values = PATTERNS[pattern](canvas)
     if rng.random() < (0.35 if domain.extra else 0.1):
         _plant_specials(values, canvas)

@@ -78,7 +78,7 @@ class TensorInput:
     def size_names(self) -> frozenset[str]:
         return frozenset(name for size in self.shape for name in size.expression.names)
 
-    @property
+    @cached_property
     def needs(self) -> frozenset[str]:
         values = [value for value in (self.low, self.high, *self.also, *self.exclude) if value]
         return self.size_names.union(*(value.names for value in values), [self.dtype] if self.dtype_is_drawn else [])
