@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,11 @@ from fuzzer.faults import Fault, Kind, Stage
 # Names a file to which the emulator adds the name of each kernel that it runs, in whichever process.
 LAUNCH_LOG_VARIABLE = "NPUFUZZ_LAUNCH_LOG"
 _DRAWS = re.compile(r"\brand(?:n|int)?(?:4x)?\(|philox")
+
+
+@lru_cache(maxsize=256)
+def _draws_numbers(source: str) -> bool:
+    return bool(_DRAWS.search(source))
 
 
 def _ignore(has_begun: bool) -> None:
@@ -185,7 +191,7 @@ class Execution:
 
     @property
     def draws_numbers(self) -> bool:
-        return self.has_drawn or any(_DRAWS.search(launch.source) for launch in self.launches)
+        return self.has_drawn or any(_draws_numbers(launch.source) for launch in self.launches)
 
     def leave_out(self, reason: str) -> None:
         if not self.out_of_reach:
