@@ -128,14 +128,8 @@ class Call:
     def apply(self, tensors: Iterable[Tensor], **changes: Any) -> Any:
         """Runs the op on other tensors, given in the order of `self.tensors`, and with other values for arguments."""
         supply = iter(tensors)
-
-        def swap(argument: Any) -> Any:
-            if isinstance(argument, Tensor):
-                return next(supply)
-            return [swap(item) for item in argument] if isinstance(argument, list | tuple) else argument
-
-        args = swap(self.args)
-        kwargs = {name: swap(value) for name, value in self.kwargs.items() if name != "dtype"}
+        args = _swapped(self.args, supply)
+        kwargs = {name: _swapped(value, supply) for name, value in self.kwargs.items() if name != "dtype"}
         for name, value in changes.items():
             position = parameters(self.op)[name][0]
             if position < len(args):
@@ -179,6 +173,12 @@ class Call:
                 abs(number) * precision.unit * (SCALAR_ROUNDINGS + precision.lenient * _cancellation(trace.numbers))
             )
         return number, error
+
+
+def _swapped(argument: Any, supply: Iterator[Tensor]) -> Any:
+    if isinstance(argument, (list, tuple)):
+        return [_swapped(item, supply) for item in argument]
+    return next(supply) if isinstance(argument, Tensor) else argument
 
 
 def _cancellation(numbers: Iterable[float]) -> float:

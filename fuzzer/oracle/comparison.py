@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzer.cases.storage import as_integers
-from fuzzer.dtypes import Array
+from fuzzer.cases.storage import IN_NUMPY, as_integers
+from fuzzer.dtypes import Array, have_same_bits
 from fuzzer.faults import Fault, Kind, Manner
 
 # An element is judged if being off by this share of its size, or of the output's mean size, would show...
@@ -37,12 +37,25 @@ def flat(tensor: Tensor, places: Array | None = None) -> Array:
         if places is not None:
             return flat(torch.from_numpy(bits(tensor)[places]).view(tensor.dtype))
         tensor = tensor.float()
-    array: Array = tensor.resolve_neg().numpy().reshape(-1)
+    array = _array(tensor).reshape(-1)
     return array if places is None or places.size == array.size else array[places]
 
 
 def bits(tensor: Tensor) -> Array:
-    array: Array = as_integers(tensor.resolve_neg()).numpy().reshape(-1)
+    array = _array(tensor).reshape(-1)
+    return array.view(f"i{array.itemsize}")
+
+
+def is_identical(one: Tensor, other: Tensor) -> bool:
+    """Bit for bit. They have the same shape and dtype."""
+    return have_same_bits(_array(one), _array(other))
+
+
+def _array(tensor: Tensor) -> Array:
+    """A view, of integers where NumPy lacks the dtype."""
+    if tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    array: Array = (tensor if tensor.dtype in IN_NUMPY else as_integers(tensor)).numpy()
     return array
 
 

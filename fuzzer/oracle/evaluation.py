@@ -40,6 +40,8 @@ class Evaluation:
 
 def _run_reference(question: Question, inputs: dict[str, Any], *modes: AbstractContextManager[Any]) -> Outputs:
     try:
+        if not modes:
+            return question.reference(inputs)
         with ExitStack() as stack:
             for mode in modes:
                 stack.enter_context(mode)

@@ -25,6 +25,7 @@ def judge(question: Question) -> Verdict:
 
 def _judge_derived(question: Question) -> Verdict:
     first = evaluate_firmly(question)
+    plain = None if first.trace.precision.sharp else first.outputs
     wrong = {name: places for name, output in first.outputs.items() if (places := wrong_places(*output)).size}
     if wrong:
         wrong = _unlike_torch(wrong, first)
@@ -51,7 +52,7 @@ def _judge_derived(question: Question) -> Verdict:
     ]
     elements = sum(got.numel() for got, _ in first.outputs.values())
     judged = sum(count_judged(expected) for _, expected in first.outputs.values())
-    return Verdict(first.faults + faults, elements, judged, worst, first.trace.has_steps)
+    return Verdict(first.faults + faults, elements, judged, worst, first.trace.has_steps, plain)
 
 
 def _unlike_torch(wrong: Places, run: Evaluation) -> Places:

@@ -6,13 +6,13 @@ import torch
 from fuzzer.oracle.comparison import NOTICED_SHARE, Expectation, flat
 from fuzzer.oracle.evaluation import evaluate
 from fuzzer.oracle.precision import Rigour
-from fuzzer.oracle.verdict import Question
+from fuzzer.oracle.verdict import Question, Verdict
 
 
-def worst_ulp(question: Question) -> float:
+def worst_ulp(question: Question, verdict: Verdict) -> float:
     """In units of the last place of the launcher's dtype. An op that has one right answer measures 0."""
     with np.errstate(all="ignore"):
-        outputs = evaluate(question, Rigour.PLAIN).outputs.values()
+        outputs = (verdict.plain or evaluate(question, Rigour.PLAIN).outputs).values()
         return max((_worst(got, expected) for got, expected in outputs if got.is_floating_point()), default=0.0)
 
 

@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from fuzzer.dtypes import Array
 from fuzzer.faults import Fault
+from fuzzer.oracle.comparison import Expectation
 
 # "auto", "strict", "exact", "vendor", or {"rtol": ..., "atol": ...}.
 Tolerance = str | Mapping[str, float]
@@ -44,6 +47,8 @@ class Verdict:
     judged: int = 0  # Those on which a wrong value would have been noticed.
     wrong: dict[str, Wrong] = field(default_factory=dict, compare=False)  # By output, for each fault of values.
     has_steps: bool = False  # Whether the reference was seen to compare, order or round floats.
+    # By output, what the launcher gave and what the plain rules expect, if the verdict has needed that.
+    plain: Mapping[str, tuple[Tensor, Expectation]] | None = field(default=None, compare=False, repr=False)
 
 
 class ReferenceFailed(Exception):

@@ -14,11 +14,15 @@ torch.set_num_threads(1)
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def ask(reference, got, *inputs, tolerance="auto"):
+def question(reference, got, *inputs, tolerance="auto"):
     def fresh():
         return {str(place): x.clone() if isinstance(x, torch.Tensor) else x for place, x in enumerate(inputs)}
 
-    return judge(Question(fresh, lambda named: {"result": reference(*named.values())}, {"result": got}, tolerance))
+    return Question(fresh, lambda named: {"result": reference(*named.values())}, {"result": got}, tolerance)
+
+
+def ask(reference, got, *inputs, tolerance="auto"):
+    return judge(question(reference, got, *inputs, tolerance=tolerance))
 
 
 def outcome(reference, got, *inputs, tolerance="auto"):

@@ -15,6 +15,7 @@ class Effort(NamedTuple):
     draws: int = 0
     samples: int = MOST_SAMPLES
     most_draws: int = 0  # While the samples look wrong.
+    quick: bool = False  # Whether a result that equals torch's passes at once, with no allowance derived.
 
     @classmethod
     def to_show(cls, fault: Fault) -> "Effort":

@@ -112,6 +112,7 @@ class Outcome:
     caveats: frozenset[str] = frozenset()  # What was left unchecked, though a user would think it checked.
     outputs: int = 0
     judged: int = 0
+    equals_torch: bool = False  # Only if it tried the oracle's first tier.
     worst_ulp: float = 0.0
     launches: list[Launch] = field(default_factory=list)
     tuner_configs: int = 1  # As in `Execution`.
@@ -138,6 +139,11 @@ class Tally:
     outputs: int = 0
     judged: int = 0
     unreferenced: int = 0  # Of the cases, those that had no reference.
+    # By dtype: the cases that went through both of the oracle's tiers, those that passed the first, and the sum of
+    # their judged shares in millionths.
+    measured: Counter[str] = field(default_factory=Counter)
+    equal: Counter[str] = field(default_factory=Counter)
+    equal_judged: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)  # Recipes that made no valid case, by reason.
     oversized: int = 0  # Of those, the ones over the memory limit.
     skipped: Counter[str] = field(default_factory=Counter)  # Valid cases that could not be run, by reason.

@@ -1,10 +1,10 @@
 """One run of a case: the launcher on the back end, then the checks that need the reference."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -37,6 +37,7 @@ from fuzzer.limits import Limits
 from fuzzer.oracle.gradients import judge_with_gradients
 from fuzzer.oracle.judge import judge
 from fuzzer.oracle.picture import draw
+from fuzzer.oracle.tiers import pass_at_once
 from fuzzer.oracle.ulp import worst_ulp
 from fuzzer.oracle.verdict import Outputs, Question, ReferenceFailed, Verdict, Wrong
 from fuzzer.targets.loading import describe_error
@@ -49,6 +50,8 @@ PRECEDENCE = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.UNINITIALIZED, Kind.INPUT_MODI
 _LACKED = re.compile("uint|float64|float8")
 _ABOUT_TYPES = re.compile(r"support|dtype|\b(?:uint|fp|float|f)(?:8|16|32|64)")
 _NO_BACKWARD = "the library's operator has no backward pass, so its inputs get no gradient"
+
+Answer = TypeVar("Answer")
 
 
 class Runtime:
@@ -123,7 +126,7 @@ class CaseRun:
 
         faults += self._changed_inputs(execution)
         try:
-            got = self.compared.of_launcher(execution)
+            got = self._launchers_outputs(execution)
         except TargetError as error:
             if not self.target.reference:
                 raise
@@ -136,7 +139,7 @@ class CaseRun:
         if not self.target.reference:
             return self._without_reference(outcome, execution, got, faults), execution
         try:
-            verdict = self._judge(got)
+            verdict = self._judge_in_tiers(got, outcome)
         except ReferenceRaised:
             with reference_running():
                 if not (error_text := self.compared.why_result_is_refused()):
@@ -155,7 +158,20 @@ class CaseRun:
         outcome.outputs, outcome.judged, self.wrong = verdict.elements, verdict.judged, verdict.wrong
         if self.measure and not (verdict.faults or self.compared.has_distributions):
             with suppress(ReferenceFailed):  # Under a stated tolerance, it has only had to run as torch runs it.
-                outcome.worst_ulp = worst_ulp(self._question(got))
+                outcome.worst_ulp = worst_ulp(self._question(got), verdict)
+        if faults or verdict.faults or execution.leads:
+            self._add_faults(outcome, execution, got, verdict, faults)
+        if self.target.gradients and not outcome.faults:
+            outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
+            outcome.caveats |= gradients.caveats(self.case, self.compared.passes.seen)
+        return outcome, execution
+
+    def _launchers_outputs(self, execution: Execution) -> Outputs:
+        return self.compared.of_launcher(execution)
+
+    def _add_faults(
+        self, outcome: Outcome, execution: Execution, got: Outputs, verdict: Verdict, faults: list[Fault]
+    ) -> None:
         # Later outputs are computed from earlier ones as a rule. Where not, some case gets only the later one wrong.
         ranked = sorted(verdict.faults, key=lambda fault: fault.kind is Kind.IMPRECISE)
         wrong = (
@@ -170,10 +186,6 @@ class CaseRun:
         faults += [as_of_first_item(fault, self.target) for fault in poisoned or wrong]
         outcome.faults, outcome.shadowed = _rank(faults, bool(poisoned))
         outcome.shadowed += self._later_outputs([*ranked, *self._values_behind(verdict, got)], [*poisoned, *wrong])
-        if self.target.gradients and not outcome.faults:
-            outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
-            outcome.caveats |= gradients.caveats(self.case, self.compared.passes.seen)
-        return outcome, execution
 
     def _with_samples_judged(self, verdict: Verdict, got: Outputs, outcome: Outcome) -> Verdict:
         steps = 0
@@ -254,8 +266,11 @@ class CaseRun:
         return Picture(output, list(wrong.shape), sizes, *draw(wrong), sorted(set(outcome.tiles)))
 
     def _documented_refusal(self, execution: Execution) -> Fault | None:
-        if self.target.is_operator or not (
-            self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target)))
+        may_be_refused = execution.faults or not all(each.done() and not each.result() for each in execution.deferred)
+        if (
+            self.target.is_operator
+            or not may_be_refused
+            or not (self.case.unsupported or _LACKED.search(dtypes_of(self.case, outline(self.target))))
         ):
             return None
         self.heartbeat.enter(Phase.WAITING)
@@ -280,12 +295,25 @@ class CaseRun:
         variables = {gradient_name(name): name for name in self.target.gradients}
         return Question(self.compared.host_inputs, self._references_outputs, got, self.target.tolerance, variables)
 
+    def _judge_in_tiers(self, got: Outputs, outcome: Outcome) -> Verdict:
+        """A case that is measured goes through both."""
+        first = self._in_first_tier(got)
+        # A sample stands in for its own distribution, so being equal to it says nothing.
+        outcome.equals_torch = first is not None and not self.compared.has_distributions
+        return first if first and outcome.equals_torch and not self.measure else self._judge(got)
+
+    def _in_first_tier(self, got: Outputs) -> Verdict | None:
+        return self._ask(pass_at_once, got) if self._effort.quick or self.measure else None
+
     def _judge(self, got: Outputs) -> Verdict:
+        return self._ask(judge_with_gradients if self.target.gradients else judge, got)
+
+    def _ask(self, oracle: Callable[[Question], Answer], got: Outputs) -> Answer:
         try:
             with reference_running():
-                verdict = (judge_with_gradients if self.target.gradients else judge)(self._question(got))
+                answer = oracle(self._question(got))
                 self.backend.repeat_on_device(lambda: self.compared.of_reference(self.compared.host_inputs()))
-                return verdict
+                return answer
         except ReferenceFailed as failure:
             cause = failure.__cause__ or failure
             what = str(cause) if isinstance(cause, TargetError) else f"the reference raised {describe_error(cause)}"

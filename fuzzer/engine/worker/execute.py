@@ -34,13 +34,17 @@ class Executor(Runtime):
         last_stage: LastStage | None = None,
         first_stage: Results | None = None,
         effort: Effort = NO_EFFORT,
+        begun: CaseRun | None = None,
     ) -> tuple[Outcome, Execution]:
-        """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong."""
+        """`measure` asks for the worst error in ulp too, and `picture` for where the output is wrong.
+
+        `begun` is the case's first run, if the caller has made it.
+        """
         case_run = partial(LargeRun if case.is_large else CaseRun, self, target, last_stage)
         try:
             for call in case.earlier:
                 case_run(call).launch()
-            attempt = case_run(case, measure, earlier=first_stage, effort=effort._replace(twice=False))
+            attempt = begun or case_run(case, measure, earlier=first_stage, effort=effort._replace(twice=False))
             if pick_shift:
                 attempt.call = replace(attempt.call, tuner_pick=attempt.call.tuner_pick + pick_shift)
             outcome, execution = attempt.run()

@@ -18,7 +18,7 @@ from fuzzer.cases.copies import host_copies, kept_for_compare
 from fuzzer.cases.sides import call_launcher, call_reference
 from fuzzer.cases.storage import all_values, as_integers, lay_out, share_memory, to_numpy, to_torch, view_of
 from fuzzer.cases.transfers import map_tensors
-from fuzzer.dtypes import Array, bits
+from fuzzer.dtypes import Array, bits, have_same_bits
 from fuzzer.engine.worker.backward import Passes, through_launcher, through_reference
 from fuzzer.errors import TargetError
 from fuzzer.faults import Fault, Manner
@@ -154,6 +154,8 @@ class ComparedOutputs:
         outputs = self._outputs(result, inputs | kept, gradients, is_compared=self.has_distributions)
         if self.has_distributions:
             outputs = _with_samples(outputs, self._got)
+        if all(isinstance(each, torch.Tensor) for each in outputs.values()):
+            return outputs
         leaves = tree_leaves(outputs)
         for leaf in leaves:
             if not isinstance(leaf, _RESULTS):
@@ -186,13 +188,14 @@ class ComparedOutputs:
         """The first changed element of each input that must stay as it was."""
         for name, data in self.case.tensors.items():
             if name not in (*self._compared, *self._scratch) and not exceeds_budget(data.size):
-                changed = bits(self._after(name, execution)) != bits(all_values(data))
-                if changed.any():
-                    yield name, [int(part) for part in np.unravel_index(changed.argmax(), data.shape)]
+                before, after = all_values(data), self._after(name, execution)
+                if not have_same_bits(before, after):
+                    first = (bits(before) != bits(after)).argmax()
+                    yield name, [int(part) for part in np.unravel_index(first, data.shape)]
 
     def _sharing_memory(self, names: tuple[str, ...]) -> list[str]:
         owners = {self._bases.get(name, name) for name in names}
-        return [name for name in self.case.inputs if self._bases.get(name, name) in owners]
+        return [name for name in self.case.inputs if self._bases.get(name, name) in owners] if owners else []
 
     def _after(self, name: str, execution: Execution) -> Array:
         """With its scratch views put back as they were."""

@@ -35,8 +35,8 @@ _ELEMENTS_PER_COMPILE, _LEAST_PER_COMPILE, _MOST_PER_COMPILE = 1 << 17, 8, 48
 _MUTATION_CHANCE = 0.4
 # While more than this share of the cases fall back to torch, the next ones are varied from those that did not.
 _MOST_FALLBACKS = 0.2
-# Running a case pushes the code that draws out of the processor's caches, so several are drawn at a time.
-_CHUNK, _CHUNK_ELEMENTS = 8, 1 << 19
+# Variations are drawn and run in chunks of about this many elements.
+_CHUNK_ELEMENTS = 1 << 19
 # A refusal costs a compile each time. Other options may still compile in that dtype, so it is not given up.
 _DRAWS_TO_AVOID_A_REFUSAL = 12
 # A target is refused once this many recipes were rejected and fewer than one in so many made a case.
@@ -52,7 +52,8 @@ class Planner:
         self._turn = batch.so_far.attempts
         self._tracer = Tracer(target, executor, self._draw, random.Random(~batch.seed))
 
-    def cases(self) -> Iterator[Drawn]:
+    def chunks(self) -> Iterator[list[Drawn]]:
+        """Endless. No case of a chunk depends on the outcome of another."""
         for recipe in self._recipes():
             first = self._valid(recipe)
             for _ in range(_DRAWS_TO_AVOID_A_REFUSAL):
@@ -61,11 +62,11 @@ class Planner:
             shapes = around_the_edge(first, self.target, self._make, self.rng) if self.target.rules else [first]
             for drawn in shapes:
                 variants, fallbacks, cases = self.report.learnt.variants, self._fallbacks, self.report.tally.cases
-                yield drawn
+                yield [drawn]
                 # What kept one call of an operator from counting would keep its variations too.
                 if self._fallbacks == fallbacks and not (self.target.is_operator and self.report.tally.cases == cases):
                     yield from self._variations(drawn, compiled=self.report.learnt.variants > variants)
-                    yield from self._at_decision_points(drawn)
+                    yield from ([each] for each in self._at_decision_points(drawn))
 
     def _at_decision_points(self, drawn: Drawn) -> Iterator[Drawn]:
         tally = self.report.tally
@@ -105,7 +106,7 @@ class Planner:
             else:
                 yield next(fresh)
 
-    def _variations(self, drawn: Drawn, compiled: bool) -> Iterator[Drawn]:
+    def _variations(self, drawn: Drawn, compiled: bool) -> Iterator[list[Drawn]]:
         """New values for the same shape, and now and then a neighbouring shape, unless that would mean a compile."""
         if drawn.case.broken or self._was_refused(drawn):
             return
@@ -117,11 +118,11 @@ class Planner:
             most = next(count for largest, count in _MOST_VARIATIONS.items() if elements <= largest)
             count = min(self._attempts // _CASES_PER_EXTRA_VARIATION, most)
         while count:
-            chunk = min(count, _CHUNK, max(1, _CHUNK_ELEMENTS // elements))
+            chunk = min(count, max(1, _CHUNK_ELEMENTS // elements))
             count -= chunk
-            for varied in [self._vary(drawn.recipe, compiles_often) for _ in range(chunk)]:
-                if varied and not self._was_refused(varied):
-                    yield varied
+            varied = [self._vary(drawn.recipe, compiles_often) for _ in range(chunk)]
+            if valid := [each for each in varied if each and not self._was_refused(each)]:
+                yield valid
 
     def _vary(self, recipe: Recipe, compiles_often: bool) -> Drawn | None:
         is_neighbour = not compiles_often and self.rng.random() < _MUTATION_CHANCE
@@ -129,7 +130,7 @@ class Planner:
 
     def _was_refused(self, drawn: Drawn) -> bool:
         refusals = (*self.batch.so_far.refused, *self.report.tally.refused)
-        return any(dtypes == dtypes_of(drawn.case, outline(self.target)) for dtypes, _ in refusals)
+        return bool(refusals) and any(dtypes == dtypes_of(drawn.case, outline(self.target)) for dtypes, _ in refusals)
 
     def _valid(self, recipe: Recipe) -> Drawn:
         while not (drawn := self._make(recipe)):

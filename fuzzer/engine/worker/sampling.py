@@ -19,7 +19,8 @@ from fuzzer.backends.interface import Check, Execution, LastStage
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.recipe import Recipe
-from fuzzer.dtypes import Array, is_float, widened
+from fuzzer.cases.storage import to_torch
+from fuzzer.dtypes import Array, is_float
 from fuzzer.engine.common.heartbeat import Phase
 from fuzzer.engine.common.messages import NO_CREDIT, Outcome, Sampling
 from fuzzer.engine.worker.execute import Executor
@@ -153,7 +154,7 @@ def _is_number(value: object) -> bool:
 
 def _kinds(values: Array) -> Iterator[str]:
     """Whether the lowest and the highest value are zero, small, past what a float32 holds exactly, or extreme."""
-    numbers = widened(values) if is_float(values.dtype) else values
+    numbers = to_torch(values).float().numpy() if is_float(values.dtype) and values.itemsize < 4 else values
     for end in (numbers.min(), numbers.max()):
         size = abs(float(end))
         if not math.isfinite(size):

@@ -1,12 +1,13 @@
 """Runs one batch of the planner's cases, and reports what they showed."""
 
+import resource
 import time
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import psutil
 
@@ -15,11 +16,12 @@ from fuzzer.backends.interface import Check, Execution
 from fuzzer.cases.case import Case
 from fuzzer.cases.describing import describe_case
 from fuzzer.cases.encoding import portable_case
+from fuzzer.cases.expansion import Drawn
 from fuzzer.cases.fitting import outline
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Recipe
 from fuzzer.cases.sources import source_of
-from fuzzer.engine.common.effort import NO_EFFORT, Effort
+from fuzzer.engine.common.effort import NO_EFFORT
 from fuzzer.engine.common.heartbeat import Heartbeat, Phase
 from fuzzer.engine.common.messages import (
     FELL_BACK,
@@ -35,8 +37,10 @@ from fuzzer.engine.common.messages import (
 )
 from fuzzer.engine.common.traits import bucket_of, dtypes_of
 from fuzzer.engine.worker import last_stage
+from fuzzer.engine.worker.chunks import Attempt, Chunks
 from fuzzer.engine.worker.efforts import caveats_of, effort_for
 from fuzzer.engine.worker.execute import Executor
+from fuzzer.engine.worker.first_tier import FirstTier
 from fuzzer.engine.worker.planner import Planner
 from fuzzer.engine.worker.sampling import Sampler
 from fuzzer.faults import LAST_STAGE, Fault, Kind, Manner
@@ -47,7 +51,7 @@ MOST_BYTES = 800 * MIB
 # A card's runtime can take more than that before any case has run.
 _LEAST_GROWTH_BYTES = 400 * MIB
 _SECONDS_BETWEEN_LOOKS = 0.05
-# Measuring an error in ulp runs the reference again, so after a dtype's first cases only some get it.
+# After a dtype's first cases, only some are measured: for their error in ulp, and in both of the oracle's tiers.
 _ALWAYS_MEASURED = 32
 _MEASURED_ONE_IN = 32
 _COMPARED_ONE_IN = 16  # With the first stage, where there is no reference. So is each case that reaches something new.
@@ -71,7 +75,10 @@ class RestartPolicy:
         now = time.monotonic()
         if self._most_bytes and now < self._looked + _SECONDS_BETWEEN_LOOKS:
             return False
-        self._looked, held = now, self._process.memory_info().rss
+        self._looked = now
+        # The peak is much quicker to read than what is held now.
+        may_be_over = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 > self._most_bytes
+        held = self._process.memory_info().rss if may_be_over else 0
         self._most_bytes = self._most_bytes or max(MOST_BYTES, held + _LEAST_GROWTH_BYTES)
         return held > self._most_bytes or now > self._born + HOUR
 
@@ -84,6 +91,7 @@ class Search:
         self.unsettled: dict[Target, dict[Check, Recipe]] = defaultdict(dict)
         self.calls: dict[Target, list[Recipe]] = defaultdict(list)
         self._samplers: dict[Target, Sampler] = {}
+        self.chunks = cache(partial(Chunks, executor))
 
     def sampler(self, target: Target) -> Sampler:
         if target not in self._samplers:
@@ -154,23 +162,14 @@ class _BatchRun:
         self.report = BatchReport()
         self.tally, self.learnt = self.report.tally, self.report.learnt
         self.learnt.landmarks = batch.knowledge.landmarks
+        self._first_tier = FirstTier(batch.so_far, self.tally)
         self._pooled = Tally(pooled=batch.so_far.pooled)
         self._has_bad_samples = any(each.symptom.signature.endswith(f": {Manner.SAMPLE}") for each in batch.hits)
 
     def run(self) -> BatchReport:
         search, started = self.search, time.monotonic()
-        deadline, self.sampler.done = started + self.batch.seconds, self.sampler.done | self.batch.knowledge.sampled
-        planner = Planner(self.target, self.batch, self.report, search.executor, search.limits.case_bytes)
-        calls = search.calls[self.target]
-        for case, recipe in planner.cases():
-            must_report = self._try(case, recipe)
-            calls.append(recipe)
-            del calls[_FIRST_CALLS : _FIRST_CALLS - _MOST_CALLS]
-            self.report.fatal |= search.restart.is_due()
-            is_spent = max(self.tally.attempts, self.tally.untested.total()) >= self.batch.cases
-            is_spent |= time.monotonic() > deadline
-            if must_report or self.report.fatal or is_spent:
-                break
+        self.sampler.done = self.sampler.done | self.batch.knowledge.sampled
+        earlier_calls = self._search(started)
         # A new bug is stored at once, and a worker that must go may not be sound.
         known = {bucket.symptom for bucket in self.batch.hits}
         is_new = (
@@ -179,15 +178,58 @@ class _BatchRun:
         if not (self.report.fatal or any(is_new)):
             credit = self.batch.credit + _LAST_STAGE_SECONDS_PER_SECOND * (time.monotonic() - started)
             search.sample(self.target, self.report, self.batch.hits, credit)
-        self.report.earlier_calls = calls[:-1] if self.report.failures else []
+        self.report.earlier_calls = earlier_calls if self.report.failures else []
         return self.report
 
-    def _try(self, case: Case, recipe: Recipe) -> bool:
-        self.search.heartbeat.note(recipe)
-        dtypes = dtypes_of(case, self.outline)
-        passed = self.tally.cells[dtypes].passed + self.batch.so_far.cells[dtypes].passed
-        measure = passed < _ALWAYS_MEASURED or passed % _MEASURED_ONE_IN == 0
-        outcome, execution = self.search.executor.run(self.target, case, measure, effort=self._effort(recipe))
+    def _search(self, started: float) -> list[Recipe]:
+        """Returns the calls that came before the last case."""
+        search, report, deadline = self.search, self.report, started + self.batch.seconds
+        planner = Planner(self.target, self.batch, report, search.executor, search.limits.case_bytes)
+        calls, chunks = search.calls[self.target], search.chunks(self.target)
+
+        def must_end() -> bool:
+            report.fatal |= search.executor.is_spoilt or search.restart.is_due()
+            return report.fatal or time.monotonic() > deadline
+
+        for chunk in planner.chunks():
+            cases, hits = self.batch.so_far.cases + self.tally.cases, self.batch.hits.total() + report.hits.total()
+            # All that is launched is judged, so at the pace so far the whole chunk must end in time.
+            now = time.monotonic()
+            is_in_time = now + (now - started) * len(chunk) / max(self.tally.attempts, 1) < deadline
+            for part in [chunk] if is_in_time and chunks.pays(cases, hits) else ([each] for each in chunk):
+                del calls[_FIRST_CALLS : _FIRST_CALLS - _MOST_CALLS]
+                attempts = self._attempts(part[: max(self._cases_left(), 1)])
+                for attempt, outcome, execution in chunks.run(attempts, calls, must_end):
+                    if self._account(attempt, outcome, execution):
+                        must_end()
+                        return _before(calls, attempt.recipe)
+                if must_end() or self._cases_left() <= 0:
+                    return calls[:-1]
+        raise AssertionError("the planner's cases are endless")
+
+    def _cases_left(self) -> int:
+        return self.batch.cases - max(self.tally.attempts, self.tally.untested.total())
+
+    def _attempts(self, chunk: list[Drawn]) -> list[Attempt]:
+        """Each is planned as if those before it had passed."""
+        so_far, tally, attempts = self.batch.so_far, self.tally, []
+        pooled, samples = None if self._has_bad_samples else self._pooled.pooled, so_far.samples + tally.samples
+        passes: dict[str, int] = {}
+        is_quick: dict[str, bool] = {}
+        for number, (case, recipe) in enumerate(chunk, so_far.attempts + tally.attempts):
+            if (dtypes := dtypes_of(case, self.outline)) not in passes:
+                passes[dtypes] = tally.cells[dtypes].passed + so_far.cells[dtypes].passed
+                is_quick[dtypes] = self._first_tier.is_worth_trying(dtypes)
+            measure = passes[dtypes] < _ALWAYS_MEASURED or passes[dtypes] % _MEASURED_ONE_IN == 0
+            passes[dtypes] += 1
+            # Cases at a decision point share their seed, and so would draw the same samples.
+            effort = NO_EFFORT if recipe.is_moved else effort_for(number, pooled, samples)
+            attempts.append(Attempt(case, recipe, dtypes, measure, effort._replace(quick=is_quick[dtypes])))
+        return attempts
+
+    def _account(self, attempt: Attempt, outcome: Outcome, execution: Execution) -> bool:
+        """True if the batch must end, so that a failure is reported at once."""
+        case, recipe, dtypes = attempt.case, attempt.recipe, attempt.dtypes
         self._pool(outcome)
         self.search.heartbeat.enter(Phase.DRAWING)
         late: dict[Symptom, Fault] = {}
@@ -199,7 +241,7 @@ class _BatchRun:
                 late[Symptom.of(fault)] = fault
             elif check.advice and check.advice not in self.report.sampling.advice:
                 self.report.sampling.advice[check.advice] = describe_case(case)
-        self._count(case, dtypes, outcome, [*outcome.faults, *late.values()], execution.has_launched)
+        self._count(attempt, outcome, [*outcome.faults, *late.values()], execution.has_launched)
         kept = len(self.learnt.kept)
         self._learn(recipe, dtypes, outcome, execution)
         is_due = len(self.learnt.kept) > kept or self.tally.cases % _COMPARED_ONE_IN == 0
@@ -208,21 +250,14 @@ class _BatchRun:
         if outcome.shadowed and all(Symptom.of(fault) in self.batch.transparent for fault in faults):
             faults = [*faults, *(each for each in outcome.shadowed if LATER not in each.details)]
         self._offer(case, recipe, outcome, execution, faults)
+        if not (faults or late):
+            return False
         hit = partial(_hit, self.report, self.batch.hits, self.target, case)
         reported = [fault for fault in faults if hit(fault, outcome, execution.artifacts)]
         # When a background check finishes is a matter of timing, so it must not move the batch's end.
         for fault in late.values():
             hit(fault, outcome, execution.artifacts)
-        self.report.fatal = self.search.executor.is_spoilt
         return any(fault.kind is not Kind.IMPRECISE for fault in reported)  # Advice can wait for the batch's end.
-
-    def _effort(self, recipe: Recipe) -> Effort:
-        """Cases at a decision point share their seed, and so would draw the same samples."""
-        if recipe.is_moved:
-            return NO_EFFORT
-        so_far = self.batch.so_far
-        pooled = None if self._has_bad_samples else self._pooled.pooled
-        return effort_for(so_far.attempts + self.tally.attempts, pooled, so_far.samples + self.tally.samples)
 
     def _pool(self, outcome: Outcome) -> None:
         if outcome.pooled is not None:
@@ -240,7 +275,8 @@ class _BatchRun:
         if is_clear and not (outcome.skipped or case.broken or (reads and outcome.shadowed)):
             self.sampler.offer(recipe, case, execution, bool(masked), bool(reads))
 
-    def _count(self, case: Case, dtypes: str, outcome: Outcome, faults: list[Fault], has_launched: bool) -> None:
+    def _count(self, attempt: Attempt, outcome: Outcome, faults: list[Fault], has_launched: bool) -> None:
+        case, dtypes = attempt.case, attempt.dtypes
         tally, cell, kinds = self.tally, self.tally.cells[dtypes], {fault.kind for fault in faults}
         tally.tuner_configs.add(outcome.tuner_configs)
         tally.excused += bool(outcome.skipped and case.unsupported)
@@ -256,7 +292,7 @@ class _BatchRun:
             tally.skipped[skipped] += 1
             cell.unrunnable += 1
             return
-        tally.outputs, tally.judged = tally.outputs + outcome.outputs, tally.judged + outcome.judged
+        self._first_tier.count(dtypes, outcome, attempt.measure)
         tally.caveats |= outcome.caveats
         has_run = has_launched or self.target.is_operator
         if not (has_failed or case.broken or (has_run and (outcome.judged or outcome.results))):
@@ -286,6 +322,10 @@ class _BatchRun:
             if launch.kernel not in self.tally.kernels | self.batch.so_far.kernels:
                 self.tally.kernels.add(launch.kernel)
                 learnt.landmarks = learnt.landmarks.with_source(launch.source)
+
+
+def _before(calls: list[Recipe], recipe: Recipe) -> list[Recipe]:
+    return calls[: max(place for place, each in enumerate(calls) if each is recipe)]
 
 
 def _is_bad_read(fault: Fault) -> bool:
