@@ -17,11 +17,11 @@ import math
 import sys
 import tempfile
 import threading
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from pathlib import Path
 from unittest import mock
 
-import psutil
+from checkouts import cpu_seconds
 
 from fuzzer.backends import releases
 from fuzzer.backends.interface import Settings
@@ -57,14 +57,6 @@ KNOWN_CASES = {
     "unsigned_shift_is_arithmetic": "55df27d72e21",
     "while_result_not_awaited": "6b9592a7d8f2",
 }
-
-
-def cpu_seconds() -> float:
-    total = 0.0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
-    return total
 
 
 class Timer:

@@ -81,7 +81,7 @@ def time_first_launches() -> tuple[float, float, float]:
             times.append(cpu_seconds() - start)
         return statistics.median(times)
 
-    def no_binary(linalg: str, metadata: dict[str, Any]) -> bytes:
+    def no_binary(texts: object, level: int, linalg: str, metadata: dict[str, Any]) -> bytes:
         compiler.vendor._parse_linalg_metadata(linalg, metadata)
         return b""
 

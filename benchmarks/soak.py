@@ -37,7 +37,7 @@ def read(main: psutil.Process, seconds: float) -> Reading:
     family = main.children(recursive=True)
     # A process that has been waited for is counted among its parent's children.
     cpu = sum(sum(each.cpu_times()[:4]) for each in (main, *family))
-    workers = [worker for server in main.children() for worker in server.children()]
+    workers = [worker for server in main.children() for worker in server.children(recursive=True)]
     return Reading(seconds, cpu, main.memory_info().rss, max((each.memory_info().rss for each in workers), default=0))
 
 

@@ -24,7 +24,7 @@ _PARTICULARS = [
     )
 ]
 
-_OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
+_OVERFLOW = re.compile(r"\b(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 BUFFERS = {"ub": "UB", "cbuf": "L1", "cc": "L0C", "ca": "L0A", "cb": "L0B"}
 _OUT_OF_RESOURCE = re.compile(r"out of resource: (.+?), Required: (\d+), Hardware limit: (\d+)")
 _GRID = re.compile(r"grid should be less than 65536|coreDim.{0,40}(?:UINT16_MAX|is invalid)")
@@ -33,8 +33,8 @@ _NO_PROGRAMS = re.compile(r"grid is empty, and CANN|value 0 for parameter coreDi
 EMPTY_GRID = "the grid is empty, and CANN refuses such a launch"
 LARGE_GRID = "the grid should be less than 65536, and has {} programs"
 
-_ASSERTION = re.compile(r"(?:([\w.]+):\d+: (.*?): )?Assertion [`'](.*)' failed")
-_UNREACHABLE = re.compile(r"(?:([^\n]*)\n)?UNREACHABLE executed(?: at \S*?([\w.]+):\d+)?")
+_ASSERTION = re.compile(r"(?:(?<![\w.])([\w.]+):\d+: (.*?): )?Assertion [`'](.*)' failed")
+_UNREACHABLE = re.compile(r"(?m)(?:^([^\n]*)\n)?UNREACHABLE executed(?: at \S*?([\w.]+):\d+)?")
 _LLVM_ERROR = re.compile(r"LLVM ERROR: (.*)")
 _SIGNAL = re.compile(r"PLEASE submit a bug report|died with <Signals\.\w+")
 _DIAGNOSTIC = re.compile(r"\b(?:error|fatal) *: (.+)")

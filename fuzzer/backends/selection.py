@@ -3,8 +3,9 @@
 import functools
 import os
 from collections.abc import Callable
+from importlib import import_module
 
-from fuzzer.backends import cache_bounds, launches, registry, releases, toolchain
+from fuzzer.backends import cache_bounds, launches, registry, releases, shortcuts, toolchain
 from fuzzer.backends.device import presence
 from fuzzer.backends.interface import Backend, Settings
 from fuzzer.backends.registry import CUDA, EMULATOR, INTERPRETER, NPU
@@ -49,17 +50,43 @@ def _preparation_problem(settings: Settings) -> str:
 
 def load(settings: Settings) -> Backend:
     """Builds the back end. Call it once in a fresh process, before torch is imported."""
-    # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
-    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    _before_imports(settings)
     cache_bounds.prune_hourly(toolchain.cache_root())
     if settings.spec.card:
         presence.require_software(settings.name)
-    else:
-        # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.
-        os.environ.pop("TRITON_INTERPRET", None)
     backend = _SET_UP[settings.spec][1](settings)
     launches.instrument()
+    shortcuts.install()
     return backend
+
+
+def shared_part(settings: Settings) -> Settings | None:
+    """Workers with the same one can be forks of a process that has called `preload`. A card's runtime cannot."""
+    if settings.spec.card:
+        return None
+    is_upstream = settings.spec is INTERPRETER and (settings.as_gpu or _takes_upstream(settings))
+    return Settings((INTERPRETER if is_upstream else EMULATOR).name, upstream=is_upstream, as_gpu=settings.as_gpu)
+
+
+def preload(shared: Settings) -> None:
+    """Does the part of `load` that is the same for those workers."""
+    _before_imports(shared)
+    if not shared.as_gpu:
+        toolchain.activate(shared.upstream)
+    for name in {INTERPRETER.name, shared.name}:
+        import_module(f"fuzzer.backends.{name}.backend")
+    from fuzzer.backends import standin
+
+    standin.install(shared.soc, shared.as_gpu)
+
+
+def _before_imports(settings: Settings) -> None:
+    # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    shortcuts.before_import()
+    if not settings.spec.card:
+        # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.
+        os.environ.pop("TRITON_INTERPRET", None)
 
 
 def _prepare_emulator(settings: Settings, announce: Callable[[str], None]) -> None:

@@ -30,12 +30,16 @@ def place(site: Site) -> str:
 
 def nodes_around(file: str, line: int) -> list[ast.stmt]:
     """The statements that hold a line, outermost first. A traceback may pass through a file that is not Python."""
+    statements = _statements("".join(linecache.getlines(file)))
+    return [node for node in statements if node.lineno <= line <= (node.end_lineno or node.lineno)]
+
+
+@lru_cache(maxsize=16)
+def _statements(source: str) -> list[ast.stmt]:
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
     except SyntaxError:
         return []
-    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
-    return [node for node in statements if node.lineno <= line <= (node.end_lineno or node.lineno)]
 
 
 @lru_cache(maxsize=1024)

@@ -23,7 +23,8 @@ def install() -> None:
 
     for name in ("visit_If", "visit_IfExp", "visit_While"):
         setattr(CodeGenerator, name, functools.partialmethod(_mark_condition, getattr(CodeGenerator, name)))
-    CodeGenerator.visit = functools.partialmethod(_visit, CodeGenerator.visit)
+    visit = CodeGenerator.visit
+    CodeGenerator.visit = lambda generator, node: _visit(generator, visit, node)  # Quicker than a `partialmethod`.
     make_ir = ASTSource.make_ir
     ASTSource.make_ir = lambda source, *args, **kwargs: _verified(make_ir(source, *args, **kwargs), source.fn)
 

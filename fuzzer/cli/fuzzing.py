@@ -1,5 +1,6 @@
 """The commands `run`, `compiler` and `replay`. They import the engine late, so that the others start at once."""
 
+import atexit
 import math
 import sys
 import tempfile
@@ -27,6 +28,7 @@ from fuzzer.wording import listed
 if TYPE_CHECKING:
     from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
+    from fuzzer.engine.pool.forkserver import ForkServer
     from fuzzer.engine.run.job import JobSet
     from fuzzer.engine.run.plan import Plan
 
@@ -69,6 +71,7 @@ def run(
     shrink_time: options.ShrinkTime = Limits.shrink_seconds,
 ) -> None:
     """Fuzz targets, for 60 s unless --time or --cases says otherwise. Exits 1 on a new or regressed finding."""
+    workers = (jobs, indices(devices), ray, _fork_server(ray))
     from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
     from fuzzer.engine.run.libraries import operators_of
@@ -89,7 +92,7 @@ def run(
     plan = Plan(*options.budget(seed, time, cases), fail_fast, is_time_given=bool(time))
     settings = Settings(backend, socs.find(soc).name, cann=releases.find(cann))
     limits = Limits(case_memory * MIB, case_time, shrink_time)
-    _fuzz(job_set, plan, settings, limits, (jobs, indices(devices), ray), corpus, progress, stop, as_json)
+    _fuzz(job_set, plan, settings, limits, workers, corpus, progress, stop, as_json)
 
 
 def compiler(
@@ -112,6 +115,7 @@ def compiler(
     shrink_time: options.ShrinkTime = math.inf,
 ) -> None:
     """Fuzz the compiler with generated kernels, for 60 s by default. Exits 1 on a new or regressed finding."""
+    workers = (jobs, indices(devices), ray, _fork_server(ray))
     from fuzzer.backends.interface import Settings
     from fuzzer.cli.progress import Progress
     from fuzzer.engine.compiler.job import GeneratedJobSet
@@ -124,9 +128,8 @@ def compiler(
         Limits(case_memory * MIB, case_time, shrink_time),
     )
     with tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True) as folder:
-        job_set, workers = GeneratedJobSet(Path(folder)), (jobs, indices(devices), ray)
         _fuzz(
-            job_set,
+            GeneratedJobSet(Path(folder)),
             plan,
             settings,
             limits,
@@ -138,12 +141,22 @@ def compiler(
         )
 
 
+def _fork_server(ray: str | None) -> "ForkServer | None":
+    """Started first, so that it imports torch while this process imports the engine."""
+    from fuzzer.engine.pool.forkserver import ForkServer
+
+    if ray is not None:
+        return None
+    atexit.register((server := ForkServer()).close)  # An error may come before a pool has taken it over.
+    return server
+
+
 def _fuzz(
     job_set: "JobSet",
     plan: "Plan",
     settings: "Settings",
     limits: Limits,
-    workers: tuple[int | None, list[int], str | None],
+    workers: tuple[int | None, list[int], str | None, "ForkServer | None"],
     corpus: Path,
     progress: "Progress",
     stop: threading.Event,

@@ -1,14 +1,10 @@
-"""Draws a kernel with Hypothesis, takes out what known bugs would break, and gives it inputs."""
+"""Draws a kernel, takes out what known bugs would break, and gives it inputs."""
 
-import itertools
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from hypothesis import strategies
-
-from fuzzer.cases.episodes import episode
 from fuzzer.generator import grammar
 from fuzzer.generator.evaluation import FACTS, Evaluation, Inputs, evaluate
 from fuzzer.generator.find_traits import SITES, fact_traits, operation_traits, traits
@@ -27,23 +23,11 @@ _LEAST_LINES = 13
 _RETRIES = 6
 _MOST_LINES = 70
 
-_CHOICES = strategies.binary(min_size=250, max_size=250)
-_EPISODE = 2  # The simplest, which is passed over, and a fresh one. Later ones would be near copies of it.
-
 
 class Drawn(NamedTuple):
     kernel: Kernel
     runs: list[tuple[Inputs, Evaluation]]
     traits: list[Traits]  # Behind each output, over all the runs.
-
-
-@strategies.composite
-def kernels(draw: strategies.DrawFn, is_ascend: bool) -> Kernel | None:
-    """None stands for the simplest. Each byte is one choice: a draw for each would take longer than the compile."""
-    if not draw(strategies.booleans()):
-        return None
-    choices = (byte for _ in itertools.count() for byte in draw(_CHOICES))
-    return grammar.control.kernel(Builder(lambda count: next(choices) * count >> 8, is_ascend), _STATEMENTS)
 
 
 def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
@@ -60,7 +44,7 @@ def draw(seed: int, is_ascend: bool, avoided: Sequence[Traits] = ()) -> Drawn:
 
 def stream(rng: random.Random, is_ascend: bool) -> Iterator[Kernel]:
     while True:
-        yield from filter(None, episode(kernels(is_ascend), _EPISODE, rng.getrandbits(64)))
+        yield grammar.control.kernel(Builder(lambda count: int(rng.random() * count), is_ascend), _STATEMENTS)
 
 
 def _steered(kernel: Kernel, avoided: Sequence[Traits]) -> Kernel:

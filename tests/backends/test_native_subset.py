@@ -80,12 +80,12 @@ AS_IN_PYTHON = (arithmetic, division, logic, short_circuit, control, recursion)
 NUMBERS = st.integers(-6, 6) | st.integers(-(2**30), 2**30)
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["plain", "optimised"])
+@pytest.fixture(scope="module", params=[0, 2], ids=["plain", "optimised"])
 def native(request):
     module = Module()
     for function in (*AS_IN_PYTHON, swap, truncating):
         subset.define(module, function)
-    library = jit.Library(jit.assemble(str(module), optimize=request.param))
+    library = jit.Library(jit.assemble(str(module), request.param))
     signature = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)
     return lambda function, *arguments: signature(library.address(subset.symbol(function)))(*arguments)
 

@@ -1,7 +1,7 @@
 """What a launch must know about a lowered kernel, and the file that stands in for the card's binary."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 ENTRY = "npufuzz.kernel"
@@ -43,7 +43,7 @@ class CompiledKernel:
 
 
 def pack(compiled: CompiledKernel, object_code: bytes) -> bytes:
-    return json.dumps(asdict(compiled)).encode() + b"\n" + object_code
+    return json.dumps(vars(compiled)).encode() + b"\n" + object_code
 
 
 def unpack(binary: bytes) -> tuple[CompiledKernel, bytes]:

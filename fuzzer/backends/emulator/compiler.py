@@ -23,6 +23,8 @@ _failures: dict[str, subprocess.CalledProcessError] = {}
 
 
 class _Compiler(WithCurrentOptions, plugin.Compiler, vendor.AscendBackend):  # type: ignore[misc]
+    level = 1  # Of `jit.assemble`.
+
     def add_stages(self, stages: dict[str, Any], *options: Any) -> None:
         super().add_stages(stages, *options)
         if "ttadapter" not in stages:
@@ -30,10 +32,12 @@ class _Compiler(WithCurrentOptions, plugin.Compiler, vendor.AscendBackend):  # t
         texts: dict[str, str] = {}  # What the last stage needs of the earlier ones.
         stages["ttir"] = functools.partial(_optimize, stages["ttir"])
         stages["ttadapter"] = functools.partial(_adapt, stages["ttadapter"], texts)
-        stages["npubin"] = functools.partial(_emit, texts)
+        stages["npubin"] = functools.partial(_emit, texts, self.level)
 
 
-def install() -> None:
+def install(is_for_generated: bool) -> None:
+    """A generated kernel runs a few times, and its loops are short. Slower code could make any other seem to hang."""
+    _Compiler.level = 0 if is_for_generated else 1
     # The tools have no symbols, and looking for them takes far longer than the crash.
     os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
     backends["ascend"] = Backend(_Compiler, backends["ascend"].driver)
@@ -66,13 +70,13 @@ def _adapt(stage: Any, texts: dict[str, str], module: object, metadata: dict[str
     raise _failures[key].with_traceback(None)
 
 
-def _emit(texts: dict[str, str], linalg: str, metadata: dict[str, Any]) -> bytes:
+def _emit(texts: dict[str, str], level: int, linalg: str, metadata: dict[str, Any]) -> bytes:
     vendor._parse_linalg_metadata(linalg, metadata)
 
     def generic() -> str:
         return texts.get("generic") or _generic_form(linalg)
 
-    return plugin.binary(metadata["kernel_name"], generic, plugin.Launcher.lower, texts.get("ttir", ""), linalg)
+    return plugin.binary(metadata["kernel_name"], generic, plugin.Launcher.lower, texts.get("ttir", ""), linalg, level)
 
 
 def _generic_form(linalg: str) -> str:

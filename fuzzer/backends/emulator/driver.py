@@ -95,7 +95,7 @@ def install(settings: Settings) -> Driver:
     chip = socs.find(settings.soc)
     cache = toolchain.compile_cache("emulator", chip.name, root=settings.cache)
     plugin.prepare(cache)
-    compiler.install()
+    compiler.install(is_for_generated=settings.temporary_cache)
     driver = Driver(chip, cache, settings.cann, CPU_SECONDS_IF_GENERATED if settings.temporary_cache else CPU_SECONDS)
     triton.runtime.driver.set_active(driver)
     return driver

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import linecache
 import sys
 import traceback
 
@@ -24,5 +25,7 @@ def may_catch() -> bool:
 
 @functools.cache
 def _is_in_try(file: str, line: int) -> bool:
+    if not any("try" in text for text in linecache.getlines(file)[:line]):
+        return False
     blocks = (node for node in nodes_around(file, line) if isinstance(node, ast.Try) and node.handlers)
     return any(line < node.handlers[0].lineno for node in blocks)

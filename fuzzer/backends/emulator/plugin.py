@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import hashlib
 import math
 import operator
 import os
@@ -26,6 +25,7 @@ from fuzzer.backends.emulator.lowering import decisions
 from fuzzer.backends.emulator.lowering.kernel import lower
 from fuzzer.backends.emulator.machine import Kernel, Machine, Stopped
 from fuzzer.backends.emulator.native import jit
+from fuzzer.backends.emulator.runtime import library
 from fuzzer.backends.front_ends import MOST_PROGRAMS, LargeGrid
 from fuzzer.backends.host import Memory
 from fuzzer.backends.interface import LAUNCH_LOG_VARIABLE, Execution, LastStage
@@ -40,15 +40,6 @@ LIBRARY = str(Path(triton.__file__).parent) + os.sep
 _NOT_PLAIN = re.compile(r"tt\.atomic_|tt\.elementwise_inline_asm|isVolatile = true|cacheModifier =")
 _PHILOX = re.compile(r"-766435501\b|\b3528531795\b")  # Its first multiplier, which no other code has.
 _PADDINGS = {"zero": 1, "nan": 2}
-
-
-@functools.cache
-def version() -> str:
-    """Changes whenever compiled code would: with the back ends' source, with LLVM, and with the processor."""
-    digest = hashlib.sha256(jit.fingerprint().encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 @functools.cache
@@ -75,7 +66,7 @@ class Compiler:
     supports_native_tensor_specialization = False
 
     def hash(self) -> str:
-        return f"{self.target}-{version()}"
+        return f"{self.target}-{library.version()}"
 
     def compute_spec_key(self, argument: object, align: bool) -> str:
         return "1" if type(argument) is not bool and isinstance(argument, int) and argument == 1 else "N"
@@ -98,14 +89,14 @@ def generic_form(module: Any) -> str:
     return str(module)
 
 
-def binary(name: str, generic: Callable[[], str], lower: Lower, ttir: str, linalg: str = "") -> bytes:
+def binary(name: str, generic: Callable[[], str], lower: Lower, ttir: str, linalg: str = "", level: int = 1) -> bytes:
     """What cannot be lowered gets a binary too, which says why, so that it is not compiled again."""
     text = ""
     try:
         compiled, assembly = lower(text := generic())
         compiled.generic = base64.b64encode(zlib.compress(text.encode())).decode()
         compiled.variant = zlib.crc32(f"{compiled.name} {assembly}".encode())
-        object_code = jit.assemble(assembly)
+        object_code = jit.assemble(assembly, level)
     except (Unsupported, Exception) as error:  # Triton would report a fault of ours as its own.
         reason = str(error) if isinstance(error, Unsupported) else f"npufuzz failed in lowering: {error!r:.300}"
         compiled, object_code = CompiledKernel(name, unsupported=reason), b""
@@ -133,8 +124,7 @@ class Driver(CardDriver):
         self.launcher_cls, self.front_end = functools.partial(launcher, self), toolchain.front_end()
         if not (as_gpu or self.front_end.is_ascend):  # The IR is upstream's, but the card would be an Ascend.
             self.front_end = self.front_end._replace(large_grid=LargeGrid.IF_PLAIN)
-        # Our own library takes a second to build and is not under test, so even a cold worker takes the user's.
-        self.machine = Machine(toolchain.runtime_cache() / f"runtime-{version()}.o")
+        self.machine = Machine(library.cache_file())
         self.variants = Variants(cache)
         self.watchers: list[tuple[Memory, Execution]] = []
         self.before_launch: Callable[[], None] = lambda: None

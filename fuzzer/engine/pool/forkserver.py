@@ -1,8 +1,9 @@
 """Starts and ends workers.
 
 Importing torch takes seconds, and a kernel may kill its worker on every case. So one fresh process imports torch,
-touches no device, and forks the workers. Each worker leads a process group, compilers included, which the kernel
-kills when the supervisor's end of the worker's lifeline closes: nothing outlives even a SIGKILL of the supervisor.
+touches no device, and forks the workers. With no card, they are forks of a fork that has imported their Triton too.
+Each worker leads a process group, compilers included, which the kernel kills when the supervisor's end of the
+worker's lifeline closes: nothing outlives even a SIGKILL of the supervisor.
 """
 
 import contextlib
@@ -15,12 +16,16 @@ from dataclasses import dataclass
 from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fuzzer.errors import BackendUnavailable
 from fuzzer.portable import python_command
 
+if TYPE_CHECKING:  # A command starts the fork server before it imports anything slow.
+    from fuzzer.backends.interface import Settings
+
 # Collecting garbage during the imports takes half a second and finds none.
-_START = "import gc; gc.disable(); from fuzzer.engine.worker.main import main; main()"
+_START = "import gc; gc.disable(); from fuzzer.engine.worker.start import start; start()"
 _ENVIRONMENT = {
     "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # Or torch imports torch_npu, which fails without CANN.
     "PYTHONHASHSEED": "0",
@@ -42,14 +47,22 @@ class Child:
 class Parent:
     """A process that forks workers."""
 
-    def __init__(self, connection: Connection, pid: int) -> None:
-        self._connection, self._pid, self._lock = connection, pid, threading.Lock()
+    def __init__(self, connection: Connection, pid: int, is_ready: bool = False) -> None:
+        self._connection, self._pid, self._lock, self._is_ready = connection, pid, threading.Lock(), is_ready
 
-    def fork(self, log: Path) -> Child:
-        """A new worker, whose standard output and error go to `log`."""
+    def is_ready(self, seconds: float) -> bool:
+        """Waits that long for its imports. One that has died is ready too, and `fork` says why."""
+        with self._lock, contextlib.suppress(EOFError, OSError):
+            if not self._is_ready and self._connection.poll(seconds):
+                self._is_ready = True
+                self._connection.recv()
+        return self._is_ready
+
+    def fork(self, log: Path, shared: "Settings | None" = None) -> Child:
+        """A new worker, whose standard output and error go to `log`. With `shared`, it is to be a parent instead."""
         (connection, their_connection), (lifeline, their_lifeline) = Pipe(), socket.socketpair()
         with their_connection, their_lifeline:
-            pid = self._ask(log, their_connection.fileno(), their_lifeline.fileno())
+            pid = self._ask((log, shared), their_connection.fileno(), their_lifeline.fileno())
         return Child(pid, connection, lifeline)
 
     def end(self, child: Child) -> int:
@@ -57,7 +70,7 @@ class Parent:
         with child.connection, child.lifeline:
             return self._ask(child.pid)
 
-    def _ask(self, request: Path | int, *descriptors: int) -> int:
+    def _ask(self, request: object, *descriptors: int) -> int:
         with self._lock:
             try:
                 self._connection.send(request)
@@ -78,7 +91,8 @@ class ForkServer(Parent):
         self._folder = tempfile.TemporaryDirectory(prefix="npufuzz-", ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name)
         connection, theirs = Pipe()
-        self._is_ready = False
+        self._parents: dict[Settings, tuple[Child, Parent]] = {}
+        self._parents_lock = threading.Lock()
         with theirs, (self.folder / "forkserver.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [*python_command(_START), str(theirs.fileno()), self._folder.name],
@@ -91,15 +105,18 @@ class ForkServer(Parent):
             )
         super().__init__(connection, self._process.pid)
 
-    def is_ready(self, seconds: float) -> bool:
-        """Waits that long for its imports. One that has died is ready too, and `fork` says why."""
-        with self._lock, contextlib.suppress(EOFError, OSError):
-            if not self._is_ready and self._connection.poll(seconds):
-                self._is_ready = True
-                self._connection.recv()
-        return self._is_ready
+    def parent_for(self, shared: "Settings") -> Parent:
+        """The fork that preloads this `selection.shared_part`. It starts now if it has not yet."""
+        with self._parents_lock:
+            if shared not in self._parents:
+                child = self.fork(self.folder / "parents.log", shared)
+                self._parents[shared] = child, Parent(child.connection, child.pid)
+            return self._parents[shared][1]
 
     def close(self) -> None:
+        while self._parents:
+            with contextlib.suppress(BackendUnavailable):  # Then it has gone with its lifeline.
+                self.end(self._parents.popitem()[1][0])
         self._process.kill()
         self._process.wait()
         self._connection.close()

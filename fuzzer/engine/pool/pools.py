@@ -50,9 +50,10 @@ class LocalPool(Pool):
         stop: threading.Event,
         workers: int | None,
         devices: Sequence[int] = (),
+        fork_server: ForkServer | None = None,
     ) -> None:
         super().__init__(settings, [])
-        cards, self._fork_server = chosen_cards(settings.name, devices), ForkServer()
+        cards, self._fork_server = chosen_cards(settings.name, devices), fork_server or ForkServer()
         for index in range(workers or len(cards) or _cores()):
             card = cards[index % len(cards)] if cards else 0
             place = f"{settings.name}:{card}" if cards else ""

@@ -89,6 +89,7 @@ class _Template(NamedTuple):
     """
 
     process: Child
+    origin: Parent  # Which forked it.
     parent: Parent
     file: Path
     snapshot: Snapshot
@@ -110,6 +111,7 @@ class LocalWorker:
         self._clock = PhaseClock()
         self.heartbeat = Heartbeat(self._heartbeat_file)
         self._child: Child | None = None
+        self._parent: Parent = fork_server  # Of that child.
         self._environment: dict[str, str] = {}
         self._states: dict[Path, str] = {}  # By file, the `GlobalState` that it leaves.
         self._imported: list[Path] = []  # By this process.
@@ -147,17 +149,21 @@ class LocalWorker:
 
     def retire(self) -> int:
         child, self._child, self._has_run_in_part = self._child, None, False
-        if child and self._template:
-            with suppress(BackendUnavailable):  # Then the child has gone with its lifeline.
-                return self._template.parent.end(child)
-            return -signal.SIGKILL
-        return self.fork_server.end(child) if child else 0
+        return self._end(self._parent, child) if child else 0
 
     def close(self) -> None:
         self.retire()
         template, self._template = self._template, None
         if template:
-            self.fork_server.end(template.process)
+            self._end(template.origin, template.process)
+
+    def _end(self, parent: Parent, child: Child) -> int:
+        try:
+            return parent.end(child)
+        except BackendUnavailable:
+            if parent is self.fork_server:
+                raise
+            return -signal.SIGKILL  # The child has gone with its lifeline.
 
     def _start_for(self, file: Path | None) -> Child:
         """A file that changes torch's defaults or operators gets a process to itself."""
@@ -178,7 +184,7 @@ class LocalWorker:
             if snapshot and not (self._template or self._is_used or self.settings.cold or self.settings.spec.card):
                 self._exchange(child, BecomeParent(), {})
                 self._template, self._child = (
-                    _Template(child, Parent(child.connection, child.pid), file, snapshot),
+                    _Template(child, self._parent, Parent(child.connection, child.pid, is_ready=True), file, snapshot),
                     None,
                 )
                 return self._start()
@@ -188,22 +194,20 @@ class LocalWorker:
         if self._child is None and self._template:
             self._log.write_bytes(b"")
             try:
-                self._child, self._imported = self._template.parent.fork(self._log), [self._template.file]
+                self._child, self._imported = self._fork(self._template.parent), [self._template.file]
             except BackendUnavailable:  # It has been killed.
                 self.close()
         if self._child is None:
             self._is_used = False
             self._imported.clear()
             selection.prepare(self.settings)
-            while not self.fork_server.is_ready(_POLL_SECONDS):
-                if self.stop.is_set():
-                    raise Stopped
+            self._wait_for(self.fork_server)
             self._log.write_bytes(b"")
             shutil.rmtree(self._cold_cache, ignore_errors=True)
             shared = self.fork_server.folder / "cache" if self.settings.temporary_cache else None
             cache = self._cold_cache if self.settings.cold else shared
             settings = replace(self.settings, cache=cache, launcher_seconds=self._time_limit(Phase.LAUNCHING))
-            self._child = self.fork_server.fork(self._log)
+            self._child = self._fork_preloaded() or self._fork(self.fork_server)
             try:
                 self._environment = self._exchange(self._child, (settings, self.limits, self._heartbeat_file), {})
             except Died as death:
@@ -214,6 +218,23 @@ class LocalWorker:
                 self.retire()
                 raise
         return self._child
+
+    def _fork_preloaded(self) -> Child | None:
+        """None if the imports failed or their process was killed. A worker then does them, and says what is wrong."""
+        if shared := selection.shared_part(self.settings):
+            with suppress(BackendUnavailable):
+                return self._fork(self.fork_server.parent_for(shared))
+        return None
+
+    def _fork(self, parent: Parent) -> Child:
+        self._wait_for(parent)
+        self._parent = parent
+        return parent.fork(self._log)
+
+    def _wait_for(self, parent: Parent) -> None:
+        while not parent.is_ready(_POLL_SECONDS):
+            if self.stop.is_set():
+                raise Stopped
 
     def _exchange(self, child: Child, message: object, limits: Mapping[Phase, float | None]) -> Any:
         """`limits` are in seconds, and replace the usual ones."""

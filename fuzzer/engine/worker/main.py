@@ -14,20 +14,28 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
+from hypothesis.internal.conjecture import providers
+
+from fuzzer.backends import selection
+from fuzzer.backends.interface import Settings
 from fuzzer.engine.worker.service import Service, serve
 
 _DYING_SECONDS = 0.4
+_OBJECTS_PER_COLLECTION = 20_000  # Python's 700 would have a compile's syntax trees and IR traversed again and again.
 
 
 def main() -> None:
-    gc.freeze()  # Or each worker's first collection copies all the pages that it shares with the fork server.
-    gc.enable()
+    # Hypothesis would parse each module outside site-packages for constants, which mean nothing as our seeds.
+    vars(providers)["_get_local_constants"] = lambda: providers._local_constants
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     _fork_workers(Connection(int(sys.argv[1])), None)
     shutil.rmtree(sys.argv[2], ignore_errors=True)  # The supervisor was killed before it could.
 
 
 def _fork_workers(supervisor: Connection, service: Service | None) -> None:
-    """A path asks for a new worker that logs there, and a process ID for that worker's end."""
+    """A process ID asks for that worker's end, and the arguments of `Parent.fork` for a new one."""
+    gc.freeze()  # Or each worker's first collection copies all the pages that it shares with this process.
+    gc.enable()
     dying: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):
         supervisor.send(None)
@@ -42,7 +50,7 @@ def _fork_workers(supervisor: Connection, service: Service | None) -> None:
             connection, lifeline = reduction.recv_handle(supervisor), reduction.recv_handle(supervisor)
             if not (pid := os.fork()):
                 supervisor.close()
-                _become_worker(request, connection, lifeline, service)
+                _become_worker(connection, lifeline, service, *request)
             os.setpgid(pid, pid)
             os.close(connection)
             os.close(lifeline)
@@ -61,7 +69,9 @@ def _exit_code(pid: int, dying: set[int]) -> int:
     return -signal.SIGKILL
 
 
-def _become_worker(log: Path, connection: int, lifeline: int, service: Service | None) -> NoReturn:
+def _become_worker(
+    connection: int, lifeline: int, service: Service | None, log: Path, shared: Settings | None
+) -> NoReturn:
     try:
         os.setpgid(0, 0)
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
@@ -70,8 +80,12 @@ def _become_worker(log: Path, connection: int, lifeline: int, service: Service |
         with log.open("ab") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())
             os.dup2(file.fileno(), sys.stderr.fileno())
-        service = serve(supervisor := Connection(connection), service)
-        gc.freeze()
+        supervisor = Connection(connection)
+        if shared:
+            gc.disable()
+            selection.preload(shared)
+        else:
+            service = serve(supervisor, service)
         _fork_workers(supervisor, service)
     except BaseException:
         traceback.print_exc()

@@ -46,6 +46,9 @@ _DEFAULT_OPTIONS = {"multibuffer": True, "enable_auto_bind_sub_block": True}
 _PIPELINE = ("--enable-hfusion-compile=true", "--enable-hivm-compile=true", "--enable-triton-kernel-compile=true")
 _GENERIC = ("--mlir-print-op-generic", "--mlir-print-local-scope", "--mlir-print-debuginfo", "--mlir-disable-threading")
 _TO_LIBRARY_CALLS = "convert-hivm-to-std"
+# Into a folder, since on standard error each token is a system call, which comes to a quarter of a compile.
+_DUMPS = "dumps"
+_PRINT_LAST_STAGE = (f"--mlir-print-ir-before={_TO_LIBRARY_CALLS}", f"--mlir-print-ir-tree-dir={_DUMPS}")
 _LOOP_FLAG, LOOP_PASS = "--enable-auto-blockify-loop", "auto-blockify-parallel-loop"
 
 _HINT = r"tt\.divisibility = \d+ : i32"
@@ -114,8 +117,8 @@ class Programs:
 
     def compile(self, source: Source) -> Output | None:
         """None if the compiler was stopped from outside."""
-        how = f"--mlir-print-ir-before={_TO_LIBRARY_CALLS}" if self._can_print else "--enable-debug-info=true"
-        status, printed = self._run("bishengir-compile", source.text, [*source.flags, how, *_GENERIC])
+        how = _PRINT_LAST_STAGE if self._can_print else ["--enable-debug-info=true"]
+        status, printed = self._run("bishengir-compile", source.text, [*source.flags, *how, *_GENERIC])
         retried = re.search(r"\[NOTE\] (\w+) overflow detected", printed)
         if status == -signal.SIGXCPU:
             # Its retries add up to more than a short limit, and are no sign that it spins.
@@ -177,6 +180,9 @@ class Programs:
             except subprocess.TimeoutExpired:
                 process.kill()
                 return process.wait(), ""
+            dumps = sorted(Path(folder, _DUMPS).rglob("*.mlir"), key=lambda file: file.stat().st_mtime_ns)
+            # A compiler that is killed may leave half of one.
+            printed += "".join(each[0] for file in dumps if (each := _DUMP.match(file.read_text(errors="replace"))))
         # The compiler catches SIGXCPU and goes on, so it is SIGKILL that ends it at its limit.
         used = sum(os.times()[2:4]) - sum(before[2:4])
         is_too_slow = process.returncode == -signal.SIGKILL and used > self.cpu_seconds / 2

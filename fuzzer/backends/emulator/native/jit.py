@@ -32,14 +32,17 @@ def _new_machine(level: int) -> llvm.TargetMachine:
 _shared_machine = functools.cache(_new_machine)
 
 
-def assemble(text: str, *, optimize: bool = False) -> bytes:
-    """Kernels arrive vectorised and skip the optimiser, which would take longer than all the rest."""
-    machine = _shared_machine(2 if optimize else 1)
+def assemble(text: str, level: int = 1) -> bytes:
+    """Level 0 takes a third of the time of 1, and its scalar loops are up to eight times slower.
+
+    Only level 2 runs the optimiser, which would take longer than all the rest. Kernels arrive vectorised.
+    """
+    machine = _shared_machine(level)
     # A context of its own, since a context keeps every constant that it has seen.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        if optimize:
+        if level == 2:
             options = llvm.create_pipeline_tuning_options(speed_level=2)
             options.loop_unrolling = False
             builder = llvm.create_pass_builder(machine, options)

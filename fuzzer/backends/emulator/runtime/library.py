@@ -1,10 +1,13 @@
 """Builds the run-time library once for each cache, and loads it."""
 
+import functools
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
+from fuzzer.backends import toolchain
 from fuzzer.backends.emulator.native import jit, subset
 from fuzzer.backends.emulator.native.assembly import Module
 from fuzzer.backends.emulator.runtime import control, lanes, races, reports, transfers, vectors
@@ -37,14 +40,32 @@ def source() -> str:
     return str(module)
 
 
-def load(file: Path) -> jit.Library:
-    """The library, with its functions open to the kernels loaded later. `file` keeps its object code."""
+@functools.cache
+def version() -> str:
+    """Changes whenever compiled code would: with the back ends' source, with LLVM, and with the processor."""
+    digest = hashlib.sha256(jit.fingerprint().encode())
+    for file in sorted(Path(toolchain.__file__).parent.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def cache_file() -> Path:
+    """It takes a second to build and is not under test, so even a cold worker takes the user's."""
+    return toolchain.runtime_cache() / f"runtime-{version()}.o"
+
+
+def object_code(file: Path) -> bytes:
     with FileLock(file.with_suffix(".lock")):
         if not file.exists():
             partial = file.with_suffix(".partial")
-            partial.write_bytes(jit.assemble(source(), optimize=True))
+            partial.write_bytes(jit.assemble(source(), level=2))
             partial.replace(file)
-        library = jit.Library(file.read_bytes())
+        return file.read_bytes()
+
+
+def load(file: Path) -> jit.Library:
+    """The library, with its functions open to the kernels loaded later. `file` keeps its object code."""
+    library = jit.Library(object_code(file))
     for symbol in (*map(subset.symbol, _ENTRIES), *vectors.EXPONENTIALS.values(), *vectors.MATMULS.values()):
         library.export(symbol)
     return library
