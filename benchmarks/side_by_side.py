@@ -4,7 +4,7 @@
     python benchmarks/side_by_side.py ../released discovery
 
 discovery   Seconds from the command until each bug of tests/known_bugs/kernels is printed, shrunk and blamed. This is
-            wall time, so it depends on the cores that are free: choose them with `taskset`. The goal is half the median.
+            wall time, so it depends on the cores that are free: choose them with `taskset`. The goal is half.
 cold        Cases for each CPU second of the whole command, on Liger's `rms_norm` with gradients. The goal is twice.
 front-end   Generated kernels for each CPU second, from the first kernel on, without the time for reducing and with
             the later passes switched off in both. The goal is twice.

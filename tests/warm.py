@@ -148,7 +148,7 @@ def _serve(role):
         for name in ["interpreter"] + ["emulator"] * (not is_upstream):
             importlib.import_module(f"fuzzer.backends.{name}.backend")
         plugin = sys.modules["fuzzer.backends.emulator.plugin"]
-        plugin.library.version(), plugin._toolchain_key()
+        plugin.library.version(), plugin.toolchain_key()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     listener, parent = socket.socket(fileno=os.dup(0)), os.getppid()

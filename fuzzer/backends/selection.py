@@ -69,15 +69,20 @@ def shared_part(settings: Settings) -> Settings | None:
 
 
 def preload(shared: Settings) -> None:
-    """Does the part of `load` that is the same for those workers."""
+    """Does the part of `load` that is the same for those workers. It installs nothing: they may never be needed."""
     _before_imports(shared)
     if not shared.as_gpu:
+        if shared.upstream and not toolchain.has_pinned_upstream():
+            raise BackendUnavailable("upstream Triton is not installed")
         toolchain.activate(shared.upstream)
     for name in {INTERPRETER.name, shared.name}:
         import_module(f"fuzzer.backends.{name}.backend")
     from fuzzer.backends import standin
+    from fuzzer.backends.emulator import plugin
 
     standin.install(shared.soc, shared.as_gpu)
+    launches.instrument()
+    plugin.toolchain_key()
 
 
 def _before_imports(settings: Settings) -> None:

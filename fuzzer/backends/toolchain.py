@@ -71,6 +71,10 @@ def ensure_upstream(announce: Callable[[str], None]) -> Path | None:
         raise
 
 
+def has_pinned_upstream() -> bool:
+    return is_installed(PINNED_UPSTREAM) or (has_own_upstream() and version(UPSTREAM) == PINNED_UPSTREAM[UPSTREAM])
+
+
 def has_own_upstream() -> bool:
     folder = package_folder("triton")
     return folder is not None and not (folder / "backends" / "ascend").is_dir()

@@ -43,7 +43,7 @@ _PADDINGS = {"zero": 1, "nan": 2}
 
 
 @functools.cache
-def _toolchain_key() -> str:
+def toolchain_key() -> str:
     """In place of Triton's own, which reads hundreds of MB in every process and still misses a rebuilt front end."""
     files = sorted(file for file in Path(triton.__file__).parent.rglob("*") if "__pycache__" not in file.parts)
     return repr([(file, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files if file.is_file()])
@@ -53,7 +53,7 @@ def prepare(cache: Path) -> None:
     os.environ.update(TRITON_CACHE_DIR=str(cache), TRITON_DISABLE_LINE_INFO="0")
     for module in (triton.compiler.compiler, triton.runtime.cache):
         if hasattr(module, "triton_key"):
-            module.triton_key = _toolchain_key
+            module.triton_key = toolchain_key
     if toolchain.front_end().is_ascend:
         # Later releases read CANN's version for their cache key, and fail without it. No binary here depends on it.
         vars(import_module("triton.backends.ascend.compiler"))["get_cann_version_file_hash"] = str

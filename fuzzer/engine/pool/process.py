@@ -1,6 +1,7 @@
 """Keeps one worker alive and within its limits, and says what its death means."""
 
 import itertools
+import os
 import re
 import shutil
 import signal
@@ -15,6 +16,7 @@ import psutil
 
 from fuzzer.backends import selection, toolchain
 from fuzzer.backends.interface import Settings
+from fuzzer.backends.registry import INTERPRETER
 from fuzzer.backends.sites import site_at
 from fuzzer.cases.recipe import Recipe
 from fuzzer.engine.common.heartbeat import Beat, Heartbeat, Phase
@@ -35,6 +37,7 @@ _REFERENCE_SLOWNESS = 3
 _LOG_BYTES = MIB  # Only the end of a worker's output is ever read.
 _LEAST_FREE_BYTES = 2 * MIB
 _WHILE_DRAWING = "running a Derived function or assume, or the reference of a target with gradients"
+_UPSTREAM = Settings(INTERPRETER.name, upstream=True)
 _serial = itertools.count()
 
 
@@ -223,7 +226,10 @@ class LocalWorker:
         """None if the imports failed or their process was killed. A worker then does them, and says what is wrong."""
         if shared := selection.shared_part(self.settings):
             with suppress(BackendUnavailable):
-                return self._fork(self.fork_server.parent_for(shared))
+                parent = self.fork_server.parent_for(shared)
+                if len(os.sched_getaffinity(0)) > 1 and not (shared.upstream or self.settings.temporary_cache):
+                    self.fork_server.parent_for(_UPSTREAM)  # For the first blame, while the other cores are idle.
+                return self._fork(parent)
         return None
 
     def _fork(self, parent: Parent) -> Child:

@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
+from fuzzer.corpus import triaged
 from fuzzer.corpus.records import Ending, Finding
 from fuzzer.corpus.store import Corpus
 from fuzzer.engine.pool.group import Lost, WorkerGroup
@@ -51,6 +52,7 @@ class Loop:
 
     def _start(self) -> Recorder:
         """Loads the jobs, with the first group that is healthy."""
+        triaged.bundled_findings()  # Every job needs them, and now the workers are still importing.
         deadline = time.monotonic() + max(self.plan.seconds, _START_SECONDS)
         while True:
             self.pool.grow()
