@@ -64,17 +64,17 @@ class Process:
         self._socket.sendall(json.dumps(request).encode() + b"\n")
         self._answers = self._socket.makefile()
         self.pid = int(self._answers.readline())
-        self._code = None
+        self.returncode = None
 
     def wait(self, timeout=None):
-        if self._code is None:
+        if self.returncode is None:
             self._socket.settimeout(timeout)
             with self._socket, self._answers:
-                self._code = int(self._answers.readline())
-        return self._code
+                self.returncode = int(self._answers.readline())
+        return self.returncode
 
     def kill(self):
-        if self._code is None and Path(f"/proc/{self.pid}").exists():
+        if self.returncode is None and Path(f"/proc/{self.pid}").exists():
             os.kill(self.pid, signal.SIGKILL)
 
 

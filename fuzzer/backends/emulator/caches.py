@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import uuid
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,13 @@ class Variants:
             if len(entries) > MOST_STORED:
                 for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[:-MOST_STORED]:
                     shutil.rmtree(entry, ignore_errors=True)
+
+
+def put(manager: Any, data: object, filename: str, binary: bool = True) -> str:
+    """In place of Triton's, which makes and removes a folder for each file. On some disks that takes 3 ms."""
+    draft = Path(manager.cache_dir, f"tmp.{uuid.uuid4()}")
+    draft.write_bytes(data) if isinstance(data, bytes) else draft.write_text(str(data))
+    return str(draft.replace(draft.with_name(filename)))
 
 
 def _is_variant(entry: os.DirEntry[str]) -> bool:

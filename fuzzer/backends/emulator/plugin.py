@@ -19,7 +19,7 @@ import triton
 from triton.runtime.cache import get_cache_manager
 
 from fuzzer.backends import error_texts, launches, socs, toolchain
-from fuzzer.backends.emulator.caches import Variants
+from fuzzer.backends.emulator import caches
 from fuzzer.backends.emulator.compiled import CompiledKernel, pack
 from fuzzer.backends.emulator.lowering import decisions
 from fuzzer.backends.emulator.lowering.kernel import lower
@@ -51,6 +51,7 @@ def toolchain_key() -> str:
 
 def prepare(cache: Path) -> None:
     os.environ.update(TRITON_CACHE_DIR=str(cache), TRITON_DISABLE_LINE_INFO="0")
+    triton.runtime.cache.FileCacheManager.put = caches.put
     for module in (triton.compiler.compiler, triton.runtime.cache):
         if hasattr(module, "triton_key"):
             module.triton_key = toolchain_key
@@ -125,7 +126,7 @@ class Driver(CardDriver):
         if not (as_gpu or self.front_end.is_ascend):  # The IR is upstream's, but the card would be an Ascend.
             self.front_end = self.front_end._replace(large_grid=LargeGrid.IF_PLAIN)
         self.machine = Machine(library.cache_file())
-        self.variants = Variants(cache)
+        self.variants = caches.Variants(cache)
         self.watchers: list[tuple[Memory, Execution]] = []
         self.before_launch: Callable[[], None] = lambda: None
         # For a test suite: each launch runs again at the last stage, whose results it then gets.

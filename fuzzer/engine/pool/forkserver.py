@@ -8,6 +8,7 @@ worker's lifeline closes: nothing outlives even a SIGKILL of the supervisor.
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -117,6 +118,9 @@ class ForkServer(Parent):
         while self._parents:
             with contextlib.suppress(BackendUnavailable):  # Then it has gone with its lifeline.
                 self.end(self._parents.popitem()[1][0])
+        with contextlib.suppress(ProcessLookupError):
+            if self._process.returncode is None:  # Or its ID may be another's by now.
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.wait()
         self._connection.close()

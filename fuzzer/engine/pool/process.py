@@ -117,7 +117,7 @@ class LocalWorker:
         self._parent: Parent = fork_server  # Of that child.
         self._environment: dict[str, str] = {}
         self._states: dict[Path, str] = {}  # By file, the `GlobalState` that it leaves.
-        self._imported: list[Path] = []  # By this process.
+        self._imported: dict[Path, None] = {}  # By this process, in order.
         self._is_used = False  # Whether this process has done more than import.
         self._has_run_in_part = False  # A large case. A launcher may have kept a table that was never filled.
         self._template: _Template | None = None
@@ -172,8 +172,8 @@ class LocalWorker:
         """A file that changes torch's defaults or operators gets a process to itself."""
         if file is None or file.is_relative_to(Path(__file__).parent):
             return self._start()
-        state = self._states[self._imported[-1]] if self._imported else ""
-        if state and self._states.get(file) != state and not _are_of_one_suite(file, self._imported[-1]):
+        last = next(reversed(self._imported), None)
+        if last and self._states[last] not in ("", self._states.get(file)) and not _are_of_one_suite(file, last):
             self.retire()
         if self._child is None and (template := self._template):
             is_fit = is_written(file) and (file == template.file or not self._states[template.file])
@@ -183,7 +183,7 @@ class LocalWorker:
         if file not in self._imported:
             snapshot = Snapshot(file) if is_written(file) else None
             self._states[file] = self._exchange(child, GlobalState(file), {})
-            self._imported.append(file)
+            self._imported[file] = None
             if snapshot and not (self._template or self._is_used or self.settings.cold or self.settings.spec.card):
                 self._exchange(child, BecomeParent(), {})
                 self._template, self._child = (
@@ -197,7 +197,7 @@ class LocalWorker:
         if self._child is None and self._template:
             self._log.write_bytes(b"")
             try:
-                self._child, self._imported = self._fork(self._template.parent), [self._template.file]
+                self._child, self._imported = self._fork(self._template.parent), {self._template.file: None}
             except BackendUnavailable:  # It has been killed.
                 self.close()
         if self._child is None:

@@ -22,6 +22,7 @@ from fuzzer.errors import BackendUnavailable
 
 _GRACE_SECONDS = 10  # For the background checks, once a time budget is spent.
 _WATCH_SECONDS = 0.5
+_JOBS_PER_LOOK = 100  # With more, the files and the totals are looked at less often.
 _START_SECONDS = 600  # A node may first have to install the compiler.
 _MOST_THREADS = 1 << 16  # One starts only when there is a group for it.
 
@@ -90,6 +91,7 @@ class Loop:
 
     def _watch(self, recorder: Recorder, threads: ThreadPoolExecutor) -> None:
         running, is_over = {threads.submit(self._drive, group) for group in list(self.pool.groups)}, False
+        looks = 0
         while running or not is_over:
             done, running = wait(running, _WATCH_SECONDS, FIRST_EXCEPTION)
             is_over |= any([thread.result() for thread in done])  # Each is asked, since any may hold an error.
@@ -99,9 +101,11 @@ class Loop:
             if not running:
                 with self.schedule.clock.running():
                     self._wait_for_a_group()
-            if self.job_set.has_changed():
-                self._reload()
-            self._sample(recorder, is_last=False)
+            if (looks := looks + 1) > len(self.jobs) // _JOBS_PER_LOOK:
+                looks = 0
+                if self.job_set.has_changed():
+                    self._reload()
+                self._sample(recorder, is_last=False)
 
     def _wait_for_a_group(self) -> None:
         if not self.pool.can_grow or self.schedule.is_out_of_time:

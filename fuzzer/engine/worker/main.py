@@ -26,7 +26,8 @@ _OBJECTS_PER_COLLECTION = 20_000  # Python's 700 would have a compile's syntax t
 
 def main() -> None:
     # Hypothesis would parse each module outside site-packages for constants, which mean nothing as our seeds.
-    vars(providers)["_get_local_constants"] = lambda: providers._local_constants
+    if hasattr(providers, "_local_constants"):
+        vars(providers)["_get_local_constants"] = lambda: providers._local_constants
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     _fork_workers(Connection(int(sys.argv[1])), None)
     shutil.rmtree(sys.argv[2], ignore_errors=True)  # The supervisor was killed before it could.

@@ -1,24 +1,32 @@
-"""The fork server's first steps. LLVM works without Python's lock, so it builds our library during torch's import."""
+"""The fork server's first step. With an empty cache, a fork builds the run-time library during torch's import."""
 
-import threading
+import os
 from contextlib import suppress
-from importlib import import_module
 
-# What the workers of every Triton need.
-_MODULES = ("emulator.later.launching", "emulator.lowering.kernel", "interpreter.lowering.kernel")
+from fuzzer.backends import toolchain
+from fuzzer.errors import BackendUnavailable
 
 
 def start() -> None:
-    builder = threading.Thread()
-    with suppress(Exception):  # A worker that needs the library tries again, and says what is wrong.
-        from fuzzer.backends.emulator.runtime import library
-
-        builder = threading.Thread(target=library.object_code, args=[library.cache_file()])
-    builder.start()
+    builder = _build_library()
     from fuzzer.engine.worker.main import main
 
-    with suppress(Exception):
-        for name in _MODULES:
-            import_module(f"fuzzer.backends.{name}")
-    builder.join()  # A fork must not inherit its locks.
+    if builder:
+        os.waitpid(builder, 0)
     main()
+
+
+def _build_library() -> int | None:
+    """If this fails, a worker that needs the library tries again, and says what is wrong."""
+    with suppress(BackendUnavailable, OSError):
+        if any(toolchain.runtime_cache().glob("*.o")):
+            return None
+        if pid := os.fork():
+            return pid
+        try:
+            from fuzzer.backends.emulator.runtime import library
+
+            library.object_code(library.cache_file())
+        finally:
+            os._exit(0)
+    return None
