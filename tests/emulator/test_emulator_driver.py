@@ -105,12 +105,12 @@ def test_a_variant_that_was_first_launched_with_no_check_gets_one_later():
 
 
 def test_a_rebuilt_front_end_is_not_served_from_the_cache(tmp_path):
-    from fuzzer.backends.emulator.plugin import _toolchain_key
+    from fuzzer.backends.emulator.plugin import toolchain_key
 
     keys = set()
     with mock.patch.object(triton, "__file__", str(tmp_path / "__init__.py")):
         for build in ("one", "another"):
             (tmp_path / "triton-adapter-opt").write_text(build)
-            keys.add(_toolchain_key.__wrapped__())
+            keys.add(toolchain_key.__wrapped__())
     assert len(keys) == 2
-    assert triton.compiler.compiler.triton_key is _toolchain_key
+    assert triton.compiler.compiler.triton_key is toolchain_key

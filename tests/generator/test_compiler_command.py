@@ -25,7 +25,7 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="module")
 def found(corpus):
     return npufuzz(
-        "compiler", "--backend", "emulator", "--cases", 4, "--seed", 1, "--jobs", 1, "--corpus", corpus, "--json"
+        "compiler", "--backend", "emulator", "--cases", 4, "--seed", 3, "--jobs", 1, "--corpus", corpus, "--json"
     )
 
 
@@ -76,7 +76,7 @@ def test_fail_fast_ends_the_run_at_the_first_new_finding(found, tmp_path):
     with closing(Corpus(corpus)) as store:
         store.triage(first, Status.NEW, None)
     limits = ("--fail-fast", "--case-time", 5, "--case-memory", 64, "--shrink-time", 5)
-    done = npufuzz("compiler", "--cases", 50, "--seed", 1, "--jobs", 1, *limits, "--corpus", corpus, "--json")
+    done = npufuzz("compiler", "--cases", 50, "--seed", 3, "--jobs", 1, *limits, "--corpus", corpus, "--json")
     assert (done.code, done.target("program")["ended_by"]) == (1, "--fail-fast") and done.target("program")[
         "cases"
     ] < 50

@@ -131,7 +131,7 @@ def test_different_kernels_with_one_bug_reduce_to_the_same_needs():
         reducer = Reducer(evaluated(KernelCase(each.kernel, each.runs[0][0])), fails)
         assert reducer.reduce(lambda: False)
         reduced = next(tidied(reducer.best))
-        assert needs <= coarse(reduced.traits) <= INCIDENTAL
+        assert needs <= coarse(reduced.traits) <= INCIDENTAL, kernel_source(reduced.case.kernel)
         assert line_count(reduced.case.kernel) <= 10
 
 
