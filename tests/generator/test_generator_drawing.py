@@ -119,8 +119,9 @@ def test_steering_keeps_a_cause_out_and_its_parts_in():
 
 
 def test_different_kernels_with_one_bug_reduce_to_the_same_needs():
-    needs = {"address: irregular", "mask: irregular"}
-    gathered = {detail(each, "a load") for each in needs}
+    # One need of each access. Two needs of "a load" would also be met by two loads, which is another bug.
+    places = {"address: irregular": "a load", "mask: irregular": "a store"}
+    needs, gathered = set(places), set(itertools.starmap(detail, places.items()))
 
     def fails(candidate):
         kernel = candidate.case.kernel

@@ -26,8 +26,8 @@ KERNELS = """
         tl.store(out + i, tl.load(x + i, mask=i < n), mask=i < n)
 
     def copied(x):
-        with open("parents", "a") as file:
-            print(os.getppid(), file=file)
+        with open("fork servers", "a") as file:
+            print(os.getsid(0), file=file)  # A fork server leads a session, and only its forks are in it.
         out = torch.empty_like(x)
         _copy[(1,)](x, out, len(x), BLOCK=BLOCK)
         return out
@@ -150,7 +150,7 @@ def test_outcome(story, step, outcome, words):
 
 
 def test_one_fork_server_serves_the_session_and_the_summary_says_what_changed(repository, story):
-    assert len(set((repository / "parents").read_text().split())) == 1
+    assert len(set((repository / "fork servers").read_text().split())) == 1
     assert "it is now fixed" in story[1] and "10 targets ran as tests" in story[1]
 
 
