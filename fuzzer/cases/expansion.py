@@ -3,7 +3,6 @@
 import math
 import random
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -18,12 +17,11 @@ from fuzzer.cases.storage import as_float16
 from fuzzer.cases.values import fill
 from fuzzer.layout import Layout, draw_layout
 from fuzzer.steps import STEPS, split_step
-from fuzzer.targets.model import UPSTREAM, ChoiceInput, Function, LayoutInput, Target, TensorInput, UpstreamInput
+from fuzzer.targets.model import UPSTREAM, LayoutInput, Target, TensorInput, UpstreamInput
 
 # One size keeps the length that was picked for it while the case stays within this many budgets.
 _LONG_AXIS_ALLOWANCE = 8
 _SHORT = 4  # Sizes are cut to this before the long axis gives way, so that it is seldom alone.
-_MOST_KNOWN = 64  # A shape's variations follow it at once.
 
 # A step's integer, such as a slot, is one that an earlier step had about this often, however wide its range.
 _RETURNS_ONE_IN = 2
@@ -38,64 +36,9 @@ class Drawn(NamedTuple):
 
 
 def expand(target: Target, recipe: Recipe, landmarks: Landmarks, limit_bytes: int) -> Drawn:
-    return Expander(target, limit_bytes).expand(recipe, landmarks)
-
-
-class _Blank(NamedTuple):
-    """All that is settled of a tensor before it is filled."""
-
-    name: str
-    spec: TensorInput
-    shape: Shape
-    domain: Domain
-    may_overlap: bool
-
-
-class Expander:
-    """Recipes that differ only in their tensors' values and layouts share the work of meeting the specs."""
-
-    def __init__(self, target: Target, limit_bytes: int) -> None:
-        self._target, self._limit_bytes = target, limit_bytes
-        self._known: dict[str, tuple[Case, list[_Blank]]] = {}  # Each case lacks its tensors.
-
-    def expand(self, recipe: Recipe, landmarks: Landmarks) -> Drawn:
-        if not recipe.constants and landmarks.constants:
-            recipe = replace(recipe, constants=landmarks.constants)
-        supplier = _RecipeSupplier(self._target, recipe, landmarks, self._limit_bytes)
-        if self._known and (known := self._known.get(self._key(recipe))):
-            like, blanks = known
-            inputs = like.inputs | {each.name: supplier.tensor(*each) for each in blanks}
-            return Drawn(Case(inputs, recipe.seed, like.derived, like.broken, like.unsupported), recipe)
-        drawn = _assembled(self._target, supplier)
-        if _ignores_values(self._target):
-            if len(self._known) >= _MOST_KNOWN:
-                self._known.clear()
-            like = replace(drawn.case, inputs=drawn.case.inputs | dict.fromkeys(drawn.case.tensors))
-            self._known[self._key(drawn.recipe)] = like, list(supplier.blanks)
-        return drawn
-
-    def _key(self, recipe: Recipe) -> str:
-        return repr((recipe.settled, [recipe.pick(name).seed for name in _unsettled(self._target)]))
-
-
-@lru_cache(maxsize=256)
-def _unsettled(target: Target) -> list[str]:
-    """The inputs, other than tensors, that always come from their picks."""
-    return [name for name, spec in target.inputs.items() if isinstance(spec, ChoiceInput | LayoutInput)]
-
-
-@lru_cache(maxsize=256)
-def _ignores_values(target: Target) -> bool:
-    """Whether nothing else in a case can depend on its seed or on what its tensors hold."""
-    specs = target.inputs.values()
-    if target.with_steps or target.is_inferred or target.gradients or any(isinstance(each, Function) for each in specs):
-        return False
-    conditions = filter(None, (target.assume, target.unsupported, *target.rules.values()))
-    return not any(isinstance(target.inputs[name], TensorInput) for each in conditions for name in each.needs)
-
-
-def _assembled(target: Target, supplier: "_RecipeSupplier") -> Drawn:
-    recipe = supplier.recipe
+    if not recipe.constants and landmarks.constants:
+        recipe = replace(recipe, constants=landmarks.constants)
+    supplier = _RecipeSupplier(target, recipe, landmarks, limit_bytes)
     while True:
         try:
             case = assemble(target, supplier, recipe.seed)
@@ -133,7 +76,6 @@ class _RecipeSupplier:
         _STREAM.advance(self.recipe.seed << 64)
         self.numbers: dict[str, object] = {}
         self.free: dict[str, _FreeSize] = {}
-        self.blanks: list[_Blank] = []
 
     def integer(self, name: str, low: int, high: int) -> int:
         if isinstance(settled := self.recipe.settled.get(name), int):
@@ -207,7 +149,6 @@ class _RecipeSupplier:
     def tensor(
         self, name: str, spec: TensorInput, shape: Shape, domain: Domain, may_overlap: bool
     ) -> TensorData | None:
-        self.blanks.append(_Blank(name, spec, shape, domain, may_overlap))
         name = UPSTREAM if isinstance(spec, UpstreamInput) else name
         style, seed = self.recipe.pick(name)
         if spec.optional and seed % 4 == 0:

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
-from fuzzer.cases import drawing, fitting
+from fuzzer.cases import drawing, expansion, fitting
 from fuzzer.cases.assembly import Rejected
 from fuzzer.cases.case import Case
 from fuzzer.cases.edits import Edit
-from fuzzer.cases.expansion import Drawn, Expander
+from fuzzer.cases.expansion import Drawn
 from fuzzer.cases.numbers import Landmarks
 from fuzzer.cases.recipe import Pick, Recipe
 from fuzzer.targets.model import FORM, ChoiceInput, Forms, Target
@@ -54,7 +54,6 @@ def draw_small(source: Source, seed: int) -> Case:
 class _Specs:
     def __init__(self, target: Target, limit_bytes: int) -> None:
         self.target, self.limit_bytes = target, limit_bytes
-        self._expander = Expander(target, limit_bytes)
 
     def recipes(self, rng: random.Random, done: int) -> Iterator[Recipe]:
         """The calls that are known to be valid take turns with the first drawn ones."""
@@ -75,7 +74,7 @@ class _Specs:
         return (drawing.with_new_values if same_sizes else drawing.mutated)(recipe, self.target, rng)
 
     def draw(self, recipe: Recipe, landmarks: Landmarks) -> Drawn:
-        return self._expander.expand(recipe, landmarks)
+        return expansion.expand(self.target, recipe, landmarks, self.limit_bytes)
 
     def fit(self, case: Case, edit: Edit) -> Case:
         fitted = fitting.fit(self.target, case, edit, self.limit_bytes)
