@@ -139,6 +139,8 @@ class Tally:
     outputs: int = 0
     judged: int = 0
     unreferenced: int = 0  # Of the cases, those that had no reference.
+    # By dtype, those that did not fail in their own run. A cell's count also turns on when a background check ends.
+    sound: Counter[str] = field(default_factory=Counter)
     # By dtype: the cases that went through both of the oracle's tiers, those that passed the first, and the sum of
     # their judged shares in millionths.
     measured: Counter[str] = field(default_factory=Counter)

@@ -61,6 +61,7 @@ _NOTHING_JUDGED = (
 _NO_OUTPUT = "there was no output to judge: return the result, or list the tensors that hold it in writes"
 # Of a target's calls in this process, the first and the last are kept, in case a failure needs one of them.
 _FIRST_CALLS, _MOST_CALLS = 8, 64
+_OF_CHECKS = (Kind.COMPILE_ERROR, Kind.LIMIT)
 _LAST_STAGE_SECONDS_PER_SECOND = 1 / 3  # Of search, which makes a quarter of the whole.
 
 
@@ -186,13 +187,14 @@ class _BatchRun:
         search, report, deadline = self.search, self.report, started + self.batch.seconds
         planner = Planner(self.target, self.batch, report, search.executor, search.limits.case_bytes)
         calls, chunks = search.calls[self.target], search.chunks(self.target)
+        earlier_hits = _own_hits(self.batch.hits)
 
         def must_end() -> bool:
             report.fatal |= search.executor.is_spoilt or search.restart.is_due()
             return report.fatal or time.monotonic() > deadline
 
         for chunk in planner.chunks():
-            cases, hits = self.batch.so_far.cases + self.tally.cases, self.batch.hits.total() + report.hits.total()
+            cases, hits = self.batch.so_far.cases + self.tally.cases, earlier_hits + _own_hits(report.hits)
             # All that is launched is judged, so at the pace so far the whole chunk must end in time.
             now = time.monotonic()
             is_in_time = now + (now - started) * len(chunk) / max(self.tally.attempts, 1) < deadline
@@ -218,7 +220,7 @@ class _BatchRun:
         is_quick: dict[str, bool] = {}
         for number, (case, recipe) in enumerate(chunk, so_far.attempts + tally.attempts):
             if (dtypes := dtypes_of(case, self.outline)) not in passes:
-                passes[dtypes] = tally.cells[dtypes].passed + so_far.cells[dtypes].passed
+                passes[dtypes] = tally.sound[dtypes] + so_far.sound[dtypes]
                 is_quick[dtypes] = self._first_tier.is_worth_trying(dtypes)
             measure = passes[dtypes] < _ALWAYS_MEASURED or passes[dtypes] % _MEASURED_ONE_IN == 0
             passes[dtypes] += 1
@@ -303,6 +305,7 @@ class _BatchRun:
         self.search.heartbeat.count(tally.cases, tally.elements)
         if kinds or not case.broken:
             cell.count(kinds)
+            tally.sound[dtypes] += all(fault.kind is Kind.IMPRECISE for fault in outcome.faults)
             cell.worst_ulp = max(cell.worst_ulp, outcome.worst_ulp)
 
     def _learn(self, recipe: Recipe, dtypes: str, outcome: Outcome, execution: Execution) -> None:
@@ -322,6 +325,15 @@ class _BatchRun:
             if launch.kernel not in self.tally.kernels | self.batch.so_far.kernels:
                 self.tally.kernels.add(launch.kernel)
                 learnt.landmarks = learnt.landmarks.with_source(launch.source)
+
+
+def _own_hits(hits: Counter[Bucket]) -> int:
+    """Without those of background checks and of the last stage, whose number so far is a matter of timing."""
+    return sum(
+        count
+        for bucket, count in hits.items()
+        if not (bucket.symptom.kind in _OF_CHECKS or bucket.symptom.signature.startswith(LAST_STAGE))
+    )
 
 
 def _before(calls: list[Recipe], recipe: Recipe) -> list[Recipe]:
