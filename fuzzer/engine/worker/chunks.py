@@ -101,6 +101,7 @@ class _EarlyRun(CaseRun):
     def __init__(self, executor: Executor, target: Target, attempt: Attempt) -> None:
         effort = attempt.effort._replace(twice=False)
         super().__init__(executor, target, None, attempt.case, attempt.measure, effort=effort)
+        self._recipe = attempt.recipe
         self.was_misjudged = False  # It failed only because it had waited.
         self._execution: Execution | None = None
         self._unchanged: Execution | None = None  # The launch whose inputs were found as they should be.
@@ -130,6 +131,7 @@ class _EarlyRun(CaseRun):
     def needs_allowance(self) -> bool:
         """Tries the first tier."""
         assert self._held is not None
+        self.heartbeat.note(self._recipe)  # The reference may crash or hang.
         with suppress(TargetError, Unsupported):  # `run` meets it again.
             self._first = [super()._in_first_tier(self._held)]
         return self.measure or not any(self._first)
