@@ -44,6 +44,7 @@ class Variants:
 def put(manager: Any, data: object, filename: str, binary: bool = True) -> str:
     """In place of Triton's, which makes and removes a folder for each file. On some disks that takes 3 ms."""
     draft = Path(manager.cache_dir, f"tmp.{uuid.uuid4()}")
+    draft.parent.mkdir(parents=True, exist_ok=True)  # Another worker may have pruned it.
     draft.write_bytes(data) if isinstance(data, bytes) else draft.write_text(str(data))
     return str(draft.replace(draft.with_name(filename)))
 
