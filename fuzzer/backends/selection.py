@@ -88,7 +88,6 @@ def preload(shared: Settings) -> None:
 def _before_imports(settings: Settings) -> None:
     # Otherwise torch imports torch_npu, which fails without CANN and displaces our stand-in with it.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-    shortcuts.before_import()
     if not settings.spec.card:
         # Kernels must stay JITFunctions, which autotuners and libraries' own decorators expect to find.
         os.environ.pop("TRITON_INTERPRET", None)
