@@ -44,11 +44,7 @@ class Memory:
 
     def add_input(self, name: str, tensor: torch.Tensor, read_only: bool) -> None:
         if 0 not in (view := View.of(tensor)).shape and is_backed(tensor):
-            self.add_view(name, tensor.untyped_storage().data_ptr(), view, read_only)
-
-    def add_view(self, name: str, storage_address: int, view: View, read_only: bool) -> None:
-        """Of an input that has elements, all within its storage."""
-        self._inputs[storage_address] = Bounds(view, view, name, read_only)
+            self._inputs[tensor.untyped_storage().data_ptr()] = Bounds(view, view, name, read_only)
 
     @property
     def inputs(self) -> list[Bounds]:
@@ -65,14 +61,14 @@ class Memory:
         address = storage.data_ptr()
         if drawn := self._inputs.get(address):
             return drawn
-        itemsize = tensor.element_size()
-        whole = View(address, itemsize, (storage.nbytes() // itemsize,), (1,))
+        view = View.of(tensor)
+        whole = View(address, view.itemsize, (storage.nbytes() // view.itemsize,), (1,))
         if tensor.numel() == whole.shape[0] and tensor.is_contiguous():
             return Bounds(whole, whole, None, False)
         passed = [tensor, *(other for other in arguments if other.untyped_storage().data_ptr() == address)]
         if not all(map(is_backed, passed)):
             return Bounds(whole, whole, None, False)
-        view, views = View.of(tensor), {View.of(each) for each in passed if each.numel()}
+        views = {View.of(each) for each in passed if each.numel()}
         return Bounds(whole, covering(views) if views - {view} else view, None, False)
 
 
@@ -163,16 +159,11 @@ def _upload(call: Call, memory: Memory, execution: Execution) -> dict[str, Any]:
             flat, execution.after[name] = image_of(value, call.poison)
             storage, dtype = allocator.adopt(flat.untyped_storage()), TORCH_DTYPES[value.values.dtype]
             inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
-            if value.size:
-                start, itemsize = storage.data_ptr(), value.values.itemsize
-                view = View(start + value.offset * itemsize, itemsize, tuple(value.shape), tuple(value.strides))
-                memory.add_view(name, start, view, read_only=name not in call.writable)
+            memory.add_input(name, inputs[name], read_only=name not in call.writable)
         elif isinstance(value, Alias):
             storage, dtype = inputs[value.base].untyped_storage(), TORCH_DTYPES[DTYPES[value.dtype]]
             inputs[name] = allocator.over(storage, dtype, value.offset, value.shape, value.strides)
             execution.after[name] = to_numpy(allocator.on_host(inputs[name]))
-        elif type(value) in (int, float, str):
-            inputs[name] = value
         else:
             inputs[name] = map_tensors(lambda tensor: allocator.from_host(copy_to_host(tensor)), value)
     return inputs

@@ -4,10 +4,9 @@ import ctypes
 import functools
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from fuzzer.backends.emulator.runtime.records import Region
-from fuzzer.backends.host import Bounds
+from fuzzer.backends.host import Bounds, View
 from fuzzer.cases.periodic import untouched_pages
 
 _REGION = struct.Struct(f"{len(Region.__annotations__)}q")
@@ -52,31 +51,10 @@ class _Layout:
 
 
 _cached_layout = functools.lru_cache(maxsize=1024)(_Layout)
-_Form = tuple[int, tuple[int, ...], tuple[int, ...]]  # A view without its address.
 
 
-class _Plan(NamedTuple):
-    """What launches share if only their addresses differ."""
-
-    layouts: list[tuple[_Layout, _Layout]]  # Readable and writable, for each region.
-    shadows: list[tuple[int, int, int] | None]  # The offsets of writers and readers, and the granule's shift.
-    shadow_bytes: int
-
-
-@functools.lru_cache(maxsize=256)
-def _plan(
-    regions: tuple[tuple[int, _Form, _Form], ...], written: tuple[int, ...], programs: int, cast_size: int
-) -> _Plan:
-    """Each region begins with the number of the first that has the same storage."""
-    layouts = [(_cached_layout(*readable), _cached_layout(*writable)) for _, readable, writable in regions]
-    places, end = {}, programs * _STAMP_BYTES
-    for storage in {regions[number][0] for number in written}:
-        sharers = [number for number, each in enumerate(regions) if each[0] == storage]
-        granule = min(cast_size, *(regions[number][1][0] for number in sharers))
-        size = (max(layouts[number][0].packed_bytes for number in sharers) // granule + 1) * _STAMP_BYTES
-        places[storage] = (end, end + size, granule.bit_length() - 1)
-        end += 2 * size
-    return _Plan(layouts, [places.get(each[0]) for each in regions], end if places else 0)
+def _layout(view: View) -> _Layout:
+    return _cached_layout(view.itemsize, view.shape, view.strides)
 
 
 class RegionTable:
@@ -85,21 +63,13 @@ class RegionTable:
     def __init__(self) -> None:
         self.records = b""
         self.last_stamps = 0  # As in State.
-        self._plan: _Plan | None = None  # Kept alive for the launch.
+        self._layouts: list[tuple[_Layout, _Layout]] = []  # Kept alive for the launch.
         self._shadow = Pages(_KEPT_SHADOW_BYTES)
 
     def describe(self, bounds: Sequence[Bounds], written: Sequence[int], programs: int, cast_size: int) -> None:
         """`written` numbers the bounds that the kernel may write through. Views of one storage share a shadow."""
-        firsts: dict[int, int] = {}
-        regions = [
-            (firsts.setdefault(each.readable.address, number), each.readable[1:], each.writable[1:])
-            for number, each in enumerate(bounds)
-        ]
-        self._plan = plan = _plan(tuple(regions), tuple(written) if programs > 1 else (), programs, cast_size)
-        if plan.shadow_bytes > len(self._shadow.memory):
-            self._shadow = Pages(plan.shadow_bytes)
-        base = self._shadow.address
-        self.last_stamps = base if plan.shadow_bytes else 0
+        self._layouts = [(_layout(each.readable), _layout(each.writable)) for each in bounds]
+        shadows = self._place_shadows(bounds, written if programs > 1 else (), programs, cast_size)
         self.records = b"".join(
             _REGION.pack(
                 each.readable.address,
@@ -108,10 +78,27 @@ class RegionTable:
                 writable.address,
                 each.read_only,
                 each.input_name is None,
-                *((base + shadow[0], base + shadow[1], shadow[2]) if shadow else (0, 0, 0)),
+                *shadows.get(each.readable.address, (0, 0, 0)),
             )
-            for each, (readable, writable), shadow in zip(bounds, plan.layouts, plan.shadows, strict=True)
+            for each, (readable, writable) in zip(bounds, self._layouts, strict=True)
         )
+
+    def _place_shadows(
+        self, bounds: Sequence[Bounds], written: Sequence[int], programs: int, cast_size: int
+    ) -> dict[int, tuple[int, int, int]]:
+        """Writers, readers and granule shift, by the start of the storage."""
+        places, end = {}, programs * _STAMP_BYTES
+        for start in {bounds[number].readable.address for number in written}:
+            sharers = [number for number, each in enumerate(bounds) if each.readable.address == start]
+            granule = min(cast_size, *(bounds[number].readable.itemsize for number in sharers))
+            size = (max(self._layouts[number][0].packed_bytes for number in sharers) // granule + 1) * _STAMP_BYTES
+            places[start] = (end, end + size, granule.bit_length() - 1)
+            end += 2 * size
+        if end > len(self._shadow.memory):
+            self._shadow = Pages(end)
+        base = self._shadow.address
+        self.last_stamps = base if places else 0
+        return {start: (base + writers, base + readers, shift) for start, (writers, readers, shift) in places.items()}
 
     def trim(self) -> None:
         if len(self._shadow.memory) > _KEPT_SHADOW_BYTES:
