@@ -67,6 +67,12 @@ def test_caches_are_bounded():
     assert len(list(Path(os.environ["TRITON_CACHE_DIR"]).glob("*/*.npubin"))) == 3
 
 
+def test_a_compile_outlives_the_pruning_of_its_folder():
+    manager = triton.runtime.cache.get_cache_manager("ab" * 32)
+    Path(manager.cache_dir).rmdir()
+    assert Path(manager.put("text", "kernel.ttir")).read_text() == "text"
+
+
 def test_the_same_kernel_in_two_files_reports_its_own_file(tmp_path):
     import runpy
 
