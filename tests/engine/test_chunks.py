@@ -19,12 +19,12 @@ from fuzzer.engine.worker.execute import Executor
 from fuzzer.limits import Limits
 
 TARGETS = """
-import random
+import itertools
 import triton
 import triton.language as tl
 
 INPUTS = dict(N=Int(1, 24), x=Tensor("N", low=1, high=9))
-kept = {}
+kept, ticks = {}, itertools.count()
 
 @triton.jit(do_not_specialize=["n"])
 def _scale(x, out, n, factor):
@@ -57,8 +57,8 @@ def notes_its_factor(x):
     return scale(x, factor=kept["factor"])
 
 @target(lambda x: x * kept["factor"], INPUTS)
-def notes_a_random_factor(x):
-    kept["factor"] = float(random.randrange(2, 1000))
+def notes_a_new_factor(x):
+    kept["factor"] = 2 + next(ticks) / 4096
     return scale(x, factor=kept["factor"])
 
 @target(lambda x: x * 2, INPUTS, gradients="x")
@@ -97,7 +97,7 @@ def wrong_late(x):
 def half_judged(x):
     return scale(x)[:1], torch.tensor([3e38, -3e38, 1]).sum()
 """
-RIGHT = ["reuses_its_output", "reuses_an_array", "reuses_an_earlier_input", "notes_its_factor", "notes_a_random_factor"]
+RIGHT = ["reuses_its_output", "reuses_an_array", "reuses_an_earlier_input", "notes_its_factor", "notes_a_new_factor"]
 WRONG = {
     "wrong_gradient": "mismatch",
     "wrong_value": "mismatch",

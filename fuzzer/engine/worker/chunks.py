@@ -17,7 +17,7 @@ from fuzzer.cases.transfers import map_tensors
 from fuzzer.engine.common.effort import Effort
 from fuzzer.engine.common.messages import Outcome
 from fuzzer.engine.worker.case_run import CaseRun
-from fuzzer.engine.worker.checks import first_moved
+from fuzzer.engine.worker.checks import arrays_of
 from fuzzer.engine.worker.execute import Executor
 from fuzzer.errors import TargetError, Unsupported
 from fuzzer.faults import Fault
@@ -146,14 +146,15 @@ class _EarlyRun(CaseRun):
         # The reference may read what the launcher has noted of its last call, which must then be this case's.
         self._held, self.varies = None, False
         before, again = self._expected(), self.launch()
-        result = self._outcome(again if first_moved(self._expected(), before) else execution)
+        result = self._outcome(execution if self._expected() == before else again)
         self.was_misjudged = not result[0].faults
         return result
 
-    def _expected(self) -> Outputs:
+    def _expected(self) -> list[bytes]:
         with suppress(Exception, Unsupported), reference_running():
-            return self._references_outputs(self.compared.host_inputs())
-        return {}
+            outputs = arrays_of(self._references_outputs(self.compared.host_inputs()))
+            return [each.tobytes() for each in outputs.values()]
+        return []
 
     def _changed_inputs(self, execution: Execution) -> list[Fault]:
         return [] if execution is self._unchanged else super()._changed_inputs(execution)
