@@ -10,7 +10,14 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from fuzzer.backends.error_texts import compiler_fault, device_fault, first_line, generalize, limit_fault
+from fuzzer.backends.error_texts import (
+    advice_on_cuda,
+    compiler_fault,
+    device_fault,
+    first_line,
+    generalize,
+    limit_fault,
+)
 from fuzzer.backends.sites import line_of_def, place, site_at, statement_at
 from fuzzer.faults import MAY_BE_NEWER, Blame, Fault, Kind, Site, Stage
 
@@ -185,11 +192,12 @@ def _kernel_site(kernel: Any, line: int) -> Site:
 def _from_python(error: BaseException) -> Fault:
     site = _users_site(error)
     name, message = type(error).__name__, first_line(str(error))
+    said = message or (site.text if site else "no message")
     return Fault(
         Kind.EXCEPTION,
         # One `raise` is one fault, whatever words its message is made of.
         signature=f"{site.function}: {name}: {statement_at(site)}" if site else f"{name}: {generalize(message)}",
-        summary=f"{name}{_at(site)}: {message or (site.text if site else 'no message')}",
+        summary=f"{name}{_at(site)}: {said}{advice_on_cuda(f'{said} {site and site.text}')}",
         site=site,
         details={"exception": name} | ({MAY_BE_NEWER: True} if _is_from_triton(error) else {}),
     )

@@ -197,3 +197,9 @@ def _refusal(log: str) -> Fault:
     reason = first_line((causes or said or [CompileFailure.NO_REASON])[0])
     signature = f"{CompileFailure.REFUSED}: {generalize(reason)}"
     return Fault(Kind.COMPILE_ERROR, signature, f"the compiler refused the kernel: {reason}")
+
+
+def advice_on_cuda(text: str) -> str:
+    """An Ascend card fails in the same way."""
+    is_for_cuda = re.search(r"assert .*\.is_cuda\b|not compiled with CUDA|Found no NVIDIA driver", text)
+    return " (to run code that says cuda, import transfer_to_npu from torch_npu.contrib)" * bool(is_for_cuda)

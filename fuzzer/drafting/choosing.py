@@ -33,6 +33,8 @@ def target_name(launcher: Callee) -> str:
 
 def subject_of(launcher: Callee, seen: Observation, name: str) -> Subject:
     everything = _by_callee(seen.calls)
+    if all(map(_was_refused_for_the_host, everything[launcher])):
+        raise NpufuzzError('its tests pass CPU tensors, which a kernel refuses: make them with device="npu"')
     valid = _valid(everything[launcher])
     calls = list(filter(can_be_written, valid)) or valid
     serials = {call.serial for call in calls}
@@ -126,6 +128,12 @@ def has_output(call: Call) -> bool:
 def _outermost(candidates: Calls) -> list[Callee]:
     serials = {call.serial for calls in candidates.values() for call in calls}
     return [callee for callee, calls in candidates.items() if any(serials.isdisjoint(call.within) for call in calls)]
+
+
+def _was_refused_for_the_host(call: Call) -> bool:
+    """If any argument was on the card, the CPU tensor may be the launcher's own mistake."""
+    places = {getattr(each, "is_on_host", None) for each in call.arguments.values()}
+    return "(cpu tensor?)" in call.error and True in places and False not in places
 
 
 def _valid(calls: list[Call]) -> list[Call]:

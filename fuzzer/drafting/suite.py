@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from fuzzer.backends.error_texts import advice_on_cuda
 from fuzzer.drafting import watching
 from fuzzer.drafting.choosing import Subject, subject_of, target_name
 from fuzzer.drafting.inference.draft import infer
@@ -58,7 +59,8 @@ def _draft_all(
     launchers = Launchers(seen)
     if not seen.launches and not launchers.outermost():
         output = f". Its output ends:\n{textwrap.indent(seen.output, '  ')}" * bool(seen.output)
-        raise NpufuzzError(f"no test launched a Triton kernel{f': {seen.trouble}' * bool(seen.trouble)}{output}")
+        trouble = f": {seen.trouble}" * bool(seen.trouble) + advice_on_cuda(seen.output)
+        raise NpufuzzError(f"no test launched a Triton kernel{trouble}{output}")
     count = len(launchers.outermost())
     note(f"The tests call {counted(count, 'launcher')}{f' ({seen.trouble})' * bool(seen.trouble)}")
     folder.mkdir(parents=True, exist_ok=True)

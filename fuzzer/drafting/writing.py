@@ -152,4 +152,5 @@ def _import(module: Origin, names: dict[str, str], runs_on_import: bool, folder:
 
 
 def _path(path: Path, folder: Path) -> str:
-    return f"Path(__file__).parent / {literal(os.path.relpath(path, folder))}"
+    """An exported test must find it though the draft's folder has gone."""
+    return f"(Path(__file__).parent / {literal(os.path.relpath(path, folder))}).resolve()"

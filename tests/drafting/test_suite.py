@@ -64,3 +64,12 @@ def test_a_finding_replays_from_another_folder_until_it_is_fixed(ran, tmp_path):
 def test_a_missing_path_is_refused(tmp_path):
     done = npufuzz("run", "--tests", "gone.py", cwd=tmp_path)
     assert done.code == 2 and "gone.py: no such file" in done.err
+
+
+@pytest.mark.parametrize(("device", "advice"), [("cpu", 'device="npu"'), ("cuda", "transfer_to_npu")])
+def test_tests_for_another_device_accuse_no_kernel_and_say_what_to_do(tmp_path, device, advice):
+    shutil.copy(Path(__file__).with_name("suite") / "kernels.py", tmp_path)
+    call = f"kernels.pads_with_zeros(torch.ones(2, 8, device={device!r}))"
+    (tmp_path / "test_it.py").write_text(f"import torch, kernels\ndef test_it(): {call}\n")
+    done = npufuzz("run", "--tests", "test_it.py", "--cases", 5, "--jobs", 1, cwd=tmp_path)
+    assert done.code == 2 and advice in done.out + done.err

@@ -72,6 +72,15 @@ def test_a_shared_cause_is_one_finding_that_lists_its_operators(done, folder):
     assert [each["id"] for each in listed["findings"]] == [finding["id"]]
 
 
+def test_an_export_inside_a_project_tests_the_checkout_that_holds_it(done, folder, tmp_path):
+    (folder / "pyproject.toml").touch()
+    export(done.only("abs")["id"], folder / "corpus.db", folder / "test_abs.py")
+    (folder / "pyproject.toml").unlink()
+    shutil.move(folder / "test_abs.py", tmp_path)
+    (tmp_path / LIBRARY.name).write_text(fixed(LIBRARY.read_text()))
+    assert run_tests(tmp_path, "--npu-emulator") == {"test_abs": ""}
+
+
 def test_findings_replay_and_export_from_any_folder_until_they_are_fixed(done, folder, tmp_path):
     corpus, names = folder / "corpus.db", ("abs", "ceil", "tanh_backward")
     ids = [done.only(name)["id"] for name in names]

@@ -1,8 +1,6 @@
 """The source of a target that npufuzz found in a library or a KernelBench file, where no file spells it out."""
 
 import ast
-import os
-from pathlib import Path
 
 from fuzzer.cases.case import Case
 from fuzzer.errors import CorpusError
@@ -14,6 +12,8 @@ from fuzzer.targets.model import FORM
 
 LAUNCHER = "on_card"
 _IMPORTS = """
+import os
+
 import torch
 from fuzzer import Choice, Derived, Int, Tensor, target
 from fuzzer.libraries.kernelbench.running import run_model
@@ -23,7 +23,7 @@ DEVICE_NAME = card_name()
 """
 
 
-def with_its_target(source: str, path: Path, file: str, name: str, case: Case) -> str:
+def with_its_target(source: str, file: str, name: str, case: Case) -> str:
     """`source` is that of the target's file. The result declares a target named LAUNCHER."""
     form = str(case.inputs[FORM])
     if not library_of(file):
@@ -33,7 +33,8 @@ def with_its_target(source: str, path: Path, file: str, name: str, case: Case) -
     try:
         (call,) = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
         module, function, relative = (str(each.value) for each in call.args if isinstance(each, ast.Constant))
-        library = ", ".join(map(literal, (module, function, os.path.normpath(path.parent / relative))))
+        folder = f"os.path.normpath(os.path.join(__file__, {literal(f'../{relative}')}))"
+        library = f"{literal(module)}, {literal(function)}, {folder}"
     except (SyntaxError, ValueError):
         raise CorpusError(f"the source of {file} is damaged") from None
     read = Form.read(form)

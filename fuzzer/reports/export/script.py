@@ -76,7 +76,7 @@ def build(
     path, source, provenance = _source(finding, reproducer, corpus, current)
     name = found.LAUNCHER if FORM in reproducer.case.inputs else finding.target
     if name != finding.target:
-        source = found.with_its_target(source, path, finding.file, finding.target, reproducer.case)
+        source = found.with_its_target(source, finding.file, finding.target, reproducer.case)
     project = Project(path, source)
     device = project.read(STANDALONE / "device.py")
     soc = [] if reproducer.soc in ("", socs.DEFAULT) else [f"--npu-soc={reproducer.soc}"]
