@@ -20,6 +20,7 @@ import psutil
 from checkouts import THIS, cpu_seconds, output_of, ready, started
 
 MOST_RATIO = 1.1
+_NOISE_MB = 20  # In the peak of a run. The smaller run may add less than this, or seem to add nothing.
 TARGET = """
 import torch
 import triton
@@ -82,6 +83,7 @@ def main() -> int:
         totals = measure(checkout, count, arguments.cases)
         rows.append([(total - least) / (count - fewest) for total, least in zip(totals, base, strict=True)])
         print(f"| {count:,} | {rows[-1][0]:.0f} | {rows[-1][1]:.2f} |", flush=True)
+    rows[0][1] = max(rows[0][1], _NOISE_MB / (others[0] - fewest))
     ratios = [many / few for few, many in zip(*rows, strict=True)]
     print("{:.2f} times the time, and {:.2f} times the memory.".format(*ratios))
     return max(ratios) > MOST_RATIO

@@ -45,7 +45,7 @@ def fill(path: Path, count: int) -> None:
         for number in range(count):
             if number % SHARING_A_SOURCE == 0:
                 finding, reproducer = next(known)
-                source = f"# Version {number}.\n{reproducer.path.read_text()}"
+                source = f"# Version {number}.\n{reproducer.source or reproducer.path.read_text()}"
                 fault = replace(reproducer.fault, artifacts={"ttir": "%0 = arith.addi %1, %2 : tensor<64xi32>\n" * 100})
             copy = replace(reproducer, source=source, fault=fault, survey=survey(chance))
             corpus.record(run, replace(finding, id=finding_id(number)), copy)
