@@ -80,7 +80,7 @@ AS_IN_PYTHON = (arithmetic, division, logic, short_circuit, control, recursion)
 NUMBERS = st.integers(-6, 6) | st.integers(-(2**30), 2**30)
 
 
-@pytest.fixture(scope="module", params=[0, 2], ids=["plain", "optimised"])
+@pytest.fixture(scope="module", params=[0, 1, 2], ids=["quick", "plain", "optimised"])
 def native(request):
     module = Module()
     for function in (*AS_IN_PYTHON, swap, truncating):
