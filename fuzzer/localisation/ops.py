@@ -43,8 +43,7 @@ def move(op: Op) -> Run | None:
     shape = op.results[0].type.shape if op.results else ()
 
     def whole(run: Run) -> Run:
-        shapes = [each.type.shape for each in op.operands]
-        return lambda *tiles: run(*map(np.broadcast_to, tiles, shapes))
+        return lambda *tiles: run(*_whole(op, tiles))
 
     match op.name.rpartition(".")[2]:
         case "splat" | "broadcast":
@@ -93,7 +92,7 @@ def computation(op: Op) -> Run:
         case "dot":
             return functools.partial(_dot, op)
         case "gather":
-            return lambda *tiles: np.take_along_axis(_whole(op, tiles)[0], _whole(op, tiles)[1], op.integer("axis"))
+            return functools.partial(_gather, op)
         case "histogram":
             return functools.partial(_histogram, op)
         case "sort":
@@ -155,6 +154,11 @@ def _dot(op: Op, *tiles: Array) -> Any:
     wide = np.float64 if is_float(tiles[2].dtype) else np.int64
     left, right, total = (each.astype(wide) for each in _whole(op, tiles))
     return left @ right + total
+
+
+def _gather(op: Op, *tiles: Array) -> Any:
+    values, indices = _whole(op, tiles)
+    return np.take_along_axis(values, indices, op.integer("axis"))
 
 
 def _histogram(op: Op, *tiles: Array) -> Any:

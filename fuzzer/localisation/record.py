@@ -83,6 +83,10 @@ class Event:
     def writes(self) -> bool:
         return bool(self.access) and not self.name.endswith("load")
 
+    @property
+    def is_empty_loop(self) -> bool:
+        return self.name == "for" and bool(self.results[0] >= self.results[1])
+
     def operand(self, position: int) -> Array:
         """Flat, with all its lanes. So is the next."""
         shape = self.shape if self.access else self.op.operands[position].type.shape

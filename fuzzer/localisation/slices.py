@@ -45,9 +45,7 @@ class Slice:
         own = (
             each for each in self._events[: root.number] if (each.launch, each.program) == (root.launch, root.program)
         )
-        return list(
-            {each.key: each for each in own if each.name == "for" and each.results[0] >= each.results[1]}.values()
-        )
+        return list({each.key: each for each in own if each.is_empty_loop}.values())
 
     def loaded(self) -> set[Event]:
         """The events that touch memory, or have one that does behind them."""

@@ -134,7 +134,7 @@ def step(node: Node, fed: Array | None = None) -> str:
         return ""
     if event.op.name.startswith(("scf.", "cf.")):
         said = ", ".join(map(number, event.results))
-        if event.name == "for" and event.results[0] >= event.results[1]:
+        if event.is_empty_loop:
             return f"the loop made no trip, over range({said})"
         return f"the loop ran over range({said})" if event.name == "for" else f"the condition was {said}"
     result = event.result(len(event.results) - 1)[lane]

@@ -85,7 +85,7 @@ def _compiled_values(runner: Runner, case: Case, fault: Fault, stage: Stage | No
     if not (last := runner.group.main.settings.spec.last_stage):
         return
     runs = [(case, fault)]
-    if (varied := runner.fit(case, Edit(traits.perturbed(case)))) and traits.perturbed(case):
+    if (perturbed := traits.perturbed(case)) and (varied := runner.fit(case, Edit(perturbed))):
         outcome = runner.run(varied, pick_shift=shift_of(fault))
         runs += [(varied, each) for each in outcome.faults if Symptom.of(each) == Symptom.of(fault)]
     is_early = stage is Stage.FRONT_END

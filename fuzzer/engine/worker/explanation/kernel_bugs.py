@@ -131,7 +131,7 @@ def _evidence(failure: Failure, trials: Sequence[Trial]) -> Iterator[Lead]:
         yield from evidence.fills(data)
         yield from evidence.overwritten(data)
         yield from evidence.unwritten(data, trial.attempt.call.poison)
-        if trial.attempt.target.reference and not trial.attempt.compared.has_distributions:
+        if trial.has_expected_values:
             with suppress(Exception, TargetError):  # A reference may refuse NaN.
                 yield from evidence.inputs(data, whole, trial.record, trial.dependence)
     if whole:
@@ -154,7 +154,7 @@ def _weak_evidence(failure: Failure, known: Sequence[Lead], others: Sequence[Tri
         return
     # The finding's own values are too plain to tell apart.
     other = next((each for each in others if each.fails and each.element), None)
-    if other and other.attempt.target.reference and not other.attempt.compared.has_distributions:
+    if other and other.has_expected_values:
         with suppress(Exception, TargetError, Abandoned):
             if data := Failure(other).data:
                 for lead in stages.unlike_the_reference(data, other.reference_values()):

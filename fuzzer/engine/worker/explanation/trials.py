@@ -24,6 +24,7 @@ from fuzzer.faults import Fault, Kind
 from fuzzer.localisation.machine import Machine
 from fuzzer.localisation.programs import Abandoned, Conditions
 from fuzzer.localisation.record import DATA, Change, Node, Record
+from fuzzer.oracle.verdict import Outputs
 from fuzzer.targets.model import Target
 
 _SEARCH_SECONDS = 3  # For the store behind a wrong element.
@@ -91,6 +92,11 @@ class Trial:
         bench.machine.conditions = Conditions(0)
         with suppress(TargetError, Unsupported):
             CaseRun(bench.executor, bench.target, None, bench.request.case).launch()
+
+    @property
+    def has_expected_values(self) -> bool:
+        """From a reference that gives values, and not distributions."""
+        return bool(self.attempt.target.reference) and not self.attempt.compared.has_distributions
 
     def may_pass(self, change: Change) -> bool:
         """Much quicker than the oracle: the element that was wrong must at least be closer."""
@@ -171,9 +177,8 @@ class Trial:
 
     def reference_values(self) -> list[Array]:
         inputs, seen = self.attempt.compared.host_inputs(), ReferenceValues()
-        with reference_running(), seen:
-            torch.default_generator.manual_seed(self.case.seed)
-            self.attempt.compared.of_reference(inputs)
+        with seen:
+            self._reference(inputs)
         return seen.values
 
     def _expected(self, name: str, places: Array) -> str:
@@ -182,9 +187,12 @@ class Trial:
         if inputs[name].is_floating_point():
             is_chosen = np.isin(np.arange(inputs[name].numel()), places).reshape(inputs[name].shape)
             inputs[name].detach().masked_fill_(torch.from_numpy(is_chosen), math.nan)
+        return repr(self._value(arrays_of(self._reference(inputs))))
+
+    def _reference(self, inputs: dict[str, Any]) -> Outputs:
         with reference_running():
             torch.default_generator.manual_seed(self.case.seed)
-            return repr(self._value(arrays_of(self.attempt.compared.of_reference(inputs))))
+            return self.attempt.compared.of_reference(inputs)
 
     def _with(self, **changes: Any) -> Conditions:
         return replace(self._conditions, steps=0, stores=0, wide={}, strays={*self._conditions.strays}, **changes)
