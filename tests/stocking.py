@@ -13,6 +13,7 @@ from fuzzer.faults import Blame, Fault, Kind
 
 FINDING = Finding("", "add", "ops.py", Kind.MISMATCH, Blame.KERNEL, "wrong", 0, "emulator", "result: values")
 REPLAY = Occasion("replay", "", "emulator", {})
+RELEASED = Path(__file__).parent / "corpus" / "released"
 
 
 def stock(corpus, identifier, size=4, run=None, superseding=None, **fields):
@@ -39,3 +40,10 @@ def sql(path, statement):
 def dump(path):
     with closing(sqlite3.connect(path)) as db:
         return sorted(db.iterdump())
+
+
+def restored(name, folder):
+    """A corpus as an earlier release stored it."""
+    with closing(sqlite3.connect(folder / f"{name}.db")) as db:
+        db.executescript((RELEASED / f"{name}.sql").read_text())
+    return folder / f"{name}.db"

@@ -3,25 +3,17 @@
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from commands import ROOT, fuzz, npufuzz
-from stocking import sql
+from stocking import RELEASED, restored, sql
 
 from fuzzer.corpus import triaged
 from fuzzer.corpus.queries import AS_JSON, WORST_FIRST
 from fuzzer.corpus.records import GENERATED
 from fuzzer.corpus.store import Corpus
 
-RELEASED = Path(__file__).with_name("released")
 SAVED = RELEASED / "saved_71ae9c9"
-
-
-def restored(name, folder):
-    with closing(sqlite3.connect(folder / f"{name}.db")) as db:
-        db.executescript((RELEASED / f"{name}.sql").read_text())
-    return folder / f"{name}.db"
 
 
 def triage_of(findings):
@@ -50,12 +42,8 @@ def test_an_old_corpus_is_read_replayed_and_recognised(project, tmp_path):
     replayed = npufuzz("replay", "--json", "--corpus", corpus, cwd=tmp_path).json["findings"]
     assert triage_of(each for each in replayed if each["reproduced"]) == stored
     run = fuzz(tmp_path / "ops.py", corpus, cases=20, seed=2)
-    options = ("--jobs", 1, "--json", "--corpus", corpus)
-    generated = npufuzz("compiler", "--cases", 3, "--seed", 11, "--shrink-time", 1, *options)
-    assert run.code == 0
-    hit = triage_of([*run.json["findings"], *(each for each in generated.json["findings"] if each["id"] in stored)])
-    # The generator steers away from what the corpus has, so it meets only some of those bugs, and bundled ones.
-    assert len(hit) > 12 and hit.items() <= stored.items()
+    hit = triage_of(run.json["findings"])
+    assert run.code == 0 and len(hit) == 12 and hit.items() <= stored.items()
 
 
 def test_old_saved_findings_load_and_a_new_run_gives_every_bug_its_old_id(project, tmp_path):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from stocking import restored
 
 from fuzzer.backends.interface import Settings
 from fuzzer.corpus import triaged
@@ -34,7 +35,8 @@ from fuzzer.generator.inputs import plain_pattern
 from fuzzer.generator.reducing.reducer import evaluated, if_valid
 from fuzzer.generator.rules import make
 from fuzzer.generator.slicing import sliced
-from fuzzer.generator.tree import Assign, Effect, Kernel, arange, buffer, const, variable
+from fuzzer.generator.tree import Assign, Branch, Effect, Kernel, arange, buffer, const, variable
+from fuzzer.generator.tree import Loop as KernelLoop
 from fuzzer.limits import Limits
 
 LANES, X, OUT = arange(2), buffer("x", "int32"), buffer("out", "int32", "output")
@@ -118,6 +120,30 @@ def test_a_bug_that_was_met_in_a_store_is_the_same_finding_in_an_atomic(bench):
     for write in (make("store", pointer, LANES), make("atomic", pointer, const(7), attrs=("add",))):
         dedup.enter(bench.reduction(write))
     assert [(each.id, each.hits) for each in bench.corpus.findings()] == [("29fb13d8e776", 2)]
+
+
+def test_the_bugs_in_a_released_corpus_are_met_again_under_their_ids(group, tmp_path, monkeypatch):
+    monkeypatch.setattr(triaged, "bundled_findings", dict)
+    index, evens, other = variable("i", LANES.type), make("*", LANES, const(2)), buffer("other", "int32", "output")
+    copy, reset = make("store", offset(OUT, LANES), make("load", offset(X, index))), Assign("i", LANES)
+    loop = KernelLoop("range", "k", const(0), const(2), const(1), (Effect(copy), reset))
+    branch = Branch(make("<", make("load", X), const(0)), (), (reset,))
+    odds = offset(offset(OUT, evens), const(1))
+    in_between = Effect(make("store", odds, LANES)), Effect(make("store", offset(other, LANES), make("load", odds)))
+    kernels = {
+        "4cd61d041940": (
+            make("store", other, const(0)),
+            (Assign("i", cast(make("<", LANES, const(0)), "int32")), loop),
+        ),
+        "79d7227fa2ca": (copy, (Assign("i", make("*", LANES, const(0))), branch)),
+        "40d70c936fcd": (make("store", offset(OUT, evens), LANES), in_between),
+    }
+    with closing(Corpus(restored("corpus_71ae9c9", tmp_path))) as corpus:
+        bench, before = Bench(group, corpus, tmp_path), {each.id: each.status for each in corpus.findings()}
+        for identifier, kernel in kernels.items():
+            (dedup := bench.dedup()).enter(bench.reduction(*kernel))
+            assert dedup.hits == {identifier: 1}
+        assert {each.id: each.status for each in corpus.findings()} == before
 
 
 def test_a_wrong_result_that_a_reduction_steps_on_is_a_finding_too(bench):
