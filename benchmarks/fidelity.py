@@ -138,12 +138,9 @@ def summarize(results: dict[str, Result]) -> None:
     for name, (outcome, message) in sorted(results.items()):
         if outcome not in ("passed", "skipped by the suite"):
             print(f"{outcome}: {name}: {' '.join(message.split())[:200]}")
-    for suite in SUITES:
-        counts = collections.Counter(outcome for name, (outcome, _) in results.items() if name.startswith(suite))
-        run = counts.total() - counts["skipped by the suite"] - counts["does not compile"]
-        if run:
-            right = counts["passed"] + counts["flagged"]
-            print(f"{suite}: the assertions of {right} of {run} tests hold ({right / run:.1%}): {dict(counts)}")
+    counts = collections.Counter(outcome for outcome, _ in results.values())
+    run, right = counts.total() - counts["skipped by the suite"], counts["passed"] + counts["flagged"]
+    print(f"The assertions of {right} of {run} tests hold ({right / max(run, 1):.1%}): {dict(counts)}")
 
 
 def parse_options() -> argparse.Namespace:
@@ -173,7 +170,7 @@ def main() -> None:
     importlib.import_module("torch").testing.assert_close(0, 0)  # Its first call imports for two seconds more.
     importlib.import_module("fuzzer.backends.emulator.backend")
     # Fixed now, or after an edit a fork would cache the code that is loaded under the version of the code on disk.
-    importlib.import_module("fuzzer.backends.emulator.plugin").version()
+    importlib.import_module("fuzzer.backends.emulator.runtime.library").version()
     sys.dont_write_bytecode = True  # The checkout stays as it was.
     for path in options.paths:
         key = f"{path.parent.name}/{path.name}"
