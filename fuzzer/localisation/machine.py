@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -103,7 +104,10 @@ class Machine:
 
 
 def _launching_line() -> Line:
-    frame = users_frame(sys._getframe())
+    """The line with `kernel[grid](...)`, and not that of a library's wrapper around `run`."""
+    with_grid = triton.runtime.KernelInterface()[()].__code__
+    launches = (each for each, _ in traceback.walk_stack(sys._getframe()) if each.f_code is with_grid)
+    frame = users_frame(next(launches, sys._getframe()))
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("", 0)
 
 

@@ -39,6 +39,18 @@ def short_grid(x):
     return out
 
 
+class _Wrapper(triton.runtime.KernelInterface):
+    def run(self, *args, **kwargs):
+        return _square.run(*args, **kwargs)
+
+
+@target(reference=lambda x: x.square(), inputs=VECTOR)
+def behind_a_wrapper(x):
+    out = torch.zeros_like(x)
+    _Wrapper()[(max(len(x) // 32, 1),)](x, out, len(x))  # Bug of behind_a_wrapper.
+    return out
+
+
 @triton.jit
 def _less_one(x, out, n):
     places = tl.arange(0, 128)
