@@ -209,3 +209,23 @@ def test_relu_squared_does_not_fit_for_wide_rows():
     with control():
         ops.LigerReLUSquaredFunction.apply(noise(2, 4096).npu())
     ops.LigerReLUSquaredFunction.apply(noise(2, 13322).npu())
+
+
+def test_fused_linear_jsd_scales_its_saved_gradient():
+    def is_repeatable(upstream):
+        x, weight = noise(4, 8).npu().requires_grad_(), noise(16, 8).npu()
+        loss = ops.LigerFusedLinearJSDFunction.apply(x, weight, -x.detach(), weight) * upstream
+        first = torch.autograd.grad(loss, x, retain_graph=True)[0].cpu()
+        return close(torch.autograd.grad(loss, x)[0], first)
+
+    assert is_repeatable(1.0), "control"
+    assert is_repeatable(2.0)
+
+
+def test_fused_linear_cross_entropy_overwrites_its_saved_logits():
+    x, weight, labels = noise(4, 8).requires_grad_(), noise(16, 8), torch.arange(4)
+    on_card = x.detach().npu().requires_grad_()
+    loss = ops.LigerFusedLinearCrossEntropyFunction.apply(on_card, weight.npu(), labels.npu())[0]
+    expected = torch.autograd.grad(F.cross_entropy(x @ weight.T, labels), x)[0]
+    assert close(torch.autograd.grad(loss, on_card, retain_graph=True)[0], expected), "control"
+    assert close(torch.autograd.grad(loss, on_card)[0], expected)
