@@ -3,6 +3,9 @@
 import ctypes
 import time
 
+import triton
+import triton.language as tl
+
 from fuzzer import Int, Tensor, target
 
 INPUTS = dict(N=Int(1, 64), x=Tensor("N", low=0, high=1))
@@ -19,7 +22,14 @@ def hangs(x):
     time.sleep(3600)
 
 
-@target(reference=lambda x: x, inputs=INPUTS)
+@triton.jit
+def _copy_first(x, out):
+    tl.store(out, tl.load(x))
+
+
+@target(reference=lambda x: x[:1], inputs=INPUTS)
 def leaks(x):
     HOARD.append(b"x" * (1 << 20))
-    return x.clone()
+    out = x.new_empty(1)
+    _copy_first[(1,)](x, out)  # A target that launches nothing is dropped.
+    return out

@@ -3,8 +3,8 @@
     python benchmarks/soak.py [--minutes 30]
 
 The first third is warm-up, and the last third is compared with the second. Exits 1 if memory grows by 10%, a worker
-reaches 1 GB, the rate falls by over 5%, or a correct target has a new finding. The rate is counted for each CPU second
-of the whole process tree, which other work on the machine does not move.
+reaches 1 GB, the rate falls by over 5%, a target cannot run, or a correct one has a new finding. The rate is counted
+for each CPU second of the whole process tree, which other work on the machine does not move.
 """
 
 import argparse
@@ -89,7 +89,8 @@ def main() -> int:
         )
     (rate, held, worker), (last_rate, last_held, last_worker) = thirds[1:]
     has_grown = last_held > 1.1 * held or last_worker > 1.1 * worker or max(each[2] for each in thirds) >= 1e9
-    return bool(alarms) or has_grown or last_rate < 0.95 * rate
+    is_whole = not any(each["error"] for each in result["targets"])
+    return bool(alarms) or not is_whole or has_grown or last_rate < 0.95 * rate
 
 
 if __name__ == "__main__":
