@@ -2,7 +2,8 @@
 
     python benchmarks/fidelity.py PATH/TO/triton-ascend --results fidelity.json
 
-torch and triton are imported once. Each file then runs in a fork, so a crash or a hang costs one test.
+torch and triton are imported once. Each file then runs in a fork, so a crash or a hang costs one test. Exits 1
+unless 98% of the tests that the suites do not skip hold.
 """
 
 import argparse
@@ -25,6 +26,7 @@ import pytest
 
 from fuzzer.backends import releases, toolchain
 
+GOAL = 0.98
 SUITES = ("pytest_ut", "generalization_cases")
 UNSUPPORTED = "unsupported on the emulator"
 SHORT = "passed, but not at the last stage"
@@ -134,13 +136,14 @@ def measure(path: Path, options: argparse.Namespace, settled: set[str]) -> dict[
     return results
 
 
-def summarize(results: dict[str, Result]) -> None:
+def summarize(results: dict[str, Result]) -> float:
     for name, (outcome, message) in sorted(results.items()):
         if outcome not in ("passed", "skipped by the suite"):
             print(f"{outcome}: {name}: {' '.join(message.split())[:200]}")
     counts = collections.Counter(outcome for outcome, _ in results.values())
     run, right = counts.total() - counts["skipped by the suite"], counts["passed"] + counts["flagged"]
     print(f"The assertions of {right} of {run} tests hold ({right / max(run, 1):.1%}): {dict(counts)}")
+    return right / max(run, 1)
 
 
 def parse_options() -> argparse.Namespace:
@@ -162,7 +165,7 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def main() -> None:
+def main() -> int:
     options = parse_options()
     by_file = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", OMP_NUM_THREADS="1", TORCH_DEVICE_BACKEND_AUTOLOAD="0")
@@ -183,8 +186,8 @@ def main() -> None:
                 by_file[key] = kept | measure(path, options, set(kept))
             if options.results:
                 options.results.write_text(json.dumps(by_file, indent=1))
-    summarize({name: result for results in by_file.values() for name, result in results.items()})
+    return summarize({name: result for results in by_file.values() for name, result in results.items()}) < GOAL
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

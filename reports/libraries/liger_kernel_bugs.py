@@ -229,3 +229,13 @@ def test_fused_linear_cross_entropy_overwrites_its_saved_logits():
     expected = torch.autograd.grad(F.cross_entropy(x @ weight.T, labels), x)[0]
     assert close(torch.autograd.grad(loss, on_card, retain_graph=True)[0], expected), "control"
     assert close(torch.autograd.grad(loss, on_card)[0], expected)
+
+
+def test_kl_div_does_not_fit_for_many_narrow_rows():
+    def loss(rows, width):
+        x = noise(rows, width).log_softmax(-1)
+        return ops.LigerKLDivLossFunction.apply(x.npu(), x.exp().npu(), "sum")
+
+    with control():
+        loss(513, 64)
+    loss(513, 2)
