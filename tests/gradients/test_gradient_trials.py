@@ -217,6 +217,11 @@ def test_a_call_that_must_be_refused_has_no_backward_pass():
     assert not signatures(launcher, lambda x: 2 * x[[0, 1, *range(2, len(x))]], rejects=lambda M: M == 1)
 
 
+def test_inputs_that_the_reference_has_no_answer_for_are_not_blamed_on_autograd():
+    (reason,) = signatures(lambda x: doubled(x) if len(x) > 2 else None, lambda x: 2 * x if len(x) > 2 else None)
+    assert "nothing to compare" in reason
+
+
 def test_a_reference_without_a_gradient_is_no_pass():
     (reason,) = signatures(doubled, lambda x: 2 * x.detach())
     assert "no path from x" in reason

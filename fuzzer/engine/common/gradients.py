@@ -82,10 +82,12 @@ def add_forward_faults(outcome: Outcome, alone: Outcome) -> None:
     outcome.shadowed = [fault for fault in outcome.shadowed if Symptom.of(fault) not in known]
 
 
-def why_not_run(case: Case, seen: Backward) -> str:
+def why_not_run(case: Case, seen: Backward, compared_elements: int) -> str:
     """A case that should have had a backward pass and had none is no pass."""
     if not seen.variables or any(map(is_upstream, case.inputs)):
         return ""
+    if not compared_elements:  # As in a draft, for options that the tests compared with nothing.
+        return "the reference gives nothing to compare for these inputs, so they get no backward pass"
     return f"autograd finds no path from {' or '.join(seen.variables)} to what is compared of the reference's outputs"
 
 

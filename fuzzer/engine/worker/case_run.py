@@ -162,7 +162,7 @@ class CaseRun:
         if faults or verdict.faults or execution.leads:
             self._add_faults(outcome, execution, got, verdict, faults)
         if self.target.gradients and not outcome.faults:
-            outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen)
+            outcome.skipped = gradients.why_not_run(self.case, self.compared.passes.seen, verdict.elements)
             outcome.caveats |= gradients.caveats(self.case, self.compared.passes.seen)
         return outcome, execution
 
