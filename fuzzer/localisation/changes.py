@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzer.backends.emulator.mlir import Value
 from fuzzer.dtypes import Array, finite_range, is_float
-from fuzzer.localisation import ops, words
+from fuzzer.localisation import ops, windows, words
 from fuzzer.localisation.record import DATA, MASK, POINTERS, Change, Event, Key, Run, Scene
 from fuzzer.localisation.slices import source_of
 
@@ -29,6 +29,14 @@ _NAMES = words.SIGNS | {
 _COMPARISONS: dict[str, Run] = {
     "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
 }  # fmt: skip
+_MOVES: list[tuple[str, Run]] = [
+    ("0 in place of {}", lambda offset, size: 0),
+    ("{} + 1", lambda offset, size: offset + 1),
+    ("{} - 1", lambda offset, size: offset - 1),
+    ("{} + the slice's size", lambda offset, size: offset + size),
+    ("{} - the slice's size", lambda offset, size: offset - size),
+    ("{} * the slice's size", lambda offset, size: offset * size),
+]
 _INDEXING = ("addptr", "make_tensor_ptr", "advance", "select")
 _LOOPS = ("scf.for", "scf.condition")
 _MOST_IN_LIBRARY = 12  # A longer function of Triton's own, such as its generator, is taken as it is.
@@ -86,6 +94,8 @@ class _Changes:
             yield from self._of_integers()
         elif name in ("reduce", "scan"):
             yield from self._of_fold()
+        elif event.op.name in windows.NAMES:
+            yield from self._of_window()
         elif name in ("for", "make_tensor_ptr", "advance", "addptr"):
             yield from self._of_integers()
         elif event.operands and event.op.results and not ops.is_move(event.op) and name not in words.CASTS:
@@ -150,6 +160,15 @@ class _Changes:
         shape, axis = op.operands[0].type.shape, op.integer("axis")
         for other_axis in (each for each, size in enumerate(shape) if each != axis and size == shape[axis]):
             yield self._new(f"axis={other_axis}", EDIT, lambda _, run, given, at=other_axis: run(*given, axis=at))
+
+    def _of_window(self) -> Iterator[Change]:
+        op = self.event.op
+        for axis, (what, new) in itertools.product(range(len(op.operands[windows.whole_at(op)].type.shape)), _MOVES):
+
+            def move(at: int, offset: int, size: int, axis: int = axis, new: Run = new) -> Any:
+                return new(offset, size) if at == axis else offset
+
+            yield self._new(what.format(f"offsets[{axis}]"), EDIT, lambda _, run, given, to=move: run(*given, move=to))
 
     def _of_computation(self) -> Iterator[Change]:
         event, name = self.event, self.name

@@ -6,7 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import torch
 
+from fuzzer.backends.emulator import host_calls
 from fuzzer.backends.emulator.hivm import functions
 from fuzzer.backends.emulator.hivm.numbers import dtype_of, unsigned
 from fuzzer.backends.emulator.hivm.ops import scalars
@@ -17,12 +19,19 @@ from fuzzer.backends.interpreter.lowering.functions import names_of_symbol
 from fuzzer.backends.interpreter.reading import pointee
 from fuzzer.dtypes import Array, is_float
 from fuzzer.errors import Unsupported
+from fuzzer.localisation import windows
 from fuzzer.localisation.record import Run
 
 FOLDS: dict[str, np.ufunc] = {
     "addf": np.add, "addi": np.add, "mulf": np.multiply, "muli": np.multiply, "maxnumf": np.fmax, "minnumf": np.fmin,
     "maximumf": np.maximum, "minimumf": np.minimum, "maxsi": np.maximum, "minsi": np.minimum,
 }  # fmt: skip
+# The library functions that NumPy lacks.
+_IN_TORCH = host_calls.FUNCTIONS | {
+    **{name: getattr(torch, name) for name in ("erfc", "hypot", "lgamma")},
+    "exp10": lambda x: 10**x,
+    "tgamma": host_calls.FUNCTIONS["gamma"],
+}
 
 
 def function(name: str) -> Run:
@@ -77,6 +86,8 @@ def computation(op: Op) -> Run:
             return lambda tile: tile.astype(source).view(target)
         case _ if dialect in ("arith", "math"):
             return scalars.function_of(op, name, _as_in_triton)
+        case _ if op.name in windows.NAMES:
+            return functools.partial(windows.run, op)
         case "addptr":
             return functools.partial(moved, size=byte_size(pointee(op.result)))
         case "ptr_to_int":
@@ -100,6 +111,8 @@ def computation(op: Op) -> Run:
             return lambda tile: np.sort(_whole(op, (tile,))[0], axis).swapaxes(0, axis)[::step].swapaxes(0, axis)
         case "extern_elementwise":
             for each in names_of_symbol(op.string("symbol")):
+                if each in _IN_TORCH:
+                    return functools.partial(host_calls.evaluated, _IN_TORCH[each])
                 with suppress(Unsupported):
                     return function(each)
     raise Unsupported(f"{op.name} cannot be traced")

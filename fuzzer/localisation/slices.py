@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzer.backends.emulator.mlir import Op
 from fuzzer.dtypes import Array
-from fuzzer.localisation import ops
+from fuzzer.localisation import ops, windows
 from fuzzer.localisation.record import DATA, MASK, POINTERS, Event, Node, Record
 
 # An event, some lanes of the one that uses it, and for each of those one of its own.
@@ -129,6 +129,8 @@ def operand_lanes(event: Event, lanes: Array, is_exact: bool) -> Iterator[tuple[
         index[op.integer("axis")] = event.operand(1)[lanes]
         yield 0, lanes, np.asarray(np.ravel_multi_index(index, shapes[0], "wrap"))
         yield 1, lanes, lanes
+    elif op.name in windows.NAMES:
+        yield from _through_window(event, lanes, is_exact)
     elif event.name in ("sort", "histogram"):
         wanted = event.result()[lanes] if event.name == "sort" else lanes
         rows, its = np.nonzero(_same(wanted[:, None], event.operand(0)) | (not is_exact))
@@ -141,6 +143,18 @@ def operand_lanes(event: Event, lanes: Array, is_exact: bool) -> Iterator[tuple[
                 yield at, own, own
             elif own.size:
                 yield at, np.full(count, own[0]), np.arange(count)
+
+
+def _through_window(event: Event, lanes: Array, is_exact: bool) -> Iterator[tuple[int, Array, Array]]:
+    covered, whole = windows.lanes(event.op, event.operands), windows.whole_at(event.op)
+    if whole:
+        is_inside = np.isin(lanes, covered)
+        yield 0, lanes[is_inside], np.searchsorted(covered, lanes[is_inside])
+        yield 1, lanes[~is_inside], lanes[~is_inside]
+    else:
+        yield 0, lanes, covered[lanes]
+    if not is_exact:
+        yield from ((at, lanes, np.zeros_like(lanes)) for at in range(whole + 1, len(event.operands)))
 
 
 def _taken(event: Event, lanes: Array) -> dict[int, Array]:

@@ -20,8 +20,8 @@ def first_difference(data: Slice, compiled: Values, keeps_tiles: bool) -> Iterat
 
     store, wrong = data.root.event, _missing(data, theirs, keeps_tiles)
     for node in wrong[:1]:
-        why = f"the compiled kernel first goes wrong here; in Triton IR, {words.step(node)}"
-        yield Lead(node.event.line, why, 90, node)
+        right = words.step(node) or f"it gives {words.number(node.event.result()[node.lane])}"
+        yield Lead(node.event.line, f"the compiled kernel first goes wrong here; in Triton IR, {right}", 90, node)
     if not wrong:
         value = words.number(store.operand(DATA)[data.root.lane])
         why = f"in Triton IR this stores {value}, and no earlier line was seen to differ in the compiled kernel"

@@ -9,7 +9,7 @@ import numpy as np
 from fuzzer.backends.interpreter.lowering.functions import names_of_symbol
 from fuzzer.backends.sites import nodes_around
 from fuzzer.dtypes import Array, is_float
-from fuzzer.localisation import ops
+from fuzzer.localisation import ops, windows
 from fuzzer.localisation.record import DATA, Access, Event, Launch, Node
 from fuzzer.localisation.slices import differing, operand_lanes, picks
 from fuzzer.wording import counted
@@ -25,7 +25,16 @@ PREDICATES = {
     "cmpf": ("", "==", ">", ">=", "<", "<=", "!=", "", "==", ">", ">=", "<", "<=", "!=", "", ""),
 }
 CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui", "fp_to_fp")
-_SILENT = ("constant", "make_range", "addptr", "bitcast", "make_tensor_ptr", "advance", "get_num_programs")
+_SILENT = (
+    "constant",
+    "make_range",
+    "addptr",
+    "bitcast",
+    "make_tensor_ptr",
+    "advance",
+    "get_num_programs",
+    "index_cast",
+)
 _MOST_ARGUMENTS = 8
 
 
@@ -52,6 +61,8 @@ def function_name(event: Event) -> str:
     name = (ops.only_op(event.op) or event.name) if event.op.regions else event.name
     if event.op.regions and name.startswith(("add", "mul")):
         return "sum" if name.startswith("add") else "product"
+    if event.op.name in windows.NAMES:
+        return windows.NAMES[event.op.name]
     if name == "extern_elementwise":
         return names_of_symbol(event.op.string("symbol"))[1]
     if name == "reduce" and event.key.within:
@@ -142,6 +153,8 @@ def step(node: Node, fed: Array | None = None) -> str:
         return f"program_id({event.op.integer('axis')}) was {result}"
     if event.name in ("reduce", "scan", "dot"):
         return _fold(node)
+    if event.op.name in windows.NAMES:
+        return _window(node)
     if event.name in ("gather", "sort", "histogram"):
         return f"{event.name} gave {number(result)} in {lanes([lane], event.shape)}"
     values = [event.operand(at)[its[0]] for at, _, its in operand_lanes(event, np.array([lane]), False)]
@@ -171,6 +184,17 @@ def _fold(node: Node) -> str:
     return (
         f"{'the running ' * (event.name == 'scan')}{function_name(event)} of {counted(len(its), 'lane')} gave {result}"
     )
+
+
+def _window(node: Node) -> str:
+    event, lane = node
+    name, value, own = function_name(event), number(event.result()[lane]), lanes([lane], event.shape)
+    _, _, its = next(operand_lanes(event, np.array([lane]), True))
+    if not its.size:
+        return f"{name} did not cover {own}, which kept {value}"
+    if windows.whole_at(event.op):
+        return f"{name} put {value} in {own}"
+    return f"{name} took {lanes(its, event.op.operands[0].type.shape)}, which held {value}"
 
 
 def _access(node: Node, fed: Array) -> str:

@@ -61,6 +61,7 @@ def test_the_trace_goes_from_the_fill_to_the_store(run, corpus):
     [
         ("last_trip_only", "the sum of its results over the loop's trips"),
         ("wrong_constant", "0.73 in place of 0.37"),
+        ("wrong_half", "offsets[0] + the slice's size"),
         ("misplaced_term", "is the first value that the reference does not compute"),
     ],
 )
@@ -83,6 +84,13 @@ def test_the_suspects_of_a_triaged_finding_follow_their_lines(tmp_path):
     write(file, SUBJECTS.read_text(), header="\n" * 3)
     fuzz(f"{file}::wrong_fill", corpus, cases=5)
     assert shown(identifier, corpus)["suspects"][0]["line"] == GUILTY["wrong_fill"] + 3
+
+
+def test_the_trace_goes_through_slices_of_a_tile(run, corpus):
+    told = "\n".join(story(shown(run.findings("wrong_half")[0]["id"], corpus)))
+    assert re.search(
+        r"(?s)extract_slice took lane (\d), which held (\S+).*insert_slice put \2 in lane \1.*stored \2", told
+    )
 
 
 def test_the_trace_crosses_launches(run, corpus):

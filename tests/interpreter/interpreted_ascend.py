@@ -19,7 +19,8 @@ def _library(out, x, NAME: tl.constexpr):
 
 def library_functions_match_torch():
     x = torch.tensor([0.1, 0.25, 0.4, 0.6, 0.75, 0.9])
-    for name in ("tan", "atan", "tanh", "log1p", "reciprocal", "relu", "round", "acos", "sinh", "expm1", "isnan"):
+    names = "tan atan tanh log1p reciprocal relu round acos sinh expm1 isnan erfinv lgamma signbit"
+    for name in names.split():
         got = result_of(_library, torch.zeros(6), x, NAME=name)
         torch.testing.assert_close(got, getattr(torch, name)(x).float(), rtol=1e-4, atol=1e-4, msg=name)
 

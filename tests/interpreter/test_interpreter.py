@@ -27,6 +27,12 @@ def test_ascend_additions(interpreter, name):
     interpreter("interpreted_ascend", name)
 
 
+@pytest.mark.parametrize("front_end", ["interpreter", "upstream"])
+@pytest.mark.parametrize("name", ["library_functions_match_torch", "tiles_are_sorted_flipped_gathered_and_sliced"])
+def test_what_ascend_adds_can_be_traced(request, front_end, name):
+    assert request.getfixturevalue(front_end)("interpreted_op_by_op", "recorded_ops", "interpreted_ascend", name)
+
+
 @pytest.mark.parametrize(
     "name",
     [

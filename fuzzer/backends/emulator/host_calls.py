@@ -46,7 +46,7 @@ def perform(call: Mapping[str, Any], arena: mmap, program: tuple[int, ...]) -> N
     if call["name"] == "sort":
         (np.flip(tensors[0], call["axis"]) if call["descending"] else tensors[0]).sort(call["axis"])
     elif call["name"] == "function":
-        _apply(call["function"], *tensors)
+        tensors[0][...] = evaluated(FUNCTIONS[call["function"]], *tensors[1:])
     elif call["name"] == "dot_scaled":
         with np.errstate(all="ignore"):
             _add_scaled_product(call, *tensors)
@@ -54,10 +54,10 @@ def perform(call: Mapping[str, Any], arena: mmap, program: tuple[int, ...]) -> N
         print(f"program {program}:{call['prefix']}", *(_text(tensor, call["hex"]) for tensor in tensors))
 
 
-def _apply(name: str, result: Array, *operands: Array) -> None:
+def evaluated(function: Callable[..., torch.Tensor], *operands: Array) -> Array:
     """The next value depends on the type. All the others are worked out in float64 and rounded once."""
     values = [to_torch(each.copy()) for each in operands]
-    result[...] = to_numpy(FUNCTIONS[name](*(each if name == "nextafter" else each.double() for each in values)))
+    return to_numpy(function(*(each if function is torch.nextafter else each.double() for each in values)))
 
 
 def _add_scaled_product(call: Mapping[str, Any], total: Array, left: Array, right: Array, *scales: Array) -> None:

@@ -172,3 +172,36 @@ def _add_up(x, out):
 def races(x):
     _add_up[(len(x),)](x, out := x.new_zeros(()))
     return out
+
+
+@triton.jit
+def _exchange_halves(x, out):
+    places = tl.program_id(0) * 16 + tl.arange(0, 16)
+    values = tl.load(x + places)
+    first = tl.extract_slice(values, (0,), (8,), (1,))
+    second = tl.extract_slice(values, (0,), (8,), (1,))  # Bug of wrong_half.
+    exchanged = tl.insert_slice(values, second, (0,), (8,), (1,))
+    exchanged = tl.insert_slice(exchanged, first, (8,), (8,), (1,))
+    tl.store(out + places, exchanged)
+
+
+@target(reference=lambda x: x.roll(8, 1), inputs={"M": Int(1, 4), "x": Tensor("M 16", low=-4, high=4)})
+def wrong_half(x):
+    out = torch.empty_like(x)
+    _exchange_halves[(len(x),)](x, out)
+    return out
+
+
+@triton.jit
+def _rise(x, out):
+    values = tl.load(x + tl.program_id(0) * 16 + tl.arange(0, 16))
+    first = tl.get_element(values, (0,))
+    last = tl.get_element(values, (14,))  # Bug of wrong_element.
+    tl.store(out + tl.program_id(0), last - first)
+
+
+@target(reference=lambda x: x[:, -1] - x[:, 0], inputs={"M": Int(1, 4), "x": Tensor("M 16", low=-4, high=4)})
+def wrong_element(x):
+    out = x.new_empty(len(x))
+    _rise[(len(x),)](x, out)
+    return out
