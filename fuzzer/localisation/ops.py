@@ -81,6 +81,8 @@ def computation(op: Op) -> Run:
         case "constant" | "make_range":
             value = np.arange(op.integer("start"), op.integer("end")) if name == "make_range" else _constant(op)
             return lambda: value
+        case "poison" | "undef" | "empty":
+            return lambda: np.zeros(op.result.type.shape)
         case "bitcast" | "int_to_ptr":
             source, target = (dtype_of(each.type.element) for each in (op.operands[0], op.result))
             return lambda tile: tile.astype(source).view(target)

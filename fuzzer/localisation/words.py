@@ -26,15 +26,9 @@ PREDICATES = {
 }
 CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui", "fp_to_fp")
 _SILENT = (
-    "constant",
-    "make_range",
-    "addptr",
-    "bitcast",
-    "make_tensor_ptr",
-    "advance",
-    "get_num_programs",
-    "index_cast",
-)
+    "constant", "poison", "undef", "empty", "make_range", "addptr", "bitcast", "index_cast", "make_tensor_ptr",
+    "advance", "get_num_programs",
+)  # fmt: skip
 _MOST_ARGUMENTS = 8
 
 

@@ -243,3 +243,18 @@ def autotuning_trials_really_run():
         execution = execute(lambda out: _tuned[(1,)](out), writable=["out"], tuner_pick=pick, out=torch.zeros(1))
         assert not execution.faults, execution.faults
         assert execution.after["out"][0] == expected, (pick, execution.after)
+
+
+@triton.jit
+def _two_loops(out, n):
+    if tl.program_id(0) == 0:
+        for i in range(n):
+            tl.store(out + i, i)
+    else:
+        for i in range(n):
+            tl.store(out + n + i, -i)
+
+
+def loops_in_both_branches_may_share_a_counter():
+    """The `if` then gives an undefined value for it."""
+    assert result_of(_two_loops, torch.zeros(6, dtype=torch.int32), 3, grid=(2,)).tolist() == [0, 1, 2, 0, -1, -2]
