@@ -93,6 +93,11 @@ def test_the_trace_goes_through_slices_of_a_tile(run, corpus):
     )
 
 
+def test_a_wrong_dtype_is_no_fault_of_the_kernels_arithmetic(run, corpus):
+    (finding,) = (each for each in run.findings("wrong_dtype") if "dtype" in each["summary"])
+    assert [each["line"] for each in shown(finding["id"], corpus)["suspects"]] == [GUILTY["wrong_dtype"]]
+
+
 def test_the_trace_crosses_launches(run, corpus):
     told = "\n".join(story(shown(run.only("two_launches")["id"], corpus)))
     assert re.search(r"(?s)launched _less_one.*1.0 \+ 1.0 = 2.0.*launched _square.*= 4.0.*expected 0.0", told)
@@ -120,7 +125,7 @@ def test_show_the_report_and_a_saved_finding_carry_them(run, corpus, tmp_path):
 
 def test_the_bundled_findings_have_suspects_that_match_their_source():
     wrong = [each for each in triaged.bundled_findings().values() if each[0].kind is Kind.MISMATCH]
-    assert all(reproducer.explanation for _, reproducer in wrong)
+    assert all(reproducer.explanation and reproducer.explanation.suspects for _, reproducer in wrong)
     for finding, reproducer in triaged.bundled_findings().values():
         lines = (reproducer.source or (bundled.ROOT / finding.file).read_text()).splitlines()
         found = reproducer.explanation

@@ -90,5 +90,6 @@ def _compiled_values(runner: Runner, case: Case, fault: Fault, stage: Stage | No
         runs += [(varied, each) for each in outcome.faults if Symptom.of(each) == Symptom.of(fault)]
     is_early = stage is Stage.FRONT_END
     for each, its_fault in runs:
-        if values := runner.group.worker(last.executor).ask(Watch(runner.target, each, is_early, shift_of(fault))):
+        values = runner.group.worker(last.executor).ask(Watch(runner.target, each, is_early, shift_of(fault)))
+        if values or each is case:  # With none, Triton IR still tells which store went wrong.
             yield Compiled(each, its_fault, values, is_early)

@@ -205,3 +205,10 @@ def wrong_element(x):
     out = x.new_empty(len(x))
     _rise[(len(x),)](x, out)
     return out
+
+
+@target(reference=lambda x: x.square(), inputs=VECTOR)
+def wrong_dtype(x):
+    out = torch.empty_like(x, dtype=torch.int32)
+    _square[(triton.cdiv(len(x), 32),)](x, out, len(x))  # Bug of wrong_dtype.
+    return out

@@ -26,6 +26,7 @@ _NEIGHBOURS_STEPS = 4000  # Or a few times the finding's own.
 _NEIGHBOURS_SHARE = 0.3  # Of the time.
 _WIDENED_FIRST = 3
 _FAR = 3  # Added to the cost of a change, for its place in the order.
+_OF_THE_LAUNCHER = (Manner.SHAPE, Manner.DTYPE, Manner.STRUCTURE, Manner.FORM)
 _KEEPS_STATE = "the case passes unless another call comes first, so something that this launch is given is left over"
 
 
@@ -46,7 +47,7 @@ def of_kernel(bench: Bench, started: float) -> Explanation | None:
     early = list(takewhile(lambda each: each.cost < changes.OTHER_VALUE, tried))
     every = chain(first, early, constants.fitted(failure), tried[len(early) :])
     found = [] if trial.case.earlier else list(repairs(trials, every, started + seconds))
-    if all(each.weight < CONVINCING for each in found):
+    if all(each.weight < CONVINCING for each in found) and bench.request.fault.manner not in _OF_THE_LAUNCHER:
         leads += _weak_evidence(failure, leads.copy(), trials[1:] if time.monotonic() < started + seconds + 0.5 else ())
     widenings = sorted((each for each in found if each.change.widens), key=lambda each: -each.weight)
     leads += evidence.wrapped(inexact) if trial.strays else ()
@@ -118,7 +119,7 @@ def _plain_leads(bench: Bench, failure: Failure) -> Iterator[Lead]:
             yield Lead(launch.line, _KEEPS_STATE, 80)
         elif trial.element and not root:
             yield Lead(launch.line, f"no store of this launch or any other went into {trial.element}", 66)
-        elif fault.manner in (Manner.SHAPE, Manner.DTYPE, Manner.STRUCTURE, Manner.FORM):
+        elif fault.manner in _OF_THE_LAUNCHER:
             yield Lead(launch.line, "the launcher decides the shapes and dtypes of what this launch fills", 66)
         else:
             yield Lead(launch.line, "this launch chose the kernel's grid and arguments", 25)
