@@ -219,7 +219,7 @@ def test_fused_linear_jsd_scales_its_saved_gradient():
         return close(torch.autograd.grad(loss, x)[0], first)
 
     assert is_repeatable(1.0), "control"
-    assert is_repeatable(2.0)
+    assert is_repeatable(2.0), "the second pass differs"
 
 
 def test_fused_linear_cross_entropy_overwrites_its_saved_logits():
@@ -228,7 +228,7 @@ def test_fused_linear_cross_entropy_overwrites_its_saved_logits():
     loss = ops.LigerFusedLinearCrossEntropyFunction.apply(on_card, weight.npu(), labels.npu())[0]
     expected = torch.autograd.grad(F.cross_entropy(x @ weight.T, labels), x)[0]
     assert close(torch.autograd.grad(loss, on_card, retain_graph=True)[0], expected), "control"
-    assert close(torch.autograd.grad(loss, on_card)[0], expected)
+    assert close(torch.autograd.grad(loss, on_card)[0], expected), "the second pass differs"
 
 
 def test_kl_div_does_not_fit_for_many_narrow_rows():
